@@ -1,0 +1,55 @@
+"""Find the camera that best shows each moment of a multi-camera how-to video.
+
+The verbs are those of the command line. Each is imported when first used, so `import langview` is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from langview.errors import InputError, LangViewError, RunError
+
+if TYPE_CHECKING:
+    from langview.api.cut import cut
+    from langview.api.demo import demo
+    from langview.api.download import download
+    from langview.api.export import export
+    from langview.api.importing import import_
+    from langview.api.label import label
+    from langview.api.report import report
+    from langview.api.run import run
+    from langview.api.select import load_selector, select
+    from langview.api.status import status
+    from langview.api.sweep import sweep
+    from langview.api.train import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "LangViewError",
+    "RunError",
+    "cut",
+    "demo",
+    "download",
+    "export",
+    "import_",
+    "label",
+    "load_selector",
+    "report",
+    "run",
+    "select",
+    "status",
+    "sweep",
+    "train",
+]
+
+_MODULES = {"import_": "importing", "load_selector": "select"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'langview' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"langview.api.{_MODULES.get(name, name)}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from langview.cli.main import main
+
+main()

@@ -1,0 +1,64 @@
+"""`langview label`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import langview
+from langview.cli import common
+from langview.cli.common import counted
+
+if TYPE_CHECKING:
+    from langview.api.label import LabelResult
+
+
+def register(app: typer.Typer) -> None:
+    app.command("label")(label)
+
+
+def label(
+    work: common.Work,
+    captions: Annotated[str | None, typer.Option(metavar="FILE", help="Score these captions; load no model.")] = None,
+    scores: Annotated[str | None, typer.Option(metavar="FILE", help="Use these scores; load no model.")] = None,
+    name: common.Name = "main",
+    takes: common.Takes = None,
+    limit: common.Limit = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is left to do.")] = False,
+    refresh: Annotated[bool, typer.Option("--refresh", help="Work out the frozen statistics anew.")] = False,
+    strict: common.Strict = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Score every view of every clip, and label each clip with its best views."""
+    result = langview.label(
+        work,
+        captions=captions,
+        scores=scores,
+        name=name,
+        takes=takes,
+        limit=limit,
+        dry_run=dry_run,
+        refresh=refresh,
+        **common.settings_of(config, assignments),
+    )
+    lines = _plan(result) if dry_run else summary(result) + common.set_aside(result.problems, work)
+    common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
+
+
+def summary(result: "LabelResult") -> list[str]:
+    ran = ", ".join(f"{name} on {counted(count, 'clip-view')}" for name, count in result.computed.items() if count)
+    return [
+        f"Labelled {result.labelled:,} of {counted(result.clips, 'clip')} in {counted(result.takes, 'take')}"
+        f" ({counted(result.ties, 'tie')}). {f'Ran {ran}.' if ran else 'No captioner had to run.'}",
+        f"Labels: {result.path}",
+    ]
+
+
+def _plan(result: "LabelResult") -> list[str]:
+    return [
+        f"{counted(result.clips, 'clip')} in {counted(result.takes, 'take')}; "
+        f"{counted(result.stale_takes, 'take')} to label.",
+        *(f"  {name}: {counted(count, 'clip-view')} left" for name, count in result.left.items()),
+    ]

@@ -1,0 +1,77 @@
+"""Options and output that the commands share."""
+
+import dataclasses
+import json
+import logging
+import math
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+from pydantic import BaseModel
+
+from langview.progress import log
+
+
+def _set_verbose(verbose: bool) -> bool:
+    if verbose:
+        log.setLevel(logging.DEBUG)
+    return verbose
+
+
+Work = Annotated[str, typer.Argument(metavar="WORK", help="The workspace: a folder or an s3:// prefix.")]
+Config = Annotated[
+    str | None, typer.Option("--config", metavar="PRESET_OR_YAML", help="cpu, gpu, paper, or a YAML file.")
+]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Show Ray's messages and tracebacks.", callback=_set_verbose)]
+Name = Annotated[str, typer.Option("--name", help="The run, for keeping experiments side by side.")]
+Takes = Annotated[str | None, typer.Option("--takes", metavar="GLOB", help="Only the takes whose names match.")]
+Limit = Annotated[int | None, typer.Option("--limit", metavar="N", min=1, help="Only the first N clips.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Exit with status 1 if anything was set aside.")]
+
+
+def settings_of(config: str | None, assignments: list[str] | None) -> dict[str, Any]:
+    """Turn --config and --set into the keyword arguments that every verb takes."""
+    from langview.config import parse_assignments
+
+    return {"config": config, "overrides": parse_assignments(assignments or [])}
+
+
+def finish(result: object, lines: Iterable[str], *, as_json: bool, failed: bool = False) -> None:
+    """Print a verb's result, as JSON or as the given lines. `failed` is for --strict."""
+    print(json.dumps(plain(result)) if as_json else "\n".join(map(printable, lines)))
+    if failed:
+        raise typer.Exit(1)
+
+
+def plain(value: Any) -> Any:
+    """Turn a result into what strict JSON can hold."""
+    if dataclasses.is_dataclass(value):
+        return {field.name.rstrip("_"): plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, BaseModel):
+        return plain(value.model_dump(mode="json", by_alias=True))
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def printable(text: str) -> str:
+    """Keep control characters in users' text from steering the terminal."""
+    return "".join(repr(sign)[1:-1] if sign < " " or "\x7f" <= sign <= "\x9f" else sign for sign in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def set_aside(count: int, work: str) -> list[str]:
+    """Give the summary's line on problems, if there were any."""
+    import shlex
+
+    return [f"Set aside: {counted(count, 'problem')}. See `langview export {shlex.quote(work)} problems`."] * bool(
+        count
+    )

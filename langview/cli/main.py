@@ -1,0 +1,101 @@
+"""The `langview` program: its commands, its messages and its exit status."""
+
+import importlib
+import io
+import logging
+import os
+import pkgutil
+import signal
+import sys
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+import langview
+from langview.cli import commands
+from langview.cli.common import Verbose, printable
+from langview.environment import send_no_reports
+from langview.errors import LangViewError, describe
+from langview.progress import log
+
+_FIRST_IN_HELP = ["demo", "run", "importing", "label", "train", "sweep", "select", "report", "cut"]
+
+
+class _Stopped(BaseException):
+    """Ctrl-C or SIGTERM. Libraries that swallow KeyboardInterrupt let this through."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + printable(record.getMessage())
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up each time, because a progress bar replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+    @app.callback()
+    def langview_(
+        version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_version)] = False,
+        verbose: Verbose = False,
+    ) -> None:
+        """Find the camera that best shows each moment of a multi-camera how-to video."""
+
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in sorted(names, key=lambda name: [*_FIRST_IN_HELP, name].index(name)):
+        importlib.import_module(f"{commands.__name__}.{name}").register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    send_no_reports()
+    _speak_to_the_terminal()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    try:
+        build_app()(arguments, prog_name="langview")
+    except _Stopped as stop:
+        print("Stopped. Finished work is kept: run the same command to go on.", file=sys.stderr)
+        sys.exit(128 + stop.number)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if log.isEnabledFor(logging.DEBUG):
+            sys.excepthook(type(error), error, error.__traceback__)
+        ours = isinstance(error, LangViewError)
+        print(f"error: {printable(describe(error))}{'' if ours else ' (--verbose shows where)'}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, LangViewError) else 1)
+    sys.exit(0)
+
+
+def _speak_to_the_terminal() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    handler = _ToStandardError()
+    handler.setFormatter(_Formatter())
+    log.handlers = [handler]
+    log.propagate = False
+    log.setLevel(logging.INFO)
+
+
+def _stop(number: int, _frame: FrameType | None) -> None:
+    # A second signal must not cut short the ending of Ray's processes.
+    for ignored in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ignored, lambda *_: None)
+    raise _Stopped(number)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"langview {langview.__version__}")
+        raise typer.Exit

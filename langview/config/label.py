@@ -1,0 +1,40 @@
+"""The `label` section."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from langview.config.section import Presets, Section
+from langview.sampling import Fit
+
+
+class LabelSettings(Section):
+    scorer: Literal["cider", "likelihood", "contrast"] = "contrast"
+    aggregate: Literal["vote", "borda", "mean"] = "vote"
+
+    prompt: str = "What is the person doing? Answer in one sentence."
+    frames: int = Field(8, ge=1, le=256)
+    size: int = Field(512, ge=16, le=4096)
+    fit: Fit = "squash"
+
+    contrast_weight: float = Field(0.5, ge=0)
+    """The lambda of `contrast`."""
+    others: int = Field(6, ge=1, le=256)
+    """How many other narrations `contrast` sets against the true one."""
+    others_from: Literal["take", "dataset"] = "take"
+    cider: Literal["coco", "paper"] = "coco"
+    """`paper` counts document frequencies per take, splits on white space and has the authors' scale."""
+
+
+PRESETS: Presets = {
+    "cpu": {"label": {"frames": 1}},
+    "gpu": {"label": {"size": 448, "fit": "keep"}},
+    "paper": {
+        "label": {
+            "scorer": "cider",
+            "cider": "paper",
+            "size": 224,
+            "prompt": "What is the person wearing smart glasses doing in the video?",
+        }
+    },
+}

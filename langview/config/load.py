@@ -1,0 +1,176 @@
+"""From a preset, a YAML file and `key=value` pairs to checked settings."""
+
+import codecs
+import copy
+import difflib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from langview.config.settings import PRESET_NAMES, Settings, preset_values
+from langview.errors import InputError
+from langview.storage import Location
+
+ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Settings | None
+"""A preset's name, a YAML file, or what such a file would hold."""
+Overrides: TypeAlias = Mapping[str, Any] | None
+"""Values by dotted key, such as `{"label.frames": 4}`."""
+
+
+def load_settings(
+    config: ConfigLike = None, overrides: Overrides = None, default_preset: Callable[[], str] = lambda: "cpu"
+) -> Settings:
+    """Lay `config` over its preset, and `overrides` over both."""
+    source, given = _given(config)
+    overrides = dict(overrides or {})
+    preset = overrides.get("preset") or given.get("preset") or default_preset()
+    if preset not in PRESET_NAMES:
+        raise InputError(f"{source}: there is no preset {preset!r}. Choose from {', '.join(PRESET_NAMES)}.")
+    values = _merged(preset_values(preset), given)
+    for key, value in overrides.items():
+        _assign(values, key, value)
+    try:
+        return Settings.model_validate(values | {"preset": preset})
+    except ValidationError as error:
+        # A misspelt key is the likely cause of a missing one, so it is reported first.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        key = ".".join(map(str, fault["loc"]))
+        overridden = any(f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.") for name in overrides)
+        raise InputError(f"{'--set' if overridden else source}: {_explain(key, fault)}") from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `key=value` pairs. A value is read as YAML where it looks like a list, a mapping or nothing."""
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key:
+            raise InputError(f"--set {assignment}: write it as key=value, such as label.frames=4.")
+        try:
+            value = yaml.load(text, _Loader)
+        except yaml.YAMLError as error:
+            if text.startswith(("[", "{")):
+                raise InputError(f"--set {assignment}: the value is not a whole list or mapping.") from error
+            value = text
+        is_prose = isinstance(value, str | dict | list) and not text.startswith(("[", "{", '"', "'"))
+        overrides[key] = text if is_prose else value
+    return overrides
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where YAML would silently drop the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _given(config: ConfigLike) -> tuple[str, dict[str, Any]]:
+    if config is None:
+        return "settings", {}
+    if isinstance(config, Settings):
+        return "settings", config.dump()
+    if isinstance(config, Mapping):
+        return "settings", dict(config)
+    if config in PRESET_NAMES:
+        return f"preset {config}", {"preset": config}
+    file = Location.of(config)
+    if not file.is_file():
+        raise InputError(f"{config}: this is neither a file nor a preset ({', '.join(PRESET_NAMES)}).")
+    return str(file), _read_yaml(file)
+
+
+def _read_yaml(file: Location) -> dict[str, Any]:
+    data = file.read_bytes()
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    # Editors indent with tabs, and pages copied from a browser with no-break spaces; YAML takes neither.
+    lines = [line.replace("\xa0", " ").expandtabs(2) for line in text.splitlines()]
+    try:
+        values = yaml.load("\n".join(lines) + "\n", _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{file}{line}: this is not valid YAML: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{file}: this is not a YAML text file.") from error
+    if values is not None and not isinstance(values, dict):
+        raise InputError(f"{file}: settings are a mapping, such as `label: {{frames: 4}}`.")
+    # A section whose lines are all commented out reads as null.
+    return {key: value for key, value in (values or {}).items() if value is not None}
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = copy.deepcopy(dict(base))
+    for key, value in changes.items():
+        both_mappings = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merged(merged[key], value) if both_mappings else copy.deepcopy(value)
+    return merged
+
+
+def _assign(values: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key. An item of a list is addressed by its position or its `name`."""
+    *path, last = key.split(".")
+    node: Any = values
+    for part in path:
+        slot = _slot(node, part, key)
+        if isinstance(node, dict) and node.get(slot) is None:
+            node[slot] = {}
+        if isinstance(node[slot], tuple):
+            node[slot] = list(node[slot])
+        node = node[slot]
+    slot = _slot(node, last, key)
+    old = node.get(slot) if isinstance(node, dict) else node[slot]
+    node[slot] = _merged(old, value) if isinstance(old, Mapping) and isinstance(value, Mapping) else value
+
+
+def _slot(node: Any, part: str, key: str) -> Any:
+    if isinstance(node, dict):
+        return part
+    if not isinstance(node, list):
+        raise InputError(f"--set {key}: there is a plain value where `{part}` is looked for.")
+    names = [str(item.get("name")) if isinstance(item, dict) else str(index) for index, item in enumerate(node)]
+    if part in names:
+        return names.index(part)
+    if part.isdecimal() and int(part) < len(node):
+        return int(part)
+    raise InputError(f"--set {key}: the list has no item `{part}`. It has {', '.join(names)}.")
+
+
+def _explain(key: str, fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "extra_forbidden":
+        return f"unknown key `{key}`. The nearest is `{_nearest_key(key)}`."
+    if fault["type"] == "missing":
+        return f"`{key}` is needed."
+    reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+    if isinstance(fault["input"], dict | list | tuple):
+        return f"`{key}`: {reason}." if key else f"{reason}."
+    return f"`{key}` is {fault['input']!r}, but {reason[0].lower()}{reason[1:]}."
+
+
+def _nearest_key(key: str) -> str:
+    def likeness(known: str) -> float:
+        pairs = (key, known), (key.rpartition(".")[2], known.rpartition(".")[2])
+        return sum(difflib.SequenceMatcher(None, typed.lower(), right).ratio() for typed, right in pairs)
+
+    position = next((part for part in key.split(".") if part.isdecimal()), "0")
+    return max(_known_keys(Settings, "", position), key=likeness)
+
+
+def _known_keys(model: type[BaseModel], prefix: str, position: str) -> Iterable[str]:
+    for name, field in model.model_fields.items():
+        key = prefix + (field.alias or name)
+        yield key
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                is_list = Ellipsis in get_args(field.annotation)
+                yield from _known_keys(kind, f"{key}.{position}." if is_list else f"{key}.", position)

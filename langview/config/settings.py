@@ -1,0 +1,46 @@
+"""The whole of the settings, and the presets."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from langview.config import captioners, footage, label, results, train
+from langview.config.captioners import CaptionerSettings
+from langview.config.footage import ImportSettings, MediaSettings
+from langview.config.label import LabelSettings
+from langview.config.results import CutSettings, EvaluateSettings, ReportSettings
+from langview.config.section import Section
+from langview.config.train import SweepSettings, TrainSettings
+
+PRESET_NAMES = ("cpu", "gpu", "paper")
+_PRESET_PARTS = [module.PRESETS for module in (captioners, footage, label, results, train)]
+
+
+class Settings(Section):
+    preset: str
+    captioners: tuple[CaptionerSettings, ...] = Field(min_length=1)
+    import_: ImportSettings = Field(default_factory=ImportSettings, alias="import")
+    media: MediaSettings = Field(default_factory=MediaSettings)
+    label: LabelSettings = Field(default_factory=LabelSettings)
+    train: TrainSettings = Field(default_factory=TrainSettings)
+    sweep: SweepSettings = Field(default_factory=SweepSettings)
+    evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
+    cut: CutSettings = Field(default_factory=CutSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
+
+    @model_validator(mode="after")
+    def _captioner_names_differ(self) -> Self:
+        names = [captioner.name for captioner in self.captioners]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two captioners are named {name!r}")
+        return self
+
+    def dump(self, *sections: str) -> dict[str, Any]:
+        """Give the named sections, or all, as plain data that loads again."""
+        whole = self.model_dump(mode="json", by_alias=True)
+        return {key: whole[key] for key in ("preset", *sections)} if sections else whole
+
+
+def preset_values(name: str) -> dict[str, Any]:
+    return {key: value for part in _PRESET_PARTS for key, value in part.get(name, {}).items()} | {"preset": name}

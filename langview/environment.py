@@ -1,0 +1,27 @@
+"""Process-wide switches for the libraries that LangView drives."""
+
+import os
+import sys
+
+_NO_REPORTS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+def send_no_reports() -> None:
+    """Switch off usage reports and metadata look-ups, unless the user has set them. Call it before the imports."""
+    for name, value in _NO_REPORTS.items():
+        os.environ.setdefault(name, value)
+
+
+def use_threads(count: int) -> None:
+    """Keep this process to the CPUs that it reserved: more threads than that on a busy machine are far slower."""
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[name] = str(count)
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(count)

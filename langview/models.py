@@ -1,0 +1,112 @@
+"""Finding pretrained weights: on the Hugging Face Hub, in a folder, or in a bucket."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from langview.environment import send_no_reports
+from langview.errors import InputError, RunError, describe
+from langview.keys import digest
+from langview.storage import Location
+
+T = TypeVar("T")
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+# Weights come as safetensors only: the other formats are pickles, which can run code.
+_MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+
+
+def is_stored(model: str) -> bool:
+    """Tell a file or folder from a name on the Hub."""
+    return model.startswith(("s3://", "/", ".", "~")) or os.path.exists(model)
+
+
+def identify(model: str, revision: str | None = None) -> str:
+    """Name the exact weights: a commit on the Hub, or a hash of a folder that is the same wherever it lies."""
+    if is_stored(model):
+        root = Location.of(model)
+        files = [root] if root.is_file() else list(root.walk())
+        if not files:
+            raise InputError(f"{root}: there is no model here.")
+        return digest([(file.uri.removeprefix(root.uri), file.fingerprint()) for file in files])
+    if revision and _COMMIT.fullmatch(revision):
+        return revision
+    send_no_reports()
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    def commit() -> str:
+        cached = try_to_load_from_cache(model, "config.json", revision=revision)
+        config = cached if isinstance(cached, str) else hf_hub_download(model, "config.json", revision=revision)
+        return Path(config).parent.name
+
+    return _from_hub(model, commit)
+
+
+def fetch(model: str, revision: str | None = None) -> Path:
+    """Give a model's local path, downloading it first unless this machine has it."""
+    if is_stored(model):
+        return _stored_copy(Location.of(model))
+    send_no_reports()
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+    commit = identify(model, revision)
+    # A snapshot folder exists as soon as its first file does, so a note marks those that are whole.
+    note = cache_folder() / "downloaded" / digest(model, commit)
+    if note.exists() and any((known := Path(note.read_text())).glob("*.safetensors")):
+        return known
+    disable_progress_bars()
+    folder = Path(
+        _from_hub(
+            model,
+            lambda: snapshot_download(model, revision=commit, allow_patterns=_MODEL_FILES, ignore_patterns=["onnx/*"]),
+        )
+    )
+    if not any(folder.glob("*.safetensors")):
+        raise InputError(f"{model}: no safetensors weights were found. With no network, run `langview download` first.")
+    Location.of(note).write_bytes(str(folder).encode())
+    return folder
+
+
+def cache_folder() -> Path:
+    """Give LangView's own cache. All that it holds can be made again."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "langview"
+    return Path(os.environ.get("LANGVIEW_CACHE") or default)
+
+
+def _stored_copy(source: Location) -> Path:
+    if source.is_local:
+        if not source.exists():
+            raise InputError(f"{source}: there is no model here. On a cluster, every node must be able to read it.")
+        return Path(source.uri)
+    target = cache_folder() / "models" / identify(source.uri)
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(dir=target.parent))
+        try:
+            source.copy_to(Location.of(scratch / source.name))
+            scratch.rename(target)
+        except OSError:
+            if not target.exists():  # otherwise another replica on this node was quicker
+                raise
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    return next(target.iterdir())
+
+
+def _from_hub(model: str, action: Callable[[], T]) -> T:
+    from huggingface_hub import errors
+
+    try:
+        return action()
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
+        raise InputError(f"{model}: this is no folder, and the Hugging Face Hub offers you no such model.") from error
+    except Exception as error:
+        raise RunError(
+            f"{model}: could not be downloaded ({describe(error)[:200]}). Check the name. "
+            "For a machine with no network, run `langview download` first."
+        ) from error

@@ -1,0 +1,64 @@
+"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+
+log = logging.getLogger("langview")
+
+_SECONDS_BETWEEN_LINES = 20.0
+
+
+@contextlib.contextmanager
+def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+    """Give a function that adds to the count. Silent unless the `langview` logger shows INFO."""
+    meter = _Meter(total, unit)
+    if not total or not log.isEnabledFor(logging.INFO):
+        yield meter.add
+    elif sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        columns = TextColumn("{task.description}", markup=False), BarColumn(24), TextColumn("{task.fields[text]}")
+        with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+            task = bar.add_task(title, total=total, text=meter.text())
+
+            def draw(count: int) -> None:
+                meter.add(count)
+                bar.update(task, completed=meter.done, text=meter.text())
+
+            yield draw
+    else:
+        last_line = time.monotonic()
+
+        def report(count: int) -> None:
+            nonlocal last_line
+            meter.add(count)
+            now = time.monotonic()
+            if count and now - last_line >= (1.0 if meter.done >= total else _SECONDS_BETWEEN_LINES):
+                last_line = now
+                log.info("%s: %s", title, meter.text())
+
+        yield report
+
+
+class _Meter:
+    def __init__(self, total: int, unit: str) -> None:
+        self.done = 0
+        self._total = total
+        self._unit = unit
+        self._began = time.monotonic()
+
+    def add(self, count: int) -> None:
+        self.done += count
+
+    def text(self) -> str:
+        counted = f"{self.done:,}/{self._total:,} {self._unit}"
+        if not self.done:
+            return counted
+        rate = self.done / max(time.monotonic() - self._began, 1e-6)
+        left = timedelta(seconds=round(max(self._total - self.done, 0) / rate))
+        return f"{counted}, {rate:,.2f}/s, {left} left"

@@ -1,0 +1,129 @@
+"""What import learns about footage. Times are seconds on the take's clock unless a field says otherwise."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from langview.keys import digest
+
+Split = Literal["train", "val", "test"]
+Span = tuple[float, float]
+
+
+class Record(BaseModel):
+    """Stored as it is, so a field added later needs a default."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Footage(Record):
+    """One video or sound file, or one folder of numbered frames."""
+
+    uri: str
+    fingerprint: str
+    duration: float
+
+
+class Pose(Record):
+    """A camera's world-to-camera matrix (3 x 4 by rows, OpenCV axes) at one time."""
+
+    time: float = 0.0
+    world_to_camera: tuple[float, ...]
+
+
+class Track(Record):
+    """Files that play in a row, and how their clock relates to the take's."""
+
+    files: tuple[Footage, ...]
+    offset: float = 0.0
+    """The second of the files, counted from their first frame, at which the take's time 0 falls."""
+    drift: float = 0.0
+    """Seconds that this recorder's clock gains per second of the take."""
+
+    @property
+    def uri(self) -> str:
+        return self.files[0].uri
+
+    @property
+    def duration(self) -> float:
+        return sum(file.duration for file in self.files)
+
+    @property
+    def span(self) -> Span:
+        """The part of the take that the files cover. It may begin before 0."""
+        return -self.offset / (1 + self.drift), (self.duration - self.offset) / (1 + self.drift)
+
+    def file_time(self, time: float) -> float:
+        """Turn a time of the take into seconds from the first frame of the first file."""
+        return self.offset + time * (1 + self.drift)
+
+
+class View(Track):
+    """One camera of a take. Width and height are upright, as a player shows them."""
+
+    name: str
+    width: int
+    height: int
+    fps: float
+    has_audio: bool = False
+    ego: bool = False
+    poses: tuple[Pose, ...] = ()
+    """None where unknown, one for a fixed camera, or several in order of time for a moving one."""
+
+    @property
+    def key(self) -> str:
+        """Names the pictures and their timing, and neither the view's name nor its place on disk."""
+        return digest([file.fingerprint for file in self.files], self.offset, self.drift)
+
+    def world_to_camera(self, time: float) -> NDArray[np.float64] | None:
+        """Give the 3 x 4 pose nearest to `time`, or None where the camera has none."""
+        if not self.poses:
+            return None
+        nearest = min(self.poses, key=lambda pose: abs(pose.time - time))
+        return np.array(nearest.world_to_camera).reshape(3, 4)
+
+
+class Clip(Record):
+    """A span of a take. With no narrations it can be selected and cut, but not labelled."""
+
+    start: float
+    end: float
+    narrations: tuple[str, ...] = ()
+    split: Split = "train"
+
+    @property
+    def span(self) -> Span:
+        return self.start, self.end
+
+
+class Step(Record):
+    start: float
+    end: float
+    text: str
+
+
+class Take(Record):
+    """One recording. Its clips are sorted by span, and no two share one."""
+
+    name: str
+    views: tuple[View, ...]
+    clips: tuple[Clip, ...]
+    steps: tuple[Step, ...] = ()
+    sound: Track | None = None
+    """A separate sound recording."""
+
+    @property
+    def duration(self) -> float:
+        """The time at which the last camera stops."""
+        return max((view.span[1] for view in self.views), default=0.0)
+
+
+class Problem(Record):
+    """Something that was set aside, and why."""
+
+    take: str
+    view: str | None = None
+    stage: str
+    reason: str

@@ -1,0 +1,175 @@
+"""Join the Ray cluster that the environment names, or start a private one that contacts nothing."""
+
+import atexit
+import contextlib
+import logging
+import os
+import secrets
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from langview.environment import send_no_reports
+from langview.errors import RunError, describe
+from langview.hardware import Hardware, Node, this_machine
+from langview.progress import log
+
+_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+_LOOPBACK_ONLY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "VLLM_HOST_IP": "127.0.0.1",
+}
+# Ray shows and logs a runtime environment, so credentials never travel in one.
+_FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "LANGVIEW_STORE_PATIENCE_SECONDS")
+_MAX_OBJECT_STORE_BYTES = (2 if sys.platform == "darwin" else 32) << 30
+_MAX_NODES_OF_A_KIND = 1024
+
+
+def joins_a_cluster() -> bool:
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local") or _JOB in os.environ
+
+
+def is_connected() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def hardware() -> Hardware:
+    """Say what work would run on. A private Ray is not started to find out."""
+    if not is_connected() and not joins_a_cluster():
+        return Hardware((this_machine(),))
+    connect()
+    import ray
+
+    running = [_node(node["Resources"]) for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    promised = _autoscaler_nodes()
+    return max(Hardware(tuple(running)), Hardware(tuple(promised)), key=lambda found: (found.gpus, found.cpus))
+
+
+def connect() -> None:
+    """Make Ray ready for use. A Ray that the caller has started is used as it is; ours lasts until the process ends."""
+    send_no_reports()
+    if is_connected():
+        return
+    if joins_a_cluster():
+        _join()
+    else:
+        _start_private()
+
+
+def disconnect() -> None:
+    """Leave the cluster. A private Ray ends, with all its processes."""
+    if "ray" in sys.modules and hasattr(sys.modules["ray"], "shutdown"):
+        sys.modules["ray"].shutdown()
+
+
+def is_verbose() -> bool:
+    return log.isEnabledFor(logging.DEBUG)
+
+
+def hush(*loggers: str) -> None:
+    """Keep Ray's own messages off the terminal unless asked for. Call it after the import, which resets them."""
+    if not is_verbose():
+        for name in loggers:
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+def _join() -> None:
+    import ray
+
+    address = os.environ.get("RAY_ADDRESS") or "auto"
+    # A submitted job has its runtime environment already, and Ray refuses a second value for any key.
+    forwarded = {name: os.environ[name] for name in _FORWARDED if name in os.environ and _JOB not in os.environ}
+    try:
+        _init(address=address, runtime_env={"env_vars": forwarded} if forwarded else None)
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise RunError(f"could not join the Ray cluster at {address}: {describe(error)}") from error
+
+
+def _start_private() -> None:
+    # A Unix socket's path may have about 100 bytes, and Ray adds some 65 to this one.
+    short = tempfile.gettempdir() if len(tempfile.gettempdir()) <= 20 else "/tmp"
+    folder = Path(tempfile.mkdtemp(prefix="lv-", dir=short))
+    atexit.register(_end_private, folder, os.getpid())
+    # Ray's head asks cloud metadata addresses where it runs, unless it finds this file in its home.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (folder / "token").write_text(secrets.token_hex(32))
+    os.environ.pop("RAY_AUTH_TOKEN", None)
+    os.environ.update(_LOOPBACK_ONLY, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN_PATH=str(folder / "token"))
+
+    import ray._private.ray_constants
+    import ray._raylet
+
+    # The caller may have imported Ray, which reads both of these once.
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+    ray._raylet.Config.initialize("")
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+
+    machine = this_machine()
+    object_store = min(machine.memory_bytes // 5, _MAX_OBJECT_STORE_BYTES)
+    log.debug("Starting a private Ray in %s", folder)
+    home = str(Path.home())
+    with _home(folder):
+        _init(
+            address="local",
+            num_cpus=int(machine.cpus),
+            num_gpus=int(machine.gpus),
+            object_store_memory=object_store,
+            _memory=machine.memory_bytes - object_store,
+            include_dashboard=False,
+            _temp_dir=str(folder),
+            runtime_env={"env_vars": {"HOME": home}},
+        )
+
+
+def _init(**options: object) -> None:
+    import ray
+
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    level = logging.INFO if is_verbose() else logging.CRITICAL
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        ray.init(logging_level=level, log_to_driver=is_verbose(), **options)  # type: ignore[arg-type]
+    if callable(on_terminate) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray has put its own in place
+
+
+def _end_private(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        disconnect()
+        if not is_verbose():  # Ray's logs are in there
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _home(folder: Path) -> Iterator[None]:
+    real = os.environ.get("HOME")
+    os.environ["HOME"] = str(folder)
+    try:
+        yield
+    finally:
+        if real is None:
+            del os.environ["HOME"]
+        else:
+            os.environ["HOME"] = real
+
+
+def _node(resources: dict[str, float]) -> Node:
+    return Node(resources.get("CPU", 0), resources.get("GPU", 0), int(resources.get("memory", 0)))
+
+
+def _autoscaler_nodes() -> list[Node]:
+    """List the nodes of the cluster at its largest: GPU workers often scale from zero."""
+    import ray._private.state
+
+    config = ray._private.state.state.get_cluster_config()
+    nodes = []
+    for group in config.node_group_configs if config else ():
+        count = _MAX_NODES_OF_A_KIND if group.max_count < 0 else min(group.max_count, _MAX_NODES_OF_A_KIND)
+        nodes += [_node(dict(group.resources))] * count
+    return nodes

@@ -1,0 +1,275 @@
+"""A file or folder, on a disk or in a bucket."""
+
+import contextlib
+import hashlib
+import io
+import os
+import posixpath
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias, TypeVar, cast
+
+from langview.errors import InputError, StorageError
+from langview.storage import s3
+
+T = TypeVar("T")
+PathLike: TypeAlias = "str | os.PathLike[str] | Location"
+
+_S3 = "s3://"
+_MIB = 1 << 20
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """An absolute local path or an `s3://` address. Build one with `Location.of`.
+
+    A missing file raises FileNotFoundError. Every other failure raises StorageError.
+    """
+
+    uri: str
+
+    @classmethod
+    def of(cls, path: PathLike) -> "Location":
+        if isinstance(path, Location):
+            return path
+        text = os.fspath(path)
+        if text.startswith(_S3):
+            return cls(_S3 + text.removeprefix(_S3).strip("/"))
+        if "://" in text:
+            raise InputError(f"{text}: only local paths and s3:// addresses are supported.")
+        return cls(os.path.abspath(os.path.expanduser(text)))
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri.rstrip('/')}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith(_S3)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.uri)
+
+    @property
+    def stem(self) -> str:
+        return posixpath.splitext(self.name)[0]
+
+    @property
+    def suffix(self) -> str:
+        """The ending in lower case, with its dot."""
+        return posixpath.splitext(self.name)[1].lower()
+
+    @property
+    def parent(self) -> "Location":
+        return Location(posixpath.dirname(self.uri))
+
+    def exists(self) -> bool:
+        return self._kind() is not None
+
+    def is_file(self) -> bool:
+        return self._kind() == "file"
+
+    def is_dir(self) -> bool:
+        return self._kind() == "directory"
+
+    def size(self) -> int:
+        return int(self._do(os.path.getsize, lambda fs, uri: fs.size(uri)))
+
+    def entries(self) -> "list[Entry]":
+        """List a folder by name, without hidden files. A missing folder is empty."""
+        try:
+            found = self._do(_list_disk, _list_bucket)
+        except FileNotFoundError:
+            return []
+        return [Entry(self / name, is_dir) for name, is_dir in sorted(found) if not name.startswith(".")]
+
+    def walk(self) -> "Iterator[Location]":
+        """Yield every file below this folder, without hidden ones."""
+        for entry in self.entries():
+            yield from entry.location.walk() if entry.is_dir else [entry.location]
+
+    def read_bytes(self) -> bytes:
+        return self._do(lambda path: Path(path).read_bytes(), lambda fs, uri: fs.cat_file(uri))
+
+    def read_range(self, start: int, stop: int) -> bytes:
+        def from_disk(path: str) -> bytes:
+            with open(path, "rb") as file:
+                file.seek(start)
+                return file.read(stop - start)
+
+        if stop <= start:
+            return b""
+        return self._do(from_disk, lambda fs, uri: fs.cat_file(uri, start=start, end=stop))
+
+    def open(self) -> BinaryIO:
+        """Open for seeking and reading. An object is read by ranges, and only the latest is kept."""
+        if self.is_local:
+            return self._do(lambda path: open(path, "rb"), None)
+        return cast(BinaryIO, io.BufferedReader(_RangeReader(self), s3.READ_AHEAD_BYTES))
+
+    def fingerprint(self) -> str:
+        """Know a file by its size and its first and last MiB, wherever it lies."""
+        size = self.size()
+        ends = self.read_range(0, min(size, _MIB)) + self.read_range(max(_MIB, size - _MIB), size)
+        return f"{size}-{hashlib.sha256(ends).hexdigest()[:24]}"
+
+    def write_bytes(self, data: bytes) -> None:
+        """Replace the file as a whole: a reader, or a crash, finds the old content or the new."""
+        self._do(lambda path: _publish(path, data, os.replace), lambda fs, uri: fs.pipe_file(uri, data))
+
+    def create(self, data: bytes) -> bytes:
+        """Write the file unless it exists, and give the content that won. No lock is involved."""
+        try:
+            self._do(lambda path: _publish(path, data, _link), lambda fs, uri: fs.pipe_file(uri, data, mode="create"))
+        except FileExistsError:
+            return self.read_bytes()
+        return data
+
+    @contextlib.contextmanager
+    def staged(self) -> Iterator[Path]:
+        """Give a local path with the same ending to fill. It becomes this file only if the block succeeds."""
+        import tempfile
+
+        with contextlib.ExitStack() as stack:
+            if self.is_local:
+                self.parent.make_dir()
+                scratch = Path(_scratch_name(self.uri) + self.suffix)
+                self._do(lambda _: scratch.touch(), None)
+                stack.callback(scratch.unlink, missing_ok=True)
+            else:
+                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())) / self.name
+            yield scratch
+            self._do(lambda path: os.replace(scratch, path), lambda fs, uri: fs.put_file(str(scratch), uri))
+
+    def copy_to(self, target: "Location") -> None:
+        """Copy a file, or every file of a folder. Each appears whole."""
+        for file in list(self.walk()) if self.is_dir() else [self]:
+            copy = Location(target.uri + file.uri.removeprefix(self.uri))
+            with file.open() as source, copy.staged() as scratch, scratch.open("wb") as sink:
+                shutil.copyfileobj(source, sink, s3.READ_AHEAD_BYTES)
+
+    def make_dir(self) -> None:
+        if self.is_local:
+            self._do(_make_dir, None)
+
+    def delete(self) -> None:
+        """Delete a file, if it is there."""
+        with contextlib.suppress(FileNotFoundError):
+            self._do(os.unlink, lambda fs, uri: fs.rm_file(uri))
+
+    def delete_tree(self) -> None:
+        """Delete a folder and all that it holds, if it is there."""
+        with contextlib.suppress(FileNotFoundError):
+            self._do(shutil.rmtree, lambda fs, uri: [fs.rm_file(key) for key in fs.find(uri + "/")])
+
+    def arrow(self) -> tuple[Any, str]:
+        """Give the pyarrow file system and path to hand to Ray, which would otherwise build its own client."""
+        from pyarrow import fs
+
+        if self.is_local:
+            return fs.LocalFileSystem(), self.uri
+        return fs.PyFileSystem(fs.FSSpecHandler(s3.filesystem())), self.uri.removeprefix(_S3)
+
+    def _kind(self) -> str | None:
+        def on_disk(path: str) -> str | None:
+            return "directory" if os.path.isdir(path) else "file" if os.path.exists(path) else None
+
+        try:
+            return self._do(on_disk, lambda fs, uri: str(fs.info(uri)["type"]))
+        except FileNotFoundError:
+            return None
+
+    def _do(self, on_disk: Callable[[str], T], in_bucket: Callable[[Any, str], T] | None) -> T:
+        if in_bucket and not self.is_local:
+            return s3.patiently(self.uri, lambda: in_bucket(s3.filesystem(), self.uri))
+        try:
+            return on_disk(self.uri)
+        except (FileNotFoundError, FileExistsError):
+            raise
+        except NotADirectoryError as error:
+            raise FileNotFoundError(self.uri) from error
+        except OSError as error:
+            raise StorageError(f"{self.uri}: {error.strerror or error}.") from error
+
+
+@dataclass(frozen=True)
+class Entry:
+    location: Location
+    is_dir: bool
+
+
+class _RangeReader(io.RawIOBase):
+    """Each read is a request of its own, so each outlasts a failure of the store."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._size = location.size()
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._location.read_range(self._position, min(self._position + len(buffer), self._size))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def _list_disk(path: str) -> list[tuple[str, bool]]:
+    with os.scandir(path) as entries:
+        return [(entry.name, entry.is_dir()) for entry in entries]
+
+
+def _list_bucket(fs: Any, uri: str) -> list[tuple[str, bool]]:
+    prefix = uri.removeprefix(_S3) + "/"
+    found = {(item["name"].rstrip("/"), item["type"] == "directory") for item in fs.ls(uri, detail=True)}
+    return [(name.removeprefix(prefix), is_dir) for name, is_dir in found if name.startswith(prefix)]
+
+
+def _make_dir(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except (FileExistsError, NotADirectoryError) as error:
+        raise InputError(f"{path}: a file stands where a folder is needed.") from error
+
+
+def _scratch_name(path: str) -> str:
+    return os.path.join(os.path.dirname(path), f".part-{uuid.uuid4().hex}")
+
+
+def _publish(path: str, data: bytes, move: Callable[[str, str], None]) -> None:
+    _make_dir(os.path.dirname(path))
+    scratch = _scratch_name(path)
+    try:
+        with open(scratch, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        move(scratch, path)
+    finally:
+        Path(scratch).unlink(missing_ok=True)
+
+
+def _link(scratch: str, path: str) -> None:
+    try:
+        os.link(scratch, path)
+    except FileExistsError:
+        raise
+    except OSError:  # exFAT, common on camera drives, has no hard links
+        if os.path.exists(path):
+            raise FileExistsError(path) from None
+        os.replace(scratch, path)

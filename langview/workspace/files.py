@@ -1,0 +1,88 @@
+"""How tables and documents become files."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from langview.errors import InputError
+from langview.storage import Location
+
+_UNSAFE_IN_A_FILE_NAME = re.compile(r'^\.|[\x00-\x1f/\\:*?"<>|%]')
+_NOTES = b"langview"
+
+
+def parquet_bytes(table: pa.Table, notes: dict[str, Any] | None = None) -> bytes:
+    """Encode a table, with `notes` on the table as a whole kept in its footer."""
+    if notes is not None:
+        table = table.replace_schema_metadata({_NOTES: json.dumps(notes)})
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", write_statistics=False)
+    return bytes(sink.getvalue())
+
+
+def read_parquet(location: Location, data: bytes | None = None) -> pa.Table:
+    """Read a table from its file, or from `data` already read from there."""
+    try:
+        reader = pa.BufferReader(location.read_bytes() if data is None else data)
+        return pq.ParquetFile(reader).read(use_threads=False)
+    except FileNotFoundError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise damaged(location) from error
+
+
+def notes_of(table: pa.Table) -> dict[str, Any]:
+    return dict(json.loads(table.schema.metadata[_NOTES]))
+
+
+def json_bytes(value: object) -> bytes:
+    return (json.dumps(value, indent=2) + "\n").encode()
+
+
+def read_json(location: Location) -> Any:
+    """Read a document, or give None where there is none."""
+    try:
+        return json.loads(location.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise damaged(location) from error
+
+
+def damaged(location: Location) -> InputError:
+    return InputError(f"{location}: this file of the workspace is damaged. Delete it, and it is made again.")
+
+
+class TakeFiles:
+    """A folder with one table per take, so that work and memory go take by take."""
+
+    def __init__(self, folder: Location) -> None:
+        self.folder = folder
+
+    def location(self, take: str) -> Location:
+        stem = _UNSAFE_IN_A_FILE_NAME.sub(lambda match: f"%{ord(match[0]):02X}", take)
+        return self.folder / f"{stem}.parquet"
+
+    def names(self) -> list[str]:
+        files = (entry.location for entry in self.folder.entries())
+        return sorted(unquote(file.stem) for file in files if file.suffix == ".parquet")
+
+    def read(self, take: str) -> pa.Table | None:
+        try:
+            return read_parquet(self.location(take))
+        except FileNotFoundError:
+            return None
+
+    def write(self, take: str, table: pa.Table, notes: dict[str, Any] | None = None) -> None:
+        self.location(take).write_bytes(parquet_bytes(table, notes))
+
+    def delete(self, take: str) -> None:
+        self.location(take).delete()
+
+    def tables(self) -> Iterator[pa.Table]:
+        return (table for table in map(self.read, self.names()) if table is not None)

@@ -1,0 +1,43 @@
+"""Dataset-wide statistics, frozen when first used so that a new take changes no old result."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+
+from langview.storage import Location
+from langview.workspace.files import TakeFiles, json_bytes, parquet_bytes, read_json, read_parquet
+
+
+class Frozen:
+    """Where two jobs freeze the same thing at once, the first to finish decides for both."""
+
+    def __init__(self, folder: Location) -> None:
+        self._folder = folder
+
+    def value(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Give a JSON value, computing it if this is its first use."""
+        location = self._folder / f"{name}.json"
+        stored = read_json(location) or json.loads(location.create(json_bytes({"value": compute()})))
+        return stored["value"]
+
+    def peek(self, name: str) -> Any:
+        """Give a JSON value, or None where it has not been used yet."""
+        return (read_json(self._folder / f"{name}.json") or {}).get("value")
+
+    def table(self, name: str, compute: Callable[[], pa.Table]) -> pa.Table:
+        """Give a table, computing it if this is its first use."""
+        location = self._folder / f"{name}.parquet"
+        try:
+            return read_parquet(location)
+        except FileNotFoundError:
+            return read_parquet(location, location.create(parquet_bytes(compute())))
+
+    def per_take(self, name: str) -> TakeFiles:
+        return TakeFiles(self._folder / name)
+
+    def thaw(self, name: str) -> None:
+        """Forget a value, or a whole group such as `label` for all names that begin with `label/`."""
+        (self._folder / f"{name}.json").delete()
+        (self._folder / name).delete_tree()

@@ -1,0 +1,94 @@
+"""Model outputs: what one model answered about each clip of each view.
+
+The path holds the model's key and the view's key; a row holds the span and the query. Parts are
+immutable and appear whole, so any number of jobs may write at once and any of them may die.
+"""
+
+import uuid
+from collections.abc import Collection, Mapping
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from langview.records import View
+from langview.storage import Location
+from langview.workspace.files import parquet_bytes, read_parquet
+
+Value: TypeAlias = float | str | bytes
+Question: TypeAlias = tuple[float, float, str]
+"""A clip's start and end, and what was asked about it."""
+
+_MERGED = "all"
+_VALUE_COLUMNS = {"number": (float, pa.float64()), "text": (str, pa.string()), "blob": (bytes, pa.large_binary())}
+
+
+class Outputs:
+    """The outputs of one model under one set of frame settings."""
+
+    def __init__(self, folder: Location) -> None:
+        self.folder = folder
+
+    def read(self, view: View, windows: Collection[int] | None = None) -> dict[Question, Value]:
+        """Give the answers about a view. `windows` saves reading the parts of other windows."""
+        answers: dict[Question, Value] = {}
+        for table in self._read_parts(view, windows).values():
+            answers.update(_answers(table))
+        return answers
+
+    def part(self, view_key: str, window: int, name: str) -> Location:
+        """Say where the part of one unit of work belongs."""
+        return self.folder / view_key / f"{window:06d}-{name}.parquet"
+
+    def write(self, part: Location, answers: Mapping[Question, Value]) -> None:
+        part.write_bytes(parquet_bytes(_table(answers)))
+
+    def compact(self, view: View) -> None:
+        """Merge a view's parts into one. Only what the merged file holds is deleted, and only afterwards."""
+        if len(self._list_parts(view, None)) < 2:
+            return
+        parts = self._read_parts(view, None)
+        answers = {question: value for table in parts.values() for question, value in _answers(table).items()}
+        self.write(self.folder / view.key / f"{_MERGED}-{uuid.uuid4().hex}.parquet", answers)
+        for part in parts:
+            part.delete()
+
+    def _list_parts(self, view: View, windows: Collection[int] | None) -> list[Location]:
+        parts = [entry.location for entry in (self.folder / view.key).entries()]
+        wanted = None if windows is None else {_MERGED, *(f"{window:06d}" for window in windows)}
+        return [
+            part
+            for part in parts
+            if part.suffix == ".parquet" and (wanted is None or part.name.partition("-")[0] in wanted)
+        ]
+
+    def _read_parts(self, view: View, windows: Collection[int] | None) -> dict[Location, pa.Table]:
+        while True:
+            parts = self._list_parts(view, windows)
+            try:
+                return {part: read_parquet(part) for part in parts}
+            except FileNotFoundError:
+                if self._list_parts(view, windows) == parts:  # otherwise another job compacted them meanwhile
+                    raise
+
+
+def _table(answers: Mapping[Question, Value]) -> pa.Table:
+    starts, ends, queries = zip(*answers, strict=True) if answers else ((), (), ())
+    columns = {
+        "start": pa.array(starts, pa.float64()),
+        "end": pa.array(ends, pa.float64()),
+        "query": pa.array(queries, pa.string()),
+    }
+    for name, (kind, arrow_type) in _VALUE_COLUMNS.items():
+        columns[name] = pa.array([value if isinstance(value, kind) else None for value in answers.values()], arrow_type)
+    return pa.table(columns)
+
+
+def _answers(table: pa.Table) -> dict[Question, Value]:
+    answers: dict[Question, Value] = {}
+    for name in _VALUE_COLUMNS:
+        missing = table[name].null_count
+        if missing < len(table):
+            rows = table.filter(table[name].is_valid()) if missing else table
+            starts, ends, queries, values = (rows[column].to_pylist() for column in ("start", "end", "query", name))
+            answers.update(zip(zip(starts, ends, queries, strict=True), values, strict=True))
+    return answers

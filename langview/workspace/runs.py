@@ -1,0 +1,52 @@
+"""A named experiment: its settings, labels, selector and selections."""
+
+import re
+from typing import Any
+
+from langview.errors import InputError
+from langview.storage import Location
+from langview.workspace.files import TakeFiles, json_bytes, read_json
+from langview.workspace.problems import ProblemLog
+from langview.workspace.results import TakeLabels, TakeSelections
+
+_NAME = re.compile(r"\w[\w.+=-]{0,99}")
+
+
+class Run:
+    def __init__(self, runs: Location, name: str) -> None:
+        if not _NAME.fullmatch(name):
+            raise InputError(f"{name!r} cannot name a run: use up to 100 letters, digits and the signs _ . + = -")
+        self.name = name
+        self.folder = runs / name
+        self.selector = self.folder / "selector"
+        self.report = self.folder / "report.html"
+        self.problems = ProblemLog(self.folder / "problems")
+        self.label_files = TakeFiles(self.folder / "labels")
+        self.selection_files = TakeFiles(self.folder / "selections")
+
+    def settings(self, stage: str) -> dict[str, Any] | None:
+        """Give the resolved settings with which a stage last ran, or None where it never has."""
+        stored: dict[str, Any] | None = read_json(self.folder / f"{stage}.json")
+        return stored
+
+    def save_settings(self, stage: str, settings: dict[str, Any]) -> None:
+        (self.folder / f"{stage}.json").write_bytes(json_bytes(settings))
+
+    def labels(self, take: str) -> TakeLabels | None:
+        table = self.label_files.read(take)
+        return None if table is None else TakeLabels.from_table(table)
+
+    def save_labels(self, labels: TakeLabels) -> None:
+        self.label_files.write(labels.take, *labels.to_table())
+
+    def selections(self, take: str) -> TakeSelections | None:
+        table = self.selection_files.read(take)
+        return None if table is None else TakeSelections.from_table(table)
+
+    def save_selections(self, selections: TakeSelections) -> None:
+        self.selection_files.write(selections.take, *selections.to_table())
+
+    def forget(self, take: str) -> None:
+        self.label_files.delete(take)
+        self.selection_files.delete(take)
+        self.problems.forget(take)

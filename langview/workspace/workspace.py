@@ -1,0 +1,134 @@
+"""Opening a workspace, and its takes."""
+
+import fnmatch
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from langview.errors import InputError
+from langview.parallel import thread_map
+from langview.records import Take
+from langview.storage import Location, PathLike
+from langview.workspace.files import TakeFiles, json_bytes, read_json
+from langview.workspace.frozen import Frozen
+from langview.workspace.outputs import Outputs
+from langview.workspace.problems import ProblemLog
+from langview.workspace.runs import Run
+
+FORMAT_VERSION = 1
+_MARKER = "workspace.json"
+
+Picked: TypeAlias = dict[str, int | None]
+"""The takes to work on, each with how many of its first clips, or None for all."""
+
+
+class Workspace:
+    """Holds nothing but its address, so it can be sent to any worker."""
+
+    def __init__(self, root: Location) -> None:
+        self.root = root
+        self.frozen = Frozen(root / "frozen")
+        self.problems = ProblemLog(root / "problems")
+        """Problems of import. Each run has its own for the later stages."""
+        self.threads = 1 if root.is_local else 16
+        """How many takes are worth reading at once."""
+        self._takes = TakeFiles(root / "takes")
+
+    @staticmethod
+    def is_at(path: PathLike) -> bool:
+        return (Location.of(path) / _MARKER).exists()
+
+    @classmethod
+    def open(cls, path: PathLike) -> "Workspace":
+        root = Location.of(path)
+        marker = read_json(root / _MARKER)
+        if marker is None:
+            raise InputError(f"{root}: no workspace is here. `langview import SOURCE WORK` makes one.")
+        version = marker.get("format") if isinstance(marker, dict) else None
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{root / _MARKER}: the workspace has format {version}, and this LangView reads "
+                f"format {FORMAT_VERSION}. Upgrade LangView."
+            )
+        return cls(root)
+
+    @classmethod
+    def create(cls, path: PathLike) -> "Workspace":
+        """Open a workspace, making it first if there is none."""
+        root = Location.of(path)
+        if not cls.is_at(root):
+            # A folder of footage often has `takes` too, and a workspace deletes files of its own folders.
+            taken = {entry.location.name for entry in root.entries()} & {
+                "takes",
+                "runs",
+                "outputs",
+                "frozen",
+                "problems",
+            }
+            if taken and not cls.is_at(root):
+                raise InputError(
+                    f"{root}: this is no workspace, and it already holds `{min(taken)}`. Name a new folder."
+                )
+            try:
+                (root / _MARKER).create(json_bytes({"format": FORMAT_VERSION}))
+            except FileNotFoundError as error:
+                raise InputError(f"{root}: there is no such bucket or folder to write to.") from error
+        return cls.open(root)
+
+    def take_names(self) -> list[str]:
+        return self._takes.names()
+
+    def take(self, name: str) -> Take:
+        table = self._takes.read(name)
+        if table is None:
+            raise InputError(f"{self.root}: the workspace has no take {name!r}.")
+        return Take.model_validate(table.to_pylist()[0])
+
+    def takes(self) -> Iterator[Take]:
+        """Yield every take, by name, holding only a few at a time."""
+        return thread_map(self.take, self.take_names(), self.threads)
+
+    def save_take(self, take: Take) -> None:
+        self._takes.write(take.name, pa.Table.from_pylist([take.model_dump(mode="json")]))
+
+    def delete_take(self, name: str) -> None:
+        """Drop a take and its results. Model outputs stay, in case the footage comes back."""
+        for run in self.run_names():
+            self.run(run).forget(name)
+        self.problems.forget(name)
+        self._takes.delete(name)
+
+    def pick(self, takes: str | None = None, limit: int | None = None) -> Picked:
+        """Choose the takes whose names match the glob `takes`, and of those the first `limit` clips."""
+        names = self.take_names()
+        if not names:
+            raise InputError(f"{self.root}: the workspace has no takes. Import some first.")
+        if takes is not None:
+            first, names = names[0], [name for name in names if name == takes or fnmatch.fnmatchcase(name, takes)]
+            if not names:
+                raise InputError(f"{self.root}: no take matches {takes!r}. The first is named {first!r}.")
+        if limit is None:
+            return dict.fromkeys(names)
+        if limit < 1:
+            raise InputError(f"the limit is {limit}, and must be at least 1.")
+        picked: Picked = {}
+        for name in names:
+            if limit <= 0:
+                break
+            clips = len(self.take(name).clips)
+            picked[name] = None if clips <= limit else limit
+            limit -= clips
+        return picked
+
+    def outputs(self, key: str) -> Outputs:
+        return Outputs(self.root / "outputs" / key)
+
+    def run(self, name: str) -> Run:
+        return Run(self.root / "runs", name)
+
+    def run_names(self) -> list[str]:
+        return [entry.location.name for entry in (self.root / "runs").entries() if entry.is_dir]
+
+    def save_import_settings(self, settings: dict[str, object]) -> None:
+        (self.root / "import.json").write_bytes(json_bytes(settings))

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from langview import runtime
+from langview.environment import send_no_reports
+
+ROOT = Path(__file__).parent.parent
+
+send_no_reports()
+# Ray's workers and the programs that tests start import tests.support.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "private_ray" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def private_ray():
+    """One Ray for all tests that need one, started as the product starts it."""
+    runtime.connect()
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    """The folder of real sample data, which is not part of the project."""
+    folder = Path(os.environ.get("LANGVIEW_SAMPLE_DATA") or ROOT.parent / "shared" / "data")
+    if not folder.is_dir():
+        message = f"the sample data is not at {folder}; set LANGVIEW_SAMPLE_DATA"
+        pytest.fail(message) if os.environ.get("CI") else pytest.skip(message)
+    return folder
