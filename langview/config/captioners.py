@@ -1,11 +1,15 @@
 """The `captioners` list."""
 
-from typing import Any, Literal
+import re
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from langview.config.section import Presets, Section
 from langview.sampling import Fit
+
+_SECRET_ARGUMENTS = {"api_key", "authorization", "hf_token", "password", "token"}
 
 
 class CaptionerSettings(Section):
@@ -19,13 +23,14 @@ class CaptionerSettings(Section):
     """The folder of a LoRA adapter."""
     precision: Literal["auto", "bfloat16", "float16", "float32"] = "auto"
     quantization: str | None = None
-    url: str | None = None
 
     prompt: str | None = None
     """This and the next three take the value under `label` unless they are given."""
     frames: int | None = Field(None, ge=1, le=256)
     size: int | None = Field(None, ge=16, le=4096)
     fit: Fit | None = None
+    video: bool | None = None
+    """Show the frames as one video, not as images. With none, the engine decides by what the model takes."""
     max_caption_tokens: int = Field(40, ge=1)
 
     replicas: int | None = Field(None, ge=1)
@@ -33,11 +38,55 @@ class CaptionerSettings(Section):
     gpus: float | None = Field(None, ge=0)
     """Per replica: a fraction shares a GPU, and a whole number above 1 means tensor parallelism."""
     cpus: float | None = Field(None, gt=0)
+    concurrency: int | None = Field(None, ge=1, le=4096)
+    """Prompts that one replica has under way at once. With none, the engine decides."""
     engine_args: dict[str, Any] = Field(default_factory=dict)
 
+    url: str | None = None
+    """This and the rest are for the `server` engine."""
+    api_key_env: str = "OPENAI_API_KEY"
+    """The environment variable that holds the key."""
+    timeout_seconds: float = Field(120, gt=0)
+    retries: int = Field(8, ge=0, le=100)
+
+    @model_validator(mode="after")
+    def _gpus_can_be_placed(self) -> Self:
+        if self.gpus is not None and self.gpus > 1 and self.gpus % 1:
+            raise ValueError(f"`gpus` is {self.gpus:g}, but above 1 it must be a whole number")
+        return self
+
+    # Not field validators: the message for a bad field quotes its value.
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> Self:
+        advice = "Settings are stored, so put the key in the environment variable that `api_key_env` names"
+        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.api_key_env):
+            raise ValueError("`api_key_env` takes the name of a variable, such as OPENAI_API_KEY, and not the key")
+        if self.url is not None and re.search(r"[@?#]", self.url):
+            raise ValueError(f"`url` may hold no user, password or query. {advice}")
+        if self.url is not None and not _is_web_address(self.url):
+            raise ValueError("`url` must be an address such as http://127.0.0.1:8000/v1")
+        if secrets := _SECRET_ARGUMENTS & {name.lower() for name in self.engine_args}:
+            raise ValueError(f"`engine_args` may not hold `{min(secrets)}`. Settings are stored: use the environment")
+        return self
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and " " not in url
+    except ValueError:
+        return False
+
+
+# Three families, so that their mistakes differ. Each takes video natively and brings no code of its own.
+_ON_GPUS = [
+    {"name": "qwen3-vl", "engine": "vllm", "model": "Qwen/Qwen3-VL-8B-Instruct"},
+    {"name": "internvl", "engine": "vllm", "model": "OpenGVLab/InternVL3_5-8B-HF"},
+    {"name": "llava-onevision", "engine": "vllm", "model": "llava-hf/llava-onevision-qwen2-7b-ov-hf"},
+]
 
 PRESETS: Presets = {
     "cpu": {"captioners": [{"name": "smolvlm2", "model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}]},
-    "gpu": {"captioners": [{"name": "smolvlm2", "model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}]},
-    "paper": {"captioners": [{"name": "smolvlm2", "model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}]},
+    "gpu": {"captioners": _ON_GPUS},
+    "paper": {"captioners": _ON_GPUS},  # vLLM runs none of the paper's own three
 }
