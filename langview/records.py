@@ -24,6 +24,8 @@ class Footage(Record):
     uri: str
     fingerprint: str
     duration: float
+    frame_names: str | None = None
+    """For a folder: the pattern of its frames' names, such as `img_%05d.jpg`. The first is number 1."""
 
 
 class Pose(Record):
@@ -41,6 +43,8 @@ class Track(Record):
     """The second of the files, counted from their first frame, at which the take's time 0 falls."""
     drift: float = 0.0
     """Seconds that this recorder's clock gains per second of the take."""
+    sync_confidence: float | None = None
+    """Where the offset was found from sound: 0 if another offset fits as well, towards 1 if none comes close."""
 
     @property
     def uri(self) -> str:
@@ -92,6 +96,12 @@ class Clip(Record):
     end: float
     narrations: tuple[str, ...] = ()
     split: Split = "train"
+    spoken: str | None = None
+    """What was said, in its own language, where the narration is a translation. For titles."""
+    best_exo: tuple[str, ...] = ()
+    """The fixed view that each of the dataset's annotators found best. For evaluation only."""
+    ego_visible: bool | None = None
+    """Whether the annotators saw the action in the ego view. For evaluation only."""
 
     @property
     def span(self) -> Span:

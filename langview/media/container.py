@@ -1,0 +1,130 @@
+"""Opening a video or sound file, and telling a fault of the file from a fault of the store."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any, cast
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from langview.errors import StorageError
+from langview.storage import Location
+
+_BUFFER_BYTES = 1 << 16
+# A playlist or a list of files, whatever its ending, must not make FFmpeg open anything else.
+_NOTHING_ELSE = {"protocol_whitelist": "none"}
+
+
+class Unreadable(Exception):
+    """The file itself is at fault. The message gives the cause without the file's name."""
+
+
+class _Reader:
+    """FFmpeg takes a failed read for the end of the file, so the failure is kept to be raised later."""
+
+    def __init__(self, location: Location) -> None:
+        self.name = f"footage{location.suffix}"  # FFmpeg would read a `%d` in the real name as a pattern
+        self.failure: Exception | None = None
+        self._location = location
+        self._file = location.open()
+
+    def read(self, count: int) -> bytes:
+        try:
+            return b"" if self.failure else self._file.read(count)
+        except StorageError as error:
+            self.failure = error
+        except OSError as error:
+            self.failure = StorageError(f"{self._location}: {error.strerror or 'it went away while being read'}.")
+        return b""
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):  # a damaged index points anywhere
+            return -1
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+
+class Media:
+    """An open file."""
+
+    def __init__(self, container: InputContainer, reader: _Reader) -> None:
+        self.container = container
+        self._reader = reader
+
+    @property
+    def video(self) -> av.VideoStream | None:
+        """The main picture: not the cover art, nor the still of a motion photo."""
+        streams = [
+            stream for stream in self.container.streams.video if Disposition.attached_pic not in stream.disposition
+        ]
+        return max(streams, key=lambda stream: (stream.frames != 1, _is_default(stream)), default=None)
+
+    @property
+    def audio(self) -> av.AudioStream | None:
+        """The main sound, among those that can be decoded."""
+        streams = [stream for stream in self.container.streams.audio if stream.codec_context is not None]
+        return max(streams, key=_is_default, default=None)
+
+    def packets(self, stream: av.VideoStream | av.AudioStream) -> "Iterator[av.Packet[Any]]":
+        """Yield packets from the present position, until the file ends or makes no more sense."""
+        with contextlib.suppress(av.FFmpegError, IndexError):  # IndexError: a stream that appears midway
+            for packet in self.container.demux(stream):
+                self._reader.check()
+                if packet.size:
+                    yield packet
+        self._reader.check()
+
+    def seek(self, stream: av.VideoStream | av.AudioStream, seconds: float) -> bool:
+        """Go to a key frame near a time of the stream's own clock, and say whether the file allowed it."""
+        try:
+            self.container.seek(round(seconds / tick(stream)), stream=stream)
+        except av.FFmpegError:
+            self._reader.check()
+            return False
+        return True
+
+
+def tick(stream: av.VideoStream | av.AudioStream) -> float:
+    """Give the seconds in one unit of the stream's timestamps."""
+    return float(stream.time_base or 1 / av.time_base)
+
+
+def _is_default(stream: av.VideoStream | av.AudioStream) -> bool:
+    return Disposition.default in stream.disposition
+
+
+@contextlib.contextmanager
+def open_media(location: Location) -> Iterator[Media]:
+    """Open a local or stored file. Raises Unreadable for the file's faults and StorageError for the store's."""
+    try:
+        reader = _Reader(location)
+    except FileNotFoundError:
+        raise Unreadable("the file is not there") from None
+    with contextlib.closing(reader):
+        try:
+            container = av.open(
+                cast(Any, reader),
+                "r",
+                container_options=_NOTHING_ELSE,
+                buffer_size=_BUFFER_BYTES,
+                metadata_errors="replace",
+            )
+        except av.FFmpegError as error:
+            reader.check()
+            empty = location.size() == 0
+            raise Unreadable("the file is empty" if empty else "the file is cut short, or is no video") from error
+        with container:
+            reader.check()
+            yield Media(container, reader)

@@ -1,0 +1,42 @@
+"""The pictures of a view, by the take's time."""
+
+import bisect
+import itertools
+from collections.abc import Iterator, Sequence
+
+from langview.media.decoder import Decoder, MissingFrame, Picture, decode_with_pyav
+from langview.media.frame_folders import decode_folder
+from langview.media.playhead import SLACK_SECONDS
+from langview.records import View
+from langview.storage import Location
+
+__all__ = ["MissingFrame", "read_frames"]
+
+DECODERS: dict[str, Decoder] = {"auto": decode_with_pyav, "pyav": decode_with_pyav, "decord": decode_with_pyav}
+
+
+def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], decoder: str = "auto") -> Iterator[Picture]:
+    """Yield what a player would show at each ascending time of the take: upright RGB, at a width and height.
+
+    Times that fall on one frame may share one array. A fault of the store raises StorageError.
+    """
+    if any(later < earlier for earlier, later in itertools.pairwise(times)):
+        raise ValueError("the times must not go back")
+    starts = list(itertools.accumulate((file.duration for file in view.files), initial=0.0))
+
+    def file_index(seconds: float) -> int:
+        is_the_very_end = abs(seconds - starts[-1]) <= SLACK_SECONDS
+        return len(view.files) - 1 if is_the_very_end else bisect.bisect_right(starts, seconds + SLACK_SECONDS) - 1
+
+    for index, group in itertools.groupby(map(view.file_time, times), file_index):
+        if not 0 <= index < len(view.files):
+            edge = f"starts at {view.span[0]:.2f}" if index < 0 else f"stops at {view.span[1]:.2f}"
+            yield from (MissingFrame(f"the camera {edge} s.") for _ in group)
+            continue
+        file = view.files[index]
+        last = max(0.0, file.duration - 2 * SLACK_SECONDS)
+        within = [min(max(seconds - starts[index], 0.0), last) for seconds in group]
+        if file.frame_names:
+            yield from decode_folder(Location.of(file.uri), file.frame_names, view.fps, within, shape)
+        else:
+            yield from DECODERS[decoder](Location.of(file.uri), within, shape)

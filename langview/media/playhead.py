@@ -1,0 +1,160 @@
+"""Moving forward through a video stream by time, with PyAV."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import av
+from av.video.frame import PictureType
+
+from langview.media.container import Media, Unreadable, tick
+from langview.media.pictures import turns
+
+SLACK_SECONDS = 0.0006
+"""Matroska and people round times to the millisecond, which must not pick the frame before."""
+
+_SEEK_SAVING_SECONDS = 0.5
+_BLIND_SEEK_SECONDS = 8.0
+_LONGEST_B_RUN = 16
+_PACKETS_BEFORE_A_PICTURE = 2000
+
+
+class _Shown(NamedTuple):
+    start: float
+    end: float
+    frame: av.VideoFrame | None
+    """None from where the stream is damaged."""
+
+
+class Playhead:
+    """Times are seconds from the first frame. A frame is shown from its own time until the next frame's."""
+
+    def __init__(self, media: Media, threads: int | None = None) -> None:
+        stream = media.video
+        if stream is None:
+            raise Unreadable("the file holds no video")
+        if stream.codec_context is None:
+            raise Unreadable("FFmpeg has no decoder for the file's video")
+        stream.codec_context.thread_count = threads or _threads()
+        stream.codec_context.thread_type = "AUTO"
+        self.stream = stream
+        self.frame_seconds = 1 / float(stream.average_rate or stream.guessed_rate or 25)
+        self._media = media
+        self._tick = tick(stream)
+        self._wanted = -math.inf
+        self._has_timestamps = True
+        self._shown = self._decode()
+        self._now: _Shown | None = None
+        self._next = next(self._shown, None)
+        if self._next is None:
+            raise Unreadable("the file holds no frame that can be decoded")
+        self.origin = self._next.start
+        """The first frame's time on the stream's own clock."""
+        while self._next is not None and self._next.frame is None:
+            self._now, self._next = self._next, next(self._shown, None)
+        if self._next is None or self._next.frame is None:
+            raise Unreadable("the file holds no frame that can be decoded")
+        self.first_frame = self._next.frame
+        self.turns = turns(self.first_frame)
+
+    def frame_at(self, seconds: float) -> av.VideoFrame | str:
+        """Give the frame on show at a time no earlier than the last one asked for, or why there is none."""
+        self._wanted = wanted = self.origin + seconds + SLACK_SECONDS
+        if self._next is not None and self._is_worth_seeking(self._next.start, wanted):
+            self._seek(wanted)
+        while self._next is not None and self._next.start <= wanted:
+            self._now, self._next = self._next, next(self._shown, None)
+        if self._now is None or self._now.frame is None:
+            return f"the video is damaged at {seconds:.2f} s"
+        if self._next is None and wanted > self._now.end + 2 * SLACK_SECONDS:
+            return f"the video ends at {self._now.end - self.origin:.2f} s"
+        return self._now.frame
+
+    def _is_worth_seeking(self, position: float, wanted: float) -> bool:
+        if wanted - position < _SEEK_SAVING_SECONDS or not self._has_timestamps:
+            return False
+        index = self.stream.index_entries
+        if not len(index) or index[len(index) - 1].timestamp * self._tick < wanted - _BLIND_SEEK_SECONDS:
+            return wanted - position > _BLIND_SEEK_SECONDS
+        key_frame = index.search_timestamp(round(wanted / self._tick))
+        return key_frame >= 0 and index[key_frame].timestamp * self._tick > position + _SEEK_SAVING_SECONDS
+
+    def _seek(self, wanted: float) -> None:
+        """Land at or before `wanted`. Some containers land late, and a file that is cut short lands nowhere."""
+        back = 0.0
+        while self._media.seek(self.stream, max(wanted - back, self.origin - 1)):
+            self._shown = self._decode(from_key_frame=True)
+            self._now, self._next = None, next(self._shown, None)
+            if (self._next is not None and self._next.start <= wanted) or wanted - back < self.origin - 1:
+                return
+            back = max(1.0, 3 * back)
+
+    def _decode(self, from_key_frame: bool = False) -> Iterator[_Shown]:
+        """Yield frames in order of time. Whatever was predicted from a damaged frame counts as damaged."""
+        end = None if from_key_frame else (self.stream.start_time or 0) * self._tick
+        held: list[_Shown] = []  # B-frames lean on the frame after them, so they wait for it
+        damaged_since: float | None = None
+        for item in self._frames(from_key_frame):
+            if isinstance(item, av.VideoFrame):
+                shown = self._timed(item, end or 0.0)
+                if item.key_frame and damaged_since is not None and shown.start > damaged_since:
+                    damaged_since = None
+                if not item.is_corrupt:
+                    if damaged_since is None:
+                        end = shown.end
+                        held.append(shown)
+                        if item.pict_type != PictureType.B or len(held) > _LONGEST_B_RUN:
+                            yield from held
+                            held = []
+                    continue
+                item = shown.start
+            if damaged_since is None:
+                start = held[0].start if held else item if end is None else end
+                yield _Shown(start, start, None)
+                held = []
+            damaged_since = item if damaged_since is None else max(item, damaged_since)
+        yield from held
+
+    def _timed(self, frame: av.VideoFrame, otherwise: float) -> _Shown:
+        stamp = frame.best_effort_timestamp
+        start = otherwise if stamp is None else stamp * self._tick
+        if stamp is None and frame.key_frame:
+            self._has_timestamps = False
+        return _Shown(start, start + ((frame.duration or 0) * self._tick or self.frame_seconds), frame)
+
+    def _frames(self, from_key_frame: bool) -> Iterator[av.VideoFrame | float]:
+        """Yield decoded frames and, for each packet that is damaged, its time."""
+        codec = self.stream.codec_context
+        latest = -math.inf
+        barren = 0
+        for packet in self._media.packets(self.stream):
+            if from_key_frame and not packet.is_keyframe:
+                continue
+            from_key_frame = False
+            time = packet_time(packet) * self._tick
+            # A frame that a later one replaces before the wanted time is needed only if others lean on it.
+            codec.skip_frame = "NONREF" if packet.pts is not None and time < latest <= self._wanted else "DEFAULT"
+            latest = max(latest, time)
+            try:
+                frames = None if packet.is_corrupt else codec.decode(packet)
+            except av.FFmpegError:
+                frames = None
+            barren = 0 if frames else barren + 1
+            if barren > _PACKETS_BEFORE_A_PICTURE and self._wanted == -math.inf:
+                return
+            yield from [time] if frames is None else frames
+        with contextlib.suppress(av.FFmpegError):
+            yield from codec.decode(None)
+
+
+def packet_time(packet: "av.Packet[Any]") -> int:
+    """Give a packet's timestamp. AVI has only the time of decoding, and a bare stream has none."""
+    return packet.pts if packet.pts is not None else packet.dts or 0
+
+
+def _threads() -> int:
+    """Keep to the CPUs that Ray or the user reserved for this process."""
+    reserved = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(reserved)) if reserved.isdecimal() else min(4, os.cpu_count() or 1)
