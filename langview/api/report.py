@@ -1,0 +1,28 @@
+"""`report`: one HTML file about a run."""
+
+from dataclasses import dataclass
+
+from langview.config import ConfigLike, Overrides, load_settings
+from langview.reporting.page import write_report
+from langview.storage import PathLike
+from langview.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class ReportResult:
+    takes: int
+    clips: int
+    shown: int
+    """How many of the clips the page shows with pictures."""
+    path: str
+
+
+def report(
+    work: PathLike, *, name: str = "main", config: ConfigLike = None, overrides: Overrides = None
+) -> ReportResult:
+    """Write the report of the run `name`: a summary, then clips with their views side by side. It opens offline."""
+    settings = load_settings(config, overrides)
+    workspace = Workspace.open(work)
+    run = workspace.run(name)
+    written = write_report(workspace, run, settings)
+    return ReportResult(written.summary.takes, written.summary.clips, written.shown, run.report.uri)

@@ -1,0 +1,82 @@
+"""A take's clips, joined with what a run made of them."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langview.records import Span, Take
+from langview.workspace import Run
+
+
+@dataclass(frozen=True)
+class TakeResults:
+    """Arrays in the order of the take's clips and views. What the run lacks is NaN, None or False."""
+
+    take: Take
+    captioners: list[str]
+    scores: NDArray[np.float64]
+    """Clips x captioners x views."""
+    captions: NDArray[np.object_]
+    best: NDArray[np.bool_]
+    confidence: NDArray[np.float64]
+    probabilities: NDArray[np.float64]
+
+    @classmethod
+    def read(cls, take: Take, run: Run) -> "TakeResults":
+        labels, selections = run.labels(take.name), run.selections(take.name)
+        captioners = labels.captioners if labels else []
+        clips, views = len(take.clips), len(take.views)
+        results = cls(
+            take,
+            captioners,
+            scores=np.full((clips, len(captioners), views), math.nan),
+            captions=np.full((clips, len(captioners), views), None, object),
+            best=np.zeros((clips, views), bool),
+            confidence=np.full(clips, math.nan),
+            probabilities=np.full((clips, views), math.nan),
+        )
+        # The take may have been imported again since, with other clips or views.
+        if labels:
+            (rows, stored_rows), (columns, stored_columns) = _matches(take, labels.spans, labels.views)
+            each = np.arange(len(captioners))
+            here, there = np.ix_(rows, each, columns), np.ix_(stored_rows, each, stored_columns)
+            results.scores[here] = labels.scores[there]
+            if labels.captions is not None:
+                results.captions[here] = labels.captions[there]
+            results.best[np.ix_(rows, columns)] = labels.best[np.ix_(stored_rows, stored_columns)]
+            results.confidence[rows] = labels.confidence[stored_rows]
+        if selections:
+            (rows, stored_rows), (columns, stored_columns) = _matches(take, selections.spans, selections.views)
+            results.probabilities[np.ix_(rows, columns)] = selections.probabilities[np.ix_(stored_rows, stored_columns)]
+        return results
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        return np.asarray(self.best.any(axis=1))
+
+    @property
+    def selected(self) -> NDArray[np.bool_]:
+        return np.asarray(~np.isnan(self.probabilities).all(axis=1))
+
+    @property
+    def chosen(self) -> NDArray[np.bool_]:
+        """Clips x views: the selector's choice."""
+        chosen = np.zeros_like(self.best)
+        rows = np.flatnonzero(self.selected)
+        if len(rows):
+            chosen[rows, np.nanargmax(self.probabilities[rows], axis=1)] = True
+        return chosen
+
+
+def _matches(take: Take, spans: list[Span], views: list[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For clips and then views, give the indices in the take above the indices in what was stored."""
+    return _pairs([clip.span for clip in take.clips], spans), _pairs([view.name for view in take.views], views)
+
+
+def _pairs(ours: Sequence[Hashable], stored: Sequence[Hashable]) -> NDArray[np.intp]:
+    places = {item: index for index, item in enumerate(stored)}
+    pairs = [(index, places[item]) for index, item in enumerate(ours) if item in places]
+    return np.array(pairs, np.intp).reshape(-1, 2).T

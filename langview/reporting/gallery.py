@@ -1,0 +1,96 @@
+"""The clips that the report shows, with a picture of each view."""
+
+import base64
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from langview.errors import InputError, describe
+from langview.media.frames import MissingFrame, read_frames
+from langview.records import Clip, View
+from langview.reporting.clips import TakeResults
+from langview.sampling import FrameSpec
+
+
+@dataclass(frozen=True)
+class Score:
+    captioner: str
+    value: float
+    caption: str | None
+
+
+@dataclass(frozen=True)
+class ViewCard:
+    view: View
+    picture: str | MissingFrame
+    """A JPEG in base 64."""
+    scores: list[Score]
+    probability: float
+    best: bool
+    chosen: bool
+
+    @property
+    def aspect(self) -> float:
+        return self.view.width / self.view.height
+
+
+@dataclass(frozen=True)
+class ClipCard:
+    clip: Clip
+    confidence: float
+    views: list[ViewCard]
+
+
+def sample(counts: Mapping[str, int], size: int, seed: int) -> dict[str, NDArray[np.int64]]:
+    """Draw up to `size` of all takes' clips, each as likely as any other. Give their places within each take."""
+    total = sum(counts.values())
+    drawn = np.sort(np.random.default_rng(seed).choice(total, min(size, total), replace=False))
+    bounds = np.cumsum([0, *counts.values()])
+    parts = np.split(drawn, np.searchsorted(drawn, bounds[1:-1]))
+    return {take: part - first for take, part, first in zip(counts, parts, bounds, strict=False) if len(part)}
+
+
+def clip_cards(results: TakeResults, places: NDArray[np.int64], size: int, decoder: str) -> Iterator[ClipCard]:
+    """`places` counts among the take's clips that have a label or a selection."""
+    take, chosen = results.take, results.chosen
+    showable = np.flatnonzero(results.labelled | results.selected)
+    rows = showable[places[places < len(showable)]]  # another job may have changed the run since it was counted
+    spec = FrameSpec(count=1, size=size, fit="keep")
+    times = [spec.times(take.clips[row].span)[0] for row in rows]
+    pictures = [_pictures(view, times, spec, decoder) for view in take.views]
+    for row, time in zip(rows, times, strict=True):
+        views = [
+            ViewCard(
+                view,
+                pictures[column][time],
+                list(map(Score, results.captioners, results.scores[row, :, column], results.captions[row, :, column])),
+                results.probabilities[row, column],
+                best=results.best[row, column],
+                chosen=chosen[row, column],
+            )
+            for column, view in enumerate(take.views)
+        ]
+        yield ClipCard(take.clips[row], results.confidence[row], views)
+
+
+def _pictures(view: View, times: Sequence[float], spec: FrameSpec, decoder: str) -> dict[float, str | MissingFrame]:
+    ascending = sorted(set(times))  # the middles of overlapping clips need not be in order
+    shape = spec.picture_shape(view) if spec.size < max(view.width, view.height) else (view.width, view.height)
+    try:
+        frames = read_frames(view, ascending, shape, decoder)
+        return {
+            time: frame if isinstance(frame, MissingFrame) else _jpeg(frame)
+            for time, frame in zip(ascending, frames, strict=True)
+        }
+    except (InputError, FileNotFoundError) as error:  # the scores are worth showing without the footage
+        return dict.fromkeys(ascending, MissingFrame(describe(error)))
+
+
+def _jpeg(picture: NDArray[np.uint8]) -> str:
+    data = io.BytesIO()
+    Image.fromarray(picture).save(data, "JPEG", quality=75, optimize=True)
+    return base64.b64encode(data.getvalue()).decode()

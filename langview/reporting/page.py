@@ -1,0 +1,91 @@
+"""Writing the report. Each section is a template of its own, and the page is streamed to its file."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import jinja2
+
+from langview.config import Settings
+from langview.errors import InputError
+from langview.progress import progress
+from langview.reporting.clips import TakeResults
+from langview.reporting.gallery import ClipCard, clip_cards, sample
+from langview.reporting.summary import Summary
+from langview.workspace import Run, Workspace
+
+_MOST_PROBLEMS = 200
+_MOST_VIEWS = 16
+
+
+@dataclass(frozen=True)
+class Written:
+    summary: Summary
+    shown: int
+
+
+def write_report(workspace: Workspace, run: Run, settings: Settings) -> Written:
+    summary = Summary()
+    for take in workspace.takes():
+        summary.add(TakeResults.read(take, run))
+    drawn = sample(summary.showable, settings.report.clips, settings.report.seed)
+    shown = sum(map(len, drawn.values()))
+
+    problems = itertools.chain(workspace.problems, run.problems)
+    listed = list(itertools.islice(problems, _MOST_PROBLEMS))
+    if not (summary.labelled or summary.selected or run.folder.exists()):
+        others = f" Its runs are: {', '.join(names)}." if (names := workspace.run_names()) else ""
+        raise InputError(
+            f"{workspace.root}: run {run.name!r} has no labels or selections. Label or select first.{others}"
+        )
+
+    def takes() -> Iterator[tuple[str, Iterator[ClipCard]]]:
+        for name, places in drawn.items():
+            results = TakeResults.read(workspace.take(name), run)
+            yield name, clip_cards(results, places, settings.report.picture_size, settings.media.decoder)
+            advance(len(places))
+
+    page = _templates().get_template("page.html")
+    with (
+        progress("Report", shown, "clips") as advance,
+        run.report.staged() as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        file.writelines(
+            page.generate(
+                workspace=workspace.root.name,
+                run=run.name,
+                summary=summary,
+                most_views=_MOST_VIEWS,
+                takes=takes(),
+                shown=shown,
+                seed=settings.report.seed,
+                problems=listed,
+                problem_count=len(listed) + sum(1 for _ in problems),
+            )
+        )
+    return Written(summary, shown)
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("langview.reporting", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"thousands": "{:,}".format, "percent": "{:.0%}".format, "score": _score, "clock": _clock}
+    templates.tests["known"] = math.isfinite
+    return templates
+
+
+def _score(value: float) -> str:
+    text = f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:#.3g}"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(abs(seconds) * 10), 600)
+    return f"{'-' * (seconds < 0)}{minutes}:{tenths / 10:04.1f}"

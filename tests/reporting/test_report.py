@@ -1,0 +1,161 @@
+import base64
+import io
+import json
+from collections import Counter
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree.ElementTree import TreeBuilder
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import langview
+from langview import InputError
+from langview.records import Clip, Problem, Take
+from langview.reporting import gallery
+from langview.workspace import TakeLabels, TakeSelections, Workspace
+from tests.support.program import langview as program
+from tests.support.videos import frame_number, view_of, write_video
+
+SPANS = [(0.0, 1.0), (1.0, 2.0), (2.0, 3.0), (3.0, 4.0)]
+BEST = [[1, 0], [0, 1], [1, 1], [1, 0]]
+PROBABILITIES = [[0.9, 0.1], [0.3, 0.7], [0.2, 0.8], [0.4, 0.6]]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self._tree = TreeBuilder()
+        self.feed(Path(path).read_text(encoding="utf-8"))
+        self.root = self._tree.close()
+
+    def handle_starttag(self, tag, attributes):
+        self._tree.start(tag, dict(attributes))
+        if tag in ("meta", "img"):
+            self._tree.end(tag)
+
+    def handle_endtag(self, tag):
+        self._tree.end(tag)
+
+    def handle_data(self, data):
+        self._tree.data(data)
+
+    def texts(self, path):
+        return [" ".join(" ".join(element.itertext()).split()) for element in self.root.findall(path)]
+
+    def frame_numbers(self):
+        files = [base64.b64decode(image.get("src").partition(",")[2]) for image in self.root.iter("img")]
+        return [frame_number(np.asarray(Image.open(io.BytesIO(file)))) for file in files]
+
+
+def make_work(folder, *, takes=("soup",), views=("left", "right"), text="Stir.", labels=True, selections=True):
+    workspace = Workspace.create(folder / "work")
+    run, names, best = workspace.run("main"), list(views), np.array(BEST, bool)
+    cameras = [view_of(write_video(folder / f"{i}.mp4", 4, first=1000 * i), name=name) for i, name in enumerate(views)]
+    splits = ["train", "train", "val", "val"]
+    clips = [Clip(start=a, end=b, narrations=(text,), split=split) for (a, b), split in zip(SPANS, splits, strict=True)]
+    for take in takes:
+        workspace.save_take(Take(name=take, views=cameras, clips=clips))
+        if labels:
+            scores, captions = np.where(best, -1.5, -20.0)[:, None], np.full((4, 1, 2), f"A caption: {text}", object)
+            run.save_labels(TakeLabels(take, SPANS, names, ["small"], scores, captions, best, np.full(4, 0.75), "x"))
+        if selections:
+            run.save_selections(TakeSelections(take, SPANS, names, np.array(PROBABILITIES), "x"))
+    return workspace
+
+
+def page_of(workspace, **overrides):
+    overrides = {f"report.{key}": value for key, value in overrides.items()}
+    return Page(langview.report(workspace.root, overrides=overrides).path)
+
+
+def test_the_summary_gives_counts_shares_and_agreement_per_split(tmp_path):
+    make_work(tmp_path, takes=("soup", "stew"))
+    printed = json.loads(program("report", tmp_path / "work", "--json").stdout)
+    assert printed == {"takes": 2, "clips": 8, "shown": 8, "path": str(tmp_path / "work/runs/main/report.html")}
+    page = Page(printed["path"])
+    assert page.texts(".//dl/div") == ["Takes 2", "Clips 8", "Labelled 8", "Ties 2", "Selected 8"]
+    assert page.texts(".//*[@id='shares']/tr")[1:] == ["left 62% 25%", "right 38% 75%"]  # 2.5 and 1.5 of 4 labels
+    assert page.texts(".//*[@id='agreement']/tr")[1:] == ["train 4 100% 50%", "val 2 0% 50%"]  # the tie is left out
+
+
+def test_each_clip_shows_its_middle_frames_with_the_winner_and_the_choice_marked(tmp_path):
+    page = page_of(make_work(tmp_path))
+    assert page.frame_numbers() == [5, 1005, 15, 1015, 25, 1025, 35, 1035]
+    assert page.texts(".//*[@class='name']")[4:] == [
+        "left Tied best",
+        "right Tied best Selected",
+        "left Best",
+        "right Selected",
+    ]
+    assert page.texts(".//figcaption")[0] == "left Best Selected small \N{MINUS SIGN}1.50 A caption: Stir. selector 90%"
+    assert page.texts(".//article/header")[1] == "Stir. 0:01.0\N{EN DASH}0:02.0 train confidence 75%"
+
+
+@pytest.mark.parametrize(
+    ("lacking", "first_clip"), [("selections", ["left Best", "right"]), ("labels", ["left Selected", "right"])]
+)
+def test_labels_alone_or_selections_alone_make_a_report(tmp_path, lacking, first_clip):
+    page = page_of(make_work(tmp_path, **{lacking: False}))
+    assert page.texts(".//*[@class='name']")[:2] == first_clip
+    assert f"This run has no {lacking}" in page.texts(".//*[@id='summary']")[0]
+
+
+def test_users_text_stays_text_and_the_page_loads_nothing(tmp_path):
+    text = '"></p><script src=x>1</script><img src=x> {{ 7 * 7 }} &amp; é'
+    workspace = make_work(tmp_path, takes=(text,), views=(text, "right"), text=text)
+    workspace.problems.replace("import", text, [Problem(take=text, view=text, stage="import", reason=text)])
+    page = page_of(workspace)
+    assert page.texts(".//h3")[0] == page.texts(".//*[@class='narrations']")[0] == text
+    assert page.texts(".//q")[0] == f"A caption: {text}"
+    assert page.texts(".//li") == [f"{text} / {text} import {text}"]
+    assert page.root.find(".//img").get("alt") == f"{text} at 0:00.0"
+    links = [value for element in page.root.iter() for key, value in element.items() if key in ("src", "href")]
+    assert all(link.startswith(("data:image/jpeg;", "#")) for link in links)
+    assert page.root.find(".//script") is None
+
+
+def test_many_clips_give_a_stated_sample_that_the_seed_decides(tmp_path):
+    workspace = make_work(tmp_path, takes=[f"take{index}" for index in range(6)])
+    first, again, other = (page_of(workspace, clips=5, seed=seed) for seed in (1, 1, 2))
+    assert first.texts(".//*[@id='sample']")[0].startswith("A random sample of 5 of the 24 clips")
+    assert len(first.texts(".//article")) == 5
+    assert first.texts(".//article") == again.texts(".//article") != other.texts(".//article")
+    assert "Clips 24" in first.texts(".//dl/div")
+
+
+def test_every_clip_is_as_likely_to_be_drawn_as_any_other():
+    draws = (gallery.sample({"a": 1, "empty": 0, "b": 3}, 2, seed) for seed in range(400))
+    counts = Counter((take, place) for drawn in draws for take, places in drawn.items() for place in places)
+    assert counts == pytest.approx(dict.fromkeys([("a", 0), ("b", 0), ("b", 1), ("b", 2)], 200), abs=40)
+
+
+def test_each_view_is_decoded_once(tmp_path, monkeypatch):
+    read, read_frames = [], gallery.read_frames
+    monkeypatch.setattr(gallery, "read_frames", lambda view, *rest: read.append(view.name) or read_frames(view, *rest))
+    page_of(make_work(tmp_path))
+    assert read == ["left", "right"]
+
+
+def test_footage_that_has_gone_leaves_the_scores_and_says_so(tmp_path):
+    workspace = make_work(tmp_path)
+    (tmp_path / "0.mp4").unlink()
+    page = page_of(workspace)
+    assert page.frame_numbers() == [1005, 1015, 1025, 1035]
+    assert page.texts(".//figure")[0].startswith("No picture: 0.mp4: the file is not there. left Best")
+
+
+def test_results_stay_with_their_clips_and_views_after_the_take_is_imported_anew(tmp_path):
+    workspace = make_work(tmp_path)
+    take = workspace.take("soup")
+    clips = (Clip(start=0, end=0.5), take.clips[3])
+    workspace.save_take(Take(name="soup", views=take.views[::-1], clips=clips))
+    page = page_of(workspace)
+    assert page.texts(".//*[@class='name']") == ["right Selected", "left Best"]
+    assert page.frame_numbers() == [1035, 35]
+
+
+def test_a_run_that_does_not_exist_is_an_error_that_names_the_others(tmp_path):
+    with pytest.raises(InputError, match=r"run 'mian' has no labels or selections.*Its runs are: main"):
+        langview.report(make_work(tmp_path).root, name="mian")
