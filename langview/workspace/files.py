@@ -25,11 +25,14 @@ def parquet_bytes(table: pa.Table, notes: dict[str, Any] | None = None) -> bytes
     return bytes(sink.getvalue())
 
 
-def read_parquet(location: Location, data: bytes | None = None) -> pa.Table:
+def read_parquet(location: Location, data: bytes | None = None, columns: list[str] | None = None) -> pa.Table:
     """Read a table from its file, or from `data` already read from there."""
     try:
+        if columns and location.is_local:
+            with location.open() as file:
+                return pq.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
         reader = pa.BufferReader(location.read_bytes() if data is None else data)
-        return pq.ParquetFile(reader).read(use_threads=False)
+        return pq.ParquetFile(reader).read(columns, use_threads=False)
     except FileNotFoundError:
         raise
     except (pa.ArrowException, OSError) as error:

@@ -13,13 +13,18 @@ from langview.workspace.files import TakeFiles, json_bytes, parquet_bytes, read_
 class Frozen:
     """Where two jobs freeze the same thing at once, the first to finish decides for both."""
 
-    def __init__(self, folder: Location) -> None:
+    def __init__(self, folder: Location, keep: bool = True) -> None:
         self._folder = folder
+        self._keep = keep
+
+    def trial(self) -> "Frozen":
+        """Give the same statistics for a dry run: what is not frozen yet is computed, and not kept."""
+        return Frozen(self._folder, keep=False)
 
     def value(self, name: str, compute: Callable[[], Any]) -> Any:
         """Give a JSON value, computing it if this is its first use."""
         location = self._folder / f"{name}.json"
-        stored = read_json(location) or json.loads(location.create(json_bytes({"value": compute()})))
+        stored = read_json(location) or json.loads(self._create(location, json_bytes({"value": compute()})))
         return stored["value"]
 
     def peek(self, name: str) -> Any:
@@ -32,12 +37,19 @@ class Frozen:
         try:
             return read_parquet(location)
         except FileNotFoundError:
-            return read_parquet(location, location.create(parquet_bytes(compute())))
+            return read_parquet(location, self._create(location, parquet_bytes(compute())))
 
-    def per_take(self, name: str) -> TakeFiles:
-        return TakeFiles(self._folder / name)
+    def of_take(self, name: str, take: str) -> pa.Table | None:
+        return TakeFiles(self._folder / name).read(take)
+
+    def keep_for_take(self, name: str, take: str, table: pa.Table) -> None:
+        if self._keep:
+            TakeFiles(self._folder / name).write(take, table)
 
     def thaw(self, name: str) -> None:
         """Forget a value, or a whole group such as `label` for all names that begin with `label/`."""
         (self._folder / f"{name}.json").delete()
         (self._folder / name).delete_tree()
+
+    def _create(self, location: Location, data: bytes) -> bytes:
+        return location.create(data) if self._keep else data

@@ -5,8 +5,8 @@ immutable and appear whole, so any number of jobs may write at once and any of t
 """
 
 import uuid
-from collections.abc import Collection, Mapping
-from typing import TypeAlias
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -19,6 +19,7 @@ Question: TypeAlias = tuple[float, float, str]
 """A clip's start and end, and what was asked about it."""
 
 _MERGED = "all"
+_QUESTION_COLUMNS = ["start", "end", "query"]
 _VALUE_COLUMNS = {"number": (float, pa.float64()), "text": (str, pa.string()), "blob": (bytes, pa.large_binary())}
 
 
@@ -34,6 +35,11 @@ class Outputs:
         for table in self._read_parts(view, windows).values():
             answers.update(_answers(table))
         return answers
+
+    def answered(self, view: View, windows: Collection[int] | None = None) -> set[Question]:
+        """Say which questions have an answer, without reading the answers."""
+        tables = self._read_parts(view, windows, _QUESTION_COLUMNS).values()
+        return {question for table in tables for question in _questions(table)}
 
     def part(self, view_key: str, window: int, name: str) -> Location:
         """Say where the part of one unit of work belongs."""
@@ -61,11 +67,13 @@ class Outputs:
             if part.suffix == ".parquet" and (wanted is None or part.name.partition("-")[0] in wanted)
         ]
 
-    def _read_parts(self, view: View, windows: Collection[int] | None) -> dict[Location, pa.Table]:
+    def _read_parts(
+        self, view: View, windows: Collection[int] | None, columns: list[str] | None = None
+    ) -> dict[Location, pa.Table]:
         while True:
             parts = self._list_parts(view, windows)
             try:
-                return {part: read_parquet(part) for part in parts}
+                return {part: read_parquet(part, columns=columns) for part in parts}
             except FileNotFoundError:
                 if self._list_parts(view, windows) == parts:  # otherwise another job compacted them meanwhile
                     raise
@@ -83,12 +91,19 @@ def _table(answers: Mapping[Question, Value]) -> pa.Table:
     return pa.table(columns)
 
 
+def _questions(table: pa.Table) -> Iterator[Question]:
+    return zip(*(_values(table[column]) for column in _QUESTION_COLUMNS), strict=True)
+
+
 def _answers(table: pa.Table) -> dict[Question, Value]:
     answers: dict[Question, Value] = {}
     for name in _VALUE_COLUMNS:
         missing = table[name].null_count
         if missing < len(table):
             rows = table.filter(table[name].is_valid()) if missing else table
-            starts, ends, queries, values = (rows[column].to_pylist() for column in ("start", "end", "query", name))
-            answers.update(zip(zip(starts, ends, queries, strict=True), values, strict=True))
+            answers.update(zip(_questions(rows), _values(rows[name]), strict=True))
     return answers
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    return list(column.to_numpy().tolist())

@@ -1,0 +1,55 @@
+"""One decoded unit as it travels between workers: a table of one row, with a manifest and a flat array of pixels."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from langview.errors import InputError, describe
+from langview.records import Problem, Span
+
+
+class Item(BaseModel):
+    """What one stage is to be asked about one clip, and where that clip's frames lie among the pixels."""
+
+    span: Span
+    queries: tuple[str, ...]
+    offset: int
+    shape: tuple[int, int, int, int]
+
+    def frames(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        return pixels[self.offset : self.offset + int(np.prod(self.shape))].reshape(self.shape)
+
+
+class Manifest(BaseModel):
+    take: str
+    view: str
+    view_key: str = ""
+    window: int = 0
+    items: dict[str, list[Item]] = {}
+    """By stage, what is still to be asked. Each stage takes its own out."""
+    planned: int = 0
+    """Clip-views over all stages, for the progress bar."""
+    answered: dict[str, int] = {}
+    failures: dict[str, list[str]] = {}
+    problems: list[Problem] = []
+    fatal: str | None = None
+    """Why the whole job must stop. It travels as data because Ray would retry an exception, or drop it."""
+    fatal_is_input: bool = False
+
+    def stop(self, error: Exception, prefix: str = "") -> None:
+        self.fatal = prefix + describe(error)
+        self.fatal_is_input = isinstance(error, InputError)
+
+
+def pack(manifest: Manifest, pixels: NDArray[np.uint8] | None = None) -> pa.Table:
+    pixels = np.empty(0, np.uint8) if pixels is None else pixels
+    column = pa.LargeListArray.from_arrays(pa.array([0, len(pixels)], pa.int64()), pa.array(pixels))
+    return pa.table({"manifest": [manifest.model_dump_json()], "pixels": column})
+
+
+def unpack(row: Any) -> tuple[Manifest, NDArray[np.uint8]]:
+    """Open a table of one row. The pixels are not copied."""
+    return Manifest.model_validate_json(row["manifest"][0].as_py()), row["pixels"][0].values.to_numpy()

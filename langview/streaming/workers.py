@@ -1,0 +1,161 @@
+"""What runs on the workers: tasks that decode units, and actors that ask a model about them."""
+
+import math
+import os
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from langview.environment import send_no_reports, use_threads
+from langview.errors import InputError, LangViewError, StorageError, describe
+from langview.keys import digest
+from langview.media.frames import MissingFrame
+from langview.records import Span, View
+from langview.streaming.decode import clip_frames
+from langview.streaming.parcel import Item, Manifest, pack, unpack
+from langview.streaming.problems import grouped
+from langview.streaming.stage import Answer, Model, ModelLost, Request, Stage
+from langview.streaming.units import Asked, TakePlan
+from langview.workspace import Value, Workspace
+
+
+def decode_units(pieces: pa.Table, workspace: Workspace, stages: Sequence[Stage], decoder: str) -> Iterator[pa.Table]:
+    """Yield a parcel for each unit of each piece.
+
+    Ray matches a retried task's outputs to the first try's by position. So a unit that has
+    been finished meanwhile still yields a parcel, with nothing in it.
+    """
+    for piece in pieces.to_pylist():
+        yielded = 0
+        last = Manifest(take=piece["take"], view=piece["view"])
+        try:
+            take = workspace.take(piece["take"])
+            plan = TakePlan(workspace, stages, take, piece["limit"])
+            # Another job may have imported the take anew, and changed it.
+            units = [plan.units[position] for position in piece["units"] if position < len(plan.units)]
+            for view in (view for view in take.views if view.name == piece["view"]):
+                for unit, asked in zip(units, plan.missing(view, units), strict=True):
+                    manifest = Manifest(take=take.name, view=view.name, view_key=view.key, window=unit.window)
+                    yield pack(manifest, _decode(manifest, view, stages, asked, decoder))
+                    yielded += 1
+        except LangViewError as error:
+            last.stop(error)
+        for _ in piece["units"][yielded:]:
+            yield pack(last)
+
+
+def _decode(
+    manifest: Manifest, view: View, stages: Sequence[Stage], asked: list[Asked], decoder: str
+) -> NDArray[np.uint8] | None:
+    """Fill in the manifest's items, and give their pixels. Stages with the same FrameSpec share them."""
+    manifest.planned = sum(map(len, asked))
+    spans = sorted({span for queries in asked for span in queries})
+    specs = list(dict.fromkeys(stage.frames for stage, queries in zip(stages, asked, strict=True) if queries))
+    if not spans:
+        return None
+    arrays: list[NDArray[np.uint8]] = []
+    offset = 0
+    lost: dict[Span, str] = {}
+    for spec, clips in zip(specs, clip_frames(view, spans, specs, decoder), strict=True):
+        for span, frames in zip(spans, clips, strict=True):
+            users = [
+                (stage.name, queries[span])
+                for stage, queries in zip(stages, asked, strict=True)
+                if stage.frames == spec and span in queries
+            ]
+            if users and isinstance(frames, MissingFrame):
+                lost[span] = frames.reason
+            elif users and not isinstance(frames, MissingFrame):
+                for name, queries in users:
+                    item = Item(span=span, queries=queries, offset=offset, shape=frames.shape)
+                    manifest.items.setdefault(name, []).append(item)
+                arrays.append(frames.ravel())
+                offset += frames.size
+    manifest.problems += grouped(manifest.take, view.name, "decode", lost)
+    return np.concatenate(arrays) if arrays else None
+
+
+class StageActor:
+    """Asks one model about each unit, writes the unit's part, and passes the frames on if others need them."""
+
+    def __init__(self, workspace: Workspace, stage: Stage, threads: int) -> None:
+        send_no_reports()
+        use_threads(threads)
+        self._stage = stage
+        self._outputs = workspace.outputs(stage.key)
+        self._model: Model | Exception | None = None
+        self._loading = threading.Lock()
+
+    def __call__(self, parcel: pa.Table) -> pa.Table:
+        manifest, pixels = unpack(parcel)
+        items = manifest.items.pop(self._stage.name, [])
+        if items and manifest.fatal is None:
+            try:
+                self._work(manifest, items, pixels)
+            except ModelLost:
+                os._exit(1)  # Ray starts a new actor, and sends it this unit again
+            except Exception as error:
+                manifest.stop(error, f"{self._stage.name}: ")
+        return pack(manifest, pixels if manifest.items else None)
+
+    def _work(self, manifest: Manifest, items: list[Item], pixels: NDArray[np.uint8]) -> None:
+        name = self._stage.name
+        # After a crash, Ray may send a unit whose part was already written.
+        if self._outputs.part(manifest.view_key, manifest.window, _part_name(items)).exists():
+            manifest.answered[name] = len(items)
+            return
+        requests = [Request(item.frames(pixels), item.span[1] - item.span[0], item.queries) for item in items]
+        answers: dict[tuple[float, float, str], Value] = {}
+        answered: list[Item] = []
+        failed: dict[Span, str] = {}
+        for item, answer in zip(items, self._ask(requests), strict=True):
+            answer = _checked(answer, item.queries)
+            if isinstance(answer, Exception):
+                failed[item.span] = f"{name}: {describe(answer)[:500]}"
+            else:
+                answered.append(item)
+                answers.update({(*item.span, query): answer[query] for query in item.queries})
+        if answered:
+            self._outputs.write(self._outputs.part(manifest.view_key, manifest.window, _part_name(answered)), answers)
+        manifest.answered[name] = len(answered)
+        manifest.failures[name] = list(failed.values())
+        manifest.problems += grouped(manifest.take, manifest.view, "model", failed)
+
+    def _ask(self, requests: list[Request]) -> Sequence[Answer]:
+        model = self._loaded()
+        try:
+            return model.answer(requests)
+        except (InputError, StorageError, ModelLost):
+            raise
+        except Exception as error:
+            return [error] * len(requests)
+
+    def _loaded(self) -> Model:
+        """Load on first need, so that retrying an unreadable video costs no model."""
+        with self._loading:
+            if self._model is None:
+                try:
+                    self._model = self._stage.load()
+                except Exception as error:
+                    self._model = error
+        if isinstance(self._model, Exception):
+            raise self._model
+        return self._model
+
+
+def _part_name(items: list[Item]) -> str:
+    return digest([(item.span, item.queries) for item in items])
+
+
+def _checked(answer: Answer, queries: tuple[str, ...]) -> Answer:
+    """Turn an answer that must not be kept as a result into a failure."""
+    if isinstance(answer, Exception):
+        return answer
+    for query in queries:
+        value = answer.get(query)
+        if not isinstance(value, float | str | bytes) or (isinstance(value, float) and not math.isfinite(value)):
+            return ValueError(f"the model answered {value!r}")
+    return answer
