@@ -1,5 +1,7 @@
 """Finding pretrained weights: on the Hugging Face Hub, in a folder, or in a bucket."""
 
+import json
+import math
 import os
 import re
 import shutil
@@ -70,6 +72,19 @@ def fetch(model: str, revision: str | None = None) -> Path:
         raise InputError(f"{model}: no safetensors weights were found. With no network, run `langview download` first.")
     Location.of(note).write_bytes(str(folder).encode())
     return folder
+
+
+def count_weights(model: str, revision: str | None = None) -> int:
+    """Count a model's parameters, to plan memory. This downloads the model, once for all replicas on this machine."""
+    total = 0
+    for file in fetch(model, revision).glob("*.safetensors"):
+        with file.open("rb") as stream:
+            try:
+                header = json.loads(stream.read(min(int.from_bytes(stream.read(8), "little"), 1 << 27)))
+            except ValueError as error:
+                raise InputError(f"{file}: this is not a safetensors file.") from error
+        total += sum(math.prod(tensor["shape"]) for name, tensor in header.items() if name != "__metadata__")
+    return total
 
 
 def cache_folder() -> Path:

@@ -1,0 +1,1 @@
+"""Video language models, behind the engines that run them."""

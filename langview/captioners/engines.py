@@ -1,0 +1,99 @@
+"""The engines by name, and from a captioner's settings to a streaming stage."""
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Protocol, cast
+
+from langview import models
+from langview.config.captioners import CaptionerSettings
+from langview.config.label import LabelSettings
+from langview.errors import InputError
+from langview.hardware import Hardware
+from langview.keys import digest
+from langview.records import Take
+from langview.sampling import FrameSpec
+from langview.streaming.stage import Model, Needs, Stage
+from langview.workspace import Workspace
+
+ENGINES = {
+    "transformers": "langview.captioners.transformers",
+    "vllm": "langview.captioners.vllm",
+    "server": "langview.captioners.server",
+}
+
+_SHAPE_AN_ANSWER = {
+    *("engine", "model", "revision", "adapter", "precision", "quantization", "engine_args"),
+    *("prompt", "frames", "size", "fit", "video", "max_caption_tokens"),
+}
+
+
+class Engine(Protocol):
+    """A module that runs captioners. It imports nothing heavy until `load`."""
+
+    def prepare(self, captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettings:
+        """Refuse what cannot work, and settle what was left to the hardware. Called in the driver."""
+
+    def needs(self, captioner: CaptionerSettings, hardware: Hardware) -> Needs: ...
+
+    def load(self, captioner: CaptionerSettings) -> Model: ...
+
+
+def resolve(
+    captioner: CaptionerSettings, label: LabelSettings, workspace: Workspace, hardware: Hardware
+) -> CaptionerSettings:
+    """Fill in all that a captioner leaves open: the frames, the prompt, the precision and the revision."""
+    inherited = {
+        key: getattr(label, key) for key in ("prompt", "frames", "size", "fit") if getattr(captioner, key) is None
+    }
+    captioner = _engine(captioner).prepare(captioner.model_copy(update=inherited), hardware)
+    if not _has_weights(captioner) or models.is_stored(captioner.model):
+        return captioner
+    model, revision = captioner.model, captioner.revision
+    commit = workspace.frozen.value(f"models/{digest(model, revision)}", lambda: models.identify(model, revision))
+    return captioner.model_copy(update={"revision": commit})
+
+
+def output_key(captioner: CaptionerSettings) -> str:
+    """Name a resolved captioner's outputs. Its name, its address and its share of the cluster do not count."""
+    # Defaults are left out, so that a setting added later changes no old key.
+    facts = captioner.model_dump(mode="json", include=_SHAPE_AN_ANSWER, exclude_defaults=True)
+    if _has_weights(captioner):
+        if models.is_stored(captioner.model):
+            facts["model"] = models.identify(captioner.model)
+        if captioner.adapter:
+            facts["adapter"] = models.identify(captioner.adapter)
+    return digest("captioner", facts)
+
+
+def frame_spec(captioner: CaptionerSettings) -> FrameSpec:
+    assert captioner.frames and captioner.size and captioner.fit, "the captioner is resolved"
+    return FrameSpec(captioner.frames, captioner.size, captioner.fit)
+
+
+def captioner_stage(
+    captioner: CaptionerSettings, hardware: Hardware | None, queries: Callable[[Take], Sequence[Sequence[str]]]
+) -> Stage:
+    """Make the stage that puts `queries` to a resolved captioner. With no hardware, it serves only for planning."""
+    engine = _engine(captioner)
+    return Stage(
+        name=captioner.name,
+        key=output_key(captioner),
+        frames=frame_spec(captioner),
+        load=functools.partial(engine.load, captioner),
+        needs=engine.needs(captioner, hardware) if hardware else Needs(),
+        queries=queries,
+    )
+
+
+def _has_weights(captioner: CaptionerSettings) -> bool:
+    """Say whether we load the weights ourselves. Otherwise `model` is only a name."""
+    return captioner.engine in ("transformers", "vllm")
+
+
+def _engine(captioner: CaptionerSettings) -> Engine:
+    if captioner.engine not in ENGINES:
+        raise InputError(
+            f"captioner {captioner.name}: there is no engine {captioner.engine!r}. Choose from {', '.join(ENGINES)}."
+        )
+    return cast(Engine, importlib.import_module(ENGINES[captioner.engine]))

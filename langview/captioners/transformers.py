@@ -1,0 +1,37 @@
+"""The `transformers` engine: any image-text-to-text model, on a CPU or a GPU, with nothing more to install."""
+
+from langview import models
+from langview.config.captioners import CaptionerSettings
+from langview.errors import InputError
+from langview.hardware import Hardware, cpu_has_bfloat16
+from langview.streaming.stage import Model, Needs
+
+_WORKING_BYTES = 3 << 29
+
+
+def prepare(captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettings:
+    if captioner.quantization or (captioner.gpus or 0) > 1:
+        raise InputError(f"captioner {captioner.name}: quantization and several GPUs per replica need `engine: vllm`.")
+    if captioner.url:
+        raise InputError(f"captioner {captioner.name}: a `url` needs `engine: server`.")
+    if captioner.precision != "auto":
+        return captioner
+    halved = _gpus(captioner, hardware) or cpu_has_bfloat16()
+    return captioner.model_copy(update={"precision": "bfloat16" if halved else "float32"})
+
+
+def needs(captioner: CaptionerSettings, hardware: Hardware) -> Needs:
+    gpus = _gpus(captioner, hardware)
+    bytes_per_weight = 4 if captioner.precision == "float32" else 2
+    weights = 0 if gpus else models.count_weights(captioner.model, captioner.revision) * bytes_per_weight
+    return Needs(gpus=gpus, cpus=captioner.cpus, memory_bytes=weights + _WORKING_BYTES, replicas=captioner.replicas)
+
+
+def load(captioner: CaptionerSettings) -> Model:
+    from langview.captioners.transformers_model import TransformersCaptioner
+
+    return TransformersCaptioner(captioner)
+
+
+def _gpus(captioner: CaptionerSettings, hardware: Hardware) -> float:
+    return min(1, hardware.gpus) if captioner.gpus is None else captioner.gpus

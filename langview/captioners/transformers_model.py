@@ -1,0 +1,152 @@
+"""Captions and likelihoods from a model that transformers loads."""
+
+import copy
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from langview import models
+from langview.captioners.chat import CAPTION, answer_ids
+from langview.captioners.video import video_metadata
+from langview.config.captioners import CaptionerSettings
+from langview.errors import RunError
+from langview.streaming.stage import Answer, Request
+from langview.workspace import Value
+
+_CAPTIONS_AT_ONCE = 8
+_NARRATIONS_AT_ONCE = 16
+
+
+class TransformersCaptioner:
+    def __init__(self, captioner: CaptionerSettings) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self._settings = captioner
+        self._device = "cuda" if captioner.gpus != 0 and torch.cuda.is_available() else "cpu"
+        self._dtype = getattr(torch, captioner.precision)
+        folder = models.fetch(captioner.model, captioner.revision)
+        self._processor: Any = transformers.AutoProcessor.from_pretrained(folder)
+        _one_tile_per_frame(self._processor.image_processor)
+        model: Any = transformers.AutoModelForImageTextToText.from_pretrained(
+            folder, dtype=self._dtype, use_safetensors=True, **captioner.engine_args
+        )
+        if captioner.adapter:
+            model = _with_adapter(model, captioner.adapter)
+        self._model = model.to(self._device).eval()
+        text_config = model.config.get_text_config()
+        self._max_tokens: int = getattr(text_config, "max_position_embeddings", 1 << 30)
+        # transformers renamed this argument, and old and new releases are both in use.
+        self._cache_argument = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+        frames = [{"type": "video"}] if captioner.video else [{"type": "image"}] * (captioner.frames or 1)
+        content = [*frames, {"type": "text", "text": captioner.prompt}]
+        self._prompt: str = self._processor.apply_chat_template(
+            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
+        )
+
+    @torch.inference_mode()
+    def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
+        answers: list[dict[str, Value] | Exception] = []
+        for request in requests:
+            try:
+                answers.append(self._likelihoods(request))
+            except (RunError, torch.OutOfMemoryError) as error:
+                answers.append(error)
+        wanting = [
+            (request, answer)
+            for request, answer in zip(requests, answers, strict=True)
+            if CAPTION in request.queries and isinstance(answer, dict)
+        ]
+        for first in range(0, len(wanting), _CAPTIONS_AT_ONCE):
+            batch = wanting[first : first + _CAPTIONS_AT_ONCE]
+            for (_, answer), caption in zip(batch, self._captions([request for request, _ in batch]), strict=True):
+                answer[CAPTION] = caption
+        return answers
+
+    def _inputs(self, requests: Sequence[Request]) -> Any:
+        tokenizer = self._processor.tokenizer
+        inputs = self._processor(
+            text=[self._prompt] * len(requests),
+            **self._frames(requests),
+            add_special_tokens=not (tokenizer.bos_token and self._prompt.startswith(tokenizer.bos_token)),
+            padding=True,
+            padding_side="left",
+            return_tensors="pt",
+        )
+        return inputs.to(self._device, self._dtype)
+
+    def _frames(self, requests: Sequence[Request]) -> dict[str, Any]:
+        # Ray's arrays are read-only, and torch wants its own.
+        clips = [request.frames.copy() for request in requests]
+        if not self._settings.video:
+            return {"images": [list(clip) for clip in clips]}
+        metadata = [video_metadata(len(request.frames), request.seconds) for request in requests]
+        return {"videos": clips, "video_metadata": metadata, "do_sample_frames": False}
+
+    def _captions(self, requests: Sequence[Request]) -> list[str]:
+        inputs = self._inputs(requests)
+        length = inputs["input_ids"].shape[1]
+        self._check_length(length + self._settings.max_caption_tokens)
+        try:
+            tokens = self._model.generate(**inputs, do_sample=False, max_new_tokens=self._settings.max_caption_tokens)
+        except torch.OutOfMemoryError:
+            if len(requests) == 1:
+                raise
+            return [caption for request in requests for caption in self._captions([request])]
+        return [text.strip() for text in self._processor.batch_decode(tokens[:, length:], skip_special_tokens=True)]
+
+    def _likelihoods(self, request: Request) -> dict[str, Value]:
+        """Look at the frames once, then read every narration from a copy of that state."""
+        texts = [query for query in request.queries if query != CAPTION]
+        if not texts:
+            return {}
+        answers = [answer_ids(self._processor.tokenizer, self._prompt, text) for text in texts]
+        inputs = self._inputs([request])
+        self._check_length(inputs["input_ids"].shape[1] + max(map(len, answers)))
+        seen = self._model(**inputs, use_cache=True, logits_to_keep=1)
+        first_token = seen.logits[0, -1].float().log_softmax(-1)
+        totals: list[float] = []
+        for first in range(0, len(answers), _NARRATIONS_AT_ONCE):
+            batch = answers[first : first + _NARRATIONS_AT_ONCE]
+            rest = self._continuations(seen[self._cache_argument], batch)
+            totals += (first_token[[ids[0] for ids in batch]] + rest).tolist()
+        return dict(zip(texts, totals, strict=True))
+
+    def _continuations(self, prefix: Any, answers: list[list[int]]) -> torch.Tensor:
+        """Sum the log-probabilities of each answer's tokens after its first."""
+        longest = max(2, *map(len, answers))
+        # Attention is causal, so whatever pads the right changes nothing to its left.
+        tokens = torch.tensor([ids + ids[-1:] * (longest - len(ids)) for ids in answers], device=self._device)
+        cache = copy.deepcopy(prefix)
+        cache.batch_repeat_interleave(len(answers))
+        logits = self._model(input_ids=tokens[:, :-1], use_cache=True, **{self._cache_argument: cache}).logits
+        return torch.stack(
+            [
+                -torch.nn.functional.cross_entropy(row[: len(ids) - 1].float(), target[1 : len(ids)], reduction="sum")
+                for row, target, ids in zip(logits, tokens, answers, strict=True)
+            ]
+        )
+
+    def _check_length(self, tokens: int) -> None:
+        if tokens > self._max_tokens:
+            raise RunError(f"the prompt is too long: {tokens} tokens, where the model takes {self._max_tokens}")
+
+
+def _one_tile_per_frame(image_processor: Any) -> None:
+    """Splitting a frame into tiles multiplies its cost by up to 17."""
+    for switch in ("do_image_splitting", "crop_to_patches"):
+        if getattr(image_processor, switch, False):
+            setattr(image_processor, switch, False)
+    if tile := getattr(image_processor, "max_image_size", None):
+        image_processor.size = type(image_processor.size)(**tile)  # or each frame is first enlarged for splitting
+
+
+def _with_adapter(model: Any, adapter: str) -> Any:
+    import peft
+
+    folder = models.fetch(adapter)
+    if not (folder / "adapter_model.safetensors").exists():  # peft would fall back on a pickle
+        raise RunError(f"{adapter}: there is no adapter_model.safetensors.")
+    return peft.PeftModel.from_pretrained(model, folder).merge_and_unload()

@@ -1,0 +1,108 @@
+"""A stand-in captioner, for tests of faults and of speed. Its answers are a hash of the pixels and the query.
+
+`python -m tests.support.standin ARGUMENTS` is the `langview` program with this engine added. It reads from
+`engine_args`: `gpus`, `gib` and `concurrency` (what it claims to need), and `control`, a folder. There it adds a
+line to `loads` for each load and to `answers` for each clip-view, and obeys these files while they exist:
+
+    delay        seconds to take per clip-view
+    fail         fail on every request that has a query with this text in it
+    lose         end its process on every such request
+    refuse       fail to load
+"""
+
+import os
+import time
+import zlib
+from pathlib import Path
+
+from langview.captioners import engines
+from langview.captioners.chat import CAPTION
+from langview.errors import RunError
+from langview.streaming.stage import ModelLost, Needs
+
+engines.ENGINES["standin"] = "tests.support.standin"
+WORDS = ["the", "person", "cuts", "stirs", "holds", "an", "onion", "a", "pot", "wheel"]
+
+
+def captioner(name="standin", **engine_args):
+    """Give the settings of one stand-in. Its name decides its answers."""
+    arguments = {key: str(value) if isinstance(value, Path) else value for key, value in engine_args.items()}
+    return {"name": name, "engine": "standin", "model": name, "engine_args": arguments}
+
+
+def config(*names, **engine_args):
+    """Give whole settings with small frames."""
+    captioners = [captioner(name, **engine_args) for name in names or ["standin"]]
+    return {"preset": "cpu", "captioners": captioners, "label": {"size": 32, "frames": 2}}
+
+
+def lines(control, name):
+    """Read the record `loads` or `answers`. Each line is the process id, the model and a hash of the frames."""
+    file = Path(control) / name
+    return file.read_text().splitlines() if file.exists() else []
+
+
+def prepare(captioner, hardware):
+    return captioner
+
+
+def needs(captioner, hardware):
+    claims = captioner.engine_args
+    return Needs(
+        gpus=claims.get("gpus", 0),
+        memory_bytes=int(claims.get("gib", 0) * 2**30),
+        replicas=captioner.replicas,
+        concurrency=claims.get("concurrency", 1),
+    )
+
+
+def load(captioner):
+    return StandIn(captioner.model, captioner.engine_args.get("control"))
+
+
+class StandIn:
+    def __init__(self, model, control):
+        self.model = model
+        self.control = control and Path(control)
+        if self._order("refuse") is not None:
+            raise RuntimeError("the weights are unreadable")
+        self._record("loads", 0)
+
+    def answer(self, requests):
+        return [self._answer(request) for request in requests]
+
+    def _answer(self, request):
+        time.sleep(float(self._order("delay") or 0))
+        if self._triggered("lose", request):
+            raise ModelLost
+        if self._triggered("fail", request):
+            return RunError("the prompt is too long")
+        seen = zlib.crc32(request.frames[:, ::4, ::4].tobytes(), zlib.crc32(self.model.encode()))
+        self._record("answers", seen)
+        caption = " ".join(WORDS[int(digit)] for digit in str(seen)[-6:])
+        return {
+            query: caption if query == CAPTION else -zlib.crc32(query.encode(), seen) / 2**27
+            for query in request.queries
+        }
+
+    def _triggered(self, name, request):
+        text = self._order(name)
+        return text is not None and any(text in query for query in request.queries)
+
+    def _order(self, name):
+        try:
+            return (self.control / name).read_text() if self.control else None
+        except FileNotFoundError:
+            return None
+
+    def _record(self, name, seen):
+        if self.control:
+            self.control.mkdir(parents=True, exist_ok=True)
+            with open(self.control / name, "a") as file:
+                file.write(f"{os.getpid()} {self.model} {seen}\n")
+
+
+if __name__ == "__main__":
+    from langview.cli.main import main
+
+    main()
