@@ -1,0 +1,1 @@
+"""From what captioners say to scores, and from scores to labels."""

@@ -1,0 +1,70 @@
+"""Scores or captions that come from a file instead of a captioner."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from langview.datasets.score_files import read_score_file
+from langview.errors import InputError
+from langview.records import Problem, Take
+from langview.storage import Location
+
+_SAME_TIME_SECONDS = 0.0051  # a spreadsheet may have rounded to hundredths
+
+
+class GivenFile:
+    def __init__(self, location: Location, value: Literal["score", "caption"]) -> None:
+        self.location = location
+        self._value = value
+        self._table = read_score_file(location, value=value)
+        self.captioners: list[str] = pc.unique(self._table["captioner"]).to_pylist()
+        """In the order of their first rows, which decides where no two agree."""
+        takes = self._table["take"].combine_chunks().dictionary_encode()
+        codes = takes.indices.to_numpy()
+        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        self._rows = dict(zip(takes.dictionary.to_pylist(), groups, strict=False))
+
+    @property
+    def takes(self) -> set[str]:
+        return set(self._rows)
+
+    def arrays(
+        self, take: Take, views_set_aside: set[str | None]
+    ) -> tuple[NDArray[np.float64], NDArray[np.object_], list[Problem]]:
+        """Lay a take's rows out as clips x captioners x views: its scores, its captions, and what fits no clip."""
+        views = {view.name: index for index, view in enumerate(take.views)}
+        shape = len(take.clips), len(self.captioners), len(views)
+        scores, captions = np.full(shape, np.nan), np.full(shape, None, object)
+        spans = np.array([clip.span for clip in take.clips]).reshape(-1, 2)
+        clips: dict[tuple[float, float], int | None] = {}
+        seen: dict[tuple[int, int, int], object] = {}
+        for row in self._table.take(self._rows[take.name]).to_pylist():
+            span, view = (row["start"], row["end"]), row["view"]
+            if view not in views and view not in views_set_aside:
+                raise InputError(f"{self.location}: take {take.name} has no view {view!r}, only {', '.join(views)}.")
+            if span not in clips:
+                clips[span] = _nearest(spans, span)
+            clip, value = clips[span], row[self._value]
+            if clip is None or view not in views or value is None or value != value:
+                continue
+            cell = clip, self.captioners.index(row["captioner"]), views[view]
+            if seen.setdefault(cell, value) != value:
+                raise InputError(
+                    f"{self.location}: take {take.name}, view {view}, {span[0]:g} to {span[1]:g} s has two different "
+                    f"{self._value}s. If they come from two captioners, add a `captioner` column."
+                )
+            scores[cell] = np.nan if row["score"] is None else row["score"]
+            captions[cell] = row["caption"]
+        strays = [span for span, clip in clips.items() if clip is None]
+        return scores, captions, [self._no_such_clips(take, strays)] if strays else []
+
+    def _no_such_clips(self, take: Take, spans: list[tuple[float, float]]) -> Problem:
+        reason = f"{self.location}: {len(spans)} span(s) match no clip, the first {spans[0][0]:g} to {spans[0][1]:g} s"
+        return Problem(take=take.name, stage="label", reason=reason)
+
+
+def _nearest(spans: NDArray[np.float64], span: tuple[float, float]) -> int | None:
+    distances = np.abs(spans - span).max(axis=1)
+    return int(distances.argmin()) if len(spans) and distances.min() <= _SAME_TIME_SECONDS else None

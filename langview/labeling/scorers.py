@@ -1,0 +1,126 @@
+"""The scorers: what each asks a captioner about a clip, and how it turns the answers into a score."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from langview.captioners.chat import CAPTION
+from langview.config.label import LabelSettings
+from langview.labeling.others import OtherNarrations
+from langview.records import Take
+from langview.text.cider import DocumentFrequencies, cider
+from langview.text.words import words
+from langview.workspace import Value, Workspace
+from langview.workspace.outputs import Question
+
+Answers = Mapping[Question, Value]
+Scored = tuple[NDArray[np.float64], NDArray[np.object_] | None]
+"""Scores, with NaN where an answer is missing, and the captions behind them if there are any."""
+
+
+class Scorer(Protocol):
+    def queries(self, take: Take) -> list[tuple[str, ...]]:
+        """Say what to ask about each clip. A clip with no narration is asked nothing."""
+
+    def score(self, take: Take, answers: Iterable[Answers]) -> Scored:
+        """Score every clip by each set of answers (one captioner's, about one view): sets x clips."""
+
+
+class Likelihood:
+    """log p(narration | view), averaged over the clip's narrations."""
+
+    def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+        pass
+
+    def queries(self, take: Take) -> list[tuple[str, ...]]:
+        return [tuple(weights) for weights in self._weights(take)]
+
+    def score(self, take: Take, answers: Iterable[Answers]) -> Scored:
+        terms = self._weights(take)
+        questions = [(*clip.span, text) for clip, weights in zip(take.clips, terms, strict=True) for text in weights]
+        factors = np.array([weight for weights in terms for weight in weights.values()])
+        sizes = np.array([len(weights) for weights in terms], np.int64)
+        clip_of = np.repeat(np.arange(len(terms)), sizes)
+        sums = [
+            np.bincount(clip_of, factors * np.array(list(map(found.get, questions)), np.float64), len(terms))
+            for found in answers
+        ]
+        return np.where(sizes > 0, np.array(sums), np.nan), None
+
+    def _weights(self, take: Take) -> list[dict[str, float]]:
+        """Give, for each clip, the weight of each text's log-probability in its score."""
+        return [
+            {text: clip.narrations.count(text) / len(clip.narrations) for text in clip.narrations}
+            for clip in take.clips
+        ]
+
+
+class Contrast(Likelihood):
+    """The likelihood, less lambda times its mean over other narrations: what a view favours anyway cancels out."""
+
+    def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+        self._others = OtherNarrations(workspace, settings.others, settings.others_from)
+        self._lambda = settings.contrast_weight
+
+    def _weights(self, take: Take) -> list[dict[str, float]]:
+        return [
+            own | {text: -self._lambda / len(others) for text in others}
+            for own, others in zip(super()._weights(take), self._others.of(take), strict=True)
+        ]
+
+
+class Cider:
+    """CIDEr-D of the view's caption against the clip's narrations."""
+
+    def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+        self._workspace = workspace
+        self._as_the_paper = settings.cider == "paper"
+
+    def queries(self, take: Take) -> list[tuple[str, ...]]:
+        return [(CAPTION,) if clip.narrations else () for clip in take.clips]
+
+    def score(self, take: Take, answers: Iterable[Answers]) -> Scored:
+        questions = [(*clip.span, CAPTION) for clip in take.clips]
+        captions = np.array([list(map(found.get, questions)) for found in answers], object)
+        return self.score_captions(take, captions), captions
+
+    def score_captions(self, take: Take, captions: NDArray[np.object_]) -> NDArray[np.float64]:
+        """Score an array of captions (or None) whose last axis is the take's clips."""
+        narrated = np.array([bool(clip.narrations) for clip in take.clips], bool)
+        present = np.not_equal(captions, np.array(None)) & narrated
+        references = [take.clips[index].narrations for index in np.nonzero(present)[-1]]
+        scores = np.full(captions.shape, np.nan)
+        if self._as_the_paper:
+            frequencies = DocumentFrequencies.count(_documents([take]), str.split)
+            scores[present] = cider(captions[present].tolist(), references, frequencies, str.split) / 10
+        else:
+            scores[present] = cider(captions[present].tolist(), references, self._frequencies, words)
+        return scores
+
+    @functools.cached_property
+    def _frequencies(self) -> DocumentFrequencies:
+        table = self._workspace.frozen.table("label/cider", self._count)
+        ngrams, counts = table["ngram"].to_numpy(), table["documents"].to_numpy()
+        return DocumentFrequencies(ngrams[1:], counts[1:], int(counts[0]))
+
+    def _count(self) -> pa.Table:
+        """The first row stands for the empty n-gram, which every document holds."""
+        found = DocumentFrequencies.count(_documents(self._workspace.takes()))
+        return pa.table(
+            {"ngram": np.insert(found.ngrams, 0, 0), "documents": np.insert(found.counts, 0, found.documents)}
+        )
+
+
+def _documents(takes: Iterable[Take]) -> Iterable[tuple[str, ...]]:
+    return (clip.narrations for take in takes for clip in take.clips if clip.narrations)
+
+
+SCORERS: dict[str, Callable[[Workspace, LabelSettings], Scorer]] = {
+    "cider": Cider,
+    "likelihood": Likelihood,
+    "contrast": Contrast,
+}

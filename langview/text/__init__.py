@@ -1,0 +1,1 @@
+"""Measures of text, as plain functions."""
