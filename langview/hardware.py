@@ -37,7 +37,11 @@ def this_machine() -> Node:
 
 def cpu_has_bfloat16() -> bool:
     """Say whether bfloat16 is native here. Emulated, it is several times slower than float32."""
-    return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(_read("/proc/cpuinfo").split()))
+    return bool({"avx512_bf16", "amx_bf16", "bf16"} & cpu_flags())
+
+
+def cpu_flags() -> set[str]:
+    return set(_read("/proc/cpuinfo").split())
 
 
 def _cpus() -> int:

@@ -10,6 +10,7 @@ import transformers
 
 from langview import models
 from langview.captioners.chat import CAPTION, answer_ids
+from langview.captioners.cpu_attention import speed_up_vision_tower
 from langview.captioners.video import video_metadata
 from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError
@@ -35,6 +36,8 @@ class TransformersCaptioner:
         )
         if captioner.adapter:
             model = _with_adapter(model, captioner.adapter)
+        if self._device == "cpu":
+            speed_up_vision_tower(model)
         self._model = model.to(self._device).eval()
         text_config = model.config.get_text_config()
         self._max_tokens: int = getattr(text_config, "max_position_embeddings", 1 << 30)
