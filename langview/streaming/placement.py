@@ -81,7 +81,7 @@ class _Room:
     def __init__(self, hardware: Hardware) -> None:
         self._nodes = [node for node in hardware.nodes if node.cpus]
         self._cpus = [node.cpus for node in self._nodes]
-        self._gpus = [node.gpus for node in self._nodes]
+        self._gpus = [[1.0] * int(node.gpus) for node in self._nodes]
         self._memory = [_usable_memory(node) for node in self._nodes]
 
     def cpus_of(self, stage: Stage) -> float:
@@ -96,7 +96,7 @@ class _Room:
         fitting = [
             index
             for index in range(len(self._nodes))
-            if self._gpus[index] >= needs.gpus - 1e-9
+            if _after_taking(self._gpus[index], needs.gpus) is not None
             and self._memory[index] >= needs.memory_bytes
             and (needs.gpus or not spare_cpus or self._cpus[index] >= self.cpus_of(stage))
         ]
@@ -104,13 +104,22 @@ class _Room:
             return False
         index = max(fitting, key=lambda index: self._cpus[index])
         self._cpus[index] -= self.cpus_of(stage)
-        self._gpus[index] -= needs.gpus
+        self._gpus[index] = _after_taking(self._gpus[index], needs.gpus) or []
         self._memory[index] -= needs.memory_bytes
         return True
 
     def crowding(self) -> float:
         """Say how many times over the busiest node's CPUs are wanted, and at least 1."""
         return max(1.0, *(1 - free / node.cpus for free, node in zip(self._cpus, self._nodes, strict=True)))
+
+
+def _after_taking(free: list[float], gpus: float) -> list[float] | None:
+    """Give what is left of each GPU of a node, or None if too little is. A fraction lies within one GPU."""
+    each, count = min(gpus, 1.0), math.ceil(gpus)
+    chosen = sorted((share, index) for index, share in enumerate(free) if share >= each - 1e-9)[:count]
+    if len(chosen) < count:
+        return None
+    return [share - each * ((share, index) in chosen) for index, share in enumerate(free)]
 
 
 def _usable_memory(node: Node) -> float:
