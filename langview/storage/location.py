@@ -37,6 +37,8 @@ class Location:
             return path
         text = os.fspath(path)
         if text.startswith(_S3):
+            if not text.removeprefix(_S3).strip("/"):
+                raise InputError(f"{text}: the bucket's name is missing. Write s3://BUCKET/PREFIX.")
             return cls(_S3 + text.removeprefix(_S3).strip("/"))
         if "://" in text:
             raise InputError(f"{text}: only local paths and s3:// addresses are supported.")
@@ -105,7 +107,7 @@ class Location:
 
         if stop <= start:
             return b""
-        return self._do(from_disk, lambda fs, uri: fs.cat_file(uri, start=start, end=stop))
+        return self._do(from_disk, lambda fs, uri: s3.read_range(fs, uri, start, stop))
 
     def open(self) -> BinaryIO:
         """Open for seeking and reading. An object is read by ranges, and only the latest is kept."""
@@ -121,12 +123,12 @@ class Location:
 
     def write_bytes(self, data: bytes) -> None:
         """Replace the file as a whole: a reader, or a crash, finds the old content or the new."""
-        self._do(lambda path: _publish(path, data, os.replace), lambda fs, uri: fs.pipe_file(uri, data))
+        self._do(lambda path: _publish(path, data, os.replace), lambda fs, uri: s3.put(fs, uri, data))
 
     def create(self, data: bytes) -> bytes:
         """Write the file unless it exists, and give the content that won. No lock is involved."""
         try:
-            self._do(lambda path: _publish(path, data, _link), lambda fs, uri: fs.pipe_file(uri, data, mode="create"))
+            self._do(lambda path: _publish(path, data, _link), lambda fs, uri: s3.put(fs, uri, data, replace=False))
         except FileExistsError:
             return self.read_bytes()
         return data
@@ -145,7 +147,7 @@ class Location:
             else:
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())) / self.name
             yield scratch
-            self._do(lambda path: os.replace(scratch, path), lambda fs, uri: fs.put_file(str(scratch), uri))
+            self._do(lambda path: os.replace(scratch, path), lambda fs, uri: s3.upload(fs, uri, scratch))
 
     def copy_to(self, target: "Location") -> None:
         """Copy a file, or every file of a folder. Each appears whole."""

@@ -2,16 +2,25 @@
 
 import functools
 import os
+import random
 import time
 from collections.abc import Callable
+from http import HTTPStatus
+from pathlib import Path
 from typing import Any, TypeVar
 
-from langview.errors import StorageError, describe
+from langview.errors import InputError, StorageError, describe
+from langview.progress import log
 
 T = TypeVar("T")
 
 READ_AHEAD_BYTES = 4 << 20
-_FINAL = (FileNotFoundError, FileExistsError, NotADirectoryError)
+_FINAL = (FileNotFoundError, FileExistsError, NotADirectoryError, InputError)
+_BUSY = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS}
+_CUT_SHORT = {"RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"}
+
+_buckets_seen: set[tuple[Any, str]] = set()
+_silent_until = 0.0
 
 
 def filesystem() -> Any:
@@ -31,28 +40,111 @@ def _connect(endpoint: str | None, _key_id: str | None, _process: int) -> Any:
         use_listings_cache=False,  # other workers and other jobs write to the same prefixes
         skip_instance_cache=True,
         default_block_size=5 << 20,
-        config_kwargs={"max_pool_connections": 32},
+        # `patiently` does the waiting. botocore's own, with s3fs's on top, would outlast any patience.
+        config_kwargs={"max_pool_connections": 32, "retries": {"mode": "standard", "total_max_attempts": 2}},
     )
+
+
+def put(fs: Any, uri: str, data: bytes, *, replace: bool = True) -> None:
+    """Write an object. Without `replace`, one that exists raises FileExistsError."""
+    _check_bucket(fs, uri)
+    try:
+        fs.pipe_file(uri, data, mode="overwrite" if replace else "create")
+    except OSError as error:
+        # s3fs knows this refusal only in AWS's own wording.
+        if _status(error) == HTTPStatus.PRECONDITION_FAILED:
+            raise FileExistsError(uri) from error
+        if replace or _status(error) != HTTPStatus.NOT_IMPLEMENTED:
+            raise
+        if fs.exists(uri):  # the best that a store with no conditional writes allows
+            raise FileExistsError(uri) from error
+        fs.pipe_file(uri, data)
+
+
+def upload(fs: Any, uri: str, file: Path) -> None:
+    _check_bucket(fs, uri)
+    fs.put_file(str(file), uri)
+
+
+def read_range(fs: Any, uri: str, start: int, stop: int) -> bytes:
+    try:
+        return bytes(fs.cat_file(uri, start=start, end=stop))
+    except OSError as error:
+        if _status(error) != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            raise
+        return b""  # past the end, as on a disk
 
 
 def patiently(uri: str, action: Callable[[], T]) -> T:
     """Run `action` until it succeeds, the store gives a final answer, or patience runs out."""
-    from botocore.exceptions import NoCredentialsError, ParamValidationError
+    from botocore.exceptions import NoCredentialsError, PartialCredentialsError
 
-    deadline = time.monotonic() + float(os.environ.get("LANGVIEW_STORE_PATIENCE_SECONDS", "120"))
+    patience = _patience_seconds()
+    deadline = time.monotonic() + patience
     pause = 0.25
     while True:
         try:
             return action()
         except _FINAL:
             raise
-        except NoCredentialsError as error:
+        except (NoCredentialsError, PartialCredentialsError) as error:
             raise StorageError(
                 f"{uri}: no S3 credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
                 "or AWS_EC2_METADATA_DISABLED=false to use the machine's role."
             ) from error
+        except PermissionError as error:
+            raise StorageError(
+                f"{uri}: the store refuses access ({error}). Check the keys and their rights."
+            ) from error
         except Exception as error:
-            if isinstance(error, PermissionError | ParamValidationError) or time.monotonic() > deadline:
+            if not _may_pass(error) or time.monotonic() > deadline:
                 raise StorageError(f"{uri}: {describe(error)}") from error
-        time.sleep(pause)
+            _announce_wait(error, patience)
+        time.sleep(pause * random.uniform(0.5, 1))  # so that the workers do not all come back at once
         pause = min(2 * pause, 8.0)
+
+
+def _check_bucket(fs: Any, uri: str) -> None:
+    """Some stores make a missing bucket on the first write, which would hide a misspelt name."""
+    bucket = uri.removeprefix("s3://").partition("/")[0]
+    if (fs, bucket) not in _buckets_seen:
+        try:
+            fs.call_s3("head_bucket", Bucket=bucket)
+        except FileNotFoundError as error:
+            raise InputError(f"{uri}: there is no bucket {bucket!r}.") from error
+        except PermissionError:
+            pass  # keys may be good for one prefix only
+        _buckets_seen.add((fs, bucket))
+
+
+def _patience_seconds() -> float:
+    text = os.environ.get("LANGVIEW_STORE_PATIENCE_SECONDS") or "120"
+    if not text.replace(".", "", 1).isdecimal():
+        raise InputError(f"LANGVIEW_STORE_PATIENCE_SECONDS is {text!r}, and must be a number of seconds.")
+    return float(text)
+
+
+def _may_pass(error: Exception) -> bool:
+    """Tell trouble with the store or the network from a request that can never succeed."""
+    from botocore.exceptions import ParamValidationError, ProfileNotFound
+
+    if isinstance(error, ValueError | ParamValidationError | ProfileNotFound):
+        return False
+    return not 400 <= _status(error) < 500 or _status(error) in _BUSY or _reply(error, "Error", "Code") in _CUT_SHORT
+
+
+def _status(error: Exception) -> int:
+    return int(_reply(error, "ResponseMetadata", "HTTPStatusCode") or 0)
+
+
+def _reply(error: Exception, section: str, field: str) -> Any:
+    """Read a field of the store's reply, which s3fs keeps as the cause of its own error."""
+    response = getattr(error.__cause__, "response", None)
+    return response.get(section, {}).get(field) if isinstance(response, dict) else None
+
+
+def _announce_wait(error: Exception, patience: float) -> None:
+    global _silent_until
+    if time.monotonic() >= _silent_until:
+        _silent_until = time.monotonic() + 60
+        log.warning("The store is failing (%s). Trying again for up to %g s.", describe(error)[:200], patience)
