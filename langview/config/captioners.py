@@ -39,7 +39,7 @@ class CaptionerSettings(Section):
     """Per replica: a fraction shares a GPU, and a whole number above 1 means tensor parallelism."""
     cpus: float | None = Field(None, gt=0)
     concurrency: int | None = Field(None, ge=1, le=4096)
-    """Prompts that one replica has under way at once. With none, the engine decides."""
+    """What one replica has under way at once: clip-views in vLLM, or requests to a server."""
     engine_args: dict[str, Any] = Field(default_factory=dict)
 
     url: str | None = None
@@ -47,7 +47,7 @@ class CaptionerSettings(Section):
     api_key_env: str = "OPENAI_API_KEY"
     """The environment variable that holds the key."""
     timeout_seconds: float = Field(120, gt=0)
-    retries: int = Field(8, ge=0, le=100)
+    retries: int = Field(6, ge=0, le=100)
 
     @model_validator(mode="after")
     def _gpus_can_be_placed(self) -> Self:

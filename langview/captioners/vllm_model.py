@@ -1,0 +1,158 @@
+"""Captions and likelihoods from vLLM's asynchronous engine."""
+
+import asyncio
+import itertools
+import os
+import threading
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import transformers
+from PIL import Image
+from vllm import AsyncEngineArgs, SamplingParams
+from vllm.config import ModelConfig
+from vllm.lora.request import LoRARequest
+from vllm.multimodal import MULTIMODAL_REGISTRY
+from vllm.sampling_params import RequestOutputKind
+from vllm.v1.engine.async_llm import AsyncLLM
+
+from langview import models
+from langview.captioners.chat import CAPTION, answer_ids
+from langview.captioners.video import video_metadata
+from langview.captioners.vllm_arguments import engine_arguments
+from langview.config.captioners import CaptionerSettings
+from langview.errors import InputError, RunError, describe
+from langview.streaming.stage import Answer, ModelLost, Request
+from langview.workspace import Value
+
+T = TypeVar("T")
+
+_CLIPS_AT_ONCE = 64
+
+
+class VllmCaptioner:
+    """Any number of threads may call `answer`. Their requests meet in one event loop, and vLLM batches them."""
+
+    def __init__(self, captioner: CaptionerSettings) -> None:
+        # A fork of a process with threads can deadlock.
+        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+        self._settings = captioner
+        folder = models.fetch(captioner.model, captioner.revision)
+        adapter = models.fetch(captioner.adapter) if captioner.adapter else None
+        trusted = bool(captioner.engine_args.get("trust_remote_code"))
+        processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=trusted)
+        self._video = _shows_video(captioner, folder, trusted)
+        pictures = [{"type": "video"}] if self._video else [{"type": "image"}] * (captioner.frames or 1)
+        turn = {"role": "user", "content": [*pictures, {"type": "text", "text": captioner.prompt}]}
+        self._prompt: str = processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
+        self._tokenizer = processor.tokenizer
+        has_start = self._tokenizer.bos_token and self._prompt.startswith(self._tokenizer.bos_token)
+        self._prompt_ids: list[int] = self._tokenizer.encode(self._prompt, add_special_tokens=not has_start)
+
+        self._lora = LoRARequest("adapter", 1, str(adapter)) if adapter else None
+        self._skips_prefix = True
+        self._numbers = itertools.count()
+        self._slots = asyncio.Semaphore(captioner.concurrency or _CLIPS_AT_ONCE)
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="vllm", daemon=True).start()
+        arguments = engine_arguments(captioner, folder, adapter, self._video, processor.image_processor)
+        self._engine = self._wait(self._start(arguments))
+
+    def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
+        async def each() -> list[Answer]:
+            return await asyncio.gather(*map(self._answer, requests))
+
+        answers = self._wait(each())
+        if self._engine.errored:
+            raise ModelLost("vLLM's engine died")
+        return answers
+
+    def close(self) -> None:
+        """End vLLM's processes."""
+        self._engine.shutdown()
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _start(self, arguments: dict[str, Any]) -> Any:
+        try:
+            engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"vLLM refuses these settings: {describe(error)[:400]}") from error
+        except Exception as error:
+            raise RunError(f"vLLM did not start (--verbose shows its log): {describe(error)[:400]}") from error
+        if self._lora:
+            try:
+                await engine.add_lora(self._lora)  # inside a request, a bad adapter would kill the engine
+            except Exception as error:
+                engine.shutdown()
+                raise InputError(f"{self._settings.adapter}: vLLM cannot load it: {describe(error)[:400]}") from error
+        return engine
+
+    async def _answer(self, request: Request) -> Answer:
+        async with self._slots:
+            try:
+                prompt = await self._render(request)
+            except Exception as error:
+                return error
+            asked = (
+                self._caption(prompt) if query == CAPTION else self._likelihood(prompt, query)
+                for query in request.queries
+            )
+            values = await asyncio.gather(*asked, return_exceptions=True)
+        answer: dict[str, Value] = {}
+        for query, value in zip(request.queries, values, strict=True):
+            if isinstance(value, BaseException):
+                return RunError(describe(value.__cause__ or value))  # vLLM wraps some errors in a blank one
+            answer[query] = value
+        return answer
+
+    async def _render(self, request: Request) -> dict[str, Any]:
+        """Prepare the frames once for all of a clip's queries."""
+        if self._video:
+            metadata = video_metadata(len(request.frames), request.seconds) | {"do_sample_frames": False}
+            pictures: dict[str, Any] = {"video": [(request.frames.copy(), metadata)]}
+        else:
+            pictures = {"image": [Image.fromarray(frame) for frame in request.frames]}
+        prompt: Any = {"prompt_token_ids": list(self._prompt_ids), "multi_modal_data": pictures}
+        (rendered,) = await self._engine.renderer.render_cmpl_async([prompt], skip_mm_cache=True)
+        return dict(rendered)
+
+    async def _caption(self, prompt: dict[str, Any]) -> Value:
+        output = await self._generate(prompt, [], max_tokens=self._settings.max_caption_tokens)
+        return str(self._tokenizer.decode(list(output.outputs[0].token_ids), skip_special_tokens=True)).strip()
+
+    async def _likelihood(self, prompt: dict[str, Any], text: str) -> Value:
+        tokens = answer_ids(self._tokenizer, self._prompt, text)
+        start = len(prompt["prompt_token_ids"])
+        # Scoring only the narration lets vLLM take the frames from its prefix cache. Older releases refuse that.
+        skipping = {"prompt_logprob_start": start - 1, "skip_reading_prefix_cache": False} if self._skips_prefix else {}
+        try:
+            output = await self._generate(prompt, tokens, max_tokens=1, prompt_logprobs=0, **skipping)
+        except Exception as error:
+            if not skipping or "prompt_logprob_start" not in str(error):
+                raise
+            self._skips_prefix = False
+            return await self._likelihood(prompt, text)
+        scored = output.prompt_logprobs[start:]
+        return float(sum(choices[token].logprob for choices, token in zip(scored, tokens, strict=True)))
+
+    async def _generate(self, prompt: dict[str, Any], answer: list[int], **options: Any) -> Any:
+        sampling = SamplingParams(temperature=0, detokenize=False, output_kind=RequestOutputKind.FINAL_ONLY, **options)
+        whole = prompt | {"prompt_token_ids": [*prompt["prompt_token_ids"], *answer]}
+        outputs = self._engine.generate(whole, sampling, str(next(self._numbers)), lora_request=self._lora)
+        last = [output async for output in outputs][-1]
+        if last.outputs[0].finish_reason not in ("stop", "length"):
+            raise RunError(f"vLLM ended the request early ({last.outputs[0].finish_reason})")
+        return last
+
+
+def _shows_video(captioner: CaptionerSettings, folder: Path, trusted: bool) -> bool:
+    if captioner.video is False or captioner.frames == 1:
+        return False
+    config = ModelConfig(str(folder), trust_remote_code=trusted)
+    takes_video = "video" in MULTIMODAL_REGISTRY.get_processing_info(config).supported_mm_limits
+    if captioner.video and not takes_video:
+        raise InputError(f"vLLM takes the frames of {captioner.model} only as images. Leave `video` out.")
+    return takes_video

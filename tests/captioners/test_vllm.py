@@ -1,0 +1,85 @@
+"""What the `vllm` engine decides before vLLM starts. test_real_vllm.py has the rest."""
+
+import importlib.util
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from langview.captioners import vllm
+from langview.captioners.vllm_arguments import engine_arguments
+from langview.config import load_settings
+from langview.config.captioners import CaptionerSettings
+from langview.errors import InputError
+from langview.hardware import Hardware, Node
+from langview.sampling import FrameSpec
+from langview.streaming.placement import take_turns
+from langview.streaming.stage import Stage
+
+GPU_NODE = Node(8, 1, 48 << 30)
+
+
+def prepared(**settings):
+    given = {"name": "big", "engine": "vllm", "model": "m", "frames": 8, "size": 448} | settings
+    return vllm.prepare(CaptionerSettings(**given), Hardware((GPU_NODE,)))
+
+
+def arguments(captioner, adapter=None):
+    return engine_arguments(captioner, Path("m"), adapter, False, SimpleNamespace(do_image_splitting=True))
+
+
+def test_a_fraction_of_a_gpu_takes_that_fraction_of_its_memory():
+    whole, half = arguments(prepared()), arguments(prepared(gpus=0.5))
+
+    assert half["gpu_memory_utilization"] == whole["gpu_memory_utilization"] / 2 < 0.5
+
+
+def test_several_gpus_mean_tensor_parallelism_inside_one_actor():
+    captioner = prepared(gpus=4, quantization="fp8", replicas=2)
+    needs, given = vllm.needs(captioner, Hardware((GPU_NODE,))), arguments(captioner)
+
+    assert (needs.gpus, needs.replicas) == (4, 2)
+    assert (given["tensor_parallel_size"], given["distributed_executor_backend"]) == (4, "mp")
+    assert (given["quantization"], given["dtype"]) == ("fp8", "bfloat16")
+    assert given["gpu_memory_utilization"] < 1
+
+
+def test_engine_args_win_and_leave_image_splitting_off():
+    given = arguments(prepared(engine_args={"max_model_len": 512, "mm_processor_kwargs": {"max_pixels": 9}}))
+
+    assert given["max_model_len"] == 512
+    assert given["mm_processor_kwargs"] == {"do_image_splitting": False, "max_pixels": 9}
+
+
+def test_an_argument_that_ray_must_know_of_is_refused_with_the_setting_to_use():
+    with pytest.raises(InputError, match=r"set `gpus`, not `engine_args\.tensor_parallel_size`"):
+        prepared(engine_args={"tensor_parallel_size": 2})
+
+
+def test_an_adapter_sets_the_rank_and_must_be_safetensors(tmp_path):
+    (tmp_path / "adapter_config.json").write_text(json.dumps({"r": 8, "rank_pattern": {"v_proj": 48}}))
+    (tmp_path / "adapter_model.bin").touch()
+    with pytest.raises(InputError, match=r"lora: there is no adapter_model\.safetensors"):
+        arguments(prepared(adapter="lora"), tmp_path)
+
+    (tmp_path / "adapter_model.safetensors").touch()
+    assert arguments(prepared(adapter="lora"), tmp_path)["max_lora_rank"] == 64
+
+
+@pytest.mark.parametrize(("gpus", "passes"), [(1, [1, 1, 1]), (2, [2, 1]), (3, [3])])
+def test_the_captioners_of_the_gpu_preset_share_a_decode_where_gpus_allow(gpus, passes):
+    hardware = Hardware((GPU_NODE,) * gpus)
+    stages = [
+        Stage(captioner.name, captioner.name, FrameSpec(8, 448), load=None, needs=vllm.needs(captioner, hardware))
+        for captioner in load_settings("gpu").captioners
+    ]
+
+    assert list(map(len, take_turns(stages, hardware))) == passes
+
+
+def test_a_node_without_vllm_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+
+    with pytest.raises(InputError, match=r"pip install 'langview\[vllm\]'"):
+        vllm.load(prepared())
