@@ -1,0 +1,1 @@
+"""From scores to an edit: the shots, the chapters and the shape of the finished video."""

@@ -1,0 +1,43 @@
+"""The size, rate and length of the finished video."""
+
+from collections import Counter
+from fractions import Fraction
+
+from langview.config.results import CutSettings
+from langview.errors import InputError
+from langview.media.render_edit import Canvas
+from langview.records import Take
+
+_USUAL_RATES = [
+    *(Fraction(rate) for rate in (24, 25, 30, 48, 50, 60, 100, 120, 240)),
+    *(Fraction(rate * 1000, 1001) for rate in (24, 30, 60, 120)),
+]
+_TOGETHER_SECONDS = 0.1
+
+
+def canvas_for(take: Take, settings: CutSettings) -> Canvas:
+    """Follow the settings, and otherwise most of the cameras: in a tie, the largest and the fastest."""
+    rates = Counter(exact_rate(view.fps) for view in take.views)
+    rate = exact_rate(settings.fps) if settings.fps else max(rates, key=lambda rate: (rates[rate], rate))
+
+    aspects = Counter(round(view.width / view.height, 1) for view in take.views)
+    model = max(take.views, key=lambda view: (aspects[round(view.width / view.height, 1)], view.width * view.height))
+    aspect = model.width / model.height
+    width = settings.width or (settings.height * aspect if settings.height else model.width)
+    height = settings.height or (settings.width / aspect if settings.width else model.height)
+
+    # Otherwise a camera that ran one frame longer than the rest would have to supply the whole last shot.
+    end = min(view.span[1] for view in take.views if view.span[1] > take.duration - _TOGETHER_SECONDS)
+    if end <= 0:
+        raise InputError(f"take {take.name!r}: every camera stops before time 0. Check the offsets in cameras.json.")
+    return Canvas(_even(width), _even(height), rate, max(1, round(end * rate - 1e-6)))
+
+
+def exact_rate(fps: float) -> Fraction:
+    """Give the rate that a camera meant: 30000/1001 for 29.97, and a usual one for a phone's uneven average."""
+    nearest = min(_USUAL_RATES, key=lambda rate: abs(rate - fps))
+    return nearest if abs(nearest - fps) < 0.02 * fps else Fraction(fps).limit_denominator(1001)
+
+
+def _even(length: float) -> int:
+    return max(2, 2 * round(length / 2))

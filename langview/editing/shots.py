@@ -1,0 +1,89 @@
+"""From the scores of clips to shots. Lengths and times are whole frames of the finished video."""
+
+import itertools
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langview.editing.optimum import NO_VIEW, best_views
+
+_GRID_SECONDS = 0.25
+_LEAST_CUT_COST = 1e-6  # of two equal plans, the one with fewer cuts wins
+# What a cut costs at each kind of place, as a multiple of its cost at the start of a clip.
+_AT_A_CLIPS_END, _BETWEEN_CLIPS, _INSIDE_A_CLIP = 1.05, 1.1, 1.5
+
+
+def standardised(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Turn clips x captioners x views, on any scales, into clips x views in standard deviations.
+
+    Each clip's mean is taken out first, since only differences between its views matter. A view
+    with no score ranks below those that have one, and a clip with no scores at all stays NaN.
+    """
+    scores = np.where(np.isfinite(scores), scores, np.nan)
+    # Equal scores must centre to exactly 0, or rounding errors would be scaled up to a preference.
+    scores = scores - np.fmax.reduce(scores, axis=2, keepdims=True)
+    centred = scores - _mean(scores, 2)[:, :, None]
+    deviations = np.sqrt(_mean(centred**2, (0, 2)))
+    merged = _mean(centred / np.where(deviations > 0, deviations, 1)[:, None], 1)
+    return np.where(np.isnan(merged), np.fmin.reduce(merged, axis=1, keepdims=True) - 1, merged)
+
+
+def plan_shots(
+    spans: NDArray[np.float64],
+    scores: NDArray[np.float64],
+    allowed: NDArray[np.bool_],
+    fps: float,
+    min_shot_seconds: float,
+    cut_cost: float,
+) -> list[tuple[int, int, int]]:
+    """Give each shot's first frame, stop frame and view.
+
+    `spans` is clips x 2 in seconds, `scores` clips x views and standardised, and `allowed` frames x views.
+    A second of a clip gains its view's score, or the mean where clips overlap. Time between clips gains
+    nothing, so shots run on through it. Frames in which no view is allowed belong to no shot.
+    """
+    frames = len(allowed)
+    min_frames = min(frames, math.ceil(min_shot_seconds * fps - 1e-6))
+    scored = ~np.isnan(scores).any(axis=1) & (spans[:, 0] * fps <= frames) & (spans[:, 1] >= 0)
+    starts, ends = np.rint(np.clip(spans[scored] * fps, 0, frames)).astype(np.int64).T
+    starts = np.minimum(starts, frames - 1)
+    ends = np.maximum(ends, starts + 1)
+
+    edges = _places_to_cut(starts, ends, allowed, min_frames, max(1, round(_GRID_SECONDS * fps)))
+    firsts, stops = np.searchsorted(edges, starts), np.searchsorted(edges, ends)
+    sums, counts = np.zeros((len(edges), allowed.shape[1])), np.zeros(len(edges))
+    for first, stop, row in zip(firsts, stops, scores[scored], strict=True):
+        sums[first:stop] += row
+        counts[first:stop] += 1
+    gains = sums[:-1] * (np.diff(edges) / fps / np.maximum(counts[:-1], 1))[:, None]
+    gains[~allowed[edges[:-1]]] = np.nan
+
+    factors = np.where(counts > 0, _INSIDE_A_CLIP, _BETWEEN_CLIPS)
+    factors[stops] = _AT_A_CLIPS_END
+    factors[firsts] = 1
+    chosen = best_views(edges, gains, factors * max(cut_cost, _LEAST_CUT_COST), min_frames)
+
+    cuts = [0, *(np.flatnonzero(np.diff(chosen)) + 1), len(chosen)]
+    return [
+        (int(edges[first]), int(edges[stop]), int(chosen[first]))
+        for first, stop in itertools.pairwise(cuts)
+        if chosen[first] != NO_VIEW
+    ]
+
+
+def _places_to_cut(
+    starts: NDArray[np.int64], ends: NDArray[np.int64], allowed: NDArray[np.bool_], min_frames: int, grid: int
+) -> NDArray[np.int64]:
+    """Give the frames at which anything changes, those one minimum shot away from them, and a regular grid."""
+    frames = len(allowed)
+    pictures = np.flatnonzero(np.diff(allowed, axis=0).any(axis=1)) + 1
+    changes = np.concatenate([[0, frames], starts, ends, pictures])
+    places = np.concatenate([changes, changes - min_frames, changes + min_frames, np.arange(0, frames, grid)])
+    return np.unique(np.clip(places, 0, frames))
+
+
+def _mean(values: NDArray[np.float64], axis: int | tuple[int, ...]) -> NDArray[np.float64]:
+    """Like `np.nanmean`, without its warning where all are NaN."""
+    counts = (~np.isnan(values)).sum(axis)
+    return np.where(counts > 0, np.nansum(values, axis) / np.maximum(counts, 1), np.nan)
