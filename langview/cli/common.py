@@ -39,6 +39,14 @@ def settings_of(config: str | None, assignments: list[str] | None) -> dict[str, 
     return {"config": config, "overrides": parse_assignments(assignments or [])}
 
 
+def check_settings(config: str | None, assignments: list[str] | None) -> None:
+    """For a command that no setting affects: it takes the same options as the others, and refuses the same mistakes."""
+    if config or assignments:
+        from langview.config import load_settings
+
+        load_settings(**settings_of(config, assignments))
+
+
 def finish(result: object, lines: Iterable[str], *, as_json: bool, failed: bool = False) -> None:
     """Print a verb's result, as JSON or as the given lines. `failed` is for --strict."""
     print(json.dumps(plain(result)) if as_json else "\n".join(map(printable, lines)))

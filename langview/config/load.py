@@ -1,6 +1,5 @@
 """From a preset, a YAML file and `key=value` pairs to checked settings."""
 
-import codecs
 import copy
 import difflib
 import os
@@ -55,8 +54,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             if text.startswith(("[", "{")):
                 raise InputError(f"--set {assignment}: the value is not a whole list or mapping.") from error
             value = text
-        is_prose = isinstance(value, str | dict | list) and not text.startswith(("[", "{", '"', "'"))
-        overrides[key] = text if is_prose else value
+        # YAML would read a revision such as 0123 as a number, and cut a prompt at a colon or a #.
+        as_typed = (
+            value is not None and str(value).lower() != text.lower() and not text.startswith(("[", "{", '"', "'"))
+        )
+        overrides[key] = text if as_typed else value
     return overrides
 
 
@@ -88,12 +90,12 @@ def _given(config: ConfigLike) -> tuple[str, dict[str, Any]]:
     return str(file), _read_yaml(file)
 
 
+def _text(file: Location) -> str:
+    return file.read_bytes().decode("utf-8-sig")
+
+
 def _read_yaml(file: Location) -> dict[str, Any]:
-    data = file.read_bytes()
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    text = _text(file)
     # Editors indent with tabs, and pages copied from a browser with no-break spaces; YAML takes neither.
     lines = [line.replace("\xa0", " ").expandtabs(2) for line in text.splitlines()]
     try:

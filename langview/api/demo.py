@@ -1,0 +1,73 @@
+"""`langview.demo`."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from langview.api.cut import CutResult, cut
+from langview.api.run import RunResult, run
+from langview.api.settings import settings_for_hardware
+from langview.config import ConfigLike, Overrides
+from langview.datasets.rig import VISIBLE, read_visibility, render_rig
+from langview.storage import Location, PathLike
+from langview.workspace import Run, Workspace
+
+
+@dataclass(frozen=True)
+class Visibility:
+    """How often each way of choosing picks a view in which the action is truly visible, from 0 to 1."""
+
+    clips: int
+    unseen_clips: int
+    labels: float
+    """Over all clips. A tie counts as a random pick among its views."""
+    selector: float
+    """Over the takes that took no part in training."""
+    best_fixed_camera: float
+    """Each take's best camera, chosen in hindsight."""
+    chance: float
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    run: RunResult
+    cut: CutResult
+    visible: Visibility
+
+
+def demo(work: PathLike = "langview-demo", *, config: ConfigLike = None, overrides: Overrides = None) -> DemoResult:
+    """Render the synthetic rig into `work`, run the main job on it, and cut a take that the selector never saw."""
+    settings = settings_for_hardware(config, overrides)
+    workspace = Workspace.create(work)
+    footage = workspace.root / "footage"
+    render_rig(footage)
+    ran = run(footage, work, config=settings)
+    unseen = [take.name for take in workspace.takes() if all(clip.split == "test" for clip in take.clips)]
+    video = cut(footage / unseen[0], workspace.root / "cut.mp4", model=work, config=settings)
+    return DemoResult(ran, video, _judge(footage, workspace.run("main"), unseen))
+
+
+def _judge(footage: Location, results: Run, unseen: list[str]) -> Visibility:
+    takes: dict[str, dict[tuple[float, float], dict[str, bool]]] = {}
+    for (take, start, end), shares in read_visibility(footage).items():
+        takes.setdefault(take, {})[start, end] = {view: share >= VISIBLE for view, share in shares.items()}
+    by_labels: list[float] = []
+    by_selector: list[bool] = []
+    by_chance: list[float] = []
+    by_fixed = 0
+    for take, clips in takes.items():
+        labels, selections = results.labels(take), results.selections(take)
+        best = dict(zip(labels.spans, labels.best, strict=True)) if labels else {}
+        chosen = dict(zip(selections.spans, selections.chosen(), strict=True)) if selections else {}
+        by_fixed += max(sum(visible[view] for visible in clips.values()) for view in next(iter(clips.values())))
+        for span, visible in clips.items():
+            picks = (
+                [view for view, wins in zip(labels.views, best[span], strict=True) if wins]
+                if labels and span in best
+                else []
+            )
+            by_labels.append(fmean([visible[view] for view in picks] or [0]))
+            by_chance.append(fmean(visible.values()))
+            if take in unseen:
+                by_selector.append(visible.get(chosen.get(span) or "", False))
+    count = len(by_labels)
+    return Visibility(count, len(by_selector), fmean(by_labels), fmean(by_selector), by_fixed / count, fmean(by_chance))

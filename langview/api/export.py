@@ -1,0 +1,52 @@
+"""`langview.export`."""
+
+import codecs
+import os
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from langview.errors import InputError
+from langview.storage import Location, PathLike
+from langview.workspace import Run, Workspace
+from langview.workspace.formats import WRITERS
+from langview.workspace.tables import read_table
+
+
+def export(
+    work: PathLike,
+    table: str,
+    out: "PathLike | BinaryIO | None" = None,
+    *,
+    format: str | None = None,
+    name: str = "main",
+) -> pa.Table | None:
+    """Give one of the workspace's tables, or write it to `out` a take at a time.
+
+    `out` is a path or a binary stream. `format` is jsonl, csv or parquet; by default the path's ending decides.
+    """
+    workspace = Workspace.open(work)
+    pieces = read_table(workspace, existing_run(workspace, name), table)
+    if out is None:
+        return pa.concat_tables(pieces)
+    if format is not None and format not in WRITERS:
+        raise InputError(f"there is no format {format!r}. Choose from {', '.join(WRITERS)}.")
+    if not isinstance(out, str | os.PathLike | Location):
+        WRITERS[format or "jsonl"](pieces, out)
+        return None
+    file = Location.of(out)
+    format = format or file.suffix.removeprefix(".")
+    if format not in WRITERS:
+        raise InputError(f"{file}: end the name in .jsonl, .csv or .parquet, or give a format.")
+    with file.staged() as scratch, scratch.open("wb") as sink:
+        sink.write(codecs.BOM_UTF8 if format == "csv" else b"")  # or Excel reads it in a legacy encoding
+        WRITERS[format](pieces, sink)
+    return None
+
+
+def existing_run(workspace: Workspace, name: str) -> Run:
+    """Refuse a misspelt name, which would otherwise look like a run with no results."""
+    run = workspace.run(name)
+    if name != "main" and name not in (names := workspace.run_names()):
+        raise InputError(f"{workspace.root}: there is no run {name!r}. There is {', '.join(names) or 'none yet'}.")
+    return run

@@ -1,0 +1,70 @@
+"""`langview.status`."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from langview.api.export import existing_run
+from langview.labeling.stamps import Stamps
+from langview.parallel import thread_map
+from langview.selector.state import selection_state, selector_state
+from langview.storage import PathLike
+from langview.workspace import Run, Workspace
+
+_STATES = ("done", "stale", "failed", "left")
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    label: dict[str, int]
+    """How many takes are done, stale, failed and left."""
+    labelled_clips: int
+    train: str
+    """done, stale or left."""
+    select: dict[str, int]
+    problems: int
+
+
+@dataclass(frozen=True)
+class Status:
+    takes: int
+    views: int
+    clips: int
+    problems: int
+    """Those of import."""
+    runs: dict[str, RunStatus]
+
+
+def status(work: PathLike, *, name: str | None = None) -> Status:
+    """Say what is done, stale, failed and left, in every run or the one named, by the settings that it last used."""
+    workspace = Workspace.open(work)
+    names = [name] if name else workspace.run_names() or ["main"]
+    sizes = Counter[str]()
+    for take in workspace.takes():
+        sizes.update(takes=1, views=len(take.views), clips=len(take.clips))
+    return Status(
+        takes=sizes["takes"],
+        views=sizes["views"],
+        clips=sizes["clips"],
+        problems=sum(1 for _ in workspace.problems),
+        runs={name: _run_status(workspace, existing_run(workspace, name)) for name in names},
+    )
+
+
+def _run_status(workspace: Workspace, run: Run) -> RunStatus:
+    stamps = Stamps(workspace, (run.settings("label") or {}).get("recipe", ""))
+
+    def look(name: str) -> tuple[str, int, str]:
+        take, labels = workspace.take(name), run.labels(name)
+        return (
+            stamps.state(run, take, labels),
+            len(labels.spans) if labels else 0,
+            selection_state(workspace, run, take),
+        )
+
+    label, select, clips = dict.fromkeys(_STATES, 0), dict.fromkeys(_STATES, 0), 0
+    for labelled, count, selected in thread_map(look, workspace.take_names(), workspace.threads):
+        label[labelled] += 1
+        select[selected.replace("missing", "left")] += 1
+        clips += count
+    train = selector_state(workspace, run).replace("missing", "left")
+    return RunStatus(label, clips, train, select, sum(1 for _ in run.problems))

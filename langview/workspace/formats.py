@@ -1,0 +1,60 @@
+"""Writing a table as JSON Lines, CSV or Parquet."""
+
+import csv
+import io
+import itertools
+import json
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def _rows(piece: pa.Table) -> Iterator[dict[str, Any]]:
+    for row in piece.to_pylist(maps_as_pydicts="strict"):
+        yield {key: None if isinstance(cell, float) and not math.isfinite(cell) else cell for key, cell in row.items()}
+
+
+def _json_lines(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
+    for piece in pieces:
+        sink.write("".join(json.dumps(row) + "\n" for row in _rows(piece)).encode())
+
+
+def _csv(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
+    for index, piece in enumerate(pieces):
+        text = io.StringIO()
+        header = [] if index else [piece.column_names]
+        csv.writer(text).writerows(itertools.chain(header, (map(_cell, row.values()) for row in _rows(piece))))
+        sink.write(text.getvalue().encode())
+
+
+def _cell(value: object) -> object:
+    """Write a list or a mapping as JSON, and keep a spreadsheet from running text as a formula."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_SIGNS) else value
+
+
+def _parquet(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
+    first = next(pieces)
+    with pq.ParquetWriter(sink, first.schema, compression="zstd") as writer:
+        waiting, rows = [], 0
+        for piece in itertools.chain([first], pieces):
+            waiting.append(piece)
+            rows += len(piece)
+            if rows >= 100_000:  # a row group for each take would be slow to read
+                writer.write_table(pa.concat_tables(waiting))
+                waiting, rows = [], 0
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+
+
+WRITERS: dict[str, Callable[[Iterator[pa.Table], BinaryIO], None]] = {
+    "jsonl": _json_lines,
+    "csv": _csv,
+    "parquet": _parquet,
+}
