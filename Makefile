@@ -1,0 +1,34 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+
+.PHONY: setup demo test test-quick test-cluster lint pins
+
+setup: .venv/.ready
+
+.venv/.ready: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: setup
+	$(BIN)/langview demo
+
+test: setup
+	$(BIN)/python -m pytest -m 'not cluster'
+
+test-quick: setup
+	$(BIN)/python -m pytest -m 'not cluster and not slow'
+
+test-cluster: setup
+	cluster/install_seaweedfs.sh
+	$(BIN)/python -m pytest -m cluster
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pin what .venv holds now. torch chooses its own CUDA libraries, which differ between platforms.
+pins:
+	$(BIN)/python -m pip freeze --exclude-editable | grep -E '^[A-Za-z0-9._-]+==' | grep -Eiv '^(nvidia-|cuda-|triton)' > constraints.txt
