@@ -1,16 +1,155 @@
 """The `train` and `sweep` sections."""
 
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
 from langview.config.section import Presets, Section
+
+Precision = Literal["auto", "bfloat16", "float16", "float32"]
+Device = Literal["auto", "cuda", "mps", "cpu"]
+
+EGOVLP = "egovlpv2"
+RANDOM_WEIGHTS = "random"
+
+
+class EncoderSettings(Section):
+    model: str = Field("facebook/dinov2-small", min_length=1)
+    """A transformers model, by its name on the Hub or its folder, or `egovlpv2`."""
+    revision: str | None = None
+    """With none, the workspace keeps to the revision that it first used."""
+    checkpoint: str | None = None
+    """For `egovlpv2`: the file of weights, or `random`."""
+    frames: int = Field(1, ge=1, le=64)
+    size: int = Field(224, ge=16, le=2048)
+    fit: Literal["squash", "letterbox"] = "squash"
+    precision: Precision = "auto"
+    learn: bool = False
+    """A frozen encoder runs once, into the token cache. One that learns sees frames at every step."""
 
 
 class TrainSettings(Section):
-    pose_bin_degrees: float = 30
-    pose_weight: float = 0.5
-    workers: int | None = None
+    labels: str | None = None
+    """The run whose labels teach. With none, this run's own if it has any, or else those of `main`."""
+    encoder: EncoderSettings = Field(default_factory=EncoderSettings)
+    head: Literal["attention", "paper"] = "attention"
+    dropout: float = Field(0.1, ge=0, lt=1)
+
+    loss: Literal["least", "random", "soft"] = "least"
+    soft_temperature: float = Field(0.5, gt=0)
+    """For `soft`, in standard deviations of a clip's scores."""
+    weigh_by_confidence: bool = False
+    pose_weight: float = Field(0.5, ge=0)
+    pose_bin_degrees: float = Field(30.0, ge=1, le=180)
+    pose_displacement: Literal["direction", "exact"] = "direction"
+
+    epochs: int = Field(12, ge=1)
+    min_epoch_steps: int = Field(25, ge=1)
+    """An epoch goes over a small dataset again and again until it has this many steps."""
+    batch_size: int = Field(32, ge=1)
+    """Clips in one update, over all workers."""
+    learning_rate: float = Field(1e-3, gt=0)
+    encoder_learning_rate: float = Field(1e-5, gt=0)
+    schedule: Literal["cosine", "constant"] = "cosine"
+    weight_decay: float = Field(0.05, ge=0)
+    max_gradient_norm: float | None = Field(1.0, gt=0)
+    seed: int = Field(0, ge=0)
+
+    best_by: Literal["accuracy", "probability", "score", "loss"] = "accuracy"
+    patience: int | None = Field(4, ge=1)
+    """Stop after this many epochs that were no better than the best."""
+    min_validation_clips: int = Field(50, ge=1)
+    """With fewer, the best epoch would be a matter of luck, so every epoch runs and the last is kept."""
+
+    precision: Precision = "auto"
+    device: Device = "auto"
+    workers: int | None = Field(None, ge=1)
+    """With none, one for each GPU where the encoder learns, and otherwise one."""
+    cpus: float | None = Field(None, ge=0.01)
+    """Per worker."""
+    memory_gib: float = Field(2.0, ge=0)
+    """Tokens that each worker keeps for later, beyond those of the takes in its present batch."""
+    checkpoint_seconds: float = Field(300.0, ge=0)
+    """How often to save within an epoch. Every epoch's end is saved too."""
+    retries: int = Field(3, ge=0)
+    """How often to start again from the checkpoint after a worker is lost."""
+
+    def recipe(self) -> dict[str, Any]:
+        """Give the settings that shape the selector, without those that only say where and how fast."""
+        return self.model_dump(mode="json", exclude=set(PLACEMENT_KEYS))
+
+
+PLACEMENT_KEYS = ("labels", "device", "workers", "cpus", "memory_gib", "checkpoint_seconds", "retries")
+
+
+class Range(Section):
+    """Every number from `low` to `high`. Only Optuna can search it."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("`low` must be below `high`, and above 0 with `log`")
+        return self
+
+
+Choice = bool | int | float | str | None
+_SEARCHED_BY_DEFAULT = {"pose_bin_degrees": (15, 30, 45, 60, 90), "pose_weight": (0, 0.1, 0.5, 1)}
 
 
 class SweepSettings(Section):
-    trials: int = 16
+    space: dict[str, tuple[Choice, ...] | Range | None] = Field(default_factory=dict, validate_default=True)
+    """Keys of `train`, each with its values. They join the default two; null takes a key out."""
+    search: Literal["grid", "optuna"] = "grid"
+    trials: int | None = Field(None, ge=1)
+    """With none, the whole grid, or 16 for Optuna."""
+    metric: Literal["accuracy", "probability", "score"] = "accuracy"
+    grace_epochs: int | None = Field(4, ge=1)
+    """The worse half of the trials stops after this many epochs, again after twice as many, and so on."""
+    concurrent: int | None = Field(None, ge=1)
+    """With none, as many trials at once as the cluster holds."""
+    seed: int = Field(0, ge=0)
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _joins_the_default(cls, given: object) -> object:
+        return _SEARCHED_BY_DEFAULT | _by_dotted_key(given) if isinstance(given, Mapping) else given
 
 
-PRESETS: Presets = {}
+def _by_dotted_key(space: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, values in space.items():
+        key = f"{prefix}{name}".removeprefix("train.")
+        if not isinstance(values, Mapping):
+            flat[key] = (values,) if isinstance(values, int | float | str) else values
+        elif values.keys() & Range.model_fields.keys():
+            flat[key] = Range.model_validate(values)
+        else:
+            flat |= _by_dotted_key(values, f"{key}.")
+    return flat
+
+
+PRESETS: Presets = {
+    "gpu": {"train": {"encoder": {"frames": 4}, "batch_size": 64}},
+    "paper": {
+        "train": {
+            "encoder": {"model": EGOVLP, "frames": 8, "learn": True},
+            "head": "paper",
+            "epochs": 100,
+            "min_epoch_steps": 1,
+            "batch_size": 24,
+            "learning_rate": 1e-4,
+            "encoder_learning_rate": 1e-5,
+            "schedule": "constant",
+            "weight_decay": 1e-5,
+            "max_gradient_norm": None,
+            "best_by": "loss",
+            "patience": 1,
+            "min_validation_clips": 1,
+        }
+    },
+}

@@ -1,0 +1,102 @@
+"""`langview.select` and `langview.load_selector`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from langview import runtime
+from langview.config import ConfigLike, Overrides, load_settings
+from langview.errors import InputError
+from langview.parallel import thread_map
+from langview.selector.card import CARD, Card, read_card
+from langview.selector.job import uses_gpu
+from langview.selector.state import selection_stamp
+from langview.storage import Location, PathLike
+from langview.workspace import Picked, Run, Workspace
+
+if TYPE_CHECKING:
+    from langview.selector.inference import Selector
+
+
+@dataclass(frozen=True)
+class SelectResult:
+    """The state of the chosen takes after the call."""
+
+    takes: int
+    clips: int
+    selected: int
+    """Clips in which some view has a picture."""
+    stale_takes: int
+    """Takes that were not up to date before the call."""
+    encoded: int
+    """Clip-views that this call ran the encoder on."""
+    problems: int
+    path: str
+
+
+def select(
+    work: PathLike,
+    *,
+    name: str = "main",
+    takes: str | None = None,
+    limit: int | None = None,
+    config: ConfigLike = None,
+    overrides: Overrides = None,
+) -> SelectResult:
+    """Apply a run's selector to every clip, from pixels alone. Takes that are up to date are left as they are.
+
+    The selector brings its own encoder and frame settings, so no preset changes the result.
+    """
+    workspace = Workspace.open(work)
+    run = workspace.run(name)
+    picked = workspace.pick(takes, limit)
+    settings = load_settings(config, overrides)
+    card = _card_of(run)
+
+    def is_done(take: str) -> bool:
+        selections = run.selections(take)
+        return selections is not None and selections.stamp == selection_stamp(card, workspace.take(take))
+
+    done = thread_map(is_done, picked, workspace.threads)
+    stale = {take: picked[take] for take, found in zip(picked, done, strict=True) if not found}
+    encoded = 0
+    if stale:
+        from langview.selector.selecting import select_takes
+
+        gpu = uses_gpu(settings.train, runtime.hardware())
+        encoded = select_takes(workspace, run, card, stale, settings.media.decoder, gpu=gpu)
+    run.save_settings("select", settings.dump("media") | {"selector": card.key})
+    return _result(workspace, run, picked, len(stale), encoded)
+
+
+def load_selector(path: PathLike, name: str = "main") -> "Selector":
+    """Load the selector of a workspace's run, or one from a portable folder. It works without Ray."""
+    folder = Location.of(path)
+    card = read_card(folder)
+    if card is None:
+        if not Workspace.is_at(folder):
+            raise InputError(f"{folder}: this is neither a workspace nor a selector's folder, which has {CARD}.")
+        run = Workspace.open(folder).run(name)
+        folder, card = run.selector, _card_of(run)
+    from langview.selector.inference import Selector
+
+    return Selector(folder, card)
+
+
+def _card_of(run: Run) -> Card:
+    card = read_card(run.selector)
+    if card is None:
+        raise InputError(f"{run.folder}: the run {run.name!r} has no selector. Run `langview train` first.")
+    return card
+
+
+def _result(workspace: Workspace, run: Run, picked: Picked, stale_takes: int, encoded: int) -> SelectResult:
+    troubled = set(run.problems.takes("select"))
+
+    def count(take: str) -> tuple[int, int, int]:
+        selections = run.selections(take)
+        chosen = selections.chosen()[: picked[take]] if selections else []
+        problems = len(run.problems.read("select", take)) if take in troubled else 0
+        return len(chosen), sum(view is not None for view in chosen), problems
+
+    clips, selected, problems = map(sum, zip(*thread_map(count, picked, workspace.threads), strict=True))
+    return SelectResult(len(picked), clips, selected, stale_takes, encoded, problems, run.selection_files.folder.uri)

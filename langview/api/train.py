@@ -1,0 +1,112 @@
+"""`langview.train`."""
+
+from dataclasses import dataclass
+
+from langview import runtime
+from langview.api.settings import settings_for_hardware
+from langview.config import ConfigLike, Overrides
+from langview.progress import progress
+from langview.records import Problem
+from langview.selector import preparing
+from langview.selector.card import Card, pin_encoder, read_card
+from langview.selector.examples import count_clips
+from langview.selector.job import Job, inputs_key, resources_for, uses_gpu
+from langview.selector.portable import is_whole, publish, unreadable_views
+from langview.storage import PathLike
+from langview.training.checkpoints import read_standing
+from langview.training.launch import launch
+from langview.training.resources import Resources
+from langview.training.worker import Report
+from langview.workspace import Run, Workspace
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    trained: bool
+    """False where the selector was up to date."""
+    train_clips: int
+    validation_clips: int
+    encoded: int
+    """Clip-views that this call added to the token cache."""
+    epochs: int
+    kept_epoch: int
+    measures: dict[str, float | None]
+    """Those of the kept epoch, such as `validation_accuracy`."""
+    problems: int
+    path: str
+    """The portable folder."""
+
+
+def train(
+    work: PathLike,
+    *,
+    name: str = "main",
+    takes: str | None = None,
+    limit: int | None = None,
+    config: ConfigLike = None,
+    overrides: Overrides = None,
+) -> TrainResult:
+    """Fit a selector to the labels of the train split, and keep the epoch that does best on the validation split.
+
+    An interrupted call goes on from its checkpoint. With nothing changed, a second call does nothing.
+    """
+    workspace = Workspace.open(work)
+    run = workspace.run(name)
+    picked = workspace.pick(takes, limit)
+    whole = settings_for_hardware(config, overrides)
+    settings, decoder, hardware = whole.train, whole.media.decoder, runtime.hardware()
+    examples = preparing.examples_for(workspace, run, settings, picked)
+    encoder = pin_encoder(workspace, settings.encoder)
+    resources = resources_for(settings, hardware)
+
+    card = read_card(run.selector)
+    made_from = inputs_key(settings, examples), encoder.identity
+    if card is not None and ((card.inputs, card.encoder.identity) != made_from or not is_whole(run.selector, card)):
+        card = None
+    encoded = 0
+    problems = [problem for take in run.problems.takes("train") for problem in run.problems.read("train", take)]
+    if card is None or (problems and not encoder.learn):
+        encoded, lacking = preparing.fill_cache(
+            workspace, [encoder], examples, decoder, gpu=uses_gpu(settings, hardware)
+        )
+        card = card if not encoded and len(lacking) == len(problems) else None
+        problems = lacking
+    run.save_settings("train", whole.dump("train", "media"))
+
+    trained = card is None
+    if card is None:
+        checkpoint = run.folder / "checkpoints" / preparing.checkpoint_name(settings, encoder, examples, problems)
+        job = Job(workspace, settings, encoder, examples, checkpoint, run.folder / "logs" / "train", decoder)
+        card, problems = _fit(job, resources, run, problems)
+    return TrainResult(
+        trained=trained,
+        train_clips=count_clips(examples.train),
+        validation_clips=count_clips(examples.validation),
+        encoded=encoded,
+        epochs=card.epochs,
+        kept_epoch=card.kept_epoch,
+        measures=card.measures,
+        problems=len(problems),
+        path=run.selector.uri,
+    )
+
+
+def _fit(job: Job, resources: Resources, run: Run, problems: list[Problem]) -> tuple[Card, list[Problem]]:
+    preparing.announce(job.settings, job.examples)
+    standing = read_standing(job.checkpoint)
+    if standing is None or not standing.finished:
+        done = len(standing.history) * job.steps_per_epoch + standing.step if standing else 0
+        title = "Training, from the checkpoint" if done else "Training"
+        with progress(title, job.settings.epochs * job.steps_per_epoch - done, "steps") as advance:
+
+            def on_report(report: Report) -> None:
+                nonlocal done
+                advance(max(0, report["steps"] - done))  # after a lost worker, some steps are done twice
+                done = max(done, report["steps"])
+
+            launch(job, resources, on_report, job.settings.retries)
+    problems = problems + unreadable_views(job)
+    preparing.record_problems(run, problems)
+    card = publish(job, run.selector)
+    job.checkpoint.parent.delete_tree()
+    return card, problems

@@ -1,0 +1,107 @@
+"""`selector.json`: what a portable folder holds, and what it was made from."""
+
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from langview import models
+from langview.config.train import EGOVLP, RANDOM_WEIGHTS, EncoderSettings
+from langview.errors import InputError
+from langview.keys import digest
+from langview.records import Record
+from langview.sampling import FrameSpec
+from langview.storage import Location
+from langview.workspace import Workspace
+from langview.workspace.files import read_json
+
+CARD = "selector.json"
+WEIGHTS = "weights.safetensors"
+HISTORY = "history.json"
+FORMAT_VERSION = 1
+
+
+class PinnedEncoder(EncoderSettings):
+    identity: str
+    """Names the pretrained weights: a commit on the Hub, or a hash of the files."""
+
+    @property
+    def frame_spec(self) -> FrameSpec:
+        return FrameSpec(self.frames, self.size, self.fit)
+
+    @property
+    def is_on_the_hub(self) -> bool:
+        return self.model != EGOVLP and not models.is_stored(self.model)
+
+    @property
+    def token_key(self) -> str:
+        """Names the frozen encoder's tokens. Weights in a file are known by their hash, wherever they lie."""
+        name = self.model if self.is_on_the_hub else None
+        return digest("tokens", 1, name, self.identity, self.frames, self.size, self.fit, self.precision)
+
+
+class Architecture(Record):
+    head: Literal["attention", "paper"]
+    tokens: tuple[int, int, int, int]
+    """What the head gets of one view: times, rows, columns and channels."""
+    views: int | None
+    """The most that the head takes, or None for any number."""
+    pose_outputs: int
+    """0 where there is no pose head."""
+    dropout: float
+
+
+class Card(Record):
+    format: int = FORMAT_VERSION
+    key: str
+    """Names the weights, with the encoder that they were fitted to."""
+    encoder: PinnedEncoder
+    encoder_layout: dict[str, Any] | None
+    """How to build the encoder, where its weights are in the folder. Otherwise they come from the Hub."""
+    architecture: Architecture
+    inputs: str
+    """Names the labels, the footage and the settings."""
+    settings: dict[str, Any]
+    epochs: int
+    kept_epoch: int
+    measures: dict[str, float | None]
+    """The kept epoch's row of the history."""
+
+
+def read_card(folder: Location) -> Card | None:
+    values = read_json(folder / CARD)
+    if values is None:
+        return None
+    if isinstance(values, dict) and values.get("format", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(
+            f"{folder / CARD}: the selector has format {values['format']}, and this LangView reads "
+            f"format {FORMAT_VERSION}. Upgrade LangView."
+        )
+    try:
+        return Card.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"{folder / CARD}: this does not describe a selector.") from error
+
+
+def pin_encoder(workspace: Workspace, settings: EncoderSettings) -> PinnedEncoder:
+    """Settle which weights the settings mean, in terms that hold in any worker."""
+    model, revision, checkpoint = settings.model, settings.revision, settings.checkpoint
+    values = settings.model_dump()
+    if model != EGOVLP and checkpoint is not None:
+        raise InputError(f"`train.encoder.checkpoint` is only for `train.encoder.model={EGOVLP}`, not for {model}.")
+    if model == EGOVLP and checkpoint is None:
+        raise InputError(
+            "the paper's encoder needs EgoVLPv2's weights, which its authors publish at "
+            "github.com/facebookresearch/EgoVLPv2. Name the file with `--set train.encoder.checkpoint=FILE`, "
+            f"or give `{RANDOM_WEIGHTS}` for an untrained encoder."
+        )
+    if checkpoint == RANDOM_WEIGHTS:
+        return PinnedEncoder(**values, identity=RANDOM_WEIGHTS)
+    if checkpoint is not None:
+        file = Location.of(checkpoint)
+        if not file.is_file():
+            raise InputError(f"{file}: there is no checkpoint here.")
+        return PinnedEncoder(**values | {"checkpoint": file.uri}, identity=models.identify(file.uri))
+    if models.is_stored(model):
+        return PinnedEncoder(**values | {"model": Location.of(model).uri}, identity=models.identify(model))
+    commit = workspace.frozen.value("models/" + digest(model, revision), lambda: models.identify(model, revision))
+    return PinnedEncoder(**values, identity=commit)

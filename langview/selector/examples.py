@@ -1,0 +1,135 @@
+"""The labelled clips that a selector learns from and is judged on. They hold no pixels and no tokens."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langview.errors import InputError
+from langview.keys import digest
+from langview.parallel import thread_map
+from langview.records import Span, Take, View
+from langview.workspace import Picked, Run, TakeLabels, Workspace
+
+
+@dataclass(frozen=True)
+class TakeExamples:
+    take: str
+    views: tuple[View, ...]
+    """Without their poses."""
+    spans: list[Span]
+    best: NDArray[np.bool_]
+    """Clips x views."""
+    scores: NDArray[np.float32]
+    """Clips x views: standardised within the clip, and averaged over the captioners. NaN where there is none."""
+    confidence: NDArray[np.float32]
+    poses: tuple[NDArray[np.float64], ...]
+    """For each view, clips x 3 x 4, or a single pose where it never changes. NaN where it is unknown."""
+
+    @property
+    def teaches(self) -> NDArray[np.bool_]:
+        """Mark the clips in which some scored view is not among the best. A tie of all teaches nothing."""
+        teaches: NDArray[np.bool_] = (~self.best & ~np.isnan(self.scores)).any(axis=1)
+        return teaches
+
+    def world_to_camera(self, clip: int) -> NDArray[np.float64]:
+        return np.stack([poses[min(clip, len(poses) - 1)] for poses in self.poses])
+
+
+@dataclass(frozen=True)
+class Examples:
+    train: list[TakeExamples]
+    validation: list[TakeExamples]
+    picked: Picked
+    """The takes that any of them come from."""
+    key: str
+    """Names the footage, the poses, the splits and the labels."""
+
+    @property
+    def has_poses(self) -> bool:
+        """Say whether any training take has two cameras to relate."""
+        return any(sum(not np.isnan(poses).all() for poses in take.poses) > 1 for take in self.train)
+
+
+def count_clips(takes: list[TakeExamples]) -> int:
+    return sum(len(take.spans) for take in takes)
+
+
+def labels_run(workspace: Workspace, run: Run, named: str | None) -> Run:
+    """Give the run whose labels teach `run`."""
+    if named is not None:
+        return workspace.run(named)
+    return run if run.label_files.names() else workspace.run("main")
+
+
+def collect_examples(workspace: Workspace, labelled: Run, picked: Picked) -> Examples:
+    """Gather the picked clips that have a label. Those of the test split are left out."""
+
+    def read(name: str) -> dict[str, TakeExamples]:
+        labels = labelled.labels(name)
+        return {} if labels is None else dict(_by_split(workspace.take(name), labels, picked[name]))
+
+    found = list(thread_map(read, picked, workspace.threads))
+    train, validation = ([splits[split] for splits in found if split in splits] for split in ("train", "val"))
+    used = {name: picked[name] for name, splits in zip(picked, found, strict=True) if splits}
+    return Examples(train, validation, used, digest([*map(_key, train)], [*map(_key, validation)]))
+
+
+def require_lessons(examples: Examples, labelled: Run) -> None:
+    """Refuse examples from which nothing can be learnt, saying why."""
+    if any(take.teaches.any() for take in examples.train):
+        return
+    if not labelled.label_files.names():
+        raise InputError(f"{labelled.folder}: the run {labelled.name!r} has no labels. Run `langview label` first.")
+    if not examples.train:
+        raise InputError(
+            f"{labelled.folder}: none of the chosen clips is both labelled and in the train split. "
+            "Label more takes, or widen --takes and --limit."
+        )
+    raise InputError(
+        f"{labelled.folder}: in every training clip all views tie or there is only one, so there is nothing to learn."
+    )
+
+
+def standardised(scores: NDArray[np.float64]) -> NDArray[np.float32]:
+    """Turn clips x captioners x views into clips x views. Captioners' scales differ, so each is standardised first."""
+    known = np.ma.masked_invalid(scores)
+    centred = known - known.mean(axis=2, keepdims=True)
+    deviation = centred.std(axis=2, keepdims=True).filled(0)
+    return np.asarray((centred / np.where(deviation > 0, deviation, 1)).mean(axis=1).filled(np.nan), np.float32)
+
+
+def _by_split(take: Take, labels: TakeLabels, limit: int | None) -> Iterator[tuple[str, TakeExamples]]:
+    # The take may have changed since it was labelled, so clips are matched by span and views by name.
+    columns = [labels.views.index(view.name) for view in take.views if view.name in labels.views]
+    views = [view for view in take.views if view.name in labels.views]
+    row_of = {span: row for row, span in enumerate(labels.spans) if labels.best[row, columns].any()}
+    for split in ("train", "val"):
+        spans = [clip.span for clip in take.clips[:limit] if clip.split == split and clip.span in row_of]
+        if spans:
+            rows = [row_of[span] for span in spans]
+            yield (
+                split,
+                TakeExamples(
+                    take.name,
+                    tuple(view.model_copy(update={"poses": ()}) for view in views),
+                    spans,
+                    labels.best[rows][:, columns],
+                    standardised(labels.scores[rows][:, :, columns]),
+                    np.nan_to_num(labels.confidence[rows]).astype(np.float32),
+                    tuple(_poses(view, spans) for view in views),
+                ),
+            )
+
+
+def _poses(view: View, spans: list[Span]) -> NDArray[np.float64]:
+    poses = [view.world_to_camera((start + end) / 2) for start, end in (spans if len(view.poses) > 1 else spans[:1])]
+    return np.stack([np.full((3, 4), np.nan) if pose is None else pose for pose in poses])
+
+
+def _key(take: TakeExamples) -> str:
+    arrays = (take.best, np.nan_to_num(take.scores.round(4), nan=np.inf), take.confidence, *take.poses)
+    content = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+    return digest([view.key for view in take.views], take.spans, content)

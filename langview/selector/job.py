@@ -1,0 +1,61 @@
+"""All that a worker must be told to train one selector."""
+
+from dataclasses import dataclass
+
+from langview.config.train import TrainSettings
+from langview.hardware import Hardware
+from langview.keys import digest
+from langview.selector.card import PinnedEncoder
+from langview.selector.examples import Examples, count_clips
+from langview.storage import Location
+from langview.training.plan import steps_per_epoch
+from langview.training.resources import Resources, plan_resources, runs_that_fit
+from langview.training.worker import Worker
+from langview.workspace import Workspace
+
+_USEFUL_CPUS = 8
+
+
+@dataclass(frozen=True)
+class Job:
+    workspace: Workspace
+    settings: TrainSettings
+    encoder: PinnedEncoder
+    examples: Examples
+    checkpoint: Location
+    logs: Location
+    decoder: str = "auto"
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return steps_per_epoch(
+            count_clips(self.examples.train), self.settings.batch_size, self.settings.min_epoch_steps
+        )
+
+    def __call__(self, worker: Worker) -> None:
+        from langview.selector.task import fit_selector
+
+        fit_selector(self, worker)
+
+
+def inputs_key(settings: TrainSettings, examples: Examples) -> str:
+    return digest(settings.recipe(), examples.key)
+
+
+def uses_gpu(settings: TrainSettings, hardware: Hardware) -> bool:
+    return settings.device == "cuda" or (settings.device == "auto" and hardware.gpus > 0)
+
+
+def resources_for(settings: TrainSettings, hardware: Hardware, runs: int = 1) -> Resources:
+    gpu, learns = uses_gpu(settings, hardware), settings.encoder.learn
+    # The default head on cached tokens is so light that a second worker or thread costs more than it gives.
+    workers = settings.workers or (
+        max(1, min(int(hardware.gpus) // runs, settings.batch_size)) if gpu and learns else 1
+    )
+    useful = _USEFUL_CPUS if learns or settings.head == "paper" else 1
+    return plan_resources(hardware, workers, gpu=gpu, fed=learns, cpus=settings.cpus, useful_cpus=useful, runs=runs)
+
+
+def trials_that_fit(settings: TrainSettings, hardware: Hardware) -> int:
+    gpu = uses_gpu(settings, hardware)
+    return runs_that_fit(hardware, settings.workers or 1, gpu=gpu, fed=settings.encoder.learn, cpus=settings.cpus)

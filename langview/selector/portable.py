@@ -1,0 +1,73 @@
+"""The portable folder: safetensors and JSON, enough to apply a selector with no workspace."""
+
+import hashlib
+
+from langview.errors import InputError, RunError
+from langview.keys import digest
+from langview.records import Problem
+from langview.selector.card import CARD, HISTORY, WEIGHTS, Card, PinnedEncoder
+from langview.selector.job import Job, inputs_key
+from langview.storage import Location
+from langview.training.checkpoints import read_checkpoint, read_standing, tensor_bytes
+from langview.workspace.files import json_bytes
+
+
+def publish(job: Job, folder: Location) -> Card:
+    """Make a portable folder of the weights that a job's checkpoint has kept."""
+    found = read_checkpoint(job.checkpoint)
+    if found is None:
+        raise RunError(f"{job.checkpoint}: training left no checkpoint here. The workers must share the workspace.")
+    standing, parts = found
+    weights, layout = parts["kept"], standing.notes["layout"]
+    if layout is None and not job.encoder.is_on_the_hub:  # its files may not be where the folder is going
+        from langview.selector.encoders import load_encoder
+
+        encoder = load_encoder(job.encoder)
+        weights, layout = weights | encoder.state_dict(prefix="encoder."), encoder.layout
+    data = tensor_bytes(weights)
+    card = Card(
+        key=_key(data, job.encoder),
+        encoder=job.encoder,
+        encoder_layout=layout,
+        architecture=standing.notes["architecture"],
+        inputs=inputs_key(job.settings, job.examples),
+        settings=job.settings.model_dump(mode="json"),
+        epochs=len(standing.history),
+        kept_epoch=standing.kept_epoch,
+        measures=standing.kept,
+    )
+    # The card goes first and comes last, so that a crash never leaves it beside weights that are not its own.
+    (folder / CARD).delete()
+    (folder / WEIGHTS).write_bytes(data)
+    (folder / HISTORY).write_bytes(json_bytes(standing.history))
+    (folder / CARD).write_bytes(json_bytes(card.model_dump(mode="json")))
+    return card
+
+
+def read_weights(folder: Location, card: Card) -> bytes:
+    try:
+        data = (folder / WEIGHTS).read_bytes()
+    except FileNotFoundError as error:
+        raise InputError(f"{folder / WEIGHTS}: the selector's weights are missing.") from error
+    if _key(data, card.encoder) != card.key:
+        raise InputError(f"{folder / WEIGHTS}: these are not the weights that {CARD} describes. Copy the folder again.")
+    return data
+
+
+def is_whole(folder: Location, card: Card) -> bool:
+    try:
+        read_weights(folder, card)
+    except InputError:
+        return False
+    return True
+
+
+def unreadable_views(job: Job) -> list[Problem]:
+    """List the views of which an encoder that learns could not be shown some clip."""
+    standing = read_standing(job.checkpoint)
+    notes = standing.notes if standing else {}
+    return [Problem(**note) for name, note in notes.items() if name.startswith("unreadable")]
+
+
+def _key(weights: bytes, encoder: PinnedEncoder) -> str:
+    return digest(hashlib.sha256(weights).hexdigest(), encoder.identity, encoder.frames, encoder.size, encoder.fit)

@@ -1,0 +1,87 @@
+"""A checkpoint is one safetensors file, whole or absent, with the state of the run as JSON in its header."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from langview.storage import Location
+from langview.workspace.files import damaged
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_MAX_HEADER_BYTES = 100_000_000  # the limit of the format
+
+
+class Standing(BaseModel):
+    """How far a run has come."""
+
+    history: list[dict[str, float | None]] = []
+    """A row for each finished epoch: `epoch` (from 1), `steps`, `seconds`, and the `train_` and `validation_` means."""
+    kept_epoch: int = 0
+    """The epoch whose weights are the result so far."""
+    finished: bool = False
+    step: int = 0
+    """Steps done of the epoch under way, with their `sums` and `seconds`."""
+    sums: dict[str, tuple[float, float]] = {}
+    seconds: float = 0.0
+    loss_scale: dict[str, float | int] = {}
+    notes: dict[str, Any] = {}
+    """The task's own."""
+
+    @property
+    def kept(self) -> dict[str, float | None]:
+        return self.history[self.kept_epoch - 1]
+
+
+def write_checkpoint(file: Location, standing: Standing, parts: Mapping[str, Mapping[str, "Tensor"]]) -> None:
+    tensors = {f"{part}/{name}": tensor for part in parts for name, tensor in parts[part].items()}
+    file.write_bytes(tensor_bytes(tensors, {"standing": json.dumps(standing.model_dump())}))
+
+
+def read_standing(file: Location) -> Standing | None:
+    """Read a checkpoint's header, without torch. None where there is no checkpoint."""
+    try:
+        with file.open() as source:
+            return _standing(file, source.read(8), source.read)
+    except FileNotFoundError:
+        return None
+
+
+def read_checkpoint(file: Location) -> tuple[Standing, dict[str, dict[str, "Tensor"]]] | None:
+    from safetensors import SafetensorError
+    from safetensors.torch import load
+
+    try:
+        data = file.read_bytes()
+        tensors = load(data)
+    except FileNotFoundError:
+        return None
+    except SafetensorError as error:
+        raise damaged(file) from error
+    parts: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
+        part, _, name = key.partition("/")
+        parts.setdefault(part, {})[name] = tensor
+    return _standing(file, data[:8], lambda length: data[8 : 8 + length]), parts
+
+
+def tensor_bytes(tensors: Mapping[str, "Tensor"], metadata: dict[str, str] | None = None) -> bytes:
+    from safetensors.torch import save
+
+    return save(snapshot(tensors), metadata)
+
+
+def snapshot(tensors: Mapping[str, "Tensor"]) -> dict[str, "Tensor"]:
+    """Copy tensors to the CPU, so that none shares memory with the model or with another."""
+    return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+
+
+def _standing(file: Location, prefix: bytes, read: Callable[[int], bytes]) -> Standing:
+    length = min(int.from_bytes(prefix, "little"), _MAX_HEADER_BYTES)
+    try:
+        return Standing.model_validate(json.loads(json.loads(read(length))["__metadata__"]["standing"]))
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(file) from error

@@ -1,0 +1,154 @@
+"""Running a training function on Ray Train's workers, and again from its checkpoint when one of them is lost."""
+
+import asyncio
+import contextlib
+import functools
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any
+
+from langview import runtime
+from langview.environment import use_threads
+from langview.errors import LangViewError, RunError, describe
+from langview.progress import log
+from langview.training import feed
+from langview.training.resources import Resources
+from langview.training.worker import Report, Worker
+
+_POLL_SECONDS = 0.25
+
+
+def launch(
+    function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None], retries: int = 0
+) -> None:
+    """Call `function` in each worker, and `on_report` here. If `on_report` raises, the workers stop.
+
+    The function keeps its own checkpoints and resumes from them, so Ray Train stores nothing that matters.
+    """
+    runtime.connect()
+    import ray.train
+    from ray.exceptions import RayActorError
+
+    runtime.hush("ray.train", "ray.data")
+    for attempt in range(retries + 1):
+        try:
+            return _attempt(function, resources, on_report)
+        except ray.train.TrainingFailedError as error:
+            causes = _causes(error)
+            ours = next((cause for cause in causes if isinstance(cause, LangViewError)), None)
+            if ours is not None:
+                raise ours from None
+            # When one worker is lost, the others may be first to fail, in the collective that awaited it.
+            lost = any(isinstance(cause, RayActorError) or _is_a_broken_link(cause) for cause in causes)
+            if not lost or attempt == retries:
+                reason = "a worker was lost" if lost else describe(causes[-1])[:400]
+                raise RunError(f"training failed: {reason}. Run the same command to go on.") from error
+            log.warning("A training worker was lost. Going on from the last checkpoint.")
+
+
+def run_here(function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]) -> None:
+    """Be the only worker, in a Ray actor that holds its resources already."""
+    use_threads(resources.threads)
+    function(Worker(report=on_report, stream=functools.partial(feed.stream, cpus=resources.feed_cpus)))
+
+
+class _Mailbox:
+    """Hands the leader's reports to the launcher. A report waits until the launcher has dealt with it."""
+
+    def __init__(self) -> None:
+        self._reports: asyncio.Queue[Report] = asyncio.Queue()
+
+    async def post(self, report: Report) -> None:
+        self._reports.put_nowait(report)
+        await self._reports.join()
+
+    async def collect(self) -> Report | None:
+        try:
+            return await asyncio.wait_for(self._reports.get(), _POLL_SECONDS)
+        except TimeoutError:
+            return None
+
+    async def acknowledge(self) -> None:
+        self._reports.task_done()
+
+
+def _attempt(function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]) -> None:
+    import ray
+    from ray.train import RunConfig, ScalingConfig
+    from ray.train.torch import TorchTrainer
+
+    from langview.training.rendezvous import NodeAddressOnly
+
+    with tempfile.TemporaryDirectory(prefix="langview-", ignore_cleanup_errors=True) as scratch, _mailbox() as mailbox:
+        trainer = TorchTrainer(
+            functools.partial(_work, function, resources, mailbox),
+            torch_config=NodeAddressOnly(),
+            scaling_config=ScalingConfig(
+                num_workers=resources.workers, use_gpu=resources.gpu, resources_per_worker={"CPU": resources.cpus}
+            ),
+            run_config=RunConfig(name="train", storage_path=scratch),
+        )
+        fitting = _in_background(trainer.fit)
+        while not fitting.done():
+            report = ray.get(mailbox.collect.remote())
+            if report is not None:
+                on_report(report)
+                mailbox.acknowledge.remote()
+        fitting.result()
+
+
+@contextlib.contextmanager
+def _mailbox() -> Iterator[Any]:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    # On the launcher's node, so that it outlives any worker's.
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    mailbox = ray.remote(_Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+    try:
+        yield mailbox
+    finally:
+        ray.kill(mailbox)  # the leader's next report fails, and Ray Train ends the other workers
+
+
+def _work(function: Callable[[Worker], object], resources: Resources, mailbox: Any) -> None:
+    import ray.train
+
+    def report(message: Report) -> None:
+        ray.get(mailbox.post.remote(message))
+
+    use_threads(resources.threads)
+    stream = functools.partial(feed.stream, cpus=resources.feed_cpus)
+    function(Worker(ray.train.get_context().get_world_rank(), resources.workers, report, stream))
+
+
+def _in_background(action: Callable[[], object]) -> Future[object]:
+    """Off the main thread Ray Train leaves Ctrl-C alone, and a daemon does not hold up the exit."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(action())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    """Unwrap what Ray Train, and Ray Data within it, have wrapped."""
+    inner = [*getattr(error, "worker_failures", {}).values()]
+    inner += [
+        getattr(error, name, None) for name in ("controller_failure", "health_check_failure", "_base_exc", "cause")
+    ]
+    nested = [cause for item in inner if isinstance(item, BaseException) for cause in _causes(item)]
+    return nested or [error]
+
+
+def _is_a_broken_link(error: BaseException) -> bool:
+    from torch.distributed import DistError
+
+    return isinstance(error, DistError) or "gloo/transport" in str(error)

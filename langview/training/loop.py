@@ -1,0 +1,251 @@
+"""The training loop: DDP, mixed precision, early stopping, and checkpoints that resume at any step."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from langview.errors import RunError
+from langview.storage import Location
+from langview.training.checkpoints import Standing, read_checkpoint, snapshot, write_checkpoint
+from langview.training.devices import mixed_precision
+from langview.training.logs import log_epoch
+from langview.training.worker import Worker
+
+Batch = TypeVar("Batch")
+Sums: TypeAlias = dict[str, tuple[Tensor, Tensor]]
+"""For each measure, its weighted sum over a batch and the sum of the weights, which may be 0."""
+
+_WARM_UP_SHARE = 0.05
+_SECONDS_BETWEEN_REPORTS = 0.5
+
+
+class Task(Protocol[Batch]):
+    """What is being fitted. It is built alike in every worker, with its network on the device."""
+
+    @property
+    def network(self) -> nn.Module: ...
+
+    steps_per_epoch: int
+    loss_weights: Mapping[str, float]
+    """The loss is the sum of these measures' means, each times its weight."""
+    skips_parameters: bool
+    """Whether some parameters get no gradient, which DDP must then look for."""
+    notes: dict[str, Any]
+    """JSON to keep in the checkpoint. All workers' notes are merged at the end of an epoch."""
+
+    def optimizer(self) -> torch.optim.Optimizer: ...
+
+    def batches(self, epoch: int, first_step: int) -> Iterator[Batch]:
+        """Give this worker's part of each step that is left. Every worker must give the same number."""
+        ...
+
+    def validation_batches(self) -> Iterator[Batch]: ...
+
+    def calibrate(self, batch: Batch) -> None:
+        """Look at the very first batch, before any update."""
+        ...
+
+    def measure(self, network: Callable[..., Any], batch: Batch) -> Sums:
+        """Run `network` once. The names and their order must not depend on the batch."""
+        ...
+
+    def merit(self, validation: Mapping[str, float | None]) -> tuple[float, ...] | None:
+        """Rank an epoch, higher being better. With None the latest is kept, and nothing stops early."""
+        ...
+
+
+@dataclass(frozen=True)
+class Course:
+    """How long to train, and where to keep the state."""
+
+    checkpoint: Location
+    logs: Location
+    epochs: int
+    patience: int | None = None
+    schedule: Literal["cosine", "constant"] = "cosine"
+    max_gradient_norm: float | None = None
+    checkpoint_seconds: float = 300.0
+    seed: int = 0
+
+
+def fit(task: Task[Batch], course: Course, worker: Worker, device: torch.device, dtype: torch.dtype) -> Standing:
+    """Train to the end, from the checkpoint if there is one. The result is the checkpoint's part `kept`.
+
+    The leader reports `steps` now and then, and `standing` with it after each epoch is saved.
+    """
+    return _Loop(task, course, worker, device, dtype).run()
+
+
+def rate_factor(step: int, steps: int) -> float:
+    """Rise to 1 over the first twentieth of the steps, while half a cosine falls from 1 to 0."""
+    return min(1.0, (step + 1) / (_WARM_UP_SHARE * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+class _Loop(Generic[Batch]):
+    def __init__(
+        self, task: Task[Batch], course: Course, worker: Worker, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self.task, self.course, self.worker, self.device, self.dtype = task, course, worker, device, dtype
+        self.optimizer = task.optimizer()
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+        self.standing = Standing()
+        self.kept: dict[str, Tensor] = {}
+        self._restore()
+        self.network: nn.Module = task.network
+        if worker.count > 1:
+            self.network = nn.parallel.DistributedDataParallel(
+                task.network, find_unused_parameters=task.skips_parameters
+            )
+        self.saved_at = self.reported_at = time.monotonic()
+
+    @property
+    def steps(self) -> int:
+        return len(self.standing.history) * self.task.steps_per_epoch + self.standing.step
+
+    def run(self) -> Standing:
+        if self.worker.leads and not self.steps:
+            self.course.logs.delete_tree()
+        while not self.standing.finished:
+            self._train_epoch()
+            self._close_epoch(self._validate())
+        return self.standing
+
+    def _train_epoch(self) -> None:
+        standing = self.standing
+        began = time.monotonic() - standing.seconds
+        self.network.train()
+        for batch in self.task.batches(len(standing.history), standing.step):
+            if not self.steps:
+                self.task.calibrate(batch)
+            _add(standing.sums, self._update(batch))
+            standing.step += 1
+            now = time.monotonic()
+            standing.seconds = now - began
+            if self.worker.leads and now - self.saved_at >= self.course.checkpoint_seconds:
+                self._save()
+            if self.worker.leads and now - self.reported_at >= _SECONDS_BETWEEN_REPORTS:
+                self.reported_at = now
+                self.worker.report({"steps": self.steps})
+
+    def _update(self, batch: Batch) -> dict[str, tuple[float, float]]:
+        # Seeding every step makes dropout repeat after a resume, with no generator state to save.
+        torch.manual_seed(int(np.random.default_rng([self.course.seed, self.steps, self.worker.rank]).integers(2**63)))
+        if self.course.schedule == "cosine":
+            factor = rate_factor(self.steps, self.course.epochs * self.task.steps_per_epoch)
+            for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+                group["lr"] = rate * factor
+        with mixed_precision(self.device, self.dtype):
+            sums = self.task.measure(self.network, batch)
+        totals = _by_name(sums, self.worker.total(_stacked(sums)))
+        # Each mean is over the whole batch, however unevenly it fell. DDP then divides by the number of workers.
+        terms = [
+            sums[name][0] * (weight * self.worker.count / (totals[name][1] or 1.0))
+            for name, weight in self.task.loss_weights.items()
+        ]
+        if not all(math.isfinite(totals[name][0]) for name in self.task.loss_weights):
+            raise RunError(f"the loss is no longer a number at step {self.steps + 1}. Lower the learning rate.")
+        self.optimizer.zero_grad()
+        self.scaler.scale(torch.stack(terms).sum()).backward()
+        if self.course.max_gradient_norm is not None:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.course.max_gradient_norm)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return totals
+
+    def _validate(self) -> dict[str, float | None]:
+        network = self.task.network.eval()
+        if self.worker.count > 1:
+            for buffer in network.buffers():  # the leader's running statistics are the ones that are saved
+                torch.distributed.broadcast(buffer, 0)
+        own: dict[str, tuple[float, float]] = {}
+        with torch.no_grad(), mixed_precision(self.device, self.dtype):
+            for batch in self.task.validation_batches():
+                sums = self.task.measure(network, batch)
+                _add(own, _by_name(sums, _stacked(sums)))
+        totals: dict[str, tuple[float, float]] = {}
+        for part, notes in self.worker.gather((own, self.task.notes)):
+            _add(totals, part)
+            self.standing.notes |= notes
+        return self._means(totals)
+
+    def _close_epoch(self, validation: dict[str, float | None]) -> None:
+        standing, course = self.standing, self.course
+        epoch = len(standing.history) + 1
+        row = {f"train_{name}": mean for name, mean in self._means(standing.sums).items()}
+        row |= {f"validation_{name}": mean for name, mean in validation.items()}
+        merit = self.task.merit(validation)
+        to_beat = self.task.merit(_validation_of(standing.kept)) if standing.kept_epoch else None
+        if merit is None or to_beat is None or merit > to_beat:
+            standing.kept_epoch = epoch
+            self.kept = snapshot(self.task.network.state_dict()) if self.worker.leads else {}
+        standing.history.append({"epoch": epoch, "steps": self.steps, "seconds": standing.seconds} | row)
+        standing.step, standing.sums, standing.seconds = 0, {}, 0.0
+        standing.finished = epoch >= course.epochs or epoch - standing.kept_epoch >= (course.patience or math.inf)
+        if self.worker.leads:
+            log_epoch(course.logs, epoch, row | {"train_learning_rate": self.optimizer.param_groups[0]["lr"]})
+            self._save()
+            self.worker.report({"steps": self.steps, "standing": standing})
+
+    def _means(self, sums: Mapping[str, tuple[float, float]]) -> dict[str, float | None]:
+        means = {name: total / weight if weight else None for name, (total, weight) in sums.items()}
+        terms = [
+            weight * mean for name, weight in self.task.loss_weights.items() if (mean := means.get(name)) is not None
+        ]
+        return ({"loss": sum(terms)} if terms else {}) | means
+
+    def _save(self) -> None:
+        parts = {"kept": self.kept}
+        if not self.standing.finished:
+            states = self.optimizer.state_dict()["state"]
+            parts["network"] = self.task.network.state_dict()
+            parts["optimizer"] = {f"{at}.{name}": value for at in states for name, value in states[at].items()}
+        self.standing.loss_scale = self.scaler.state_dict()
+        write_checkpoint(self.course.checkpoint, self.standing, parts)
+        self.saved_at = time.monotonic()
+
+    def _restore(self) -> None:
+        found = read_checkpoint(self.course.checkpoint)
+        # No worker may write before all have read; and were one to miss the checkpoint, they would part ways.
+        if len(set(self.worker.gather(found and (len(found[0].history), found[0].step)))) > 1:
+            raise RunError(f"{self.course.checkpoint}: the workers see different files. They must share the workspace.")
+        if found is None:
+            return
+        self.standing, parts = found
+        self.kept = parts.get("kept", {})
+        if self.standing.finished:
+            return
+        self.task.network.load_state_dict(parts["network"])
+        states: dict[int, dict[str, Tensor]] = {}
+        for key, value in parts.get("optimizer", {}).items():
+            at, _, name = key.partition(".")
+            states.setdefault(int(at), {})[name] = value
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": states})
+        if self.standing.loss_scale:
+            self.scaler.load_state_dict(self.standing.loss_scale)
+
+
+def _stacked(sums: Sums) -> Tensor:
+    return torch.stack([part.detach().float() for part in itertools.chain(*sums.values())]).view(-1, 2)
+
+
+def _by_name(sums: Sums, stacked: Tensor) -> dict[str, tuple[float, float]]:
+    return {name: (total, weight) for name, (total, weight) in zip(sums, stacked.tolist(), strict=True)}
+
+
+def _add(totals: dict[str, tuple[float, float]], more: Mapping[str, tuple[float, float]]) -> None:
+    for name, (total, weight) in more.items():
+        before = totals.get(name, (0.0, 0.0))
+        totals[name] = before[0] + total, before[1] + weight
+
+
+def _validation_of(row: Mapping[str, float | None]) -> dict[str, float | None]:
+    return {name.removeprefix("validation_"): mean for name, mean in row.items() if name.startswith("validation_")}

@@ -1,0 +1,42 @@
+"""Which examples each update sees. A plan follows from the seed alone, whatever the number of workers."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+PADDING = -1
+
+
+def steps_per_epoch(examples: int, batch_size: int, min_steps: int = 1) -> int:
+    """Count the steps of as many whole passes over the examples as reach `min_steps`."""
+    one_pass = math.ceil(examples / batch_size)
+    return one_pass * math.ceil(min_steps / one_pass)
+
+
+def epoch_plan(
+    group_sizes: Sequence[int], batch_size: int, random: np.random.Generator | None, min_steps: int = 1
+) -> NDArray[np.int64]:
+    """Give steps x lanes of example numbers, each example once per pass. With no `random`, nothing is shuffled.
+
+    Examples are numbered group after group, and a group is what is read from storage in one piece. The
+    shuffled groups are laid end to end and cut into lanes, and a batch takes the next example of each
+    lane. So a batch mixes as many groups as it can, while a lane needs only one group in memory and a
+    worker reads only the groups of its own lanes.
+    """
+    groups = np.split(np.arange(sum(group_sizes)), np.cumsum(group_sizes)[:-1])
+    steps = steps_per_epoch(sum(group_sizes), batch_size)
+    passes = []
+    for _ in range(math.ceil(min_steps / steps)):
+        order = np.concatenate(
+            groups if random is None else [random.permutation(groups[at]) for at in random.permutation(len(groups))]
+        )
+        passes.append(np.pad(order, (0, -len(order) % steps), constant_values=PADDING).reshape(-1, steps).T)
+    return np.concatenate(passes)
+
+
+def share(plan: NDArray[np.int64], rank: int, workers: int) -> NDArray[np.int64]:
+    """Give one worker's lanes. All get the same number of steps and of lanes, or DDP would wait for ever."""
+    padded = np.pad(plan, ((0, 0), (0, -plan.shape[1] % workers)), constant_values=PADDING)
+    return np.split(padded, workers, axis=1)[rank]
