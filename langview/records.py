@@ -33,6 +33,8 @@ class Pose(Record):
 
     time: float = 0.0
     world_to_camera: tuple[float, ...]
+    reach: float | None = None
+    """For a moving camera: the seconds either side of `time` for which the pose holds."""
 
 
 class Track(Record):
@@ -82,10 +84,11 @@ class View(Track):
         return digest([file.fingerprint for file in self.files], self.offset, self.drift)
 
     def world_to_camera(self, time: float) -> NDArray[np.float64] | None:
-        """Give the 3 x 4 pose nearest to `time`, or None where the camera has none."""
-        if not self.poses:
+        """Give the 3 x 4 pose nearest to `time`, or None where the camera has none for that time."""
+        known = [pose for pose in self.poses if pose.reach is None or abs(pose.time - time) <= pose.reach]
+        if not known:
             return None
-        nearest = min(self.poses, key=lambda pose: abs(pose.time - time))
+        nearest = min(known, key=lambda pose: abs(pose.time - time))
         return np.array(nearest.world_to_camera).reshape(3, 4)
 
 

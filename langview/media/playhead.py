@@ -41,6 +41,8 @@ class Playhead:
         stream.codec_context.thread_type = "AUTO"
         self.stream = stream
         self.frame_seconds = 1 / float(stream.average_rate or stream.guessed_rate or 25)
+        self.stores_only_decoding_times = media.container.format.name == "avi"
+        """FFmpeg makes up the other times of such a file, and with B-frames they are out of order."""
         self._media = media
         self._tick = tick(stream)
         self._wanted = -math.inf
@@ -118,7 +120,7 @@ class Playhead:
         yield from held
 
     def _timed(self, frame: av.VideoFrame, otherwise: float) -> _Shown:
-        stamp = frame.best_effort_timestamp
+        stamp = frame.dts if self.stores_only_decoding_times else frame.best_effort_timestamp
         start = otherwise if stamp is None else stamp * self._tick
         if stamp is None and frame.key_frame:
             self._has_timestamps = False

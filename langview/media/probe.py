@@ -106,7 +106,10 @@ def _read_to_the_end(media: Media, playhead: Playhead, from_start: bool) -> tupl
         if packet.pts is None and packet.dts is None:
             end = decoded = count * length if from_start else -math.inf
             continue
-        origin = playhead.origin if packet.pts is not None else (stream.start_time or 0) * unit
+        if playhead.stores_only_decoding_times:
+            end = decoded = ((packet.dts or 0) - (stream.start_time or 0)) * unit + length
+            continue
+        origin = playhead.origin
         end = max(end, packet_time(packet) * unit + length - origin)
         decoded = end if packet.dts is None else packet.dts * unit + length - origin
     return (end, min(end, max(decoded, playhead.frame_seconds))) if end > 0 else None

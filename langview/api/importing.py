@@ -1,0 +1,123 @@
+"""`import`: from footage to a workspace's takes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from langview.config import ConfigLike, Overrides, load_settings
+from langview.datasets.importer import Importer
+from langview.datasets.layouts import read_source
+from langview.errors import InputError
+from langview.records import Problem, Take, View
+from langview.storage import Location, PathLike
+
+
+@dataclass(frozen=True)
+class FoundOffset:
+    """Where sync placed a view, or a separate recording under its file's name."""
+
+    take: str
+    view: str
+    offset: float
+    drift: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    """The counts are of the takes that this import read."""
+
+    path: str
+    layout: str
+    takes: int
+    views: int
+    clips: int
+    hours: float
+    takes_with_poses: int
+    takes_without_narrations: int
+    added: int
+    changed: int
+    removed: int
+    other_takes: int
+    """Takes of the workspace that this import did not look at."""
+    splits: dict[str, int]
+    """Clips by split."""
+    takes_split_within: int
+    """Takes whose last fifth validates, because there were fewer than five."""
+    offsets: tuple[FoundOffset, ...]
+    problems: int
+    set_aside: tuple[Problem, ...]
+
+
+def import_(
+    source: PathLike,
+    work: PathLike,
+    *,
+    takes: str | None = None,
+    limit: int | None = None,
+    refresh: bool = False,
+    config: ConfigLike = None,
+    overrides: Overrides = None,
+) -> ImportResult:
+    """Read a folder of takes, one take, Ego-Exo4D, LEMMA or a `views` table into a workspace.
+
+    Importing again picks up new, changed and removed files. With `takes` or `limit`, nothing is removed;
+    `limit` stops after the take that reaches that many clips. `refresh` works out alpha anew.
+    """
+    settings = load_settings(config, overrides)
+    origin, root = Location.of(source), Location.of(work)
+    if limit is not None and limit < 1:
+        raise InputError(f"the limit is {limit}, and must be at least 1.")
+    if origin == root:
+        raise InputError(f"{root}: the workspace needs a folder of its own, apart from the footage.")
+    layout, plans = read_source(origin, settings.import_, ignored=[root])
+    importer = Importer(origin, root, plans, settings.import_)
+    chosen = importer.check(takes)
+
+    counts: Counter[str] = Counter()
+    splits = {"train": 0, "val": 0, "test": 0}
+    seconds = 0.0
+    offsets: list[FoundOffset] = []
+    problems: list[Problem] = []
+    for outcome in importer.run(chosen, limit, removes=takes is None and limit is None, refresh=refresh):
+        counts[outcome.change] += 1
+        problems += outcome.problems
+        if take := outcome.take:
+            counts.update(
+                takes=1,
+                views=len(take.views),
+                posed=any(view.poses for view in take.views),
+                silent=not any(clip.narrations for clip in take.clips),
+                within=outcome.split == "within",
+            )
+            for clip in take.clips:
+                splits[clip.split] += 1
+            seconds += take.duration
+            offsets += _found_offsets(take)
+    importer.workspace.save_import_settings(settings.dump("import"))
+    return ImportResult(
+        path=root.uri,
+        layout=layout,
+        takes=counts["takes"],
+        views=counts["views"],
+        clips=sum(splits.values()),
+        hours=seconds / 3600,
+        takes_with_poses=int(counts["posed"]),
+        takes_without_narrations=int(counts["silent"]),
+        added=counts["added"],
+        changed=counts["changed"],
+        removed=counts["removed"],
+        other_takes=len(importer.workspace.take_names()) - counts["takes"],
+        splits=splits,
+        takes_split_within=int(counts["within"]),
+        offsets=tuple(offsets),
+        problems=len(problems),
+        set_aside=tuple(problems),
+    )
+
+
+def _found_offsets(take: Take) -> Iterator[FoundOffset]:
+    for track in (*take.views, take.sound):
+        if track and track.sync_confidence is not None:
+            name = track.name if isinstance(track, View) else Location.of(track.uri).name
+            yield FoundOffset(take.name, name, track.offset, track.drift, track.sync_confidence)

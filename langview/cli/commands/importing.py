@@ -1,0 +1,100 @@
+"""`langview import`."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import langview
+from langview.cli import common
+from langview.cli.common import counted
+
+if TYPE_CHECKING:
+    from langview.api.importing import ImportResult
+
+_LINES_OF_A_LIST = 10
+
+
+def register(app: typer.Typer) -> None:
+    app.command("import")(import_)
+
+
+def import_(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The footage: a folder or an s3:// prefix.")],
+    work: common.Work,
+    sync: Annotated[str | None, typer.Option(metavar="audio", help="Find each camera's offset from its sound.")] = None,
+    transcribe: Annotated[
+        bool, typer.Option("--transcribe", help="Make narrations from speech where there are none.")
+    ] = False,
+    takes: common.Takes = None,
+    limit: common.Limit = None,
+    refresh: Annotated[bool, typer.Option("--refresh", help="Work out the frozen mean gap (alpha) anew.")] = False,
+    strict: common.Strict = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Read a folder of takes, one take, Ego-Exo4D, LEMMA or a views table."""
+    settings = common.settings_of(config, assignments)
+    if sync is not None:
+        if sync not in ("audio", "none"):
+            raise langview.InputError(f"--sync {sync}: choose audio or none.")
+        settings["overrides"]["import.sync"] = sync
+    if transcribe:
+        settings["overrides"]["import.transcribe"] = True
+    result = langview.import_(source, work, takes=takes, limit=limit, refresh=refresh, **settings)
+    lines = [*summary(result), *common.set_aside(result.problems, work), f"Workspace: {result.path}"]
+    common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
+
+
+def summary(result: "ImportResult") -> list[str]:
+    length = f"{result.hours:,.2f} hours" + (f" ({result.hours * 3600:,.0f} s)" if result.hours < 0.1 else "")
+    changes = {"new": result.added, "changed": result.changed, "removed": result.removed}
+    changed = ", ".join(f"{count:,} {what}" for what, count in changes.items() if count) or "nothing changed"
+    lines = [
+        f"Imported {counted(result.takes, 'take')} ({changed}): {counted(result.views, 'view')}, "
+        f"{counted(result.clips, 'clip')}, {length}. Takes with poses: {result.takes_with_poses:,}.",
+        "Clips by split: " + ", ".join(f"{count:,} {split}" for split, count in result.splits.items()) + ".",
+    ]
+    if result.takes_split_within:
+        which = (
+            "all of them train" if result.takes_split_within == result.takes else f"{result.takes_split_within} train"
+        )
+        lines.append(f"With fewer than five takes at first, {which}, and the last fifth of each validates.")
+    if result.takes_without_narrations:
+        lines.append(
+            f"No narrations in {counted(result.takes_without_narrations, 'take')}: fixed windows can be selected "
+            "and cut, but not labelled. --transcribe makes narrations from speech."
+        )
+    if result.other_takes:
+        lines.append(f"Left as they were: {counted(result.other_takes, 'other take')} in the workspace.")
+    return lines + _listed("Offsets found from sound:", _offsets(result)) + _listed("Problems:", _problems(result))
+
+
+def _offsets(result: "ImportResult") -> list[str]:
+    return [
+        f"{found.take}/{found.view}: {found.offset:+.3f} s"
+        + (f", drift {found.drift * 3.6e6:+.0f} ms an hour" if found.drift else "")
+        + f", confidence {found.confidence:.2f}"
+        for found in sorted(result.offsets, key=lambda found: found.confidence)
+    ]
+
+
+def _problems(result: "ImportResult") -> list[str]:
+    places = defaultdict(list)
+    for problem in result.set_aside:
+        places[problem.reason].append(f"{problem.take}/{problem.view}" if problem.view else problem.take)
+    return [
+        f"{first}{f' and {len(others):,} more' if others else ''}: {reason}"
+        for reason, (first, *others) in places.items()
+    ]
+
+
+def _listed(title: str, items: list[str]) -> list[str]:
+    shown = (
+        items
+        if len(items) <= _LINES_OF_A_LIST
+        else [*items[:_LINES_OF_A_LIST], f"and {len(items) - _LINES_OF_A_LIST:,} more"]
+    )
+    return [title, *(f"  {item}" for item in shown)] if items else []

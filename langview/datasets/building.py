@@ -1,0 +1,83 @@
+"""From a plan to a take: sound, clips and poses."""
+
+import bisect
+from collections.abc import Sequence
+
+from langview.config.footage import ImportSettings
+from langview.datasets import limits
+from langview.datasets.clips import is_within, narrated_clips, window_clips
+from langview.datasets.listening import listen
+from langview.datasets.memo import Memo
+from langview.datasets.plan import TakePlan
+from langview.datasets.probing import probe_view
+from langview.datasets.splits import TakeSplit, with_split
+from langview.errors import InputError
+from langview.records import Clip, Pose, Take, View
+
+_POSE_REACH_SECONDS = 0.5
+
+
+def check_limits(plan: TakePlan) -> None:
+    """Mark a plan as faulty if it passes a limit, before any of its videos is opened."""
+    for count, limit, what in (
+        (len(plan.views), limits.VIEWS_PER_TAKE, "views"),
+        (len(plan.narrations), limits.NARRATIONS_PER_TAKE, "narrations"),
+    ):
+        if count > limit and not plan.fault:
+            plan.fault = InputError(f"{plan.origin}: the take has {count:,} {what}, and the limit is {limit:,}.")
+
+
+def probe_take(plan: TakePlan, memo: Memo) -> list[View]:
+    """Open a take's videos. This mostly waits, so many takes may do it at once."""
+    return [view for view in (probe_view(plan, planned, memo) for planned in plan.views) if view]
+
+
+def build_take(
+    plan: TakePlan, views: list[View], memo: Memo, settings: ImportSettings, alpha: float | None, split: TakeSplit
+) -> Take | None:
+    """Give the take, or None where nothing of it can be used. Its problems go into the plan."""
+    if not views:
+        return None
+    views, sound, narrations = listen(plan, views, memo, settings)
+    duration = max(view.span[1] for view in views)
+    if not 0 < duration <= limits.TAKE_SECONDS:
+        plan.note(f"the take ends at {duration:,.2f} s, and must end between 0 and {limits.TAKE_SECONDS:,} s.")
+        return None
+    if late := [narration.start for narration in narrations if not is_within(narration, duration)]:
+        plan.note(
+            f"{plan.origin}: {len(late):,} of {len(narrations):,} narrations begin after the take ends "
+            f"({duration:.2f} s), the first at {min(late):g} s."
+        )
+    clips = narrated_clips(narrations, alpha, duration) or window_clips(duration, settings.window_seconds)
+    poses = plan.poses()
+    for view in views:
+        _note_clips_lacked(plan, view, clips)
+    return Take(
+        name=plan.name,
+        views=tuple(view.model_copy(update={"poses": _per_clip(poses.get(view.name, ()), clips)}) for view in views),
+        clips=with_split(clips, split),
+        steps=tuple(plan.steps),
+        sound=sound,
+    )
+
+
+def _note_clips_lacked(plan: TakePlan, view: View, clips: Sequence[Clip]) -> None:
+    first, last = view.span
+    if lacked := sum(not first <= (clip.start + clip.end) / 2 <= last + 1e-6 for clip in clips):
+        ran = f"stops at {last:.2f} s" if first <= 0 else f"runs only from {first:.2f} s to {last:.2f} s"
+        plan.note(f"{view.uri}: the camera {ran}, so it lacks {lacked:,} of {len(clips):,} clips.", view.name)
+
+
+def _per_clip(poses: tuple[Pose, ...], clips: Sequence[Clip]) -> tuple[Pose, ...]:
+    """Keep a moving camera's pose at the middle of each clip, where one is known in the clip or close by."""
+    if not poses or poses[0].reach is None:
+        return poses
+    times = [pose.time for pose in poses]
+    kept = []
+    for clip in clips:
+        middle, half = (clip.start + clip.end) / 2, (clip.end - clip.start) / 2
+        index = bisect.bisect(times, middle)
+        distance, nearest = min((abs(times[i] - middle), i) for i in (max(index - 1, 0), min(index, len(times) - 1)))
+        if distance <= max(half, _POSE_REACH_SECONDS):
+            kept.append(poses[nearest].model_copy(update={"time": middle, "reach": half + 1e-6}))
+    return tuple(sorted(kept, key=lambda pose: pose.time))

@@ -1,0 +1,67 @@
+"""A take's `cameras.json`."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from langview.datasets.calibration import Matrix, inverted, parse_matrix
+from langview.datasets.rows import Row
+from langview.datasets.text_files import parse_json, read_text
+from langview.datasets.values import parse_flag, parse_seconds, tidy
+from langview.errors import InputError
+from langview.storage import Location
+
+_KEYS = {"worldtocamera": "world_to_camera", "cameratoworld": "camera_to_world", "ego": "ego", "offset": "offset"}
+
+
+class Camera(NamedTuple):
+    world_to_camera: Matrix | None
+    ego: bool
+    offset: float | None
+
+
+def read_cameras(file: Location) -> dict[str, Camera]:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in members:
+                raise InputError(f"{file}: `{key}` is given twice.")
+            members[key] = value
+        return members
+
+    document = parse_json(file, read_text(file).rstrip() or "{}", pairs=without_repeats)
+    if not isinstance(document, dict):
+        raise InputError(f'{file}: it should map each view to its camera, such as {{"left": {{"offset": 1.5}}}}.')
+    entries = {
+        name: entry for name, entry in document.items() if not name.startswith(("_", "$", "//")) or type(entry) is dict
+    }
+    return {tidy(name): _camera(file, name, entry) for name, entry in entries.items()}
+
+
+def _camera(file: Location, name: str, entry: object) -> Camera:
+    place = f"view `{name}`"
+    if not isinstance(entry, dict | None):
+        raise InputError(f"{file}, {place}: an object with any of `world_to_camera`, `ego` and `offset` is needed.")
+    cells = {}
+    for key, value in (entry or {}).items():
+        letters = re.sub(r"[\W_]", "", key.casefold())
+        # Other keys are ignored, but ignoring `ofset` would silently put the view out of step.
+        if nearest := difflib.get_close_matches(letters, _KEYS, 1, 0.85):
+            if letters not in _KEYS:
+                raise InputError(f"{file}, {place}: unknown key `{key}`. The nearest is `{_KEYS[nearest[0]]}`.")
+            cells[_KEYS[letters]] = value
+    row = Row(file, place, cells)
+    matrix = row.get("world_to_camera", parse_matrix)
+    if matrix is None and row.has("camera_to_world"):
+        matrix = inverted(row.need("camera_to_world", parse_matrix))
+    return Camera(matrix, row.get("ego", parse_flag) or False, row.get("offset", parse_seconds))
+
+
+def view_meant(name: str, views: Iterable[str]) -> str | None:
+    """Find the view that a user's name stands for, in any letter case and with or without the file's ending."""
+    known = list(views)
+    if name in known:
+        return name
+    spellings = (name.casefold(), name.casefold().rpartition(".")[0])
+    return next((view for spelling in spellings for view in known if view.casefold() == spelling), None)

@@ -1,0 +1,108 @@
+"""Footage that lies anywhere, described by a `views` table and a `narrations` table."""
+
+import dataclasses
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+from langview.config.footage import ImportSettings
+from langview.datasets import limits
+from langview.datasets.calibration import Matrix, as_pose, parse_matrix
+from langview.datasets.layouts.listing import Listing
+from langview.datasets.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_in, steps_in
+from langview.datasets.plan import TakePlan, ViewPlan
+from langview.datasets.rows import Columns, Row, parse_name
+from langview.datasets.splits import parse_split
+from langview.datasets.tables import read_rows
+from langview.datasets.values import parse_flag, parse_seconds
+from langview.datasets.view_files import VIDEO_SUFFIXES, videos_in_a_row
+from langview.errors import InputError
+from langview.storage import Location
+
+_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
+_VIEW_COLUMNS = Columns((("take", "view", "uri"),), optional=("ego", "offset", "split", "world_to_camera"))
+
+
+def recognises(source: Listing) -> bool:
+    return source.table("views", _SUFFIXES) is not None
+
+
+def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
+    views = _by_take(source, "views", _VIEW_COLUMNS)
+    narrations = _by_take(source, "narrations", _with_take(NARRATION_COLUMNS))
+    steps = _by_take(source, "steps", _with_take(STEP_COLUMNS))
+    plans = []
+    for name, rows in (steps | narrations | views).items():
+        plan = TakePlan(name, narrations.get(name, rows)[0].file)
+        plans.append(plan)
+        if name not in views:
+            plan.note(str(rows[0].error(f"the views table has no take {name!r}.")))
+            continue
+        try:
+            _add_views(plan, rows, source.folder)
+            plan.narrations = [narration for row in narrations.get(name, []) for narration in narrations_in(row)]
+            plan.steps = steps_in(steps.get(name, []))
+        except InputError as error:
+            plan.fault = error
+    return plans
+
+
+def _with_take(columns: Columns) -> Columns:
+    return Columns(tuple(("take", *choice) for choice in columns.choices))
+
+
+def _by_take(source: Listing, table: str, columns: Columns) -> dict[str, list[Row]]:
+    rows = defaultdict(list)
+    if file := source.table(table, _SUFFIXES):
+        for row in read_rows(file, columns, limits.DATASET_FILE_BYTES):
+            rows[row.need("take", parse_name)].append(row)
+    return dict(rows)
+
+
+def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location) -> None:
+    """Rows that name the same view are its files in a row. The first gives its other columns."""
+    views: dict[str, ViewPlan] = {}
+    poses = {}
+    for row in rows:
+        name, files = row.need("view", parse_name), _files(row, folder)
+        if name not in views:
+            views[name] = ViewPlan(name, (), row.get("ego", parse_flag) or False, row.get("offset", parse_seconds))
+            if (matrix := row.get("world_to_camera", _parse_matrix)) is not None:
+                poses[name] = (as_pose(matrix),)
+        if files[0] in views[name].files:
+            raise row.error(f"the view {name!r} already has this file.")
+        views[name] = dataclasses.replace(views[name], files=views[name].files + files)
+        split = row.get("split", parse_split)
+        if split and plan.split not in (None, split):
+            raise row.error(f"the take {plan.name!r} is already in another split.")
+        plan.split = plan.split or split
+    plan.views = list(views.values())
+    plan.poses = lambda: poses
+
+
+def _files(row: Row, folder: Location) -> tuple[Location, ...]:
+    uri = row.need("uri", str).strip()
+    if uri.startswith("file://"):
+        uri = unquote(uri.removeprefix("file://"))
+    if "://" not in uri and not uri.startswith(("/", "~")):
+        parts = [part for part in uri.replace("\\", "/").split("/") if part not in ("", ".")]
+        while parts[:1] == [".."]:  # a bucket does not know what `..` means
+            folder, parts = folder.parent, parts[1:]
+        uri = "/".join([folder.uri, *parts])
+    try:
+        location = Location.of(uri)
+    except InputError as error:
+        raise row.error(str(error)) from None
+    is_folder = location.suffix not in VIDEO_SUFFIXES and location.is_dir()
+    if is_folder and not (files := videos_in_a_row(location)):
+        raise row.error(f"the folder {location} holds no video.")
+    return tuple(files) if is_folder else (location,)
+
+
+def _parse_matrix(value: object) -> Matrix:
+    try:
+        numbers = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        numbers = None
+    return parse_matrix(numbers)

@@ -1,0 +1,145 @@
+"""A folder of takes, or one take."""
+
+import dataclasses
+import unicodedata
+
+from langview.config.footage import ImportSettings
+from langview.datasets.calibration import Matrix, as_pose, read_gopro_calibration, read_toml_calibration
+from langview.datasets.cameras import read_cameras, view_meant
+from langview.datasets.layouts.listing import Listing
+from langview.datasets.narrations import NARRATION_SUFFIXES, read_narrations, read_steps
+from langview.datasets.plan import TakePlan, ViewPlan
+from langview.datasets.rows import Columns, parse_name
+from langview.datasets.splits import parse_split
+from langview.datasets.tables import read_rows
+from langview.datasets.values import natural_order
+from langview.datasets.view_files import SOUND_SUFFIXES, recordings, videos_in_a_row
+from langview.errors import InputError
+from langview.parallel import thread_map
+from langview.progress import log
+from langview.storage import Location
+
+_SPLIT_COLUMNS = Columns((("take", "split"),))
+_STEP_SUFFIXES = (".csv", ".tsv", ".srt", ".vtt", ".jsonl")  # steps.txt and steps.json are often about something else
+
+
+def recognises(source: Listing) -> bool:
+    return True
+
+
+def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
+    if _holds_a_take(source):
+        _refuse_takes_within(source)
+        return [read_take(source)]
+
+    def read_folder(folder: Location) -> TakePlan | None:
+        listing = Listing(folder, source.ignored)
+        if listing.is_workspace:
+            return None
+        plan = read_take(listing)
+        if plan.views or _holds_a_take(listing) or listing.named("cameras", [".json"]):
+            return plan
+        log.info("%s holds no video and no narrations, so it is not a take.", folder)
+        return None
+
+    plans = [plan for plan in thread_map(read_folder, source.folders, source.threads) if plan]
+    if file := source.table("splits", [".csv", ".tsv"]):
+        _read_splits(file, plans)
+    return plans
+
+
+def read_take(listing: Listing) -> TakePlan:
+    plan = TakePlan(_name(listing.folder.name), listing.folder)
+    try:
+        plan.views = _views(listing)
+        plan.sounds = [ViewPlan(_name(file.stem), (file,)) for file in listing.files if file.suffix in SOUND_SUFFIXES]
+        if file := listing.table("narrations", NARRATION_SUFFIXES) or listing.table("narration", NARRATION_SUFFIXES):
+            plan.narrations = read_narrations(file)
+            plan.origin = file
+        if file := listing.table("steps", _STEP_SUFFIXES):
+            plan.steps = read_steps(file)
+        _add_cameras(plan, listing)
+    except InputError as error:
+        plan.fault = error
+    return plan
+
+
+def _name(text: str) -> str:
+    """A Mac splits accents off in file names, and an old card may have names that are not UTF-8."""
+    return unicodedata.normalize("NFC", text.encode(errors="surrogateescape").decode(errors="backslashreplace"))
+
+
+def _holds_a_take(listing: Listing) -> bool:
+    return bool(recordings(listing.files) or listing.named("narrations", NARRATION_SUFFIXES))
+
+
+def _refuse_takes_within(source: Listing) -> None:
+    """One stray video beside the takes would otherwise turn each of them into a view."""
+    for folder in source.folders:
+        if not source.named("narrations", NARRATION_SUFFIXES) and Listing(folder).named(
+            "narrations", NARRATION_SUFFIXES
+        ):
+            stray = recordings(source.files)[0][0]
+            raise InputError(
+                f"{stray}: this video lies beside takes, such as {folder.name}. Move it into one, or away."
+            )
+
+
+def _views(listing: Listing) -> list[ViewPlan]:
+    views = [ViewPlan(_name(files[0].stem), tuple(files)) for files in recordings(listing.files)]
+    for folder in listing.folders:
+        if (files := videos_in_a_row(folder)) and not Listing(folder).is_workspace:
+            views.append(ViewPlan(_name(folder.name), tuple(files)))
+    if not views:
+        raise InputError(f"{listing.folder}: the take has no video.")
+    first: dict[str, ViewPlan] = {}
+    for view in views:
+        if (other := first.setdefault(view.name, view)) is not view:
+            raise InputError(
+                f"{view.files[0]}: this and {other.files[0].name} are both the view `{view.name}`. Rename one."
+            )
+    return sorted(views, key=lambda view: natural_order(view.name))
+
+
+def _add_cameras(plan: TakePlan, listing: Listing) -> None:
+    names = [view.name for view in plan.views]
+    matrices: dict[str, Matrix] = {}
+    # Poses from two files need not share a world, so only one file gives them.
+    for file in listing.named("cameras", [".json"]):
+        for name, camera in read_cameras(file).items():
+            meant = view_meant(name, names) or view_meant(name, (sound.name for sound in plan.sounds))
+            if meant is None:
+                plan.note(f"{file}: `{name}` is not a view. The views are {', '.join(names)}.")
+            for group in (plan.views, plan.sounds):
+                for index, view in enumerate(group):
+                    if view.name == meant:
+                        group[index] = dataclasses.replace(view, ego=camera.ego, offset=camera.offset)
+            if meant in names and camera.world_to_camera is not None:
+                matrices[meant] = camera.world_to_camera
+    for file in listing.files:
+        if not matrices and (found := _calibration_in(file, names)) is not None:
+            matrices = found
+            if not found:
+                plan.note(f"{file}: no calibrated camera has the name or the number of a view ({', '.join(names)}).")
+    poses = {name: (as_pose(matrix),) for name, matrix in matrices.items()}
+    plan.poses = lambda: poses
+
+
+def _calibration_in(file: Location, views: list[str]) -> dict[str, Matrix] | None:
+    if file.name.casefold() == "gopro_calibs.csv":
+        return {
+            view: matrix for name, matrix in read_gopro_calibration(file).items() if (view := view_meant(name, views))
+        }
+    return read_toml_calibration(file, views) if file.suffix == ".toml" else None
+
+
+def _read_splits(file: Location, plans: list[TakePlan]) -> None:
+    by_name = {plan.name: plan for plan in plans}
+    for row in read_rows(file, _SPLIT_COLUMNS):
+        name, split = row.need("take", parse_name), row.get("split", parse_split)
+        if name not in by_name:
+            log.warning("%s, %s: there is no take %r.", file, row.place, name)
+        elif by_name[name].split not in (None, split):
+            raise row.error(f"the take {name!r} is already in another split.")
+        else:
+            by_name[name].split = split

@@ -1,0 +1,81 @@
+"""Narration and step files."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from langview.datasets import limits
+from langview.datasets.plan import Narration
+from langview.datasets.rows import Columns, Row
+from langview.datasets.subtitles import read_cues
+from langview.datasets.tables import TABLE_SUFFIXES, read_rows
+from langview.datasets.text_files import read_text
+from langview.datasets.values import parse_seconds, tidy
+from langview.errors import InputError
+from langview.records import Step
+from langview.storage import Location
+
+NARRATION_SUFFIXES = (*TABLE_SUFFIXES, ".srt", ".vtt")
+NARRATION_COLUMNS = Columns((("start", "end", "text"), ("timestamp", "text"), ("start", "duration", "text")))
+STEP_COLUMNS = Columns((("start", "end", "text"),))
+
+
+def read_narrations(file: Location) -> list[Narration]:
+    rows = list(itertools.islice(_rows(file, NARRATION_COLUMNS), limits.NARRATIONS_PER_TAKE + 1))
+    if len(rows) > limits.NARRATIONS_PER_TAKE:
+        raise InputError(f"{file}: there are more than {limits.NARRATIONS_PER_TAKE:,} narrations, which is the limit.")
+    narrations = [narration for row in rows for narration in narrations_in(row)]
+    # An empty cue only clears the screen, while an empty cell leaves a clip that is yet to be described.
+    return [narration for narration in narrations if narration.text or file.suffix in TABLE_SUFFIXES]
+
+
+def read_steps(file: Location) -> list[Step]:
+    return steps_in(_rows(file, STEP_COLUMNS))
+
+
+def _rows(file: Location, columns: Columns) -> Iterator[Row]:
+    return read_rows(file, columns) if file.suffix in TABLE_SUFFIXES else read_cues(file, read_text(file))
+
+
+def narrations_in(row: Row) -> list[Narration]:
+    """Read one row, whose text may be a list of several narrations of one clip."""
+    start, end = (_time(row, "timestamp"), None) if _is_a_moment(row) else span_in(row)
+    texts = row.cells["text"]
+    return [
+        Narration(start, end, _text(row, text)) for text in (texts if isinstance(texts, list) and texts else [texts])
+    ]
+
+
+def steps_in(rows: Iterable[Row]) -> list[Step]:
+    steps = [(*span_in(row, "step"), _text(row, row.cells["text"])) for row in rows]
+    return [Step(start=start, end=end, text=text) for start, end, text in sorted(steps)]
+
+
+def span_in(row: Row, what: str = "clip") -> tuple[float, float]:
+    start = _time(row, "start")
+    if "end" not in row.cells:
+        return start, round(start + _time(row, "duration"), 6)
+    end = _time(row, "end")
+    if end < start:
+        raise row.error(f"the {what} ends ({end} s) before it starts ({start} s).")
+    return start, end
+
+
+def _is_a_moment(row: Row) -> bool:
+    can_have_span = "start" in row.cells and ("end" in row.cells or "duration" in row.cells)
+    return not can_have_span or (row.has("timestamp") and not row.has("start"))
+
+
+def _time(row: Row, column: str) -> float:
+    seconds = row.need(column, parse_seconds)
+    if seconds < 0:
+        raise row.error(f"`{column}` is {seconds} s, and may not be negative.")
+    return seconds
+
+
+def _text(row: Row, value: object) -> str:
+    if value and isinstance(value, dict | list):
+        raise row.error("`text` must be text.")
+    text = "" if value in (None, []) else tidy(str(value))
+    if len(text) > limits.NARRATION_CHARACTERS:
+        raise row.error(f"the text has {len(text):,} characters, and the limit is {limits.NARRATION_CHARACTERS:,}.")
+    return text

@@ -1,0 +1,99 @@
+"""From planned files to views and sound tracks. A bad file costs only what depends on it."""
+
+import re
+
+from langview.datasets.memo import Memo
+from langview.datasets.plan import TakePlan, ViewPlan
+from langview.datasets.view_files import follows_a_gap
+from langview.keys import digest
+from langview.media.container import Unreadable
+from langview.media.frame_folders import read_picture
+from langview.media.probe import Facts, probe_sound, probe_video
+from langview.records import Footage, Track, View
+from langview.storage import Location
+
+_FRAME_NAME = re.compile(r"(img_)([0-9]+)(\.(?:jpe?g|png))", re.IGNORECASE)
+
+
+def probe_view(plan: TakePlan, view: ViewPlan, memo: Memo) -> View | None:
+    """Give a view of the files that can be placed in time, and note the others in the plan."""
+    found: list[tuple[Footage, Facts]] = []
+    for index, file in enumerate(view.files):
+        is_last = index == len(view.files) - 1
+        try:
+            if index and follows_a_gap(view.files[index - 1], file):
+                raise Unreadable("the chapter before this one is missing")
+            footage, facts = _probe_frames(plan, view) if view.frame_rate else _probe_file(file, memo, is_video=True)
+        except Unreadable as error:
+            plan.note(
+                f"{file}: {error}.{'' if is_last else ' The files after it cannot be placed in time.'}", view.name
+            )
+            break
+        if facts.promised is not None:
+            plan.note(f"{file}: the file is cut short at {facts.duration:.2f} s of {facts.promised:.2f} s.", view.name)
+            if not is_last:
+                footage = footage.model_copy(update={"duration": facts.promised})
+        found.append((footage, facts))
+    if not found:
+        return None
+    first = found[0][1]
+    return View(
+        name=view.name,
+        files=tuple(footage for footage, _ in found),
+        offset=view.offset or 0.0,
+        width=first.width,
+        height=first.height,
+        fps=first.fps,
+        has_audio=any(facts.has_audio for _, facts in found),
+        ego=view.ego,
+    )
+
+
+def probe_recording(plan: TakePlan, sound: ViewPlan, memo: Memo) -> Track | None:
+    try:
+        return Track(files=(_probe_file(sound.files[0], memo, is_video=False)[0],), offset=sound.offset or 0.0)
+    except Unreadable as error:
+        plan.note(f"{sound.files[0]}: {error}.")
+        return None
+
+
+def _probe_file(file: Location, memo: Memo, is_video: bool) -> tuple[Footage, Facts]:
+    try:
+        fingerprint = file.fingerprint()
+    except FileNotFoundError:
+        raise Unreadable("the file is not there") from None
+    probe = probe_video if is_video else probe_sound
+    facts = Facts(**memo.recall(["facts", is_video, fingerprint], lambda: probe(file).model_dump()))
+    return Footage(uri=file.uri, fingerprint=fingerprint, duration=facts.duration), facts
+
+
+def _probe_frames(plan: TakePlan, view: ViewPlan) -> tuple[Footage, Facts]:
+    """Know a folder of frames by how many there are, and by the first, the middle and the last."""
+    assert view.frame_rate
+    folder = view.files[0]
+    matches = (_FRAME_NAME.fullmatch(entry.location.name) for entry in folder.entries())
+    names = {int(match[2]): match for match in matches if match and int(match[2])}
+    if not names:
+        raise Unreadable("the folder holds no frames")
+    numbers = sorted(names)
+    if len(numbers) < numbers[-1]:
+        plan.note(f"{folder}: {numbers[-1] - len(numbers):,} of its {numbers[-1]:,} frames are missing.", view.name)
+    samples = [folder / names[number][0] for number in (numbers[0], numbers[len(numbers) // 2], numbers[-1])]
+    width, height = _picture_size(samples)
+    prefix, digits, suffix = names[numbers[0]].groups()
+    footage = Footage(
+        uri=folder.uri,
+        fingerprint=f"{len(numbers)}-{digest([sample.fingerprint() for sample in samples])}",
+        duration=round(numbers[-1] / view.frame_rate, 6),
+        frame_names=f"{prefix}%0{len(digits)}d{suffix}",
+    )
+    return footage, Facts(duration=footage.duration, width=width, height=height, fps=view.frame_rate)
+
+
+def _picture_size(samples: list[Location]) -> tuple[int, int]:
+    for sample in samples:
+        try:
+            return read_picture(sample).size
+        except Unreadable:
+            continue
+    raise Unreadable("the frames are damaged")

@@ -1,0 +1,122 @@
+"""Files of scores or captions that were made elsewhere."""
+
+import contextlib
+import re
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.json
+
+from langview.datasets import limits
+from langview.datasets.narrations import span_in
+from langview.datasets.rows import Columns, Row
+from langview.datasets.tables import read_parquet_columns, read_rows
+from langview.datasets.values import parse_number
+from langview.errors import InputError
+from langview.storage import Location
+
+SCHEMA = pa.schema(
+    {
+        "take": pa.string(),
+        "start": pa.float64(),
+        "end": pa.float64(),
+        "view": pa.string(),
+        "captioner": pa.string(),
+        "caption": pa.string(),
+        "score": pa.float64(),
+    }
+)
+
+_NAMES = ("take", "view", "captioner")
+_TEXTS = (*_NAMES, "caption")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
+# `export --format csv` puts an apostrophe before text that a spreadsheet would take for a formula.
+_GUARDED = r"^'([=+\-@\t\r])"
+
+
+def read_score_file(
+    location: Location, *, value: Literal["score", "caption"], default_take: str | None = None
+) -> pa.Table:
+    """Read a file that must have the column `value`, into a table with all the columns of SCHEMA."""
+    needed = ("start", "end", "view", value) if default_take else ("take", "start", "end", "view", value)
+    columns = Columns((needed,), optional=tuple(SCHEMA.names))
+    defaults = {"take": default_take, "captioner": "file"}
+    table = None
+    # Whatever the fast path cannot take is read by rows, which also finds the line at fault.
+    with contextlib.suppress(pa.ArrowException, UnicodeDecodeError):
+        table = _read_columns(location, columns, defaults)
+    if table is None:
+        rows = read_rows(location, columns, limits.DATASET_FILE_BYTES)
+        table = pa.Table.from_pylist([_record(row, defaults) for row in rows], SCHEMA)
+    if not len(table):
+        raise InputError(f"{location}: the file has no rows.")
+    if location.suffix not in (".parquet", *_JSON_SUFFIXES):
+        for name in _TEXTS:
+            if pc.any(pc.starts_with(table[name], "'")).as_py():
+                plain = pc.replace_substring_regex(table[name], _GUARDED, r"\1")
+                table = table.set_column(SCHEMA.get_field_index(name), name, plain)
+    return table
+
+
+def _read_columns(file: Location, columns: Columns, defaults: dict[str, str | None]) -> pa.Table | None:
+    if file.suffix == ".parquet":
+        given = read_parquet_columns(file, columns, limits.DATASET_FILE_BYTES)
+    else:
+        data = limits.read_within(file, limits.DATASET_FILE_BYTES)
+        if file.suffix in _JSON_SUFFIXES:
+            options = pyarrow.json.ParseOptions(SCHEMA, unexpected_field_behavior="ignore")
+            given = pyarrow.json.read_json(pa.BufferReader(data), parse_options=options)
+            if not columns.are_in({name: name for name in SCHEMA.names if given[name].null_count < len(given)}):
+                return None
+        else:
+            header = re.split(r"[\r\n]", data[:10_000].decode("utf-8-sig", "replace"))[0].replace('"', "").split(",")
+            found = columns.find(header)
+            if not columns.are_in(found) or any([header[i] for i in found[name]] != [name] for name in found):
+                return None
+            given = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
+                convert_options=pyarrow.csv.ConvertOptions(
+                    column_types=SCHEMA, include_columns=list(found), null_values=[""], strings_can_be_null=True
+                ),
+            )
+            # An unclosed quotation mark swallows the rest of the file without complaint.
+            if data.count(b'"') % 2:
+                return None
+    filled = {}
+    for field in SCHEMA:
+        column = (
+            given[field.name].cast(field.type) if field.name in given.column_names else pa.nulls(len(given), field.type)
+        )
+        if field.name in _NAMES:
+            column = pc.utf8_trim(column, " ")
+        filled[field.name] = column.fill_null(defaults[field.name]) if defaults.get(field.name) else column
+    table = pa.table(filled, SCHEMA)
+    return table if _is_sound(table) else None
+
+
+def _is_sound(table: pa.Table) -> bool:
+    if any(table[name].null_count for name in ("take", "start", "end", "view")):
+        return False
+    start, end = table["start"], table["end"]
+    checks = [pc.greater_equal(start, 0), pc.less_equal(start, end), pc.less_equal(end, limits.TAKE_SECONDS)]
+    checks += [pc.invert(pc.is_inf(table["score"])), *(pc.not_equal(table[name], "") for name in _NAMES)]
+    return all(pc.all(check, min_count=0).as_py() for check in checks)
+
+
+def _record(row: Row, defaults: dict[str, str | None]) -> dict[str, object]:
+    start, end = span_in(row)
+    has_score = str(row.cells.get("score")).strip().casefold() not in _NO_SCORE
+    names = {
+        name: defaults[name] if defaults.get(name) and not row.has(name) else row.need(name, str).strip(" ")
+        for name in _NAMES
+    }
+    return names | {
+        "start": start,
+        "end": end,
+        "caption": row.get("caption", str),
+        "score": row.need("score", parse_number) if has_score else None,
+    }

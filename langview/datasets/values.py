@@ -1,0 +1,89 @@
+"""Numbers, times, flags and sentences as people type them. Each parser raises ValueError with the cause."""
+
+import datetime
+import math
+import re
+import unicodedata
+from decimal import Decimal
+
+from langview.datasets import limits
+
+_PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+_CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d?(?:[.,]\d*)?)(?: ?(am))?")
+_TIMECODE = re.compile(r"\d+:\d+:\d+[:;]\d+")
+_UNITS = re.compile(r"(?:(\d+) ?h ?)?(?:(\d+) ?m(?:in)? ?)?(?:([\d.,]+) ?s(?:ecs?|econds?)?)?")
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\u202a-\u202e\u2060\ud800-\udfff]")
+_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
+    ["false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"], False
+)
+
+
+def _typed(value: object) -> str:
+    """Undo what keyboards and spreadsheets put round a number: wide digits, odd spaces, a leading apostrophe."""
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", str(value)))
+    return text.replace("\u2212", "-").replace("\u066b", ".").strip().removeprefix("'").lower()
+
+
+def parse_number(value: object) -> float:
+    """Read a finite number with a decimal point or a decimal comma."""
+    text = _typed(value)
+    if not _PLAIN.fullmatch(text):
+        grouped = _GROUPED.fullmatch(text)
+        if not grouped:
+            raise ValueError("is not a number")
+        text = text.replace(grouped[1], "")
+    number = float(text.replace(",", "."))
+    if not math.isfinite(number):
+        raise ValueError("is too large")
+    return number
+
+
+def parse_seconds(value: object) -> float:
+    """Read `62.5`, `62,5`, `1:02.5`, `00:01:02,500` or `1m 2.5s`, to the microsecond. It may be negative."""
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    text = _typed(value)
+    sign, unsigned = (-1, text[1:]) if text.startswith("-") else (1, text)
+    if clock := _CLOCK.fullmatch(unsigned):
+        hours, minutes, rest = int(clock[1] or 0), int(clock[2]), Decimal(clock[3].replace(",", "."))
+        if rest >= 60 or (clock[1] and minutes >= 60):
+            raise ValueError("has 60 or more minutes or seconds")
+        # A spreadsheet shows the first hour as 12 AM.
+        seconds = sign * float(3600 * (hours % 12 if clock[4] else hours) + 60 * minutes + rest)
+    elif _TIMECODE.fullmatch(unsigned):
+        raise ValueError("is a timecode, whose frame rate is unknown. Write seconds, such as 00:01:02.5")
+    elif unsigned and (units := _UNITS.fullmatch(unsigned)):
+        seconds = sign * (3600 * int(units[1] or 0) + 60 * int(units[2] or 0) + parse_number(units[3] or 0))
+    else:
+        try:
+            seconds = parse_number(text)
+        except ValueError:
+            raise ValueError("is not a time. Write seconds, such as 62.5 or 1:02.5") from None
+    if abs(seconds) > limits.TAKE_SECONDS:
+        raise ValueError(f"is beyond the limit of {limits.TAKE_SECONDS:,} seconds")
+    return round(seconds, 6) + 0.0
+
+
+def parse_flag(value: object) -> bool:
+    try:
+        return _FLAGS[_typed(value)]
+    except KeyError:
+        raise ValueError("is neither true nor false") from None
+
+
+def tidy(text: str) -> str:
+    """Put a sentence on one line, in the one spelling that Unicode has for its accents."""
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts `cam2` before `cam10`."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def quoted(value: object) -> str:
+    """Show a user's value in a message, cut to a length that fits a line."""
+    text = str(value)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
