@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from langview import models
-from langview.config import ConfigLike, Overrides, load_settings
+from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.datasets import read_one_take
 from langview.editing.edit import sound_sources
 from langview.editing.scores import Scores, from_file, from_labels, from_selector
@@ -60,7 +60,10 @@ def cut(
     source, target = Location.of(take), Location.of(out)
     check_ending(target)
     settings = load_settings(config, overrides)
-    recorded, problems = read_one_take(source, settings)
+    # Only narrations need speech. For them `import` does the listening below, and remembers what it heard.
+    by_narrations = model is None and scores is None
+    unheard = {"import.transcribe": False} | ({"import.sync": "none"} if by_narrations else {})
+    recorded, problems = read_one_take(source, load_settings(settings, unheard))
     check_is_no_input(target, recorded, source)
     sound_sources(recorded, settings.cut.sound)  # a wrong name should fail before any model runs
 
@@ -72,7 +75,9 @@ def cut(
 
         scored = from_selector(recorded, load_selector(model, name), settings.cut.window_seconds, cache / "windows")
     else:
-        scored, unlabelled = _from_narrations(recorded, source, cache / digest(source.uri), config, overrides)
+        work = cache / digest(source.uri)
+        recorded, problems = _imported(recorded.name, source, work, settings)
+        scored, unlabelled = _labelled(recorded, source, work, config, overrides)
         problems += unlabelled
 
     edit, left_out = write_edit(recorded, scored, target, settings)
@@ -93,21 +98,27 @@ def cut(
     )
 
 
-def _from_narrations(
+def _imported(name: str, source: Location, work: Location, settings: Settings) -> tuple[Take, list[Problem]]:
+    from langview.api.importing import import_
+
+    # Left unset, these would follow an earlier cut of the take, through a workspace that the user never sees.
+    pinned = {"import.sync": settings.import_.sync or "none", "import.transcribe": bool(settings.import_.transcribe)}
+    problems = list(import_(source, work, config=settings, overrides=pinned).set_aside)
+    take = Workspace.open(work).take(name)
+    if not any(clip.narrations for clip in take.clips):
+        speech = ", and no speech was found. Use" if settings.import_.transcribe else ". Use --transcribe,"
+        raise InputError(f"{source}: the take has no narrations{speech} a narrations file, --model or --scores.")
+    return take, problems
+
+
+def _labelled(
     take: Take, source: Location, work: Location, config: ConfigLike, overrides: Overrides
 ) -> tuple[Scores, list[Problem]]:
-    from langview.api.importing import import_
     from langview.api.label import label
 
-    if not any(clip.narrations for clip in take.clips):
-        raise InputError(
-            f"{source}: the take has no narrations. Add a narrations file, or use --transcribe, --model or --scores."
-        )
-    import_(source, work, config=config, overrides=overrides)
     label(work, config=config, overrides=overrides)
     run = Workspace.open(work).run("main")
-    labels = run.labels(take.name)
-    problems = list(run.problems)
+    labels, problems = run.labels(take.name), list(run.problems)
     if labels is None or not labels.best.any():
-        raise InputError(f"{source}: no clip could be scored." + "".join(f" {p.reason}" for p in problems[:1]))
+        raise InputError(f"{source}: no clip could be scored. {problems[0].reason if problems else ''}".strip())
     return from_labels(take, labels), problems

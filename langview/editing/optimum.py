@@ -16,7 +16,7 @@ def best_views(
     `min_length`. The result is exact, and the time is linear in cells times views.
     """
     chosen = np.full(len(gains), NO_VIEW, np.int64)
-    for first, stop in stretches(~np.isnan(gains).all(axis=1)):
+    for first, stop in stretches(np.asarray(~np.isnan(gains).all(axis=1))):
         chosen[first:stop] = _best_unbroken(
             edges[first : stop + 1], gains[first:stop], cut_costs[first : stop + 1], min_length
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import OutputContainer
-from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 from numpy.typing import NDArray
 
 from langview.config import Settings
@@ -44,13 +44,18 @@ def _fill(container: OutputContainer, edit: Edit, settings: Settings) -> None:
     sound = SoundWriter(container, edit) if edit.sounds else None
     _add_chapters(container, edit)
     cuts = {shot.first for shot in edit.shots}
+    converter = VideoReformatter()  # a frame's own `reformat` would build its tables anew each time
     with (
         progress("Rendering", canvas.frames, "frames") as advance,
         contextlib.closing(_pictures(edit, settings.media.decoder)) as pictures,
     ):
         for index, picture in enumerate(pictures):
-            frame = av.VideoFrame.from_ndarray(picture, "rgb24").reformat(
-                format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+            frame = converter.reformat(
+                av.VideoFrame.from_numpy_buffer(picture, "rgb24"),
+                format="yuv420p",
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_range=ColorRange.MPEG,
+                threads=1,
             )
             frame.pts = index
             if index in cuts:

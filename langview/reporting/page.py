@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import jinja2
 
 from langview.config import Settings
-from langview.errors import InputError
+from langview.errors import InputError, StorageError
 from langview.progress import progress
 from langview.reporting.clips import TakeResults
 from langview.reporting.gallery import ClipCard, clip_cards, sample
 from langview.reporting.summary import Summary
+from langview.storage import Location
 from langview.workspace import Run, Workspace
 
 _MOST_PROBLEMS = 200
@@ -47,25 +48,28 @@ def write_report(workspace: Workspace, run: Run, settings: Settings) -> Written:
             advance(len(places))
 
     page = _templates().get_template("page.html")
-    with (
-        progress("Report", shown, "clips") as advance,
-        run.report.staged() as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        file.writelines(
-            page.generate(
-                workspace=workspace.root.name,
-                run=run.name,
-                summary=summary,
-                most_views=_MOST_VIEWS,
-                takes=takes(),
-                shown=shown,
-                seed=settings.report.seed,
-                problems=listed,
-                problem_count=len(listed) + sum(1 for _ in problems),
-            )
-        )
+    pieces = page.generate(
+        workspace=workspace.root.name,
+        run=run.name,
+        summary=summary,
+        most_views=_MOST_VIEWS,
+        takes=takes(),
+        shown=shown,
+        seed=settings.report.seed,
+        problems=listed,
+        problem_count=len(listed) + sum(1 for _ in problems),
+    )
+    with progress("Report", shown, "clips") as advance:
+        _stream(pieces, run.report)
     return Written(summary, shown)
+
+
+def _stream(pieces: Iterator[str], target: Location) -> None:
+    try:
+        with target.staged() as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            file.writelines(pieces)
+    except OSError as error:
+        raise StorageError(f"{target}: {error.strerror or error}.") from error
 
 
 def _templates() -> jinja2.Environment:

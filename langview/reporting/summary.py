@@ -59,7 +59,7 @@ class Summary:
 
         offered = ~np.isnan(results.probabilities)
         right, choices = (results.best & offered).sum(axis=1), offered.sum(axis=1)
-        agreed = (results.best & chosen).any(axis=1)
+        agreed = (results.best & chosen).sum(axis=1)
         for row in np.flatnonzero(results.labelled & (right < choices)):
             agreement = self.splits[take.clips[row].split]
             agreement.clips += 1

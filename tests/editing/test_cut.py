@@ -161,11 +161,12 @@ def test_another_camera_supplies_the_sound_only_where_the_first_was_not_recordin
     assert heard(tmp_path / "out.mp4")[1] == pytest.approx([0.5, 1.3, 3.0], abs=0.003)
 
 
-def test_time_that_no_camera_recorded_is_black_and_counted_as_a_problem(tmp_path):
+def test_time_that_no_camera_recorded_is_black_with_a_warning(tmp_path, caplog):
     take = write_take(tmp_path / "take", clips=0, seconds=1, first=1)
     set_offsets(take, right=-2.0)
     result = langview.cut(take, tmp_path / "out.mp4", scores=score_file(tmp_path, ["left"] * 3))
-    assert (shots(result), result.problems) == ([(0, 1, "left"), (2, 3, "right")], 1)
+    assert shots(result) == [(0, 1, "left"), (2, 3, "right")]
+    assert "no view has a picture from 1 to 2 s" in caplog.text
     assert numbers(tmp_path / "out.mp4") == [*range(1, 11), *[0] * 10, *range(1001, 1011)]
 
 
@@ -304,3 +305,13 @@ def test_narrations_alone_give_each_clip_its_label_and_are_scored_once(take, tmp
     longer = langview.cut(take, tmp_path / "out.mp4", config=config, overrides={"cut.min_shot_seconds": 3})
     assert len(longer.shots) == 1
     assert standin.lines(tmp_path / "control", "loads") == loads != []
+
+
+def test_sync_audio_places_a_camera_that_started_early(tmp_path):
+    take, noise = tmp_path / "take", np.random.default_rng(0).uniform(-0.5, 0.5, 16000 * 13)
+    noise *= np.repeat(np.random.default_rng(1).random(130) ** 2, 1600)
+    write_video(take / "left.mp4", 12, sound=noise[16000:])
+    write_video(take / "right.mp4", 13, sound=noise, first=1000)
+    scores = score_file(tmp_path, ["left"] * 6 + ["right"] * 6)
+    program("cut", take, tmp_path / "out.mp4", "--scores", scores, "--sync", "audio")
+    assert numbers(tmp_path / "out.mp4") == [*range(60), *range(1070, 1130)]
