@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from langview.api.demo import demo
     from langview.api.download import download
     from langview.api.export import export
+    from langview.api.finetune import finetune
     from langview.api.importing import import_
     from langview.api.label import label
     from langview.api.report import report
@@ -31,6 +32,7 @@ __all__ = [
     "demo",
     "download",
     "export",
+    "finetune",
     "import_",
     "label",
     "load_selector",

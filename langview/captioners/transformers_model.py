@@ -9,9 +9,10 @@ import torch
 import transformers
 
 from langview import models
-from langview.captioners.chat import CAPTION, answer_ids
+from langview.captioners.chat import CAPTION
 from langview.captioners.cpu_attention import speed_up_vision_tower
-from langview.captioners.video import video_metadata
+from langview.captioners.tower_cache import cache_vision_tower
+from langview.captioners.transformers_inputs import Prompter
 from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError
 from langview.streaming.stage import Answer, Request
@@ -21,33 +22,32 @@ _CAPTIONS_AT_ONCE = 8
 _NARRATIONS_AT_ONCE = 16
 
 
+def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: int = 0) -> tuple[Any, Prompter]:
+    """Load a resolved captioner. With `cache_bytes`, frames that come again skip its vision tower."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    folder = models.fetch(captioner.model, captioner.revision)
+    model: Any = transformers.AutoModelForImageTextToText.from_pretrained(
+        folder, dtype=getattr(torch, captioner.precision), use_safetensors=True, **captioner.engine_args
+    )
+    if captioner.adapter:
+        model = _with_adapter(model, captioner.adapter)
+    if device.type == "cpu":
+        speed_up_vision_tower(model)
+    cache_vision_tower(model, cache_bytes)
+    return model.to(device).eval(), Prompter(captioner, folder)
+
+
 class TransformersCaptioner:
-    def __init__(self, captioner: CaptionerSettings) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+    def __init__(self, captioner: CaptionerSettings, cache_bytes: int = 0) -> None:
         self._settings = captioner
-        self._device = "cuda" if captioner.gpus != 0 and torch.cuda.is_available() else "cpu"
-        self._dtype = getattr(torch, captioner.precision)
-        folder = models.fetch(captioner.model, captioner.revision)
-        self._processor: Any = transformers.AutoProcessor.from_pretrained(folder)
-        _one_tile_per_frame(self._processor.image_processor)
-        model: Any = transformers.AutoModelForImageTextToText.from_pretrained(
-            folder, dtype=self._dtype, use_safetensors=True, **captioner.engine_args
-        )
-        if captioner.adapter:
-            model = _with_adapter(model, captioner.adapter)
-        if self._device == "cpu":
-            speed_up_vision_tower(model)
-        self._model = model.to(self._device).eval()
+        self._device = torch.device("cuda" if captioner.gpus != 0 and torch.cuda.is_available() else "cpu")
+        model, self._prompter = load_model(captioner, self._device, cache_bytes)
+        self._model = model
         text_config = model.config.get_text_config()
         self._max_tokens: int = getattr(text_config, "max_position_embeddings", 1 << 30)
         # transformers renamed this argument, and old and new releases are both in use.
         self._cache_argument = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-        frames = [{"type": "video"}] if captioner.video else [{"type": "image"}] * (captioner.frames or 1)
-        content = [*frames, {"type": "text", "text": captioner.prompt}]
-        self._prompt: str = self._processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
-        )
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
@@ -69,24 +69,7 @@ class TransformersCaptioner:
         return answers
 
     def _inputs(self, requests: Sequence[Request]) -> Any:
-        tokenizer = self._processor.tokenizer
-        inputs = self._processor(
-            text=[self._prompt] * len(requests),
-            **self._frames(requests),
-            add_special_tokens=not (tokenizer.bos_token and self._prompt.startswith(tokenizer.bos_token)),
-            padding=True,
-            padding_side="left",
-            return_tensors="pt",
-        )
-        return inputs.to(self._device, self._dtype)
-
-    def _frames(self, requests: Sequence[Request]) -> dict[str, Any]:
-        # Ray's arrays are read-only, and torch wants its own.
-        clips = [request.frames.copy() for request in requests]
-        if not self._settings.video:
-            return {"images": [list(clip) for clip in clips]}
-        metadata = [video_metadata(len(request.frames), request.seconds) for request in requests]
-        return {"videos": clips, "video_metadata": metadata, "do_sample_frames": False}
+        return self._prompter.inputs(requests).to(self._device, self._model.dtype)
 
     def _captions(self, requests: Sequence[Request]) -> list[str]:
         inputs = self._inputs(requests)
@@ -98,14 +81,15 @@ class TransformersCaptioner:
             if len(requests) == 1:
                 raise
             return [caption for request in requests for caption in self._captions([request])]
-        return [text.strip() for text in self._processor.batch_decode(tokens[:, length:], skip_special_tokens=True)]
+        texts = self._prompter.tokenizer.batch_decode(tokens[:, length:], skip_special_tokens=True)
+        return [text.strip() for text in texts]
 
     def _likelihoods(self, request: Request) -> dict[str, Value]:
         """Look at the frames once, then read every narration from a copy of that state."""
         texts = [query for query in request.queries if query != CAPTION]
         if not texts:
             return {}
-        answers = [answer_ids(self._processor.tokenizer, self._prompt, text) for text in texts]
+        answers = [self._prompter.answer_ids(text) for text in texts]
         inputs = self._inputs([request])
         self._check_length(inputs["input_ids"].shape[1] + max(map(len, answers)))
         seen = self._model(**inputs, use_cache=True, logits_to_keep=1)
@@ -135,15 +119,6 @@ class TransformersCaptioner:
     def _check_length(self, tokens: int) -> None:
         if tokens > self._max_tokens:
             raise RunError(f"the prompt is too long: {tokens} tokens, where the model takes {self._max_tokens}")
-
-
-def _one_tile_per_frame(image_processor: Any) -> None:
-    """Splitting a frame into tiles multiplies its cost by up to 17."""
-    for switch in ("do_image_splitting", "crop_to_patches"):
-        if getattr(image_processor, switch, False):
-            setattr(image_processor, switch, False)
-    if tile := getattr(image_processor, "max_image_size", None):
-        image_processor.size = type(image_processor.size)(**tile)  # or each frame is first enlarged for splitting
 
 
 def _with_adapter(model: Any, adapter: str) -> Any:

@@ -19,9 +19,11 @@ class LabelSettings(Section):
 
     contrast_weight: float = Field(0.5, ge=0)
     """The lambda of `contrast`."""
-    others: int = Field(6, ge=1, le=256)
-    """How many other narrations `contrast` sets against the true one."""
+    others: int = Field(6, ge=0, le=256)
+    """How many of the footage's other narrations `contrast` sets against the true one."""
     others_from: Literal["take", "dataset"] = "take"
+    stock_others: int = Field(0, ge=0, le=12)
+    """How many stock narrations, of everyday actions unrelated to the footage, join them."""
     cider: Literal["coco", "paper"] = "coco"
     """`paper` counts document frequencies per take, splits on white space and has the authors' scale."""
 

@@ -4,8 +4,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from langview.config import captioners, footage, label, results, train
+from langview.config import captioners, finetune, footage, label, results, train
 from langview.config.captioners import CaptionerSettings
+from langview.config.finetune import FinetuneSettings
 from langview.config.footage import ImportSettings, MediaSettings
 from langview.config.label import LabelSettings
 from langview.config.results import CutSettings, EvaluateSettings, ReportSettings
@@ -13,7 +14,7 @@ from langview.config.section import Section
 from langview.config.train import SweepSettings, TrainSettings
 
 PRESET_NAMES = ("cpu", "gpu", "paper")
-_PRESET_PARTS = [module.PRESETS for module in (captioners, footage, label, results, train)]
+_PRESET_PARTS = [module.PRESETS for module in (captioners, finetune, footage, label, results, train)]
 
 
 class Settings(Section):
@@ -21,6 +22,7 @@ class Settings(Section):
     captioners: tuple[CaptionerSettings, ...] = Field(min_length=1)
     import_: ImportSettings = Field(default_factory=ImportSettings, alias="import")
     media: MediaSettings = Field(default_factory=MediaSettings)
+    finetune: FinetuneSettings = Field(default_factory=FinetuneSettings)
     label: LabelSettings = Field(default_factory=LabelSettings)
     train: TrainSettings = Field(default_factory=TrainSettings)
     sweep: SweepSettings = Field(default_factory=SweepSettings)

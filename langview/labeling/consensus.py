@@ -37,8 +37,12 @@ def borda(scores: Scores) -> Marks:
 
 def mean_standardised(scores: Scores) -> Marks:
     """Take the views with the best mean, once each captioner's scores of a clip have mean 0 and deviation 1."""
+    return top_views(standardised_means(scores), _ROUNDING)
+
+
+def standardised_means(scores: Scores) -> Scores:
     centred = _centred(scores)
-    return top_views(_mean(_over(centred, np.sqrt(_mean(centred**2, axis=2))[..., None]), axis=1), _ROUNDING)
+    return _mean(_over(centred, np.sqrt(_mean(centred**2, axis=2))[..., None]), axis=1)
 
 
 RULES: dict[str, Callable[[Scores], Marks]] = {"vote": vote, "borda": borda, "mean": mean_standardised}

@@ -15,6 +15,23 @@ from langview.workspace import Workspace
 
 NEAR_COPY = 0.8
 """Two narrations that share this much of their words say the same thing."""
+# Labels depend on these and their order, so only ever add to the end.
+STOCK = (
+    "The person opens a door.",
+    "The person cuts a piece of wood with a saw.",
+    "The person washes a plate in the sink.",
+    "The person ties a shoelace.",
+    "The person plays the guitar.",
+    "The person waters a plant in the garden.",
+    "The person folds a towel.",
+    "The person climbs a ladder.",
+    "The person writes on a blackboard with chalk.",
+    "The person brushes a horse.",
+    "The person rows a boat across a lake.",
+    "The person lights a candle with a match.",
+    "The person shovels snow.",
+    "The person wraps a present in paper.",
+)
 _POOL_SIZE = 4096
 _MAX_DRAWS = 2048
 _SCHEMA = pa.schema(
@@ -35,6 +52,8 @@ class OtherNarrations:
 
     def of(self, take: Take) -> list[tuple[str, ...]]:
         """Give each clip's other narrations, drawing them for clips that are new."""
+        if not self._count:
+            return [()] * len(take.clips)
         name = f"label/others-{self._source}-{self._count}"
         stored = self._workspace.frozen.of_take(name, take.name)
         rows = [] if stored is None else stored.to_pylist()
@@ -72,11 +91,18 @@ def draw_others(clip: Clip, own: Sequence[str], borrow: Callable[[], Sequence[st
     others: list[str] = []
     for source in (lambda: own, borrow):
         for text in itertools.islice(_shuffled(source(), generator), _MAX_DRAWS):
-            if text not in others and not any(_is_near_copy(_word_set(text), mine) for mine in true):
+            if text not in others and not _copies_any(text, true):
                 others.append(text)
                 if len(others) == count:
                     return tuple(others)
     return tuple(others)
+
+
+def stock_others(clip: Clip, drawn: Sequence[str], count: int) -> tuple[str, ...]:
+    """Give the first `count` stock narrations that are neither `drawn` already nor a near-copy of the clip's."""
+    true = [_word_set(text) for text in clip.narrations]
+    usable = (text for text in STOCK if text not in drawn and not _copies_any(text, true))
+    return tuple(itertools.islice(usable, count if true else 0))
 
 
 def _shuffled(texts: Sequence[str], generator: random.Random) -> Iterator[str]:
@@ -91,6 +117,10 @@ def _shuffled(texts: Sequence[str], generator: random.Random) -> Iterator[str]:
 @functools.lru_cache(maxsize=1 << 13)
 def _word_set(text: str) -> frozenset[str]:
     return frozenset(words(text))
+
+
+def _copies_any(text: str, true: Sequence[frozenset[str]]) -> bool:
+    return any(_is_near_copy(_word_set(text), mine) for mine in true)
 
 
 def _is_near_copy(one: frozenset[str], other: frozenset[str]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from langview.captioners.engines import captioner_stage, resolve
+from langview.captioners.finetuning.tuned import with_tuning
 from langview.config import Settings
 from langview.errors import InputError
 from langview.hardware import Hardware
@@ -23,7 +24,7 @@ from langview.workspace import Picked, Run, Workspace
 _SHAPE_A_LABEL = {
     "cider": {"scorer", "aggregate", "cider"},
     "likelihood": {"scorer", "aggregate"},
-    "contrast": {"scorer", "aggregate", "contrast_weight", "others", "others_from"},
+    "contrast": {"scorer", "aggregate", "contrast_weight", "others", "others_from", "stock_others"},
 }
 
 
@@ -40,7 +41,8 @@ def from_captioners(
     workspace: Workspace, run: Run, picked: Picked, settings: Settings, hardware: Hardware, dry_run: bool
 ) -> Work:
     scorer = SCORERS[settings.label.scorer](workspace, settings.label)
-    captioners = tuple(resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners)
+    untuned = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
+    captioners = with_tuning(untuned, settings, workspace, run)
     stages = [captioner_stage(captioner, None, scorer.queries) for captioner in captioners]
     names = [stage.name for stage in stages]
     rules = settings.label.model_dump(include=_SHAPE_A_LABEL[settings.label.scorer])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from langview.captioners.chat import CAPTION
 from langview.config.label import LabelSettings
-from langview.labeling.others import OtherNarrations
+from langview.labeling.others import OtherNarrations, stock_others
 from langview.records import Take
 from langview.text.cider import DocumentFrequencies, cider
 from langview.text.words import words
@@ -60,17 +60,22 @@ class Likelihood:
 
 
 class Contrast(Likelihood):
-    """The likelihood, less lambda times its mean over other narrations: what a view favours anyway cancels out."""
+    """The likelihood, less lambda times its mean over other narrations: what a view favours anyway cancels out.
+
+    The take's own narrations also cancel the evidence that its subject is in sight at all. Stock ones keep it.
+    """
 
     def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
         self._others = OtherNarrations(workspace, settings.others, settings.others_from)
+        self._stock = settings.stock_others
         self._lambda = settings.contrast_weight
 
     def _weights(self, take: Take) -> list[dict[str, float]]:
-        return [
-            own | {text: -self._lambda / len(others) for text in others}
-            for own, others in zip(super()._weights(take), self._others.of(take), strict=True)
-        ]
+        weights = super()._weights(take)
+        for own, clip, drawn in zip(weights, take.clips, self._others.of(take), strict=True):
+            others = drawn + stock_others(clip, drawn, self._stock)
+            own |= {text: -self._lambda / len(others) for text in others}
+        return weights
 
 
 class Cider:

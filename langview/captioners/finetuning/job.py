@@ -1,0 +1,59 @@
+"""All that a worker must be told to fine-tune one captioner."""
+
+import math
+from dataclasses import dataclass
+
+from langview.captioners.finetuning.examples import Examples
+from langview.config.captioners import CaptionerSettings
+from langview.config.finetune import FinetuneSettings
+from langview.hardware import Hardware
+from langview.keys import digest
+from langview.storage import Location
+from langview.training.plan import steps_per_epoch
+from langview.training.resources import Resources, plan_resources
+from langview.training.worker import Worker
+
+_USEFUL_CPUS = 16
+
+
+@dataclass(frozen=True)
+class Job:
+    captioner: CaptionerSettings
+    """Resolved, and as the transformers engine would load it."""
+    settings: FinetuneSettings
+    train: Examples
+    validation: Examples
+    folder: Location
+    gpu: bool = False
+    decoder: str = "auto"
+
+    @property
+    def checkpoint(self) -> Location:
+        return self.folder / "checkpoint.safetensors"
+
+    @property
+    def seed(self) -> int:
+        return int(digest(self.settings.seed, self.captioner.name)[:12], 16)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return steps_per_epoch(len(self.train), self.settings.batch_size)
+
+    @property
+    def scheduled_steps(self) -> int:
+        steps = self.settings.epochs * self.steps_per_epoch
+        return min(steps, self.settings.max_steps or steps)
+
+    @property
+    def epochs(self) -> int:
+        return math.ceil(self.scheduled_steps / self.steps_per_epoch)
+
+    def resources(self, hardware: Hardware) -> Resources:
+        settings = self.settings
+        workers = settings.workers or (max(1, min(int(hardware.gpus), settings.batch_size)) if self.gpu else 1)
+        return plan_resources(hardware, workers, gpu=self.gpu, fed=True, cpus=settings.cpus, useful_cpus=_USEFUL_CPUS)
+
+    def __call__(self, worker: Worker) -> None:
+        from langview.captioners.finetuning.task import fit_captioner
+
+        fit_captioner(self, worker)

@@ -1,0 +1,110 @@
+"""Bringing a run's tuned captioners up to date."""
+
+import json
+from collections.abc import Callable
+
+from langview import models
+from langview.captioners import engines
+from langview.captioners.finetuning.examples import Examples, split_examples
+from langview.captioners.finetuning.job import Job
+from langview.captioners.finetuning.publish import publish
+from langview.captioners.finetuning.tuned import Card, adopt, can_be_tuned, folder_of, read_card
+from langview.config import Settings
+from langview.config.captioners import CaptionerSettings
+from langview.errors import InputError
+from langview.hardware import Hardware
+from langview.keys import digest
+from langview.parallel import thread_map
+from langview.progress import log, progress
+from langview.training.checkpoints import read_standing
+from langview.training.launch import launch
+from langview.training.resources import Resources
+from langview.training.worker import Report
+from langview.workspace import Run, Workspace
+
+Launcher = Callable[[Job, Resources, Callable[[Report], None], int], None]
+
+
+def frozen_examples(
+    workspace: Workspace, takes: str | None, limit: int | None, refresh: bool
+) -> tuple[Examples, Examples]:
+    """Give the examples of the takes that were there at first: learning from a new one would change every label."""
+    name = f"finetune/{digest(takes, limit)}"
+    present = workspace.pick(takes, limit)
+    first = None if refresh else workspace.frozen.peek(name)
+    picked = {take: present[take] for take in present if first is None or take in first}
+    train, validation = split_examples(
+        zip(thread_map(workspace.take, picked, workspace.threads), picked.values(), strict=True)
+    )
+    if not len(train) and len(picked) < len(present):
+        return frozen_examples(workspace, takes, limit, refresh=True)
+    if not len(train):
+        raise InputError(f"{workspace.root}: the chosen takes have no narrated clip in the train split.")
+    if refresh:
+        workspace.frozen.thaw(name)
+    workspace.frozen.value(name, lambda: list(picked))
+    if len(picked) < len(present):
+        log.info("Fine-tuning leaves out %d newer take(s). --refresh takes them in.", len(present) - len(picked))
+    return train, validation
+
+
+def plan_jobs(
+    workspace: Workspace, settings: Settings, hardware: Hardware, train: Examples, validation: Examples
+) -> list[Job]:
+    jobs = []
+    for given in filter(can_be_tuned, settings.captioners):
+        captioner = _for_training(engines.resolve(given, settings.label, workspace, hardware))
+        key = digest(
+            engines.output_key(captioner), captioner.name, settings.finetune.recipe(), train.key, validation.key
+        )
+        gpu = hardware.gpus > 0 and captioner.gpus != 0
+        folder = folder_of(workspace, key)
+        jobs.append(Job(captioner, settings.finetune, train, validation, folder, gpu, settings.media.decoder))
+    return jobs
+
+
+def finish_job(
+    job: Job, run: Run, settings: Settings, hardware: Hardware, launcher: Launcher = launch
+) -> tuple[Card, bool]:
+    """Do what is left of a job, and give its result to the run. Also say whether anything was left."""
+    card = read_card(job.folder)
+    was_due = card is None
+    if card is None:
+        _fit(job, hardware, launcher)
+        card = publish(job)
+    adopt(run, settings, job.captioner, job.folder.name)
+    return card, was_due
+
+
+def _fit(job: Job, hardware: Hardware, launcher: Launcher) -> None:
+    standing = read_standing(job.checkpoint)
+    if standing and standing.finished:
+        return
+    resources = job.resources(hardware)
+    if not len(job.validation):
+        log.warning("No clip is in the validation split, so all %d epochs run and the last is kept.", job.epochs)
+    done = len(standing.history) * job.steps_per_epoch + standing.step if standing else 0
+    title = f"Fine-tuning {job.captioner.name}{', from the checkpoint' if done else ''}"
+    with progress(title, job.epochs * job.steps_per_epoch - done, "steps") as advance:
+
+        def on_report(report: Report) -> None:
+            nonlocal done
+            advance(max(0, report["steps"] - done))
+            done = max(done, report["steps"])
+
+        launcher(job, resources, on_report, job.settings.retries)
+
+
+def _for_training(captioner: CaptionerSettings) -> CaptionerSettings:
+    """Training is always in transformers, but must show the frames as the captioner's own engine will."""
+    changes = {"max_caption_tokens": CaptionerSettings.model_fields["max_caption_tokens"].default}
+    if captioner.engine == "vllm":
+        video = captioner.frames != 1 and _takes_video(captioner) if captioner.video is None else captioner.video
+        changes |= {"engine": "transformers", "engine_args": {}, "quantization": None, "video": video or None}
+    return captioner.model_copy(update=changes)
+
+
+def _takes_video(captioner: CaptionerSettings) -> bool:
+    config = json.loads((models.fetch(captioner.model, captioner.revision) / "config.json").read_text())
+    # InternVL marks video with its image token.
+    return config.get("model_type") == "internvl" or any(key.startswith("video_token") for key in config)

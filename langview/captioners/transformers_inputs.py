@@ -1,0 +1,57 @@
+"""From frames to the tensors that a transformers model takes. Scoring and fine-tuning share this."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from langview.captioners.chat import answer_ids
+from langview.captioners.video import video_metadata
+from langview.config.captioners import CaptionerSettings
+from langview.streaming.stage import Request
+
+
+class Prompter:
+    def __init__(self, captioner: CaptionerSettings, folder: Path) -> None:
+        self._as_video = captioner.video
+        self._processor: Any = transformers.AutoProcessor.from_pretrained(folder)
+        _one_tile_per_frame(self._processor.image_processor)
+        self.tokenizer = self._processor.tokenizer
+        frames = [{"type": "video"}] if captioner.video else [{"type": "image"}] * (captioner.frames or 1)
+        content = [*frames, {"type": "text", "text": captioner.prompt}]
+        self._prompt: str = self._processor.apply_chat_template(
+            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
+        )
+
+    def inputs(self, requests: Sequence[Request]) -> Any:
+        """Give a prompt for each request's frames. They are padded on the left, so all end together."""
+        start = self.tokenizer.bos_token
+        return self._processor(
+            text=[self._prompt] * len(requests),
+            **self._frames(requests),
+            add_special_tokens=not (start and self._prompt.startswith(start)),
+            padding=True,
+            padding_side="left",
+            return_tensors="pt",
+        )
+
+    def answer_ids(self, text: str) -> list[int]:
+        return answer_ids(self.tokenizer, self._prompt, text)
+
+    def _frames(self, requests: Sequence[Request]) -> dict[str, Any]:
+        # Ray's arrays are read-only, and torch wants its own.
+        clips = [request.frames.copy() for request in requests]
+        if not self._as_video:
+            return {"images": [list(clip) for clip in clips]}
+        metadata = [video_metadata(len(request.frames), request.seconds) for request in requests]
+        return {"videos": clips, "video_metadata": metadata, "do_sample_frames": False}
+
+
+def _one_tile_per_frame(image_processor: Any) -> None:
+    """Splitting a frame into tiles multiplies its cost by up to 17."""
+    for switch in ("do_image_splitting", "crop_to_patches"):
+        if getattr(image_processor, switch, False):
+            setattr(image_processor, switch, False)
+    if tile := getattr(image_processor, "max_image_size", None):
+        image_processor.size = type(image_processor.size)(**tile)  # or each frame is first enlarged for splitting

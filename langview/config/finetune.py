@@ -1,0 +1,66 @@
+"""The `finetune` section."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from langview.config.section import Presets, Section
+
+_PLACEMENT_KEYS = {"enabled", "workers", "cpus", "cache_gib", "checkpoint_seconds", "retries"}
+
+
+class FinetuneSettings(Section):
+    enabled: bool | None = None
+    """True makes `run` fine-tune first, and false makes `label` pass over tuned captioners."""
+    method: Literal["lora", "connector"] = "lora"
+    rank: int = Field(8, ge=1, le=512)
+    """Of a LoRA adapter."""
+
+    epochs: int = Field(4, ge=1)
+    max_steps: int | None = Field(None, ge=1)
+    """The schedule ends here at the latest, and training with the epoch that holds this step."""
+    patience: int | None = Field(2, ge=1)
+    """Stop after this many epochs whose validation loss was no lower than the best."""
+    batch_size: int = Field(8, ge=1)
+    """Clip-views in one update, over all workers."""
+    learning_rate: float = Field(5e-4, gt=0)
+    start_learning_rate: float = Field(0.0, ge=0)
+    final_learning_rate: float = Field(0.0, ge=0)
+    warm_up_steps: int | None = Field(None, ge=0)
+    """With none, a twentieth of the steps."""
+    weight_decay: float = Field(0.05, ge=0)
+    max_gradient_norm: float | None = Field(1.0, gt=0)
+    seed: int = Field(0, ge=0)
+    """Mixed with a captioner's name, so that several of one model come out differently."""
+
+    workers: int | None = Field(None, ge=1)
+    """With none, one for each GPU, or one."""
+    cpus: float | None = Field(None, ge=0.01)
+    """Per worker."""
+    cache_gib: float = Field(4.0, ge=0)
+    """Disk on each node for the vision tower's output, per model."""
+    checkpoint_seconds: float = Field(300.0, ge=0)
+    retries: int = Field(3, ge=0)
+
+    def recipe(self) -> dict[str, Any]:
+        """Give the settings that shape the result, without those that only say where and how fast."""
+        return self.model_dump(mode="json", exclude=_PLACEMENT_KEYS)
+
+
+PRESETS: Presets = {
+    "gpu": {"finetune": {"learning_rate": 1e-4}},
+    "paper": {
+        "finetune": {
+            "enabled": True,
+            "method": "connector",
+            "epochs": 1000,
+            "max_steps": 1_600_000,
+            "patience": 1,
+            "learning_rate": 3e-5,
+            "start_learning_rate": 1e-6,
+            "final_learning_rate": 1e-5,
+            "warm_up_steps": 5000,
+            "max_gradient_norm": None,
+        }
+    },
+}
