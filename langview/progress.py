@@ -10,6 +10,7 @@ from datetime import timedelta
 log = logging.getLogger("langview")
 
 _SECONDS_BETWEEN_LINES = 20.0
+_BURST_SECONDS = 1.0
 
 
 @contextlib.contextmanager
@@ -51,14 +52,19 @@ class _Meter:
         self._total = total
         self._unit = unit
         self._began = time.monotonic()
+        self._first: tuple[float, int] | None = None
 
     def add(self, count: int) -> None:
         self.done += count
+        if self.done and (self._first is None or time.monotonic() - self._first[0] < _BURST_SECONDS):
+            self._first = self._first[0] if self._first else time.monotonic(), self.done
 
     def text(self) -> str:
         counted = f"{self.done:,}/{self._total:,} {self._unit}"
-        if not self.done:
+        # The wait for the first results is mostly start-up, so the rate is counted from then on.
+        since, before = (self._began, 0) if self.done >= self._total or not self._first else self._first
+        if self.done == before:
             return counted
-        rate = self.done / max(time.monotonic() - self._began, 1e-6)
+        rate = (self.done - before) / max(time.monotonic() - since, 1e-6)
         left = timedelta(seconds=round(max(self._total - self.done, 0) / rate))
         return f"{counted}, {rate:,.2f}/s, {left} left"

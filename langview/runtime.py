@@ -56,6 +56,9 @@ def connect() -> None:
     send_no_reports()
     if is_connected():
         return
+    if not is_verbose():
+        # Ray's C++ core writes to the terminal by itself, and calls a harmless habit of Ray Data an error.
+        os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if joins_a_cluster():
         _join()
     else:

@@ -1,6 +1,7 @@
 """Running stages over a workspace's clips: only what is missing, as one Ray Data pipeline per pass."""
 
 import contextlib
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -78,7 +79,9 @@ def _run_pass(
     awaited = Counter({key: len(units) for key, units in todo.units.items()})
     log.info("Running %s on %s clip-views.", ", ".join(names), f"{todo.left.total():,}")
     runtime.connect()
-    dataset = _dataset(workspace, plan, todo, picked, decoder)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # retries have no other way in yet
+        dataset = _dataset(workspace, plan, todo, picked, decoder)
     with (
         progress(", ".join(names), todo.left.total(), "clip-views") as advance,
         contextlib.closing(_manifests(dataset, names)) as manifests,
