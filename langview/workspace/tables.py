@@ -18,8 +18,17 @@ _TEXT, _NUMBER, _COUNT, _FLAG = pa.string(), pa.float64(), pa.int64(), pa.bool_(
 _CLIP = {"take": _TEXT, "start": _NUMBER, "end": _NUMBER}
 _COLUMNS = {
     "views": {"take": _TEXT, "view": _TEXT, "uri": _TEXT, "ego": _FLAG, "offset": _NUMBER, "duration": _NUMBER}
-    | {"width": _COUNT, "height": _COUNT, "has_pose": _FLAG, "fps": _NUMBER, "drift": _NUMBER},
-    "clips": _CLIP | {"narrations": pa.list_(_TEXT), "split": _TEXT},
+    | {
+        "width": _COUNT,
+        "height": _COUNT,
+        "has_pose": _FLAG,
+        "fps": _NUMBER,
+        "drift": _NUMBER,
+        "sync_confidence": _NUMBER,
+    },
+    "clips": _CLIP
+    | {"narrations": pa.list_(_TEXT), "split": _TEXT}
+    | {"spoken": _TEXT, "best_exo": pa.list_(_TEXT), "ego_visible": _FLAG},
     "steps": _CLIP | {"text": _TEXT},
     "scores": _CLIP | {"view": _TEXT, "captioner": _TEXT, "caption": _TEXT, "score": _NUMBER},
     "labels": _CLIP | {"best": pa.list_(_TEXT), "confidence": _NUMBER},

@@ -65,6 +65,7 @@ class Workspace:
                 "outputs",
                 "frozen",
                 "problems",
+                "imports",
             }
             if taken and not cls.is_at(root):
                 raise InputError(
