@@ -26,7 +26,9 @@ def test_likelihood_is_the_mean_over_a_clips_narrations(tmp_path):
 def test_contrast_takes_off_lambda_times_the_mean_of_the_others(tmp_path):
     take = paper_take("t", TEXTS)
     scorer = scorer_of("contrast", workspace_of(tmp_path, take), contrast_weight=0.25, others=2, stock_others=0)
-    scores, _ = scorer.score(take, [{(0, 1, text): value for text, value in zip(TEXTS, [-1.0, -4.0, -8.0], strict=True)}])
+    scores, _ = scorer.score(
+        take, [{(0, 1, text): value for text, value in zip(TEXTS, [-1.0, -4.0, -8.0], strict=True)}]
+    )
     assert scores[0, 0] == pytest.approx(-1 + 0.25 * 6)
 
 

@@ -1,0 +1,72 @@
+"""The real model, against the plainest way to ask it the same thing."""
+
+import numpy as np
+import pytest
+
+from langview import models
+from langview.config.captioners import CaptionerSettings
+from langview.media.frames import read_frames
+from langview.streaming.stage import Request
+from tests.support.videos import view_of
+
+pytestmark = pytest.mark.slow
+
+MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+PROMPT = "What is the person doing?"
+
+
+@pytest.fixture(scope="module")
+def captioner():
+    from langview.captioners.transformers_model import TransformersCaptioner
+
+    return TransformersCaptioner(CaptionerSettings(name="c", model=MODEL, precision="float32", frames=1, prompt=PROMPT))
+
+
+@pytest.fixture(scope="module")
+def frames(sample_data):
+    return np.stack(list(read_frames(view_of(sample_data / "footage" / "desk" / "cam0.mp4"), [5.0], (512, 512))))
+
+
+def test_likelihoods_from_a_shared_prefix_equal_one_whole_pass_each(captioner, frames):
+    import torch
+    import transformers
+
+    texts = ("The person touches the computer mouse with the index finger.", "Typing")
+    (ours,) = captioner.answer([Request(frames, 1.0, texts)])
+
+    folder = models.fetch(MODEL)
+    processor = transformers.AutoProcessor.from_pretrained(folder, do_image_splitting=False, size={"longest_edge": 512})
+    model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    prompt = f"<|im_start|>User:<image>{PROMPT}<end_of_utterance>\nAssistant:"
+    length = processor(text=prompt, images=[frames[0]], return_tensors="pt")["input_ids"].shape[1]
+    for text in texts:
+        inputs = processor(text=f"{prompt} {text}", images=[frames[0]], return_tensors="pt")
+        with torch.no_grad():
+            logprobs = model(**inputs).logits[0, length - 1 : -1].log_softmax(-1)
+        assert ours[text] == pytest.approx(
+            logprobs.gather(1, inputs["input_ids"][0, length:, None]).sum().item(), abs=1e-2
+        )
+
+
+def test_an_overlong_narration_fails_alone_and_a_special_token_stays_text(captioner, frames):
+    overlong, odd = captioner.answer(
+        [Request(frames, 1.0, ("word " * 9000,)), Request(frames, 1.0, ("an <image> tag", ""))]
+    )
+    assert "too long" in str(overlong)
+    assert odd["an <image> tag"] < 0
+    assert any(word in odd[""].lower() for word in ("mouse", "computer", "keyboard", "desk"))
+
+
+def test_attending_head_by_head_equals_torch():
+    import torch
+
+    from langview.captioners.cpu_attention import attend_by_head
+
+    query, key, value = torch.randn(3, 2, 4, 10, 8, generator=torch.Generator().manual_seed(0))
+    module = torch.nn.Module()
+    module.is_causal = False
+    with torch.no_grad():
+        ours, _ = attend_by_head(module, query, key, value, None)
+    torch.testing.assert_close(
+        ours, torch.nn.functional.scaled_dot_product_attention(query, key, value).transpose(1, 2)
+    )

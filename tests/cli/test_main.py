@@ -1,0 +1,58 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.program import exported, langview
+from tests.support.workspaces import paper_take, workspace_of
+
+
+@pytest.fixture
+def work(tmp_path):
+    workspace_of(tmp_path / "work", paper_take("t", ["he cuts", "she stirs"]))
+    return tmp_path / "work"
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["export", "WORK", "clips"], ["status", "WORK"]])
+def test_light_commands_import_neither_torch_nor_ray(work, arguments):
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "langview",
+        *(str(work) if a == "WORK" else a for a in arguments),
+    ]
+    imported = {
+        line.split()[-1]
+        for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    }
+    assert "langview.cli.main" in imported
+    assert not imported & {"torch", "ray", "transformers"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["status", "absent"], "absent: no workspace is here"),
+        (["run", "absent", "new"], "absent"),
+        (["export", "work", "lables"], "there is no table 'lables'"),
+        (["export", "work", "labels", "--set", "label.frmes=2"], "label.frames"),
+        (["label", "work", "--scores", "absent.csv"], "absent.csv"),
+        (["label", "work", "--config", "absent.yaml"], "absent.yaml"),
+        (["label", "work", "--name", "../x"], "cannot name a run"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(work, arguments, named):
+    done = langview(*arguments, status=2, cwd=work.parent)
+    (line,) = [line for line in done.stderr.splitlines() if not line.startswith("Preset")]
+    assert line.startswith("error: ")
+    assert named in line
+    assert not done.stdout
+
+
+def test_strict_turns_a_problem_into_status_1(work):
+    (file := work.parent / "scores.csv").write_text("take,start,end,view,score\nt,0,1,left,1\nt,7,8,left,1\n")
+    assert "Set aside: 1 problem." in langview("label", work, "--scores", file).stdout
+    langview("label", work, "--scores", file, "--strict", status=1)
+    assert [row["best"] for row in exported(work, "labels")] == [["left"]]

@@ -1,0 +1,68 @@
+import json
+import os
+import socketserver
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from langview import hardware
+
+LOOK_AROUND = """
+import json, os, time, psutil
+{first}
+from langview import runtime
+runtime.connect()
+import ray
+home = ray.get(ray.remote(lambda: os.environ["HOME"]).remote())
+time.sleep(3)  # the head makes its look-ups just after it starts
+family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+listening = [c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"]
+folder = os.path.dirname(os.environ["RAY_AUTH_TOKEN_PATH"])
+print(json.dumps({{"home": home, "listening": listening, "folder": folder, "cpus": ray.cluster_resources()["CPU"]}}))
+"""
+
+
+@pytest.fixture
+def recorder():
+    """A proxy on loopback that notes each request and passes none on."""
+    requests = []
+
+    class Note(socketserver.StreamRequestHandler):
+        def handle(self):
+            requests.append(self.rfile.readline())
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Note) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_address[1]}", requests
+        server.shutdown()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["", "import ray"])
+def test_a_private_ray_contacts_nothing_listens_on_loopback_and_leaves_nothing(tmp_path, recorder, first):
+    proxy, requests = recorder
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "GLOO_"))}
+    proxies = dict.fromkeys(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"], proxy)
+    own = {"HOME": str(tmp_path), "no_proxy": "127.0.0.1,localhost", "SLURM_CPUS_PER_TASK": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", LOOK_AROUND.format(first=first)],
+        env=plain | proxies | own,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    seen = json.loads(done.stdout)
+    assert requests == []
+    assert {address.removeprefix("::ffff:") for address in seen["listening"]} == {"127.0.0.1"}
+    assert (seen["home"], seen["cpus"]) == (str(tmp_path), 1)
+    assert list(tmp_path.iterdir()) == []
+    assert not os.path.exists(seen["folder"])
+
+
+def test_under_slurm_only_the_allocation_counts(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "512")
+    machine = hardware.this_machine()
+    assert (machine.cpus, machine.memory_bytes) == (1, 512 << 20)
