@@ -1,11 +1,13 @@
 """`langview.train`."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from langview import runtime
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides
-from langview.progress import progress
+from langview.progress import log, progress
 from langview.records import Problem
 from langview.selector import preparing
 from langview.selector.card import Card, pin_encoder, read_card
@@ -95,18 +97,30 @@ def _fit(job: Job, resources: Resources, run: Run, problems: list[Problem]) -> t
     preparing.announce(job.settings, job.examples)
     standing = read_standing(job.checkpoint)
     if standing is None or not standing.finished:
-        done = len(standing.history) * job.steps_per_epoch + standing.step if standing else 0
-        title = "Training, from the checkpoint" if done else "Training"
-        with progress(title, job.settings.epochs * job.steps_per_epoch - done, "steps") as advance:
-
-            def on_report(report: Report) -> None:
-                nonlocal done
-                advance(max(0, report["steps"] - done))  # after a lost worker, some steps are done twice
-                done = max(done, report["steps"])
-
+        if standing is not None:
+            log.info("Going on from the checkpoint, in epoch %d.", len(standing.history) + 1)
+        with _steps_shown(job.settings.epochs * job.steps_per_epoch) as on_report:
             launch(job, resources, on_report, job.settings.retries)
     problems = problems + unreadable_views(job)
     preparing.record_problems(run, problems)
     card = publish(job, run.selector)
     job.checkpoint.parent.delete_tree()
     return card, problems
+
+
+@contextlib.contextmanager
+def _steps_shown(total: int) -> Iterator[Callable[[Report], None]]:
+    """Show progress from the first report on, so that the workers' start does not count in the rate."""
+    with contextlib.ExitStack() as stack:
+        advance: Callable[[int], None] | None = None
+        done = 0
+
+        def on_report(report: Report) -> None:
+            nonlocal advance, done
+            if advance is None:
+                advance = stack.enter_context(progress("Training", total - report["steps"], "steps"))
+            else:
+                advance(max(0, report["steps"] - done))  # after a lost worker, some steps are done twice
+            done = max(done, report["steps"])
+
+        yield on_report

@@ -63,7 +63,7 @@ class Card(Record):
     settings: dict[str, Any]
     epochs: int
     kept_epoch: int
-    measures: dict[str, float | None]
+    measures: dict[str, int | float | None]
     """The kept epoch's row of the history."""
 
 

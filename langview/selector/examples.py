@@ -43,7 +43,7 @@ class Examples:
     train: list[TakeExamples]
     validation: list[TakeExamples]
     picked: Picked
-    """The takes that any of them come from."""
+    """The takes that have labels, those of the test split too: one pass of the encoder then serves `select` as well."""
     key: str
     """Names the footage, the poses, the splits and the labels."""
 
@@ -67,13 +67,15 @@ def labels_run(workspace: Workspace, run: Run, named: str | None) -> Run:
 def collect_examples(workspace: Workspace, labelled: Run, picked: Picked) -> Examples:
     """Gather the picked clips that have a label. Those of the test split are left out."""
 
-    def read(name: str) -> dict[str, TakeExamples]:
+    def read(name: str) -> dict[str, TakeExamples] | None:
         labels = labelled.labels(name)
-        return {} if labels is None else dict(_by_split(workspace.take(name), labels, picked[name]))
+        return None if labels is None else dict(_by_split(workspace.take(name), labels, picked[name]))
 
     found = list(thread_map(read, picked, workspace.threads))
-    train, validation = ([splits[split] for splits in found if split in splits] for split in ("train", "val"))
-    used = {name: picked[name] for name, splits in zip(picked, found, strict=True) if splits}
+    train, validation = (
+        [splits[split] for splits in found if splits and split in splits] for split in ("train", "val")
+    )
+    used = {name: picked[name] for name, splits in zip(picked, found, strict=True) if splits is not None}
     return Examples(train, validation, used, digest([*map(_key, train)], [*map(_key, validation)]))
 
 
@@ -125,8 +127,9 @@ def _by_split(take: Take, labels: TakeLabels, limit: int | None) -> Iterator[tup
 
 
 def _poses(view: View, spans: list[Span]) -> NDArray[np.float64]:
-    poses = [view.world_to_camera((start + end) / 2) for start, end in (spans if len(view.poses) > 1 else spans[:1])]
-    return np.stack([np.full((3, 4), np.nan) if pose is None else pose for pose in poses])
+    found = (view.world_to_camera((start + end) / 2) for start, end in spans)
+    poses = np.stack([np.full((3, 4), np.nan) if pose is None else pose for pose in found])
+    return poses[:1].copy() if np.array_equal(poses[1:], poses[:-1], equal_nan=True) else poses
 
 
 def _key(take: TakeExamples) -> str:

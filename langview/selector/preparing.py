@@ -32,7 +32,8 @@ def fill_cache(
         result = run_stages(workspace, [token_stage(encoder, gpu=gpu)], examples.picked, decoder)
         encoded += sum(result.computed.values())
         problems += [problem for found in result.problems.values() for problem in found if problem not in problems]
-    return encoded, problems
+    used = {take.take for take in examples.train + examples.validation}
+    return encoded, [problem for problem in problems if problem.take in used]
 
 
 def checkpoint_name(

@@ -18,8 +18,8 @@ _MAX_HEADER_BYTES = 100_000_000  # the limit of the format
 class Standing(BaseModel):
     """How far a run has come."""
 
-    history: list[dict[str, float | None]] = []
-    """A row for each finished epoch: `epoch` (from 1), `steps`, `seconds`, and the `train_` and `validation_` means."""
+    history: list[dict[str, int | float | None]] = []
+    """For each epoch, from 1: `epoch`, `kept_epoch`, `steps`, `seconds`, and the `train_` and `validation_` means."""
     kept_epoch: int = 0
     """The epoch whose weights are the result so far."""
     finished: bool = False

@@ -113,6 +113,8 @@ class _Loop(Generic[Batch]):
     def run(self) -> Standing:
         if self.worker.leads and not self.steps:
             self.course.logs.delete_tree()
+        if self.worker.leads:
+            self.worker.report({"steps": self.steps})
         while not self.standing.finished:
             self._train_epoch()
             self._close_epoch(self._validate())
@@ -187,7 +189,8 @@ class _Loop(Generic[Batch]):
         if merit is None or to_beat is None or merit > to_beat:
             standing.kept_epoch = epoch
             self.kept = snapshot(self.task.network.state_dict()) if self.worker.leads else {}
-        standing.history.append({"epoch": epoch, "steps": self.steps, "seconds": standing.seconds} | row)
+        place = {"epoch": epoch, "kept_epoch": standing.kept_epoch, "steps": self.steps, "seconds": standing.seconds}
+        standing.history.append(place | row)
         standing.step, standing.sums, standing.seconds = 0, {}, 0.0
         standing.finished = epoch >= course.epochs or epoch - standing.kept_epoch >= (course.patience or math.inf)
         if self.worker.leads:

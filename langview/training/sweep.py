@@ -1,0 +1,179 @@
+"""Running trials on Ray Tune, and stopping the poor ones early.
+
+Tune keeps its state as pickles, so that goes to a scratch folder and is never read again. A sweep resumes
+from its own record instead: settled trials replay their metrics at once, which brings the scheduler back
+to where it was, and the others go on from their checkpoints.
+"""
+
+import contextlib
+import functools
+import io
+import math
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from langview import runtime
+from langview.errors import RunError, describe
+from langview.progress import progress
+from langview.storage import Location
+from langview.training.checkpoints import Standing, read_standing
+from langview.training.launch import launch, run_here
+from langview.training.resources import Resources
+from langview.training.search import Point, Trial, write_trials
+from langview.training.worker import Report, Worker
+
+_TUNE_SWITCHES = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+_NEVER = 1 << 30
+
+
+class Fitting(Protocol):
+    """A training function that runs `loop.fit`."""
+
+    @property
+    def checkpoint(self) -> Location: ...
+
+    def __call__(self, worker: Worker) -> object: ...
+
+
+@dataclass(frozen=True)
+class Sweep:
+    fitting: Callable[[Point], Fitting]
+    metric: str
+    """A column of the history, higher being better."""
+    next_point: Callable[[Sequence[Trial]], Point | None]
+    """Given the trials so far, the next to try, or None if there is no other."""
+    trials: int
+    record: Location
+    resources: Resources
+    """Those of one trial."""
+    concurrent: int
+    grace_epochs: int | None
+    retries: int
+
+
+def run_sweep(sweep: Sweep, trials: list[Trial]) -> None:
+    """Settle the given trials and add new ones, keeping `trials` and the record up to date."""
+    runtime.connect()
+    for name, value in _TUNE_SWITCHES.items():
+        os.environ.setdefault(name, value)
+    from ray import tune
+
+    runtime.hush("ray", "ray.tune", "ray.air")
+    resources = sweep.resources
+    # One worker is the trial's own process, which is used again. Several are Ray Train's, and the trial only waits.
+    alone = resources.workers == 1
+    needs = {"CPU": resources.cpus, "GPU": float(resources.gpu)} if alone else {"CPU": 0.001}
+    scheduler = tune.schedulers.ASHAScheduler(
+        "epoch", "metric", "max", max_t=_NEVER, grace_period=sweep.grace_epochs or _NEVER, reduction_factor=2
+    )
+    with (
+        tempfile.TemporaryDirectory(prefix="langview-", ignore_cleanup_errors=True) as scratch,
+        progress("Sweeping", sweep.trials - sum(trial.is_settled for trial in trials), "trials") as advance,
+        contextlib.redirect_stdout(sys.stderr if runtime.is_verbose() else io.StringIO()),
+        warnings.catch_warnings(action=None if runtime.is_verbose() else "ignore"),
+    ):
+        trainable = tune.with_parameters(_run_trial, sweep=sweep)
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, tune.PlacementGroupFactory([needs])),
+            tune_config=tune.TuneConfig(
+                search_alg=_searcher(sweep, trials, advance),
+                scheduler=scheduler,
+                num_samples=sweep.trials,
+                max_concurrent_trials=sweep.concurrent,
+                reuse_actors=alone,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="sweep",
+                storage_path=scratch,
+                verbose=int(runtime.is_verbose()),
+                failure_config=tune.FailureConfig(max_failures=sweep.retries),
+            ),
+        )
+        try:
+            tuner.fit()
+        except tune.TuneError as error:
+            raise RunError(f"the sweep failed: {describe(error.__cause__ or error)[:400]}") from error
+
+
+def _searcher(sweep: Sweep, trials: list[Trial], advance: Callable[[int], None]) -> Any:
+    from ray.tune.search import Searcher
+
+    running: dict[str, Trial] = {}
+    handed_out = 0
+
+    class Recorder(Searcher):
+        def suggest(self, trial_id: str) -> Any:
+            nonlocal handed_out
+            if handed_out == len(trials):
+                point = sweep.next_point(trials)
+                if point is None:
+                    return Searcher.FINISHED
+                trials.append(Trial(point=point))
+                write_trials(sweep.record, trials)
+            trial = trials[handed_out]
+            handed_out += 1
+            if not trial.is_settled:
+                running[trial_id] = trial
+            return {"trial": trial.model_dump_json()}
+
+        def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+            if trial_id in running and "metrics" in result:
+                running[trial_id].metrics = list(result["metrics"])
+
+        def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+            self.on_trial_result(trial_id, result or {})
+            trial = running.pop(trial_id, None)
+            if trial is None:
+                return
+            trial.failure = "its process kept dying" if error or not result else result.get("failure")
+            trial.status = "failed" if trial.failure else "finished" if result and result["finished"] else "stopped"
+            write_trials(sweep.record, trials)
+            advance(1)
+
+    return Recorder("metric", "max")
+
+
+def _run_trial(config: dict[str, Any], sweep: Sweep) -> None:
+    from ray import tune
+
+    trial = Trial.model_validate_json(config["trial"])
+    told = 0
+
+    def tell(metrics: list[float], finished: bool) -> None:
+        nonlocal told
+        for epoch in range(told + 1, len(metrics) + 1):
+            told = epoch
+            tune.report({"epoch": epoch, "metric": metrics[epoch - 1], "metrics": metrics, "finished": finished})
+
+    def on_report(report: Report) -> None:
+        if report.get("standing"):
+            tell(_metrics(report["standing"], sweep.metric), report["standing"].finished)
+
+    if trial.is_settled:
+        return tell(trial.metrics, True)
+    try:
+        fitting = sweep.fitting(trial.point)
+        standing = read_standing(fitting.checkpoint)
+        on_report({"standing": standing})
+        if standing is None or not standing.finished:
+            run = run_here if sweep.resources.workers == 1 else functools.partial(launch, retries=sweep.retries)
+            run(fitting, sweep.resources, on_report)
+    except Exception as error:  # Tune's own retries are for a process that is lost
+        tune.report({"epoch": 0, "metric": math.nan, "failure": describe(error)[:400], "done": True})
+
+
+def _metrics(standing: Standing, column: str) -> list[float]:
+    metrics = [standing.history[int(row["kept_epoch"] or 0) - 1].get(column) for row in standing.history]
+    if None in metrics:
+        raise RunError(f"there was nothing to measure {column} on.")
+    return [metric for metric in metrics if metric is not None]

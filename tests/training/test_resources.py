@@ -1,0 +1,41 @@
+import pytest
+
+from langview.errors import InputError
+from langview.hardware import Hardware, Node
+from langview.training.resources import Resources, plan_resources, runs_that_fit
+
+TWO_CORES = Hardware((Node(2, 0, 0),))
+CLUSTER = Hardware((Node(0, 0, 0), Node(64, 0, 0), Node(16, 4, 0), Node(16, 4, 0)))
+
+
+def plan(hardware, workers, **options):
+    return plan_resources(hardware, workers, **{"gpu": False, "fed": False, "cpus": None, "useful_cpus": 8} | options)
+
+
+def test_workers_that_ray_data_feeds_leave_it_room():
+    assert plan(TWO_CORES, 2).cpus == 1
+    assert plan(TWO_CORES, 2, fed=True) == Resources(2, 0.5, feed_cpus=1)
+    assert plan(TWO_CORES, 2, fed=True, runs=2).cpus == 0.25
+    assert plan(TWO_CORES, 2, fed=True, cpus=0.8).feed_cpus == 0.25
+
+
+def test_gpu_workers_take_their_cpus_from_the_nodes_that_have_the_gpus():
+    assert plan(CLUSTER, 8, gpu=True).cpus == 4
+    assert plan(CLUSTER, 8, gpu=True, fed=True).cpus == 2
+    assert runs_that_fit(CLUSTER, 2, gpu=True, fed=False, cpus=None) == 4
+    assert runs_that_fit(TWO_CORES, 1, gpu=False, fed=False, cpus=None) == 2
+
+
+@pytest.mark.parametrize(
+    ("hardware", "workers", "options", "message"),
+    [
+        (TWO_CORES, 2, {"fed": True, "cpus": 1}, "would leave none of 2 to read frames"),
+        (TWO_CORES, 3, {"cpus": 1}, "3 training workers with 1 CPUs each cannot be placed on 2 CPUs"),
+        (TWO_CORES, 1, {"cpus": 1.5}, "a whole number, or a fraction below 1"),
+        (CLUSTER, 9, {"gpu": True}, "would need a GPU each, and the cluster has 8"),
+        (CLUSTER, 1, {"gpu": True, "cpus": 32}, "cannot be placed"),
+    ],
+)
+def test_a_plan_that_would_wait_for_ever_is_refused(hardware, workers, options, message):
+    with pytest.raises(InputError, match=message):
+        plan(hardware, workers, **options)
