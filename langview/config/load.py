@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from langview.config.settings import PRESET_NAMES, Settings, preset_values
 from langview.errors import InputError
 from langview.storage import Location
+from langview.storage.text import decode_text
 
 ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Settings | None
 """A preset's name, a YAML file, or what such a file would hold."""
@@ -91,7 +92,7 @@ def _given(config: ConfigLike) -> tuple[str, dict[str, Any]]:
 
 
 def _text(file: Location) -> str:
-    return file.read_bytes().decode("utf-8-sig")
+    return decode_text(file, file.read_bytes())
 
 
 def _read_yaml(file: Location) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from langview.datasets.rows import Columns, Row
-from langview.datasets.text_files import line_error
 from langview.datasets.values import quoted
 from langview.errors import InputError
 from langview.storage import Location
+from langview.storage.text import line_error
 
 _LINES_ABOVE_THE_HEADER = 100
 _TIME_COLUMNS = ("start", "end", "timestamp", "offset", "duration")

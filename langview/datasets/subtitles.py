@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from langview.datasets.rows import Row
-from langview.datasets.text_files import line_error
 from langview.datasets.values import quoted
 from langview.storage import Location
+from langview.storage.text import line_error
 
 _ARROW = re.compile(r"\s*(\S+?)\s*(?:-{1,3} ?>|[\u2013\u2014]>|\u2192)\s*(\S*)")
 _BEGINS_WITH_A_TIME = re.compile(r"\s*\d+:\d\d")
