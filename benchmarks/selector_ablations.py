@@ -80,7 +80,7 @@ def main() -> None:
     truth = read_visibility(folder / "rig3")
     simulate_captioners(folder, truth)
     job = selector_rig.job_here(workspace, "main", {}, folder / "work")
-    fill_cache(workspace, [job.encoder], job.examples, "auto", gpu=False)
+    fill_cache(workspace, [job.encoder], job.examples, "auto", "cpu")
     use_threads(1)
     print("| Training | Labels | Selector | By seed |\n|---|---|---|---|")
     for title, (labels, overrides) in ROWS.items():

@@ -5,8 +5,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import torch
-
 from benchmarks import selector_rig
 from langview.selector.preparing import fill_cache
 from langview.selector.task import SelectorTask
@@ -22,7 +20,7 @@ def epoch_seconds(workspace, *, encodes: bool) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         overrides = {"min_epoch_steps": 1, "encoder.learn": encodes}
         job = selector_rig.job_here(workspace, "main", overrides, Path(scratch), TAKES)
-        fill_cache(workspace, [job.encoder], job.examples, "auto", gpu=torch.cuda.is_available())
+        fill_cache(workspace, [job.encoder], job.examples, "auto", "auto")
         device = choose_device()
         task = SelectorTask(job, Worker(), device)
         if encodes:  # the same frozen encoder: a backward pass through it would flatter the cache

@@ -8,7 +8,7 @@ from langview.config import ConfigLike, Overrides, load_settings
 from langview.errors import InputError
 from langview.parallel import thread_map
 from langview.selector.card import CARD, Card, read_card
-from langview.selector.job import uses_gpu
+from langview.selector.job import device_for
 from langview.selector.state import selection_stamp
 from langview.storage import Location, PathLike
 from langview.workspace import Picked, Run, Workspace
@@ -62,8 +62,8 @@ def select(
     if stale:
         from langview.selector.selecting import select_takes
 
-        gpu = uses_gpu(settings.train, runtime.hardware())
-        encoded = select_takes(workspace, run, card, stale, settings.media.decoder, gpu=gpu)
+        device = device_for(settings.train, runtime.hardware())
+        encoded = select_takes(workspace, run, card, stale, settings.media.decoder, device)
     run.save_settings("select", settings.dump("media") | {"selector": card.key})
     return _result(workspace, run, picked, len(stale), encoded)
 

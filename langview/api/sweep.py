@@ -13,7 +13,7 @@ from langview.keys import digest
 from langview.progress import log
 from langview.selector import preparing
 from langview.selector.card import pin_encoder
-from langview.selector.job import Job, resources_for, trials_that_fit
+from langview.selector.job import Job, device_for, resources_for, trials_that_fit
 from langview.selector.plot import sweep_png
 from langview.selector.portable import publish, unreadable_views
 from langview.selector.trials import TrialJobs, encoders_of, search_space, settings_at, trials_table
@@ -78,7 +78,8 @@ def sweep(
     heaviest = settings_at(base, {"encoder.learn": any(encoder.learn for encoder in encoders)}).train
     concurrent = min(count, base.sweep.concurrent or trials_that_fit(heaviest, hardware))
     resources = resources_for(heaviest, hardware, concurrent)
-    _, problems = preparing.fill_cache(workspace, encoders.values(), examples, base.media.decoder, gpu=resources.gpu)
+    device = device_for(base.train, hardware)
+    _, problems = preparing.fill_cache(workspace, encoders.values(), examples, base.media.decoder, device)
     run.save_settings("sweep", base.dump("train", "sweep", "media"))
 
     folder, first = run.folder / "sweep", next(iter(encoders.values()))

@@ -12,7 +12,7 @@ from langview.records import Problem
 from langview.selector import preparing
 from langview.selector.card import Card, pin_encoder, read_card
 from langview.selector.examples import count_clips
-from langview.selector.job import Job, inputs_key, resources_for, uses_gpu
+from langview.selector.job import Job, device_for, inputs_key, resources_for
 from langview.selector.portable import is_whole, publish, unreadable_views
 from langview.storage import PathLike
 from langview.training.checkpoints import read_standing
@@ -68,9 +68,7 @@ def train(
     encoded = 0
     problems = [problem for take in run.problems.takes("train") for problem in run.problems.read("train", take)]
     if card is None or (problems and not encoder.learn):
-        encoded, lacking = preparing.fill_cache(
-            workspace, [encoder], examples, decoder, gpu=uses_gpu(settings, hardware)
-        )
+        encoded, lacking = preparing.fill_cache(workspace, [encoder], examples, decoder, device_for(settings, hardware))
         card = card if not encoded and len(lacking) == len(problems) else None
         problems = lacking
     run.save_settings("train", whole.dump("train", "media"))

@@ -15,14 +15,14 @@ RANDOM_WEIGHTS = "random"
 
 
 class EncoderSettings(Section):
-    model: str = Field("facebook/dinov2-small", min_length=1)
+    model: str = Field(default="facebook/dinov2-small", min_length=1)
     """A transformers model, by its name on the Hub or its folder, or `egovlpv2`."""
     revision: str | None = None
     """With none, the workspace keeps to the revision that it first used."""
     checkpoint: str | None = None
     """For `egovlpv2`: the file of weights, or `random`."""
-    frames: int = Field(1, ge=1, le=64)
-    size: int = Field(224, ge=16, le=2048)
+    frames: int = Field(default=1, ge=1, le=64)
+    size: int = Field(default=224, ge=16, le=2048)
     fit: Literal["squash", "letterbox"] = "squash"
     precision: Precision = "auto"
     learn: bool = False
@@ -34,45 +34,45 @@ class TrainSettings(Section):
     """The run whose labels teach. With none, this run's own if it has any, or else those of `main`."""
     encoder: EncoderSettings = Field(default_factory=EncoderSettings)
     head: Literal["attention", "paper"] = "attention"
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
 
     loss: Literal["least", "random", "soft"] = "least"
-    soft_temperature: float = Field(0.5, gt=0)
+    soft_temperature: float = Field(default=0.5, gt=0)
     """For `soft`, in standard deviations of a clip's scores."""
     weigh_by_confidence: bool = False
-    pose_weight: float = Field(0.5, ge=0)
-    pose_bin_degrees: float = Field(30.0, ge=1, le=180)
+    pose_weight: float = Field(default=0.5, ge=0)
+    pose_bin_degrees: float = Field(default=30.0, ge=1, le=180)
     pose_displacement: Literal["direction", "exact"] = "direction"
 
-    epochs: int = Field(12, ge=1)
-    min_epoch_steps: int = Field(25, ge=1)
+    epochs: int = Field(default=12, ge=1)
+    min_epoch_steps: int = Field(default=25, ge=1)
     """An epoch goes over a small dataset again and again until it has this many steps."""
-    batch_size: int = Field(32, ge=1)
+    batch_size: int = Field(default=32, ge=1)
     """Clips in one update, over all workers."""
-    learning_rate: float = Field(1e-3, gt=0)
-    encoder_learning_rate: float = Field(1e-5, gt=0)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    encoder_learning_rate: float = Field(default=1e-5, gt=0)
     schedule: Literal["cosine", "constant"] = "cosine"
-    weight_decay: float = Field(0.05, ge=0)
-    max_gradient_norm: float | None = Field(1.0, gt=0)
-    seed: int = Field(0, ge=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    max_gradient_norm: float | None = Field(default=1.0, gt=0)
+    seed: int = Field(default=0, ge=0)
 
     best_by: Literal["accuracy", "probability", "score", "loss"] = "accuracy"
-    patience: int | None = Field(4, ge=1)
+    patience: int | None = Field(default=4, ge=1)
     """Stop after this many epochs that were no better than the best."""
-    min_validation_clips: int = Field(50, ge=1)
+    min_validation_clips: int = Field(default=50, ge=1)
     """With fewer, the best epoch would be a matter of luck, so every epoch runs and the last is kept."""
 
     precision: Precision = "auto"
     device: Device = "auto"
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     """With none, one for each GPU where the encoder learns, and otherwise one."""
-    cpus: float | None = Field(None, ge=0.01)
+    cpus: float | None = Field(default=None, ge=0.01)
     """Per worker."""
-    memory_gib: float = Field(2.0, ge=0)
+    memory_gib: float = Field(default=2.0, ge=0)
     """Tokens that each worker keeps for later, beyond those of the takes in its present batch."""
-    checkpoint_seconds: float = Field(300.0, ge=0)
+    checkpoint_seconds: float = Field(default=300.0, ge=0)
     """How often to save within an epoch. Every epoch's end is saved too."""
-    retries: int = Field(3, ge=0)
+    retries: int = Field(default=3, ge=0)
     """How often to start again from the checkpoint after a worker is lost."""
 
     def recipe(self) -> dict[str, Any]:
@@ -105,14 +105,14 @@ class SweepSettings(Section):
     space: dict[str, tuple[Choice, ...] | Range | None] = Field(default_factory=dict, validate_default=True)
     """Keys of `train`, each with its values. They join the default two; null takes a key out."""
     search: Literal["grid", "optuna"] = "grid"
-    trials: int | None = Field(None, ge=1)
+    trials: int | None = Field(default=None, ge=1)
     """With none, the whole grid, or 16 for Optuna."""
     metric: Literal["accuracy", "probability", "score"] = "accuracy"
-    grace_epochs: int | None = Field(4, ge=1)
+    grace_epochs: int | None = Field(default=4, ge=1)
     """The worse half of the trials stops after this many epochs, again after twice as many, and so on."""
-    concurrent: int | None = Field(None, ge=1)
+    concurrent: int | None = Field(default=None, ge=1)
     """With none, as many trials at once as the cluster holds."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
     @field_validator("space", mode="before")
     @classmethod

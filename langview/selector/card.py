@@ -41,7 +41,7 @@ class PinnedEncoder(EncoderSettings):
 
 class Architecture(Record):
     head: Literal["attention", "paper"]
-    tokens: tuple[int, int, int, int]
+    tokens: tuple[int, ...]
     """What the head gets of one view: times, rows, columns and channels."""
     views: int | None
     """The most that the head takes, or None for any number."""
@@ -85,7 +85,10 @@ def read_card(folder: Location) -> Card | None:
 def pin_encoder(workspace: Workspace, settings: EncoderSettings) -> PinnedEncoder:
     """Settle which weights the settings mean, in terms that hold in any worker."""
     model, revision, checkpoint = settings.model, settings.revision, settings.checkpoint
-    values = settings.model_dump()
+
+    def pinned(identity: str, **absolute: str) -> PinnedEncoder:
+        return PinnedEncoder.model_validate(settings.model_dump() | absolute | {"identity": identity})
+
     if model != EGOVLP and checkpoint is not None:
         raise InputError(f"`train.encoder.checkpoint` is only for `train.encoder.model={EGOVLP}`, not for {model}.")
     if model == EGOVLP and checkpoint is None:
@@ -95,13 +98,13 @@ def pin_encoder(workspace: Workspace, settings: EncoderSettings) -> PinnedEncode
             f"or give `{RANDOM_WEIGHTS}` for an untrained encoder."
         )
     if checkpoint == RANDOM_WEIGHTS:
-        return PinnedEncoder(**values, identity=RANDOM_WEIGHTS)
+        return pinned(RANDOM_WEIGHTS)
     if checkpoint is not None:
         file = Location.of(checkpoint)
         if not file.is_file():
             raise InputError(f"{file}: there is no checkpoint here.")
-        return PinnedEncoder(**values | {"checkpoint": file.uri}, identity=models.identify(file.uri))
+        return pinned(models.identify(file.uri), checkpoint=file.uri)
     if models.is_stored(model):
-        return PinnedEncoder(**values | {"model": Location.of(model).uri}, identity=models.identify(model))
+        return pinned(models.identify(model), model=Location.of(model).uri)
     commit = workspace.frozen.value("models/" + digest(model, revision), lambda: models.identify(model, revision))
-    return PinnedEncoder(**values, identity=commit)
+    return pinned(commit)

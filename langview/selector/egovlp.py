@@ -38,7 +38,9 @@ class _Attention(nn.Module):
             torch.cat([whole[:, :, None, :1].expand(-1, -1, queries.shape[2], -1, -1), self._grouped(whole, frames)], 3)
             for whole in (key, value)
         )
-        patches = functional.scaled_dot_product_attention(*(part.flatten(1, 2) for part in (queries, keys, values)))
+        patches = functional.scaled_dot_product_attention(
+            queries.flatten(1, 2), keys.flatten(1, 2), values.flatten(1, 2)
+        )
         patches = patches.unflatten(1, queries.shape[1:3])
         patches = patches.transpose(2, 3) if self._over_time else patches
         mixed: Tensor = self.proj(torch.cat([summary, patches.flatten(2, 3)], 2).transpose(1, 2).flatten(2))
@@ -61,8 +63,7 @@ class _Block(nn.Module):
     def forward(self, tokens: Tensor, frames: int) -> Tensor:
         timed = tokens + self.timeattn(self.norm3(tokens), frames)
         tokens = tokens + self.attn(self.norm1(timed), frames)
-        change: Tensor = self.mlp["fc2"](functional.gelu(self.mlp["fc1"](self.norm2(tokens))))
-        return tokens + change
+        return torch.add(tokens, self.mlp["fc2"](functional.gelu(self.mlp["fc1"](self.norm2(tokens)))))
 
 
 class SpaceTimeTransformer(nn.Module):

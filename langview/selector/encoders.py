@@ -115,17 +115,16 @@ class _Pretrained(nn.Module):
         config = self.model.config
         if not hasattr(config, "num_frames"):
             hidden = self.model(pixel_values=pixels.flatten(0, 1), **self._options).last_hidden_state
-            return _as_grid(hidden, pixels.shape[-1], getattr(config, "patch_size", None)).unflatten(
-                0, pixels.shape[:2]
-            )
+            grid = _as_grid(hidden, pixels.shape[-1], getattr(config, "patch_size", None))
+            return torch.unflatten(grid, 0, pixels.shape[:2])
         hidden = self.model(pixel_values=pixels, **self._options).last_hidden_state
         tubelet = getattr(config, "tubelet_size", 1)
         depth, patch = (tubelet, config.patch_size) if isinstance(tubelet, int) else tubelet[:2]
         times, side = pixels.shape[1] // depth, pixels.shape[-1] // patch
         patches: Tensor = hidden[:, -times * side * side :]
         if config.model_type == "timesformer":  # its tokens run through time first
-            return patches.unflatten(1, (side, side, times)).movedim(3, 1)
-        return patches.unflatten(1, (times, side, side))
+            return torch.unflatten(patches, 1, (side, side, times)).movedim(3, 1)
+        return torch.unflatten(patches, 1, (times, side, side))
 
 
 def _as_grid(hidden: Tensor, size: int, patch: object) -> Tensor:
@@ -134,7 +133,7 @@ def _as_grid(hidden: Tensor, size: int, patch: object) -> Tensor:
     side = math.isqrt(hidden.shape[1])
     if isinstance(patch, int):
         side = min(side, size // patch)
-    return hidden[:, -side * side :].unflatten(1, (side, side))  # class and register tokens come first
+    return torch.unflatten(hidden[:, -side * side :], 1, (side, side))  # class and register tokens come first
 
 
 def _transformers() -> Any:

@@ -31,8 +31,7 @@ class TakeExamples:
     @property
     def teaches(self) -> NDArray[np.bool_]:
         """Mark the clips in which some scored view is not among the best. A tie of all teaches nothing."""
-        teaches: NDArray[np.bool_] = (~self.best & ~np.isnan(self.scores)).any(axis=1)
-        return teaches
+        return np.asarray((~self.best & ~np.isnan(self.scores)).any(axis=1))
 
     def world_to_camera(self, clip: int) -> NDArray[np.float64]:
         return np.stack([poses[min(clip, len(poses) - 1)] for poses in self.poses])

@@ -4,13 +4,13 @@ import functools
 import itertools
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, TypeAlias
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from langview.errors import RunError
-from langview.parallel import thread_map
 from langview.records import Span, View
 from langview.sampling import FrameSpec
 from langview.selector.examples import TakeExamples
@@ -22,28 +22,25 @@ ClipAt: TypeAlias = tuple[TakeExamples, int]
 Inputs: TypeAlias = Sequence[Sequence[NDArray[Any] | None]]
 """Clips x views, with None where a view has no picture."""
 
-_READING_THREADS = 8
+_TakeTokens: TypeAlias = list[list[Tokens | None]]
 
-
-class Feed(Protocol):
-    def inputs(self, steps: Sequence[Sequence[ClipAt]]) -> Iterator[Inputs]:
-        """Give the input of each step in turn."""
-        ...
+_TAKES_AHEAD = 8
+# Each of Ray Data's tasks gets the whole list of its stream's clips, so a long epoch is several streams.
+_STEPS_PER_STREAM = 256
 
 
 class TokenFeed:
-    """Holds the takes of the present batch, and as many earlier ones as `spare_bytes` allows."""
+    """Holds the takes of the present batch, the next few, and as many earlier ones as `spare_bytes` allows."""
 
     def __init__(self, outputs: Outputs, spare_bytes: int) -> None:
         self._outputs = outputs
         self._spare_bytes = spare_bytes
-        self._held: OrderedDict[int, tuple[list[list[Tokens | None]], int]] = OrderedDict()
+        self._held: OrderedDict[int, tuple[_TakeTokens, int]] = OrderedDict()
         self.held_bytes = 0
 
     def shape(self, takes: Sequence[TakeExamples]) -> tuple[int, ...]:
         for take in takes:
-            self._hold([take])
-            for tokens in itertools.chain(*self._held[id(take)][0]):
+            for tokens in itertools.chain(*self._read(take)):
                 if tokens is not None:
                     return tokens.shape
         raise RunError(
@@ -52,25 +49,36 @@ class TokenFeed:
         )
 
     def inputs(self, steps: Sequence[Sequence[ClipAt]]) -> Iterator[Inputs]:
-        for clips in steps:
-            self._hold([take for take, _ in clips])
-            yield [self._held[id(take)][0][clip] for take, clip in clips]
+        ahead = 0
+        reading: dict[int, Future[_TakeTokens]] = {}
+        with ThreadPoolExecutor(_TAKES_AHEAD) as pool:
 
-    def _hold(self, takes: Sequence[TakeExamples]) -> None:
-        wanted = {id(take): take for take in takes}
-        missing = [take for key, take in wanted.items() if key not in self._held]
-        threads = 1 if self._outputs.folder.is_local else _READING_THREADS
-        for take, tokens in zip(missing, thread_map(self._read, missing, threads), strict=True):
-            size = sum(view.nbytes for view in itertools.chain(*tokens) if view is not None)
-            self._held[id(take)] = tokens, size
-            self.held_bytes += size
+            def start(clips: Sequence[ClipAt]) -> None:
+                for take, _ in clips:
+                    if id(take) not in self._held and id(take) not in reading:
+                        reading[id(take)] = pool.submit(self._read, take)
+
+            for at, clips in enumerate(steps):
+                start(clips)
+                self._hold({id(take) for take, _ in clips}, reading)
+                ahead = max(ahead, at + 1)
+                while len(reading) < _TAKES_AHEAD and ahead < len(steps):
+                    start(steps[ahead])
+                    ahead += 1
+                yield [self._held[id(take)][0][clip] for take, clip in clips]
+
+    def _hold(self, wanted: set[int], reading: dict[int, Future[_TakeTokens]]) -> None:
         for key in wanted:
+            if key not in self._held:
+                tokens = reading.pop(key).result()
+                self._held[key] = tokens, sum(view.nbytes for view in itertools.chain(*tokens) if view is not None)
+                self.held_bytes += self._held[key][1]
             self._held.move_to_end(key)
         allowed = self._spare_bytes + sum(self._held[key][1] for key in wanted)
         while self.held_bytes > allowed:
             self.held_bytes -= self._held.popitem(last=False)[1][1]
 
-    def _read(self, take: TakeExamples) -> list[list[Tokens | None]]:
+    def _read(self, take: TakeExamples) -> _TakeTokens:
         return read_tokens(self._outputs, take.views, take.spans)
 
 
@@ -83,6 +91,10 @@ class FrameFeed:
         """For a take and a view, why a clip of it could not be read."""
 
     def inputs(self, steps: Sequence[Sequence[ClipAt]]) -> Iterator[Inputs]:
+        for first in range(0, len(steps), _STEPS_PER_STREAM):
+            yield from self._streamed(steps[first : first + _STEPS_PER_STREAM])
+
+    def _streamed(self, steps: Sequence[Sequence[ClipAt]]) -> Iterator[Inputs]:
         work = [[(take.views, take.spans[clip]) for take, clip in clips] for clips in steps if clips]
         pieces = self._stream(functools.partial(_decode, work, self._spec, self._decoder), len(work))
         rows = (row for piece in pieces for row in zip(piece["frames"], piece["seen"], piece["reason"], strict=True))

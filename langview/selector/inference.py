@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from safetensors.torch import load
 
+from langview.config.train import Device
 from langview.errors import InputError
 from langview.keys import digest
 from langview.progress import progress
@@ -29,8 +30,8 @@ _CLIPS_AT_ONCE = 64
 class Selector:
     """A trained selector. `langview.load_selector` gives one."""
 
-    def __init__(self, folder: Location, card: Card, decoder: str = "auto") -> None:
-        self._folder, self._card, self._decoder = folder, card, decoder
+    def __init__(self, folder: Location, card: Card, device: Device = "auto") -> None:
+        self._card, self._device = card, device
         self._weights = load(read_weights(folder, card))
         self._head = Network(card.architecture).eval()
         self._head.load_state_dict({name: self._weights[name] for name in self._head.state_dict()})
@@ -68,7 +69,7 @@ class Selector:
 
         spec = self._card.encoder.frame_spec
         seen = [span for span in spans if spec.sees(view, span)]
-        clips = clip_frames(view, seen, [spec], self._decoder)[0] if seen else []
+        clips = clip_frames(view, seen, [spec])[0] if seen else []
         read = {tuple(span): clip for span, clip in zip(seen, clips, strict=True) if isinstance(clip, np.ndarray)}
         tokens = dict(zip(read, map(unpack, self._looker.blobs(list(read.values()))), strict=True))
         return [tokens.get(tuple(span)) for span in spans]
@@ -77,13 +78,13 @@ class Selector:
     def _looker(self) -> Looker:
         pinned, layout = self._card.encoder, self._card.encoder_layout
         if layout is None:
-            return Looker.pooling(load_encoder(pinned), pinned.precision)
+            return Looker.pooling(load_encoder(pinned), pinned.precision, self._device)
         encoder = build_encoder(layout)
         network = Network(self._card.architecture, encoder)
         network.load_state_dict(self._weights)
-        return (
-            Looker.embedding(network, pinned.precision) if pinned.learn else Looker.pooling(encoder, pinned.precision)
-        )
+        if pinned.learn:
+            return Looker.embedding(network, pinned.precision, self._device)
+        return Looker.pooling(encoder, pinned.precision, self._device)
 
 
 def too_many_views(card: Card, take: Take) -> str | None:
@@ -94,10 +95,10 @@ def too_many_views(card: Card, take: Take) -> str | None:
     return f"the take has {len(take.views)} views, and this selector has the paper's head, trained for up to {most}."
 
 
-def selection_stage(folder: Location, card: Card, *, gpu: bool) -> Stage:
+def selection_stage(folder: Location, card: Card, device: Device) -> Stage:
     """Give the stage whose outputs `from_tokens` takes. With a frozen encoder it is the token cache of training."""
     key = digest("vectors", card.key, card.encoder.precision) if card.encoder.learn else card.encoder.token_key
-    return encoder_stage(key, card.encoder, functools.partial(_load_looker, folder, card), gpu=gpu)
+    return encoder_stage(key, card.encoder, functools.partial(_load_looker, folder, card), device)
 
 
 def from_tokens(selector: Selector, clips: Sequence[Sequence[Tokens | None]], views: int) -> NDArray[np.float64]:
@@ -116,5 +117,5 @@ def from_tokens(selector: Selector, clips: Sequence[Sequence[Tokens | None]], vi
     return result
 
 
-def _load_looker(folder: Location, card: Card) -> Looker:
-    return Selector(folder, card)._looker
+def _load_looker(folder: Location, card: Card, device: Device) -> Looker:
+    return Selector(folder, card, device)._looker

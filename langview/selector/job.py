@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from langview.config.train import TrainSettings
+from langview.config.train import Device, TrainSettings
 from langview.hardware import Hardware
 from langview.keys import digest
 from langview.selector.card import PinnedEncoder
@@ -42,12 +42,13 @@ def inputs_key(settings: TrainSettings, examples: Examples) -> str:
     return digest(settings.recipe(), examples.key)
 
 
-def uses_gpu(settings: TrainSettings, hardware: Hardware) -> bool:
-    return settings.device == "cuda" or (settings.device == "auto" and hardware.gpus > 0)
+def device_for(settings: TrainSettings, hardware: Hardware) -> Device:
+    """Settle whether workers reserve GPUs. Where `auto` remains, each looks for Apple's GPU by itself."""
+    return "cuda" if settings.device == "auto" and hardware.gpus else settings.device
 
 
 def resources_for(settings: TrainSettings, hardware: Hardware, runs: int = 1) -> Resources:
-    gpu, learns = uses_gpu(settings, hardware), settings.encoder.learn
+    gpu, learns = device_for(settings, hardware) == "cuda", settings.encoder.learn
     # The default head on cached tokens is so light that a second worker or thread costs more than it gives.
     workers = settings.workers or (
         max(1, min(int(hardware.gpus) // runs, settings.batch_size)) if gpu and learns else 1
@@ -57,5 +58,5 @@ def resources_for(settings: TrainSettings, hardware: Hardware, runs: int = 1) ->
 
 
 def trials_that_fit(settings: TrainSettings, hardware: Hardware) -> int:
-    gpu = uses_gpu(settings, hardware)
+    gpu = device_for(settings, hardware) == "cuda"
     return runs_that_fit(hardware, settings.workers or 1, gpu=gpu, fed=settings.encoder.learn, cpus=settings.cpus)

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from langview.config.train import Precision
+from langview.config.train import Device, Precision
 from langview.selector.encoders import Encoder, pool
 from langview.selector.network import Network
 from langview.selector.tokens import pack
@@ -19,21 +19,23 @@ _FRAMES_AT_ONCE = {"cpu": 8, "mps": 32, "cuda": 128}
 
 
 class Looker:
-    def __init__(self, module: nn.Module, look: Callable[[Tensor], Tensor], precision: Precision) -> None:
-        self._device = choose_device()
+    def __init__(
+        self, module: nn.Module, look: Callable[[Tensor], Tensor], precision: Precision, device: Device
+    ) -> None:
+        self._device = choose_device(device)
         self._dtype = choose_dtype(precision, self._device)
         self._look = look
         module.to(self._device).eval()
 
     @classmethod
-    def pooling(cls, encoder: Encoder, precision: Precision) -> Self:
+    def pooling(cls, encoder: Encoder, precision: Precision, device: Device) -> Self:
         """Give a frozen encoder's pooled tokens, which serve every selector built on it."""
-        return cls(encoder, lambda frames: pool(encoder(frames)), precision)
+        return cls(encoder, lambda frames: pool(encoder(frames)), precision, device)
 
     @classmethod
-    def embedding(cls, network: Network, precision: Precision) -> Self:
+    def embedding(cls, network: Network, precision: Precision, device: Device) -> Self:
         """Give one selector's vector for each view, as a grid of one cell. The paper's head needs every token."""
-        return cls(network, lambda frames: network.embed(frames)[:, None, None, None], precision)
+        return cls(network, lambda frames: network.embed(frames)[:, None, None, None], precision, device)
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         return [{"": blob} for blob in self.blobs([request.frames for request in requests])]

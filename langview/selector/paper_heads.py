@@ -34,7 +34,7 @@ class SharedConvolution(nn.Module):
         maps: Tensor = self.convolution(tokens.flatten(0, 1).permute(0, 3, 1, 2))
         if maps.shape[-2:] != (_GRID, _GRID):
             maps = functional.interpolate(maps, (_GRID, _GRID), mode="bilinear")
-        return maps.unflatten(0, tokens.shape[:2])
+        return torch.unflatten(maps, 0, tokens.shape[:2])
 
 
 class ViewHead(nn.Module):

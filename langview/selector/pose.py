@@ -74,4 +74,4 @@ def _direction(displacement: NDArray[np.float64]) -> NDArray[np.float64]:
     right, down, ahead = np.moveaxis(displacement, -1, 0)
     level = np.hypot(right, ahead)
     azimuth = np.where(level < np.abs(down) * 10.0**-_DECIMALS, 0.0, np.arctan2(right, ahead))
-    return np.degrees(np.stack([azimuth, np.arctan2(-down, level)], axis=-1))
+    return np.stack([np.degrees(azimuth), np.degrees(np.arctan2(-down, level))], axis=-1)

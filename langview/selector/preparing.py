@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from langview.config.train import TrainSettings
+from langview.config.train import Device, TrainSettings
 from langview.keys import digest
 from langview.progress import log
 from langview.records import Problem
@@ -24,12 +24,12 @@ def examples_for(workspace: Workspace, run: Run, settings: TrainSettings, picked
 
 
 def fill_cache(
-    workspace: Workspace, encoders: Iterable[PinnedEncoder], examples: Examples, decoder: str, *, gpu: bool
+    workspace: Workspace, encoders: Iterable[PinnedEncoder], examples: Examples, decoder: str, device: Device
 ) -> tuple[int, list[Problem]]:
     """Encode what the frozen ones among the encoders have not. Give the clip-views encoded, and what failed."""
     encoded, problems = 0, []
     for encoder in {encoder.token_key: encoder for encoder in encoders if not encoder.learn}.values():
-        result = run_stages(workspace, [token_stage(encoder, gpu=gpu)], examples.picked, decoder)
+        result = run_stages(workspace, [token_stage(encoder, device)], examples.picked, decoder)
         encoded += sum(result.computed.values())
         problems += [problem for found in result.problems.values() for problem in found if problem not in problems]
     used = {take.take for take in examples.train + examples.validation}

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from langview.config.train import Device
 from langview.parallel import thread_map
 from langview.progress import progress
 from langview.records import Problem
@@ -13,13 +14,13 @@ from langview.streaming.pipeline import run_stages
 from langview.workspace import Picked, Run, TakeSelections, Workspace
 
 
-def select_takes(workspace: Workspace, run: Run, card: Card, picked: Picked, decoder: str, *, gpu: bool) -> int:
+def select_takes(workspace: Workspace, run: Run, card: Card, picked: Picked, decoder: str, device: Device) -> int:
     """Write the takes' selections, and count the clip-views that had to be encoded.
 
     The encoder runs on the cluster. What remains is light, and goes take by take in this process.
     """
     selector = Selector(run.selector, card)
-    stage = selection_stage(run.selector, card, gpu=gpu)
+    stage = selection_stage(run.selector, card, device)
     refusals = {name: too_many_views(card, workspace.take(name)) for name in picked}
     streamed = run_stages(workspace, [stage], {name: picked[name] for name in picked if not refusals[name]}, decoder)
 

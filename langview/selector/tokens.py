@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from langview.config.train import Device
 from langview.records import Span, View
 from langview.selector.card import PinnedEncoder
 from langview.streaming.stage import Model, Needs, Stage
@@ -21,13 +22,14 @@ Tokens: TypeAlias = NDArray[np.float16]
 _REPLICA_BYTES = 2 << 30
 
 
-def encoder_stage(key: str, encoder: PinnedEncoder, load: Callable[[], Model], *, gpu: bool) -> Stage:
-    return Stage("encoder", key, encoder.frame_spec, load, Needs(gpus=float(gpu), memory_bytes=_REPLICA_BYTES))
+def encoder_stage(key: str, encoder: PinnedEncoder, load: Callable[[Device], Model], device: Device) -> Stage:
+    needs = Needs(gpus=float(device == "cuda"), memory_bytes=_REPLICA_BYTES)
+    return Stage("encoder", key, encoder.frame_spec, functools.partial(load, device), needs)
 
 
-def token_stage(encoder: PinnedEncoder, *, gpu: bool) -> Stage:
+def token_stage(encoder: PinnedEncoder, device: Device) -> Stage:
     """Give the stage that fills the cache from a frozen pretrained encoder."""
-    return encoder_stage(encoder.token_key, encoder, functools.partial(_load, encoder), gpu=gpu)
+    return encoder_stage(encoder.token_key, encoder, functools.partial(_load, encoder), device)
 
 
 def pack(tokens: NDArray[np.floating]) -> bytes:
@@ -48,8 +50,8 @@ def read_tokens(outputs: Outputs, views: Sequence[View], spans: Sequence[Span]) 
     return [[unpack(blob) if isinstance(blob, bytes) else None for blob in clip] for clip in blobs]
 
 
-def _load(encoder: PinnedEncoder) -> "Looker":
+def _load(encoder: PinnedEncoder, device: Device) -> "Looker":
     from langview.selector.encoders import load_encoder
     from langview.selector.looking import Looker
 
-    return Looker.pooling(load_encoder(encoder), encoder.precision)
+    return Looker.pooling(load_encoder(encoder), encoder.precision, device)

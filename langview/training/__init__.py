@@ -1,4 +1,4 @@
 """Fitting any torch model: one loop, one launcher on Ray Train, and one search on Ray Tune.
 
-Nothing here knows what is being fitted. Only `launch`, `rendezvous`, `feed` and `sweep` import Ray.
+Nothing here knows what is being fitted. `loop` needs no Ray, so it runs in any process as it does in a worker.
 """

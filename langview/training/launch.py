@@ -106,7 +106,7 @@ def _mailbox() -> Iterator[Any]:
 
     # On the launcher's node, so that it outlives any worker's.
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    mailbox = ray.remote(_Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+    mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
     try:
         yield mailbox
     finally:

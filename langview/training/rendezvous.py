@@ -14,6 +14,7 @@ import ray.train
 import torch
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, get_device
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 _listening: list[socket.socket] = []
 
@@ -45,7 +46,7 @@ def _listen() -> tuple[str, int]:
 def _join(address: tuple[str, int], rank: int, count: int, seconds: int) -> None:
     timeout = timedelta(seconds=seconds)
     listener = _listening.pop().detach() if rank == 0 else None
-    store = torch.distributed.TCPStore(*address, count, rank == 0, timeout, master_listen_fd=listener)
+    store = TCPStore(*address, count, rank == 0, timeout, master_listen_fd=listener)
     on_gpu = bool(ray.get_gpu_ids()) and torch.cuda.is_available()
     if on_gpu:
         torch.cuda.set_device(get_device())

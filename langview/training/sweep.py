@@ -24,13 +24,12 @@ from langview.storage import Location
 from langview.training.checkpoints import Standing, read_standing
 from langview.training.launch import launch, run_here
 from langview.training.resources import Resources
-from langview.training.search import Point, Trial, write_trials
+from langview.training.search import Point, Trial
 from langview.training.worker import Report, Worker
 
 _TUNE_SWITCHES = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 _NEVER = 1 << 30
 
@@ -67,6 +66,8 @@ def run_sweep(sweep: Sweep, trials: list[Trial]) -> None:
         os.environ.setdefault(name, value)
     from ray import tune
 
+    from langview.training.recorder import Recorder
+
     runtime.hush("ray", "ray.tune", "ray.air")
     resources = sweep.resources
     # One worker is the trial's own process, which is used again. Several are Ray Train's, and the trial only waits.
@@ -85,7 +86,7 @@ def run_sweep(sweep: Sweep, trials: list[Trial]) -> None:
         tuner = tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([needs])),
             tune_config=tune.TuneConfig(
-                search_alg=_searcher(sweep, trials, advance),
+                search_alg=Recorder(trials, sweep.record, sweep.next_point, advance),
                 scheduler=scheduler,
                 num_samples=sweep.trials,
                 max_concurrent_trials=sweep.concurrent,
@@ -103,44 +104,6 @@ def run_sweep(sweep: Sweep, trials: list[Trial]) -> None:
             tuner.fit()
         except tune.TuneError as error:
             raise RunError(f"the sweep failed: {describe(error.__cause__ or error)[:400]}") from error
-
-
-def _searcher(sweep: Sweep, trials: list[Trial], advance: Callable[[int], None]) -> Any:
-    from ray.tune.search import Searcher
-
-    running: dict[str, Trial] = {}
-    handed_out = 0
-
-    class Recorder(Searcher):
-        def suggest(self, trial_id: str) -> Any:
-            nonlocal handed_out
-            if handed_out == len(trials):
-                point = sweep.next_point(trials)
-                if point is None:
-                    return Searcher.FINISHED
-                trials.append(Trial(point=point))
-                write_trials(sweep.record, trials)
-            trial = trials[handed_out]
-            handed_out += 1
-            if not trial.is_settled:
-                running[trial_id] = trial
-            return {"trial": trial.model_dump_json()}
-
-        def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-            if trial_id in running and "metrics" in result:
-                running[trial_id].metrics = list(result["metrics"])
-
-        def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-            self.on_trial_result(trial_id, result or {})
-            trial = running.pop(trial_id, None)
-            if trial is None:
-                return
-            trial.failure = "its process kept dying" if error or not result else result.get("failure")
-            trial.status = "failed" if trial.failure else "finished" if result and result["finished"] else "stopped"
-            write_trials(sweep.record, trials)
-            advance(1)
-
-    return Recorder("metric", "max")
 
 
 def _run_trial(config: dict[str, Any], sweep: Sweep) -> None:

@@ -73,7 +73,7 @@ def job_of(workspace, config, folder, takes=None, **changes):
 
 
 def fill_cache_here(workspace, encoder):
-    stage = token_stage(encoder, gpu=False)
+    stage = token_stage(encoder, "cpu")
     outputs = workspace.outputs(stage.key)
     for take in workspace.takes():
         spans = [clip.span for clip in take.clips]
