@@ -1,5 +1,6 @@
 """What import learns about footage. Times are seconds on the take's clock unless a field says otherwise."""
 
+import bisect
 from typing import Literal
 
 import numpy as np
@@ -85,7 +86,9 @@ class View(Track):
 
     def world_to_camera(self, time: float) -> NDArray[np.float64] | None:
         """Give the 3 x 4 pose nearest to `time`, or None where the camera has none for that time."""
-        known = [pose for pose in self.poses if pose.reach is None or abs(pose.time - time) <= pose.reach]
+        index = bisect.bisect(self.poses, time, key=lambda pose: pose.time)
+        around = self.poses[max(index - 1, 0) : index + 1]
+        known = [pose for pose in around if pose.reach is None or abs(pose.time - time) <= pose.reach]
         if not known:
             return None
         nearest = min(known, key=lambda pose: abs(pose.time - time))

@@ -50,7 +50,7 @@ def _camera(file: Location, name: str, entry: object) -> Camera:
         if nearest := difflib.get_close_matches(letters, _KEYS, 1, 0.85):
             if letters not in _KEYS:
                 raise InputError(f"{file}, {place}: unknown key `{key}`. The nearest is `{_KEYS[nearest[0]]}`.")
-            cells[_KEYS[letters]] = value
+            cells[_KEYS[letters]] = value if value == value else "NaN"  # in a table, NaN would mean an empty cell
     row = Row(file, place, cells)
     matrix = row.get("world_to_camera", parse_matrix)
     if matrix is None and row.has("camera_to_world"):

@@ -27,7 +27,7 @@ class _Reader:
     def __init__(self, location: Location) -> None:
         self.name = f"footage{location.suffix}"  # FFmpeg would read a `%d` in the real name as a pattern
         self.failure: Exception | None = None
-        self._location = location
+        self.location = location
         self._file = location.open()
 
     def read(self, count: int) -> bytes:
@@ -36,7 +36,7 @@ class _Reader:
         except StorageError as error:
             self.failure = error
         except OSError as error:
-            self.failure = StorageError(f"{self._location}: {error.strerror or 'it went away while being read'}.")
+            self.failure = StorageError(f"{self.location}: {error.strerror or 'it went away while being read'}.")
         return b""
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
@@ -62,6 +62,10 @@ class Media:
     def __init__(self, container: InputContainer, reader: _Reader) -> None:
         self.container = container
         self._reader = reader
+
+    @property
+    def size(self) -> int:
+        return self._reader.location.size()
 
     @property
     def video(self) -> av.VideoStream | None:

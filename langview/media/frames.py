@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from langview.media.decoder import Decoder, MissingFrame, Picture, decode_with_pyav
+from langview.media.decord_decoder import decode_with_decord
 from langview.media.frame_folders import decode_folder
 from langview.media.playhead import SLACK_SECONDS
 from langview.records import View
@@ -12,7 +13,8 @@ from langview.storage import Location
 
 __all__ = ["MissingFrame", "read_frames"]
 
-DECODERS: dict[str, Decoder] = {"auto": decode_with_pyav, "pyav": decode_with_pyav, "decord": decode_with_pyav}
+# PyAV is the faster on every kind of file measured (benchmarks/decoders.py), and reads them all rightly.
+DECODERS: dict[str, Decoder] = {"auto": decode_with_pyav, "pyav": decode_with_pyav, "decord": decode_with_decord}
 
 
 def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], decoder: str = "auto") -> Iterator[Picture]:

@@ -1,16 +1,17 @@
 """From a decoded frame to the RGB picture that a player would show."""
 
 import struct
-from typing import cast
+from typing import Any
 
 import av
 import av.filter
 import numpy as np
-from av.video.reformatter import ColorTrc
+from av.video.reformatter import ColorPrimaries, ColorTrc
 from numpy.typing import NDArray
 
+from langview.media.tone_mapping import tone_map
+
 _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
-_TONE_MAP = "out_transfer=bt709:out_primaries=bt709:out_color_matrix=bt709:intent=perceptual"
 
 
 def is_hdr(frame: av.VideoFrame) -> bool:
@@ -43,18 +44,23 @@ class Painter:
         if kind != self._kind:
             self._kind, self._graph = kind, self._build(frame)
         self._graph.vpush(frame)
-        return cast(NDArray[np.uint8], np.ascontiguousarray(self._graph.vpull().to_ndarray()))
+        picture: NDArray[Any] = np.ascontiguousarray(self._graph.vpull().to_ndarray())
+        if is_hdr(frame):
+            return tone_map(
+                picture, frame.color_trc == ColorTrc.ARIB_STD_B67, frame.color_primaries != ColorPrimaries.BT709
+            )
+        return picture
 
     def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
         graph = av.filter.Graph()
         graph.threads = 1
         source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
         width, height = self._shape
-        # Tone mapping costs by the pixel, so it comes after scaling.
-        steps = [("buffer", source), ("scale", f"{width}:{height}:flags=bicubic")]
-        if is_hdr(frame):
-            steps += [("format", "yuv444p10le"), ("scale", _TONE_MAP)]
-        steps.append(("format", "rgb24"))
+        steps = [
+            ("buffer", source),
+            ("scale", f"{width}:{height}"),
+            ("format", "rgb48le" if is_hdr(frame) else "rgb24"),
+        ]
         nodes = [graph.add(name, arguments) for name, arguments in steps]
         nodes += [graph.add(name) for name in (*self._turned, "buffersink")]
         graph.link_nodes(*nodes).configure()

@@ -3,13 +3,15 @@
 import contextlib
 import math
 import os
+from collections import deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
 from av.video.frame import PictureType
 
 from langview.media.container import Media, Unreadable, tick
+from langview.media.endings import REORDERED_FRAMES, is_cut_short, whole_until
 from langview.media.pictures import turns
 
 SLACK_SECONDS = 0.0006
@@ -17,7 +19,6 @@ SLACK_SECONDS = 0.0006
 
 _SEEK_SAVING_SECONDS = 0.5
 _BLIND_SEEK_SECONDS = 8.0
-_LONGEST_B_RUN = 16
 _PACKETS_BEFORE_A_PICTURE = 2000
 
 
@@ -70,7 +71,7 @@ class Playhead:
             self._now, self._next = self._next, next(self._shown, None)
         if self._now is None or self._now.frame is None:
             return f"the video is damaged at {seconds:.2f} s"
-        if self._next is None and wanted > self._now.end + 2 * SLACK_SECONDS:
+        if self._next is None and wanted > self._now.end:
             return f"the video ends at {self._now.end - self.origin:.2f} s"
         return self._now.frame
 
@@ -107,7 +108,7 @@ class Playhead:
                     if damaged_since is None:
                         end = shown.end
                         held.append(shown)
-                        if item.pict_type != PictureType.B or len(held) > _LONGEST_B_RUN:
+                        if item.pict_type != PictureType.B or len(held) > REORDERED_FRAMES:
                             yield from held
                             held = []
                     continue
@@ -130,12 +131,14 @@ class Playhead:
         """Yield decoded frames and, for each packet that is damaged, its time."""
         codec = self.stream.codec_context
         latest = -math.inf
+        last_times: deque[float] = deque(maxlen=REORDERED_FRAMES)
         barren = 0
         for packet in self._media.packets(self.stream):
             if from_key_frame and not packet.is_keyframe:
                 continue
             from_key_frame = False
-            time = packet_time(packet) * self._tick
+            time = (packet.pts if packet.pts is not None else packet.dts or 0) * self._tick
+            last_times.append(time)
             # A frame that a later one replaces before the wanted time is needed only if others lean on it.
             codec.skip_frame = "NONREF" if packet.pts is not None and time < latest <= self._wanted else "DEFAULT"
             latest = max(latest, time)
@@ -147,13 +150,11 @@ class Playhead:
             if barren > _PACKETS_BEFORE_A_PICTURE and self._wanted == -math.inf:
                 return
             yield from [time] if frames is None else frames
+        limit = math.inf
+        if last_times and is_cut_short(self._media, self.stream, latest + self.frame_seconds):
+            limit = whole_until(last_times, self.frame_seconds)
         with contextlib.suppress(av.FFmpegError):
-            yield from codec.decode(None)
-
-
-def packet_time(packet: "av.Packet[Any]") -> int:
-    """Give a packet's timestamp. AVI has only the time of decoding, and a bare stream has none."""
-    return packet.pts if packet.pts is not None else packet.dts or 0
+            yield from (frame for frame in codec.decode(None) if (frame.pts or 0) * self._tick < limit)
 
 
 def _threads() -> int:

@@ -1,13 +1,17 @@
 """What a file holds, learnt from its two ends."""
 
 import math
+from collections import deque
+from typing import TypeAlias
 
 from langview.media.container import Media, Unreadable, open_media, tick
-from langview.media.playhead import Playhead, packet_time
+from langview.media.endings import REORDERED_FRAMES, is_cut_short, promised_end, whole_until
+from langview.media.playhead import Playhead
 from langview.records import Record
 from langview.storage import Location
 
-_HEADERS_MAY_EXAGGERATE_SECONDS = 1.0
+_Ending: TypeAlias = tuple[float, list[float]]
+"""On the stream's own clock: the end of the last frame, and the times of the last packets."""
 
 
 class Facts(Record):
@@ -30,15 +34,17 @@ def probe_video(location: Location) -> Facts:
         width, height = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
         if "transpose" in playhead.turns:
             width, height = height, width
-        promised = _promised_seconds(media, playhead)
-        duration, whole_until = _last_times(location, media, playhead, promised)
-        index = stream.index_entries
-        last = index[len(index) - 1] if len(index) else None
-        index_overshoots = last is not None and last.pos + last.size > location.size()
-        is_cut = index_overshoots or duration < promised - _HEADERS_MAY_EXAGGERATE_SECONDS
+        promised = promised_end(media, stream)
+        end, last_times = _read_the_end(location, media, playhead, promised)
+        is_cut = is_cut_short(media, stream, end)
+        if is_cut:
+            end = min(end, whole_until(last_times, playhead.frame_seconds))
+        origin = (stream.start_time or 0) * tick(stream) if playhead.stores_only_decoding_times else playhead.origin
+        if end <= origin:
+            raise Unreadable("the file holds no whole frame")
         return Facts(
-            duration=round(whole_until if is_cut else duration, 6),
-            promised=round(promised, 6) if is_cut else None,
+            duration=round(end - origin, 6),
+            promised=round(max(promised or end, end) - origin, 6) if is_cut else None,
             width=width,
             height=height,
             fps=_frame_rate(playhead),
@@ -65,51 +71,32 @@ def _frame_rate(playhead: Playhead) -> float:
     return nominal if math.isclose(nominal, average, rel_tol=0.1) else average
 
 
-def _promised_seconds(media: Media, playhead: Playhead) -> float:
-    stream = playhead.stream
-    if stream.duration:
-        return stream.duration * tick(stream)
-    # Matroska gives each stream's end in a tag. The file's own length may be that of a longer sound track.
-    try:
-        hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
-        return 3600 * hours + 60 * minutes + seconds - playhead.origin
-    except (KeyError, ValueError):
-        is_alone = len(media.container.streams) == 1
-        return (media.container.duration or 0) / 1e6 - playhead.origin if is_alone else 0.0
-
-
-def _last_times(location: Location, media: Media, playhead: Playhead, promised: float) -> tuple[float, float]:
-    """Give the end of the last frame, and the time up to which no frame can lie beyond the file's end."""
-    length = promised or (media.container.duration or 0) / 1e6
+def _read_the_end(location: Location, media: Media, playhead: Playhead, promised: float | None) -> _Ending:
+    """Read packets from the last key frame on. In a file that is cut short, look further and further back for it."""
+    length = promised - playhead.origin if promised else (media.container.duration or 0) / 1e6
     back = 0.0
     while back < length and media.seek(playhead.stream, playhead.origin + length - back):
-        if times := _read_to_the_end(media, playhead, from_start=False):
-            return times
+        if ending := _read_on(media, playhead, from_start=False):
+            return ending
         back = max(2.0, 3 * back)
     with open_media(location) as again:
-        if times := _read_to_the_end(again, playhead, from_start=True):
-            return times
+        if ending := _read_on(again, playhead, from_start=True):
+            return ending
     raise Unreadable("the file holds no whole frame")
 
 
-def _read_to_the_end(media: Media, playhead: Playhead, from_start: bool) -> tuple[float, float] | None:
+def _read_on(media: Media, playhead: Playhead, from_start: bool) -> _Ending | None:
     stream = media.video
     assert stream is not None
     unit = tick(stream)
-    end = decoded = -math.inf
-    count = 0
+    end = -math.inf
+    times: deque[float] = deque(maxlen=REORDERED_FRAMES)
     for packet in media.packets(stream):
-        if packet.is_corrupt or packet.is_discard:
+        if packet.is_corrupt or packet.is_discard or not (times or from_start or packet.is_keyframe):
             continue
-        count += 1
-        length = (packet.duration or 0) * unit or playhead.frame_seconds
-        if packet.pts is None and packet.dts is None:
-            end = decoded = count * length if from_start else -math.inf
-            continue
-        if playhead.stores_only_decoding_times:
-            end = decoded = ((packet.dts or 0) - (stream.start_time or 0)) * unit + length
-            continue
-        origin = playhead.origin
-        end = max(end, packet_time(packet) * unit + length - origin)
-        decoded = end if packet.dts is None else packet.dts * unit + length - origin
-    return (end, min(end, max(decoded, playhead.frame_seconds))) if end > 0 else None
+        stamp = packet.dts if playhead.stores_only_decoding_times or packet.pts is None else packet.pts
+        if stamp is None and not (times or from_start):
+            return None
+        times.append(max(end, 0.0) if stamp is None else stamp * unit)
+        end = max(end, times[-1] + ((packet.duration or 0) * unit or playhead.frame_seconds))
+    return (end, list(times)) if times else None

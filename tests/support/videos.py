@@ -41,6 +41,7 @@ def write_video(
     sound=None,
     sound_rate=16000,
     sound_start=0.0,
+    sound_codec="aac",
     codec="libx264",
     gop=12,
     rotation=0,
@@ -61,7 +62,7 @@ def write_video(
         video.codec_context.time_base = unit
         if rotation or mirrored:
             video.set_display_rotation(rotation, hflip=mirrored)
-        audio = None if sound is None else container.add_stream("aac", rate=sound_rate, layout="mono")
+        audio = None if sound is None else container.add_stream(sound_codec, rate=sound_rate, layout="mono")
         if audio:
             container.mux(_encoded(audio, sound, sound_rate, sound_start))
         for number, stamp in enumerate(stamps, first):
@@ -87,6 +88,7 @@ def _encoded(stream, sound, rate, start):
 def write_take(folder, *, views=("left", "right"), clips=4, seconds=None, first=0, **video):
     """Write a take with one narrated clip a second. View i's frames are numbered from `first` + 1000 i."""
     folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
     for index, view in enumerate(views):
         write_video(folder / f"{view}.mp4", seconds or clips, first=first + 1000 * index, **video)
     if clips:

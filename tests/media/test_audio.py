@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from langview.media.audio import read_sound
+from langview.media.probe import probe_sound
+from langview.records import Footage, Track
+from langview.storage import Location
+from tests.support.videos import view_of, write_sound, write_video
+
+RATE = 16000
+
+
+def clicks(seconds, *times):
+    sound = np.zeros(seconds * RATE)
+    sound[[round(time * RATE) for time in times]] = 0.9
+    return sound
+
+
+def heard(track, span, rate=RATE, channels=1):
+    return np.concatenate(list(read_sound(track, span, rate, channels)), axis=1)
+
+
+def click_time(track, span, rate=RATE):
+    return span[0] + np.abs(heard(track, span, rate)[0]).argmax() / rate
+
+
+def recording(path, **fields):
+    return Track(
+        files=[Footage(uri=str(path), fingerprint="", duration=probe_sound(Location.of(path)).duration)], **fields
+    )
+
+
+@pytest.mark.parametrize("span", [(0, 6), (3.5, 4.5)], ids=["from the start", "after a seek"])
+@pytest.mark.parametrize("ending", ["mp4", "mkv", "ts"])
+def test_sound_is_timed_from_the_first_frame(tmp_path, ending, span):
+    path = write_video(tmp_path / f"a.{ending}", times=2 + np.arange(60) / 10, sound=clicks(6, 5), sound_start=1.0)
+    assert click_time(view_of(path), span, 48000) == pytest.approx(4, abs=0.002)
+
+
+@pytest.mark.parametrize(("ending", "codec"), [("wav", "pcm_s24le"), ("flac", "flac"), ("mp3", "mp3"), ("m4a", "aac")])
+def test_offset_and_drift_apply_to_a_recording(tmp_path, ending, codec):
+    track = recording(write_sound(tmp_path / f"a.{ending}", clicks(8, 6.05), codec=codec), offset=1, drift=0.01)
+    assert click_time(track, (4, 6)) == pytest.approx(5, abs=0.001)
+
+
+def test_drift_keeps_a_high_tone_clean(tmp_path):
+    track = recording(
+        write_sound(tmp_path / "a.wav", 0.5 * np.sin(2 * np.pi * 5000 * np.arange(3 * RATE) / RATE)), drift=1e-3
+    )
+    expected = 0.5 * np.sin(2 * np.pi * 5005 * (0.5 + np.arange(2 * RATE) / RATE))
+    assert np.abs(heard(track, (0.5, 2.5))[0] - expected).max() < 0.01
+
+
+def test_files_in_a_row_play_on_with_silence_where_there_is_no_sound(tmp_path):
+    files = [write_video(tmp_path / f"{i}.mp4", 2, sound=sound) for i, sound in enumerate([None, clicks(2, 0.5)])]
+    view = view_of(*files, offset=-1)
+    sound = heard(view, (0, 7.25), 44100, 2)
+    assert sound.shape == (2, 319725)
+    assert not sound[:, : 3 * 44100].any()
+    assert not sound[:, 5 * 44100 :].any()
+    assert click_time(view, (0, 7)) == pytest.approx(3.5, abs=0.001)
+
+
+def test_spans_that_meet_join_exactly(tmp_path):
+    track = recording(
+        write_sound(tmp_path / "a.wav", np.random.default_rng(0).uniform(-0.5, 0.5, 4 * RATE)), offset=0.1
+    )
+    parts = [heard(track, span) for span in ((0, 1.23456), (1.23456, 3))]
+    np.testing.assert_array_equal(np.concatenate(parts, axis=1), heard(track, (0, 3)))
