@@ -1,0 +1,66 @@
+"""Ray nodes on loopback that contact nothing. Each has a cache and a temporary folder of its own."""
+
+import os
+import secrets
+import sys
+from pathlib import Path
+from unittest import mock
+
+from cluster.local.ports import LOOPBACK, free_ports
+from langview.environment import send_no_reports
+
+_OBJECT_STORE_BYTES = 512 << 20
+
+
+class Nodes:
+    """Starts a head at once. Make it before Ray is imported, which reads its switches once."""
+
+    def __init__(self, folder: Path, cpus: int) -> None:
+        self._folder = folder
+        self._cpus = cpus
+        self.raylets: list[int] = []
+        """Each node's process id, the head's first."""
+        # Ray's head asks cloud metadata addresses where it runs, unless it finds this file in its home.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+        (folder / "token").write_text(secrets.token_hex(32))
+        self.variables = {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": "",
+            "RAY_AUTH_TOKEN_PATH": str(folder / "token"),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+        send_no_reports()
+        os.environ.update(
+            self.variables,
+            GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
+            VLLM_HOST_IP=LOOPBACK,
+            RAY_TMPDIR=str(folder),
+            # A job's `python` is this one, and finds the models that are downloaded already.
+            PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            XDG_CACHE_HOME=os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
+            HOME=str(folder),
+        )
+        for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+            os.environ.pop(name, None)
+
+        from ray.cluster_utils import Cluster
+
+        self._cluster = Cluster()
+        dashboard, agent = free_ports(2)
+        self.add(
+            include_dashboard=True, dashboard_host=LOOPBACK, dashboard_port=dashboard, dashboard_agent_listen_port=agent
+        )
+        self.variables["RAY_ADDRESS"] = self._cluster.address
+        self.variables["RAY_API_SERVER_ADDRESS"] = f"http://{LOOPBACK}:{dashboard}"
+
+    def add(self, **options: object) -> None:
+        own = self._folder / f"node{len(self.raylets)}"
+        own.mkdir()
+        with mock.patch.dict(os.environ, TMPDIR=str(own), LANGVIEW_CACHE=str(own / "cache")):
+            node = self._cluster.add_node(
+                num_cpus=self._cpus, object_store_memory=_OBJECT_STORE_BYTES, node_ip_address=LOOPBACK, **options
+            )
+        self.raylets.append(node.all_processes["raylet"][0].process.pid)
+
+    def stop(self) -> None:
+        self._cluster.shutdown()
