@@ -62,10 +62,8 @@ def main():
             for seconds in (5, 15, 40):
                 sounds = [recorded(scene(100, seed), 0, seconds, snr_db=30, seed=seed) for seed in range(TRIALS)]
                 heard = [listener(folder / f"{seed}.wav", sound, RATE) for seed, sound in enumerate(sounds)]
-                found = [sync.match(*two) for two in itertools.combinations(heard, 2)]
-                print(
-                    f"{title:9} unrelated, {seconds} s: {sum(isinstance(one, sync.Match) for one in found)}/{len(found)}"
-                )
+                placed = [isinstance(sync.match(*two), sync.Match) for two in itertools.combinations(heard, 2)]
+                print(f"{title:9} unrelated, {seconds} s: {sum(placed)}/{len(placed)}")
 
         sound, drift = workshop(1230), 144e-6
         first = listener(folder / "a.wav", recorded(sound, 0, 1200, rate=8000), 8000)

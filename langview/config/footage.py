@@ -15,7 +15,7 @@ class ImportSettings(Section):
     speech_model: str = "openai/whisper-small"
     language: str | None = None
     """The code of the language spoken, such as `de`. Unset, it is detected for each take."""
-    window_seconds: float = Field(2.0, ge=0.1)
+    window_seconds: float = Field(default=2.0, ge=0.1)
     """The length of the clips of a take that has no narrations."""
     broken_takes: Literal["stop", "set_aside"] = "stop"
     """What to do about a take with no video, or with a narration or camera file that cannot be read."""

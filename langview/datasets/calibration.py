@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.datasets.rows import Columns, parse_name
+from langview.datasets.rows import Columns
 from langview.datasets.tables import read_rows
 from langview.datasets.text_files import read_text
-from langview.datasets.values import parse_number
+from langview.datasets.values import parse_name, parse_number
 from langview.errors import InputError
 from langview.records import Pose
 from langview.storage import Location

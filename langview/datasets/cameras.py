@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from langview.datasets.calibration import Matrix, inverted, parse_matrix
 from langview.datasets.rows import Row
 from langview.datasets.text_files import parse_json, read_text
-from langview.datasets.values import parse_flag, parse_seconds, tidy
+from langview.datasets.values import parse_flag, parse_name, parse_seconds
 from langview.errors import InputError
 from langview.storage import Location
 
@@ -36,7 +36,7 @@ def read_cameras(file: Location) -> dict[str, Camera]:
     entries = {
         name: entry for name, entry in document.items() if not name.startswith(("_", "$", "//")) or type(entry) is dict
     }
-    return {tidy(name): _camera(file, name, entry) for name, entry in entries.items()}
+    return {parse_name(name): _camera(file, name, entry) for name, entry in entries.items()}
 
 
 def _camera(file: Location, name: str, entry: object) -> Camera:

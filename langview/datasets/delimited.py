@@ -15,6 +15,7 @@ _LINES_ABOVE_THE_HEADER = 100
 _TIME_COLUMNS = ("start", "end", "timestamp", "offset", "duration")
 _A_TIME = r"\s*\d[\d:.]*\s*"
 _MARK = re.compile(r"\s*-?\d+([.,])(\d+)\s*")
+_HUNDREDS = re.compile(r"\s*\d{3}\s*")
 _MAY_BE_THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}[.,]\d{3}\s*")
 
 
@@ -31,7 +32,7 @@ def read_delimited(file: Location, text: str, columns: Columns) -> Iterator[Row]
         return
     lines = text.split("\n")
     header = _find_header(file, lines, columns)
-    marks = _DecimalMarks()
+    marks = _DecimalMarks(header.delimiter)
     for line, cells in _records(file, lines, header):
         is_comment = cells[0].lstrip().startswith("#") and not any(map(str.strip, cells[1:]))
         if is_comment or cells == header.cells:
@@ -115,25 +116,29 @@ def _fitted(file: Location, line: int, cells: list[str], header: _Header) -> lis
 
 
 class _DecimalMarks:
-    """Where a file has both marks, `1,250` may mean 1250 or 1.25."""
+    """Where the other times do not show which mark is the decimal one, `1,250` may mean 1250 or 1.25."""
 
-    def __init__(self) -> None:
+    def __init__(self, delimiter: str) -> None:
+        self._delimiter = delimiter
         self._certain: set[str] = set()
         self._doubts: dict[str, InputError] = {}
 
     def note(self, row: Row) -> None:
         for column in _TIME_COLUMNS:
             value = str(row.cells.get(column, ""))
-            if number := _MARK.fullmatch(value):
+            if self._delimiter == "," and _HUNDREDS.fullmatch(value):
+                self._certain.add("none")  # whole seconds, as a spreadsheet in English writes them below 1,000
+            elif number := _MARK.fullmatch(value):
                 if not _MAY_BE_THOUSANDS.fullmatch(value):
                     self._certain.add(number[1])
                 elif number[1] not in self._doubts:
                     self._doubts[number[1]] = row.error(
-                        f"`{column}` is {quoted(value)}, but other times have another decimal mark. "
-                        "Use one mark throughout, and none between thousands."
+                        f"`{column}` is {quoted(value)}, which may be in thousands, to judge by the others. "
+                        "Use one decimal mark throughout, and none between thousands."
                     )
 
     def check(self) -> None:
         for mark, error in self._doubts.items():
-            if mark not in self._certain and (self._certain or len(self._doubts) > 1):
+            others = self._certain - {"none"} if mark == "." else self._certain
+            if mark not in self._certain and (others or len(self._doubts) > 1):
                 raise error

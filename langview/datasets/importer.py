@@ -157,8 +157,9 @@ class Importer:
             return Outcome("set_aside", problems=plan.problems)
         if take != old:
             self.workspace.save_take(take)
-        change = "added" if plan.name not in self._existing else "unchanged" if take == old else "changed"
-        return Outcome(change, take, plan.problems, split)  # type: ignore[arg-type]
+        if plan.name not in self._existing:
+            return Outcome("added", take, plan.problems, split)
+        return Outcome("unchanged" if take == old else "changed", take, plan.problems, split)
 
     def _remove_what_left(self) -> Iterator[Outcome]:
         present = {plan.name for plan in self._plans}

@@ -19,4 +19,4 @@ def read_within(file: Location, limit: int) -> bytes:
         raise InputError(f"{file}: there is no such file.")
     if (size := file.size()) > limit:
         raise InputError(f"{file}: the file has {size / 2**20:,.0f} MiB, and the limit is {limit >> 20:,} MiB.")
-    return file.read_bytes()
+    return file.read_bytes() if size else b""  # a named pipe has no size, and reading it would wait for ever

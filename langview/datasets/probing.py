@@ -6,7 +6,7 @@ from langview.datasets.memo import Memo
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.view_files import follows_a_gap
 from langview.keys import digest
-from langview.media.container import Unreadable
+from langview.media.container import Unreadable, blaming_the_file
 from langview.media.frame_folders import read_picture
 from langview.media.probe import Facts, probe_sound, probe_video
 from langview.records import Footage, Track, View
@@ -58,10 +58,8 @@ def probe_recording(plan: TakePlan, sound: ViewPlan, memo: Memo) -> Track | None
 
 
 def _probe_file(file: Location, memo: Memo, is_video: bool) -> tuple[Footage, Facts]:
-    try:
+    with blaming_the_file(file):
         fingerprint = file.fingerprint()
-    except FileNotFoundError:
-        raise Unreadable("the file is not there") from None
     probe = probe_video if is_video else probe_sound
     facts = Facts(**memo.recall(["facts", is_video, fingerprint], lambda: probe(file).model_dump()))
     return Footage(uri=file.uri, fingerprint=fingerprint, duration=facts.duration), facts

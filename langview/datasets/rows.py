@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from langview.datasets.values import quoted, tidy
+from langview.datasets.values import quoted
 from langview.errors import InputError
 from langview.storage import Location
 
@@ -47,10 +47,6 @@ class Row:
             return parse(self.cells[column])
         except ValueError as error:
             raise self.error(f"`{column}` is {quoted(self.cells[column])}, which {error}.") from None
-
-
-def parse_name(value: object) -> str:
-    return tidy(str(value))
 
 
 @dataclass(frozen=True)

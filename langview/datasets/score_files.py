@@ -13,7 +13,7 @@ from langview.datasets import limits
 from langview.datasets.narrations import span_in
 from langview.datasets.rows import Columns, Row
 from langview.datasets.tables import read_parquet_columns, read_rows
-from langview.datasets.values import parse_number
+from langview.datasets.values import parse_name, parse_number
 from langview.errors import InputError
 from langview.storage import Location
 
@@ -92,7 +92,8 @@ def _read_columns(file: Location, columns: Columns, defaults: dict[str, str | No
             given[field.name].cast(field.type) if field.name in given.column_names else pa.nulls(len(given), field.type)
         )
         if field.name in _NAMES:
-            column = pc.utf8_trim(column, " ")
+            names = column.unique().drop_null()
+            column = pa.array(map(parse_name, names.to_pylist()), pa.string()).take(pc.index_in(column, names))
         filled[field.name] = column.fill_null(defaults[field.name]) if defaults.get(field.name) else column
     table = pa.table(filled, SCHEMA)
     return table if _is_sound(table) else None
@@ -111,7 +112,7 @@ def _record(row: Row, defaults: dict[str, str | None]) -> dict[str, object]:
     start, end = span_in(row)
     has_score = str(row.cells.get("score")).strip().casefold() not in _NO_SCORE
     names = {
-        name: defaults[name] if defaults.get(name) and not row.has(name) else row.need(name, str).strip(" ")
+        name: defaults[name] if defaults.get(name) and not row.has(name) else row.need(name, parse_name)
         for name in _NAMES
     }
     return names | {

@@ -96,7 +96,7 @@ class _Whisper:
         except (OSError, ValueError) as error:
             raise InputError(f"{name}: this could not be loaded as Whisper ({describe(error)[:200]}).") from error
         self._model.to("cuda" if has_gpu else "cpu").eval().requires_grad_(False)
-        self._config = self._model.generation_config
+        self._config: Any = self._model.generation_config
         # transformers renamed this within the versions that we admit.
         self._cache_name = (
             "cache" if "cache" in inspect.signature(self._model.forward).parameters else "past_key_values"

@@ -54,7 +54,7 @@ def _json_rows(file: Location, text: str, columns: Columns) -> Iterator[Row]:
 
 def _json_records(file: Location, text: str) -> Iterator[tuple[str, Any]]:
     """Read a list, an object that holds one list, or an object to a line, whichever the file's ending."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()[:2] not in ("", "//")]
     first = lines[0][1].strip() if lines else "{}"
     if first.startswith("{") and first.endswith("}") and len(lines) != 1:
         return ((f"line {number}", parse_json(file, line, number)) for number, line in lines)

@@ -1,6 +1,8 @@
 """Text and JSON files, within the limits on size."""
 
+import contextlib
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -8,15 +10,28 @@ from langview.datasets import limits
 from langview.storage import Location
 from langview.storage.text import decode_text, line_error
 
+_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+_STRING = r'("(?:[^"\\]|\\.)*+")'
+_COMMENT = re.compile(_STRING + r"|(?://|#).*|/\*[^*]*+\*/")
+_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*+[\]}])")
+
 
 def read_text(file: Location, limit: int = limits.TAKE_FILE_BYTES) -> str:
-    return decode_text(file, limits.read_within(file, limit))
+    text = decode_text(file, limits.read_within(file, limit))
+    # A table pasted from a chat keeps its fence. Its lines stay, empty, so that line numbers hold.
+    return _FENCE.sub("", text) if text.lstrip().startswith("```") else text
 
 
 def parse_json(
     file: Location, text: str, first_line: int = 1, pairs: Callable[[list[tuple[str, Any]]], Any] | None = None
 ) -> Any:
+    """Parse JSON, allowing the comments and last commas that people type into it."""
     try:
+        with contextlib.suppress(json.JSONDecodeError):
+            return json.loads(text, object_pairs_hook=pairs, strict=False)
+        if len(text) <= limits.TAKE_FILE_BYTES:
+            for extra in (_COMMENT, _LAST_COMMA):
+                text = extra.sub(lambda match: match[1] or re.sub(r".", " ", match[0]), text)
         return json.loads(text, object_pairs_hook=pairs, strict=False)
     except json.JSONDecodeError as error:
         cause = f"this is not valid JSON: {error.msg[0].lower()}{error.msg[1:].removesuffix(' at')}"

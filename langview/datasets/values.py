@@ -13,7 +13,7 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'\u2019])\d{3}(?:\1\d{3})*(?:(?!\1
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d?(?:[.,]\d*)?)(?: ?(am))?")
 _TIMECODE = re.compile(r"\d+:\d+:\d+[:;]\d+")
 _UNITS = re.compile(r"(?:(\d+) ?h ?)?(?:(\d+) ?m(?:in)? ?)?(?:([\d.,]+) ?s(?:ecs?|econds?)?)?")
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\u202a-\u202e\u2060\ud800-\udfff]")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\u202a-\u202e\u2060\ud800-\udfff]")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"], False
 )
@@ -75,6 +75,11 @@ def parse_flag(value: object) -> bool:
 def tidy(text: str) -> str:
     """Put a sentence on one line, in the one spelling that Unicode has for its accents."""
     return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
+
+
+def parse_name(value: object) -> str:
+    """Read the name of a take or a view. Spaces within it count, as they do in a file's name."""
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", str(value))).strip()
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

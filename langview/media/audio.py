@@ -124,7 +124,7 @@ def _file_pieces(location: Location, start: float, rate: int, channels: int) -> 
             if new_kind != kind or abs(time - expected) > _JITTER_SECONDS:
                 if resampler is not None:
                     yield from ((at, _samples(rest)) for rest in resampler.resample(None))
-                resampler = av.AudioResampler("fltp", {1: "mono", 2: "stereo"}.get(channels, f"{channels}c"), rate)
+                resampler = _resampler(rate, channels)
                 kind, expected, at = new_kind, time, round(time * rate)
             if frame is not None and resampler is not None:
                 expected += frame.samples / frame.sample_rate
@@ -133,6 +133,12 @@ def _file_pieces(location: Location, start: float, rate: int, channels: int) -> 
             for output in outputs:
                 yield at, _samples(output)
                 at += output.samples
+
+
+def _resampler(rate: int, channels: int) -> av.AudioResampler:
+    layout = {1: "mono", 2: "stereo"}.get(channels, f"{channels}c")
+    # Without this limit, mixing Aria's seven microphones down would add them up, and clip.
+    return av.AudioResampler("fltp", layout, rate, options={"rematrix_maxval": "1"})
 
 
 def _frames(media: Media, stream: av.AudioStream) -> Iterator[av.AudioFrame]:

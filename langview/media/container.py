@@ -110,12 +110,25 @@ def _is_default(stream: av.VideoStream | av.AudioStream) -> bool:
 
 
 @contextlib.contextmanager
-def open_media(location: Location) -> Iterator[Media]:
-    """Open a local or stored file. Raises Unreadable for the file's faults and StorageError for the store's."""
+def blaming_the_file(location: Location) -> Iterator[None]:
+    """Turn the failures that concern one file alone into Unreadable. A bucket's refusal concerns them all."""
     try:
-        reader = _Reader(location)
+        yield
     except FileNotFoundError:
         raise Unreadable("the file is not there") from None
+    except StorageError as error:
+        if location.is_local and isinstance(error.__cause__, PermissionError | IsADirectoryError):
+            raise Unreadable(f"the file cannot be opened ({error.__cause__.strerror})") from None
+        raise
+
+
+@contextlib.contextmanager
+def open_media(location: Location) -> Iterator[Media]:
+    """Open a local or stored file. Raises Unreadable for the file's faults and StorageError for the store's."""
+    with blaming_the_file(location):
+        if location.is_local and not location.size():  # also a named pipe, which would never open
+            raise Unreadable("the file is empty")
+        reader = _Reader(location)
     with contextlib.closing(reader):
         try:
             container = av.open(

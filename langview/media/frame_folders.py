@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from langview.media.container import Unreadable
+from langview.media.container import Unreadable, blaming_the_file
 from langview.media.decoder import MissingFrame, Picture
 from langview.media.playhead import SLACK_SECONDS
 from langview.parallel import thread_map
@@ -16,10 +16,8 @@ from langview.storage import Location
 
 def read_picture(location: Location, shape: tuple[int, int] | None = None) -> Image.Image:
     """Read one picture as RGB, at a width and height if one is given. Raises Unreadable."""
-    try:
+    with blaming_the_file(location):
         data = location.read_bytes()
-    except FileNotFoundError:
-        raise Unreadable("the frame is not there") from None
     try:
         with Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as image:
             image.draft("RGB", shape)  # a JPEG decodes several times faster at a fraction of its size

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import threading
 
 import pytest
 
@@ -9,7 +11,7 @@ from langview.errors import InputError
 from langview.media.frames import read_frames
 from langview.storage import Location
 from tests.support.program import langview
-from tests.support.videos import frame_number, write_take, write_video
+from tests.support.videos import frame_number, write_sound, write_take, write_video
 
 
 def numbers(view, times):
@@ -210,6 +212,29 @@ def test_a_take_without_narrations_gets_windows_and_late_narrations_are_named(pr
     assert [(clip.span, clip.narrations) for clip in project.takes["a"].clips] == [((0, 2), ()), ((2, 4), ())]
     assert project.takes["b"].clips[-1].span == (2, 2.5)
     assert "1 of 4 narrations begin after the take ends" in project.problems["b", None]
+
+
+def test_a_file_that_cannot_be_opened_is_set_aside_and_never_waited_for(project):
+    take = write_take(project.source / "a")
+    os.mkfifo(take / "pipe.mp4")
+    (take / "link.mp4").symlink_to("nowhere.mp4")
+    write_sound(take / "voice.mp4", [0.0] * 4000, codec="aac")
+    assert project.import_().views == 2
+    assert set(project.problems) == {("a", "pipe"), ("a", "link"), ("a", "voice")}
+
+
+def test_takes_are_probed_at_the_same_time(project, monkeypatch):
+    for index, name in enumerate("abc"):
+        write_take(project.source / name, views=["left"], first=index)
+    probe, both = probing.probe_video, threading.Barrier(2, timeout=20)
+
+    def probe_when_another_does(file):
+        if file.parent.name != "a":
+            both.wait()
+        return probe(file)
+
+    monkeypatch.setattr(probing, "probe_video", probe_when_another_does)
+    assert project.import_().takes == 3
 
 
 def test_too_many_views_are_refused_before_any_is_opened(project, monkeypatch):

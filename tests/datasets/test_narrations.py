@@ -60,6 +60,8 @@ TABLES = {
     "a repeated header and a comment": CLEAN.replace("\n3,", "\n# part two\nstart,end,text\n3,"),
     "a duration": f'start,duration,narration\n1.5,2.5,"{A}"\n3,59.5,{B}\n',
     "accents split off": CLEAN.replace("É", "E\u0301").replace(" then", "\xa0then"),
+    "pasted from a chat": f"```csv\n{CLEAN}```\n",
+    "colour codes": CLEAN.replace("cuts", "\x1b[32mcuts\x1b[0m"),
     "a row twice": CLEAN + f"3,62.5,{B}\n",
 }
 SUBTITLES = {
@@ -122,7 +124,8 @@ def test_any_script_and_any_sign_stays_as_it_is(clips, text):
         ("start,end,text\n0,00:00:01:12,a", "csv", "line 2: .* timecode"),
         ("start,end,text\n1,5,2,5,a", "csv", "line 2: the row has 5 cells"),
         ("start,end,text\n0:01,500,0:02,500,a", "csv", "line 2: the row has 5 cells"),
-        ('start,end,text\n0.5,"1,250",a', "csv", "line 2: .* another decimal mark"),
+        ('start,end,text\n0.5,"1,250",a', "csv", "line 2: .* may be in thousands"),
+        ('start,end,text\n900,950,a\n"1,250","1,300",b', "csv", "line 3: .* may be in thousands"),
         ('start,end,text\n0,1,"a\n1,2,b\n', "csv", "line 2: a quotation mark"),
         ('start,end,text\n0,1,"a\n1,2,cuts 5"\n', "csv", "line 2: a quotation mark"),
         ("0,1,a\n", "csv", "line 1: a header with the columns"),
@@ -157,7 +160,7 @@ def test_a_huge_file_is_refused_by_its_size_alone(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "text", ["1234.5", "1234,5", "1,234.5", "1.234,5", "1 234,5", "1'234.5", "1.2345E+03", "１２３４.５"]
+    "text", ["1234.5", "1234,5", "1,234.5", "1.234,5", "1 234,5", "1'234.5", "1.2345E+03", "\uff11234.\uff15"]
 )
 def test_numbers_are_read_in_any_locale(text):
     assert parse_number(text) == 1234.5

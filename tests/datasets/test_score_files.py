@@ -37,6 +37,11 @@ def test_clean_files_are_read_by_columns(tmp_path, monkeypatch):
     assert read(tmp_path / "a.jsonl", "".join(json.dumps(row | {"more": [1]}) + "\n" for row in ROWS)) == ROWS
 
 
+def test_names_are_spelt_as_import_spells_them(tmp_path):
+    (row,) = read(tmp_path / "a.csv", "take,start,end,view,score\ncre\u0300me,0,1, left  eye ,1\n")
+    assert (row["take"], row["view"]) == ("cr\xe8me", "left  eye")
+
+
 def test_a_file_that_a_spreadsheet_saved_again_gives_the_same_rows(tmp_path):
     assert read(write_csv(tmp_path / "a.csv", "utf-16", delimiter="\t")) == ROWS
     assert read(tmp_path / "b.csv", "Scores\nStart;End;View;Score\n0:00,5;2;1;-1,25\n", default_take="007") == [

@@ -1,3 +1,5 @@
+import wave
+
 import numpy as np
 import pytest
 
@@ -67,3 +69,10 @@ def test_spans_that_meet_join_exactly(tmp_path):
     )
     parts = [heard(track, span) for span in ((0, 1.23456), (1.23456, 3))]
     np.testing.assert_array_equal(np.concatenate(parts, axis=1), heard(track, (0, 3)))
+
+
+def test_many_channels_are_mixed_down_without_getting_louder(tmp_path):
+    with wave.open(str(tmp_path / "a.wav"), "wb") as file:
+        file.setparams((7, 2, RATE, 0, "NONE", ""))
+        file.writeframes(np.full(7 * RATE, 16384, np.int16).tobytes())
+    assert heard(recording(tmp_path / "a.wav"), (0.2, 0.8), channels=2) == pytest.approx(0.5, abs=0.01)

@@ -12,10 +12,10 @@ from langview.datasets.calibration import Matrix, as_pose, parse_matrix
 from langview.datasets.layouts.listing import Listing
 from langview.datasets.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_in, steps_in
 from langview.datasets.plan import TakePlan, ViewPlan
-from langview.datasets.rows import Columns, Row, parse_name
+from langview.datasets.rows import Columns, Row
 from langview.datasets.splits import parse_split
 from langview.datasets.tables import read_rows
-from langview.datasets.values import parse_flag, parse_seconds
+from langview.datasets.values import parse_flag, parse_name, parse_seconds
 from langview.datasets.view_files import VIDEO_SUFFIXES, videos_in_a_row
 from langview.errors import InputError
 from langview.storage import Location

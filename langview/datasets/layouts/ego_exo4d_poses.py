@@ -1,5 +1,6 @@
 """Ego-Exo4D's two sources of camera poses, which share one world."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -44,7 +45,7 @@ def _annotated_poses(document: Mapping[str, Any], worn: set[str]) -> dict[str, t
     for camera, frame, numbers in _extrinsics(document):
         if numbers:
             frames[camera][frame] = numbers
-    poses = {}
+    poses: dict[str, tuple[Pose, ...]] = {}
     for camera, known in frames.items():
         is_aria = camera.startswith("aria")
         turn = _ARIA_UPRIGHT if is_aria else np.eye(3)
@@ -56,8 +57,8 @@ def _annotated_poses(document: Mapping[str, Any], worn: set[str]) -> dict[str, t
         matrices = turn @ np.array([known[frame] for frame in order], np.float64)[:, :3]
         poses[camera] = tuple(
             as_pose(matrix, frame / _FRAMES_PER_SECOND, reach=0.0)
-            for frame, matrix, is_known in zip(order, matrices, np.isfinite(matrices).all(axis=(1, 2)), strict=True)
-            if is_known
+            for frame, matrix in zip(order, matrices, strict=True)
+            if math.isfinite(matrix.sum())
         )
     return poses
 

@@ -1,7 +1,7 @@
 """A folder of takes, or one take."""
 
 import dataclasses
-import unicodedata
+from collections import Counter
 
 from langview.config.footage import ImportSettings
 from langview.datasets.calibration import Matrix, as_pose, read_gopro_calibration, read_toml_calibration
@@ -9,10 +9,10 @@ from langview.datasets.cameras import read_cameras, view_meant
 from langview.datasets.layouts.listing import Listing
 from langview.datasets.narrations import NARRATION_SUFFIXES, read_narrations, read_steps
 from langview.datasets.plan import TakePlan, ViewPlan
-from langview.datasets.rows import Columns, parse_name
+from langview.datasets.rows import Columns
 from langview.datasets.splits import parse_split
 from langview.datasets.tables import read_rows
-from langview.datasets.values import natural_order
+from langview.datasets.values import natural_order, parse_name
 from langview.datasets.view_files import SOUND_SUFFIXES, recordings, videos_in_a_row
 from langview.errors import InputError
 from langview.parallel import thread_map
@@ -43,6 +43,9 @@ def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
         return None
 
     plans = [plan for plan in thread_map(read_folder, source.folders, source.threads) if plan]
+    for name, count in Counter(plan.name for plan in plans).items():
+        if count > 1:
+            raise InputError(f"{source.folder}: two folders are both the take {name!r}. Rename one.")
     if file := source.table("splits", [".csv", ".tsv"]):
         _read_splits(file, plans)
     return plans
@@ -66,7 +69,7 @@ def read_take(listing: Listing) -> TakePlan:
 
 def _name(text: str) -> str:
     """A Mac splits accents off in file names, and an old card may have names that are not UTF-8."""
-    return unicodedata.normalize("NFC", text.encode(errors="surrogateescape").decode(errors="backslashreplace"))
+    return parse_name(text.encode(errors="surrogateescape").decode(errors="backslashreplace")) or repr(text)
 
 
 def _holds_a_take(listing: Listing) -> bool:
