@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from langview.api.finetune import FinetuneResult, finetune_if_enabled
 from langview.api.importing import ImportResult, import_
 from langview.api.label import LabelResult, label
 from langview.api.report import ReportResult, report
@@ -16,6 +17,7 @@ from langview.workspace import Workspace
 @dataclass(frozen=True)
 class RunResult:
     import_: ImportResult
+    finetune: FinetuneResult | None
     label: LabelResult
     train: TrainResult
     select: SelectResult
@@ -33,12 +35,16 @@ def run(
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> RunResult:
-    """Import, label, train, select and report. Each stage does only what is missing or stale."""
+    """Import, fine-tune if the settings say so, label, train, select and report.
+
+    Each stage does only what is missing or stale.
+    """
     Workspace(Location.of(work)).run(name)  # a wrong name should fail before anything is written
     settings = settings_for_hardware(config, overrides)
     imported = import_(source, work, takes=takes, limit=limit, config=settings)
+    tuned = finetune_if_enabled(work, name=name, takes=takes, limit=limit, config=settings)
     labelled = label(work, name=name, takes=takes, limit=limit, config=settings)
     trained = train(work, name=name, takes=takes, limit=limit, config=settings)
     selected = select(work, name=name, takes=takes, limit=limit, config=settings)
-    problems = imported.problems + labelled.problems + trained.problems + selected.problems
-    return RunResult(imported, labelled, trained, selected, report(work, name=name, config=settings), problems)
+    problems = sum(stage.problems for stage in (imported, tuned, labelled, trained, selected) if stage)
+    return RunResult(imported, tuned, labelled, trained, selected, report(work, name=name, config=settings), problems)

@@ -19,7 +19,7 @@ from langview.environment import send_no_reports
 from langview.errors import LangViewError, describe
 from langview.progress import log
 
-_FIRST_IN_HELP = ["demo", "run", "importing", "label", "train", "sweep", "select", "report", "cut"]
+_FIRST_IN_HELP = ["demo", "run", "importing", "finetune", "label", "train", "sweep", "select", "report", "cut"]
 
 
 class _Stopped(BaseException):

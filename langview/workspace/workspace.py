@@ -66,6 +66,7 @@ class Workspace:
                 "frozen",
                 "problems",
                 "imports",
+                "captioners",
             }
             if taken and not cls.is_at(root):
                 raise InputError(

@@ -6,7 +6,7 @@ import typer
 
 import langview
 from langview.cli import common
-from langview.cli.commands import importing, label, report, select, train
+from langview.cli.commands import finetune, importing, label, report, select, train
 
 if TYPE_CHECKING:
     from langview.api.run import RunResult
@@ -37,6 +37,7 @@ def run(
 def summary(result: "RunResult") -> list[str]:
     return [
         *importing.summary(result.import_),
+        *(finetune.summary(result.finetune) if result.finetune else []),
         *label.summary(result.label),
         *train.summary(result.train),
         *select.summary(result.select),
