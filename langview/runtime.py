@@ -13,6 +13,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from langview.environment import send_no_reports
 from langview.errors import RunError, describe
@@ -131,8 +132,10 @@ def _start_private() -> None:
 
 
 def _init(**options: object) -> None:
-    import ray
+    import ray._private.worker
 
+    # Ray prints its workers' output and its own notices to standard output, which is for results.
+    ray._private.worker.print_to_stdstream = _log_from_ray
     on_terminate = signal.getsignal(signal.SIGTERM)
     level = logging.INFO if is_verbose() else logging.CRITICAL
     with warnings.catch_warnings():
@@ -140,6 +143,11 @@ def _init(**options: object) -> None:
         ray.init(logging_level=level, log_to_driver=is_verbose(), **options)  # type: ignore[arg-type]
     if callable(on_terminate) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_terminate)  # Ray has put its own in place
+
+
+def _log_from_ray(data: dict[str, Any], ignore_prefix: bool) -> None:
+    for line in "\n".join(data["lines"]).splitlines():
+        log.debug("(%s) %s", data.get("pid"), line)
 
 
 def _end_private(folder: Path, owner: int) -> None:

@@ -31,7 +31,7 @@ def test_the_real_model_prefers_a_view_of_the_narrated_thing(sample_data, tmp_pa
     shutil.copy(sample_data / "footage" / "desk" / "cam0.mp4", take / "desk.mp4")
     shutil.copy(sample_data / "footage" / "board" / "cam_1.mp4", take / "board.mp4")
     (take / "narrations.csv").write_text(
-        "start,end,text\n3,4,The man holds up a checkered board.\n4.5,5.5,A hand touches the computer mouse on a desk.\n"
+        "start,end,text\n3,4,The man holds up a checkered board.\n4.5,5.5,A hand touches the computer mouse.\n"
     )
     langview.import_(take, tmp_path / "work")
     langview.label(tmp_path / "work")

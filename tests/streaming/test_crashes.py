@@ -58,8 +58,8 @@ class Job:
         self.started = []
 
     def start(self):
-        command = [sys.executable, "-m", "tests.support.standin", "label", self.work, "--config", self.config]
-        self.started.append(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
+        command = [sys.executable, "-m", "tests.support.standin", "label", self.work, "--config", self.config, "--json"]
+        self.started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
         return self.started[-1]
 
     def answers(self):
@@ -104,6 +104,7 @@ def test_a_killed_actor_is_replaced_within_the_run(job, undisturbed):
     job.wait_for(lambda: job.answers() > 200)
     os.kill(int(standin.lines(job.control, "answers")[-1].split()[0]), signal.SIGKILL)
     assert driver.wait() == 0, driver.stderr.read()
+    assert json.load(driver.stdout)["problems"] == 0
     assert job.rows() == undisturbed
     assert job.answers() <= CLIP_VIEWS + IN_FLIGHT // 2
 
