@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, TypeAlias, TypeVar, cast
 
 from langview.errors import InputError, StorageError
 from langview.storage import s3
+from langview.storage.ranges import LARGEST_RANGE_BYTES, RangeReader
 
 T = TypeVar("T")
 PathLike: TypeAlias = "str | os.PathLike[str] | Location"
@@ -113,7 +114,7 @@ class Location:
         """Open for seeking and reading. An object is read by ranges, and only the latest is kept."""
         if self.is_local:
             return self._do(lambda path: open(path, "rb"), None)
-        return cast(BinaryIO, io.BufferedReader(_RangeReader(self), s3.READ_AHEAD_BYTES))
+        return cast(BinaryIO, io.BufferedReader(RangeReader(self.read_range, self.size())))
 
     def fingerprint(self) -> str:
         """Know a file by its size and its first and last MiB, wherever it lies."""
@@ -154,7 +155,7 @@ class Location:
         for file in list(self.walk()) if self.is_dir() else [self]:
             copy = Location(target.uri + file.uri.removeprefix(self.uri))
             with file.open() as source, copy.staged() as scratch, scratch.open("wb") as sink:
-                shutil.copyfileobj(source, sink, s3.READ_AHEAD_BYTES)
+                shutil.copyfileobj(source, sink, LARGEST_RANGE_BYTES)
 
     def make_dir(self) -> None:
         if self.is_local:
@@ -169,14 +170,6 @@ class Location:
         """Delete a folder and all that it holds, if it is there."""
         with contextlib.suppress(FileNotFoundError):
             self._do(shutil.rmtree, lambda fs, uri: [fs.rm_file(key) for key in fs.find(uri + "/")])
-
-    def arrow(self) -> tuple[Any, str]:
-        """Give the pyarrow file system and path to hand to Ray, which would otherwise build its own client."""
-        from pyarrow import fs
-
-        if self.is_local:
-            return fs.LocalFileSystem(), self.uri
-        return fs.PyFileSystem(fs.FSSpecHandler(s3.filesystem())), self.uri.removeprefix(_S3)
 
     def _kind(self) -> str | None:
         def on_disk(path: str) -> str | None:
@@ -204,31 +197,6 @@ class Location:
 class Entry:
     location: Location
     is_dir: bool
-
-
-class _RangeReader(io.RawIOBase):
-    """Each read is a request of its own, so each outlasts a failure of the store."""
-
-    def __init__(self, location: Location) -> None:
-        self._location = location
-        self._size = location.size()
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._location.read_range(self._position, min(self._position + len(buffer), self._size))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
 
 
 def _list_disk(path: str) -> list[tuple[str, bool]]:

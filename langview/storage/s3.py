@@ -14,7 +14,6 @@ from langview.progress import log
 
 T = TypeVar("T")
 
-READ_AHEAD_BYTES = 4 << 20
 _FINAL = (FileNotFoundError, FileExistsError, NotADirectoryError, InputError)
 _BUSY = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS}
 _CUT_SHORT = {"RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"}

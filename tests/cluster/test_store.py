@@ -3,13 +3,15 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from langview.errors import InputError, StorageError
+from langview.media.frames import read_frames
 from langview.storage import Location
 from tests.support.gateway import FAULTS
 from tests.support.program import langview
-from tests.support.videos import write_take
+from tests.support.videos import frame_number, view_of, write_take, write_video
 
 pytestmark = pytest.mark.cluster
 
@@ -130,3 +132,22 @@ def test_wrong_keys_get_one_line_that_does_not_hold_them(prefix, monkeypatch):
 
     assert "the store refuses access" in line
     assert "made-up-secret" not in line
+
+
+def test_a_video_in_the_bucket_gives_its_frames_and_is_read_only_where_they_are(prefix, gateway, tmp_path):
+    # Every frame is a picture of its own, which makes the file large.
+    local = write_video(tmp_path / "cam.avi", seconds=120, fps=10, size=(160, 120), codec="rawvideo")
+    Location.of(local).copy_to(prefix / "cam.avi")
+    view, size = view_of(prefix / "cam.avi"), local.stat().st_size
+    gateway.bytes_read.clear()
+
+    def numbers(first, last):
+        return [frame_number(frame) for frame in read_frames(view, np.arange(first, last) + 0.01, (32, 32))]
+
+    assert numbers(60, 63) == [600, 610, 620]
+    assert gateway.bytes_read.total() < size / 8
+    gateway.bytes_read.clear()
+    for window in range(0, 120, 30):
+        assert numbers(window, window + 30) == list(range(10 * window, 10 * window + 300, 10))
+    print(f"\nfour units fetch {gateway.bytes_read.total() / size:.2f} times the file's {size >> 20} MiB")
+    assert gateway.bytes_read.total() < 1.5 * size
