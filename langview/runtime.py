@@ -57,13 +57,11 @@ def connect() -> None:
     send_no_reports()
     if is_connected():
         return
-    if not is_verbose():
-        # Ray's C++ core writes to the terminal by itself, and calls a harmless habit of Ray Data an error.
-        os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
-    if joins_a_cluster():
-        _join()
-    else:
-        _start_private()
+    with contextlib.nullcontext() if is_verbose() else _quiet_core():
+        if joins_a_cluster():
+            _join()
+        else:
+            _start_private()
 
 
 def disconnect() -> None:
@@ -155,6 +153,20 @@ def _end_private(folder: Path, owner: int) -> None:
         disconnect()
         if not is_verbose():  # Ray's logs are in there
             shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _quiet_core() -> Iterator[None]:
+    """Ray's C++ core writes to the terminal by itself. Told to keep to fatal errors, it says so as it starts."""
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    terminal = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(terminal, 2)
+        os.close(terminal)
 
 
 @contextlib.contextmanager

@@ -52,7 +52,7 @@ def test_a_private_ray_contacts_nothing_listens_on_loopback_and_leaves_nothing(t
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
     seen = json.loads(done.stdout)
     assert requests == []
     assert {address.removeprefix("::ffff:") for address in seen["listening"]} == {"127.0.0.1"}
