@@ -1,4 +1,4 @@
-"""Time to import many takes, first and again, against reading each video's ends to know it.
+"""Time to import many takes, first and again, against decoding the first frame of each video with PyAV.
 
 The takes are links to one short synthetic video, so this measures LangView's own work and not a disk's.
 """
@@ -9,8 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import av
+
 import langview
-from langview.storage import Location
 from tests.support.videos import write_take
 
 
@@ -18,6 +19,11 @@ def seconds(action):
     began = time.perf_counter()
     action()
     return time.perf_counter() - began
+
+
+def first_frame(path):
+    with av.open(path) as container:
+        next(container.decode(video=0))
 
 
 def main(count):
@@ -28,9 +34,9 @@ def main(count):
             (take := folder / f"footage/take{index:05}").mkdir(parents=True)
             for file in model.iterdir():
                 os.link(file, take / file.name)
-        videos = [Location.of(path) for path in folder.glob("footage/*/*.mp4")]
-        reading = seconds(lambda: [video.fingerprint() for video in videos])
-        print(f"{count:,} takes, {len(videos):,} videos, {80 * count:,} clips. Fingerprints alone: {reading:.1f} s")
+        videos = list(folder.glob("footage/*/*.mp4"))
+        reading = seconds(lambda: [first_frame(video) for video in videos])
+        print(f"{count:,} takes, {len(videos):,} videos, {80 * count:,} clips. First frames alone: {reading:.1f} s")
         for title in ("first import", "import again"):
             took = seconds(lambda: langview.import_(folder / "footage", folder / "work"))
             print(f"{title}: {took:.1f} s, {took / reading:.1f} times that")

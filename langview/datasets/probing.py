@@ -30,7 +30,8 @@ def probe_view(plan: TakePlan, view: ViewPlan, memo: Memo) -> View | None:
             )
             break
         if facts.promised is not None:
-            plan.note(f"{file}: the file is cut short at {facts.duration:.2f} s of {facts.promised:.2f} s.", view.name)
+            whole = f" of {facts.promised:.2f} s" if facts.promised > facts.duration else ""
+            plan.note(f"{file}: the file is cut short at {facts.duration:.2f} s{whole}.", view.name)
             if not is_last:
                 footage = footage.model_copy(update={"duration": facts.promised})
         found.append((footage, facts))

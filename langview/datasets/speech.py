@@ -12,6 +12,7 @@ import numpy as np
 from langview import models
 from langview.datasets.values import tidy
 from langview.errors import InputError, describe
+from langview.hardware import cpu_has_bfloat16
 from langview.media.audio import Samples, read_sound
 from langview.media.utterances import find_utterances
 from langview.progress import progress
@@ -86,12 +87,13 @@ class _Whisper:
 
         logging.disable_progress_bar()
         has_gpu = torch.cuda.is_available()
+        precision = torch.float16 if has_gpu else torch.bfloat16 if cpu_has_bfloat16() else torch.float32
         try:
             if AutoConfig.from_pretrained(folder).model_type != "whisper":
                 raise InputError(f"{name}: `import.speech_model` must be a Whisper model.")
             self._processor = WhisperProcessor.from_pretrained(folder)
             self._model: Any = WhisperForConditionalGeneration.from_pretrained(
-                folder, dtype=torch.float16 if has_gpu else torch.float32, use_safetensors=True
+                folder, dtype=precision, use_safetensors=True
             )
         except (OSError, ValueError) as error:
             raise InputError(f"{name}: this could not be loaded as Whisper ({describe(error)[:200]}).") from error

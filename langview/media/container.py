@@ -13,6 +13,7 @@ from langview.errors import StorageError
 from langview.storage import Location
 
 _BUFFER_BYTES = 1 << 16
+_BYTES_BETWEEN_PACKETS = 100
 # A playlist or a list of files, whatever its ending, must not make FFmpeg open anything else.
 _NOTHING_ELSE = {"protocol_whitelist": "none"}
 
@@ -62,10 +63,9 @@ class Media:
     def __init__(self, container: InputContainer, reader: _Reader) -> None:
         self.container = container
         self._reader = reader
-
-    @property
-    def size(self) -> int:
-        return self._reader.location.size()
+        self.location = reader.location
+        self.stepped_over = False
+        """Whether the demuxer passed over bytes that made no sense, just before the latest packet."""
 
     @property
     def video(self) -> av.VideoStream | None:
@@ -83,11 +83,18 @@ class Media:
 
     def packets(self, stream: av.VideoStream | av.AudioStream) -> "Iterator[av.Packet[Any]]":
         """Yield packets from the present position, until the file ends or makes no more sense."""
+        # Matroska's demuxer finds its way past damage without a word, but leaves a gap between packets.
+        watches = "matroska" in self.container.format.name
+        expected = None
         with contextlib.suppress(av.FFmpegError, IndexError):  # IndexError: a stream that appears midway
-            for packet in self.container.demux(stream):
+            for packet in self.container.demux() if watches else self.container.demux(stream):
                 self._reader.check()
-                if packet.size:
+                if watches and packet.pos is not None:
+                    self.stepped_over |= expected is not None and packet.pos > expected + _BYTES_BETWEEN_PACKETS
+                    expected = None if list(packet.iter_sidedata()) else max(packet.pos, expected or 0) + packet.size
+                if packet.size and packet.stream.index == stream.index:
                     yield packet
+                    self.stepped_over = False
         self._reader.check()
 
     def seek(self, stream: av.VideoStream | av.AudioStream, seconds: float) -> bool:

@@ -64,8 +64,14 @@ def _frame_edges(location: Location) -> NDArray[np.float64] | None:
             )
             if not is_plain or not media.seek(stream, -1.0):
                 return None
-            stamps = [p.pts for p in media.packets(stream) if not (p.is_corrupt or p.is_discard or p.pts is None)]
+            packets = [(p.pts, p.is_keyframe) for p in media.packets(stream) if not (p.is_corrupt or p.is_discard)]
+            stamps = [stamp for stamp, _ in packets if stamp is not None]
             if len(stamps) != stream.frames or len(stamps) < 2:
+                return None
+            # Where frames lean on a later key frame (an open GOP), decord seeks to the wrong one.
+            if any(
+                is_key and later < stamp for (_, is_key), stamp, later in zip(packets, stamps, stamps[1:], strict=False)
+            ):
                 return None
             starts = np.sort(stamps) * tick(stream)
     except Unreadable:

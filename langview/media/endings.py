@@ -14,6 +14,8 @@ _HEADERS_MAY_EXAGGERATE_SECONDS = 1.0
 
 def promised_end(media: Media, stream: av.VideoStream) -> float | None:
     """Give the stream's end on its own clock according to the header, if that says."""
+    if media.container.format.name == "avi" and stream.frames:  # FFmpeg scales an AVI's duration to what is left
+        return stream.frames * tick(stream)
     if stream.duration:
         return ((stream.start_time or 0) + stream.duration) * tick(stream)
     # Matroska gives each stream's end in a tag. The file's own length may be that of a longer sound track.
@@ -27,8 +29,12 @@ def promised_end(media: Media, stream: av.VideoStream) -> float | None:
 
 def is_cut_short(media: Media, stream: av.VideoStream, end: float) -> bool:
     """Judge a stream whose packets ran out at `end` on its own clock."""
-    index = stream.index_entries
-    if len(index) and (last := index[len(index) - 1]).pos + last.size > media.size:
+    index, kind, size = stream.index_entries, media.container.format.name, media.location.size()
+    if len(index) and (last := index[len(index) - 1]).pos + last.size > size:
+        return True
+    if kind == "mpegts":  # it has no header, but comes in packets of one size
+        return all(size % packet for packet in (188, 192, 204))
+    if kind == "avi" and size < int.from_bytes(media.location.read_range(4, 8), "little") < 0xFFFFFFFF:
         return True
     return end < (promised_end(media, stream) or end) - _HEADERS_MAY_EXAGGERATE_SECONDS
 

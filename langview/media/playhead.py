@@ -141,6 +141,8 @@ class Playhead:
             last_times.append(time)
             # A frame that a later one replaces before the wanted time is needed only if others lean on it.
             codec.skip_frame = "NONREF" if packet.pts is not None and time < latest <= self._wanted else "DEFAULT"
+            if self._media.stepped_over and time - latest > 1.5 * self.frame_seconds and len(last_times) > 1:
+                yield time - self.frame_seconds / 2
             latest = max(latest, time)
             try:
                 frames = None if packet.is_corrupt else codec.decode(packet)
@@ -152,7 +154,7 @@ class Playhead:
             yield from [time] if frames is None else frames
         limit = math.inf
         if last_times and is_cut_short(self._media, self.stream, latest + self.frame_seconds):
-            limit = whole_until(last_times, self.frame_seconds)
+            limit = 0.0 if self.stores_only_decoding_times else whole_until(last_times, self.frame_seconds)
         with contextlib.suppress(av.FFmpegError):
             yield from (frame for frame in codec.decode(None) if (frame.pts or 0) * self._tick < limit)
 

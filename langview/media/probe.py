@@ -44,7 +44,7 @@ def probe_video(location: Location) -> Facts:
             raise Unreadable("the file holds no whole frame")
         return Facts(
             duration=round(end - origin, 6),
-            promised=round(max(promised or end, end) - origin, 6) if is_cut else None,
+            promised=round(max(promised or 0, end) - origin, 6) if is_cut else None,
             width=width,
             height=height,
             fps=_frame_rate(playhead),

@@ -13,7 +13,7 @@ def test_ego_exo4d_and_lemma_go_through_run(private_ray, tmp_path):
     work, weights = tmp_path / "work", tmp_path / "encoder.safetensors"
     save_file(SpaceTimeTransformer(2, 32, width=64, depth=1).state_dict(), weights)
     encoder = {"model": "egovlpv2", "checkpoint": str(weights), "frames": 2, "size": 32, "precision": "float32"}
-    config = standin.config() | {"train": {"encoder": encoder, "epochs": 1, "workers": 1}}
+    config = standin.config() | {"train": {"encoder": encoder, "epochs": 1, "min_epoch_steps": 2, "workers": 1}}
     langview.import_(write_lemma(tmp_path / "lemma"), work)
     result = langview.run(write_ego_exo4d(tmp_path / "ego_exo4d"), work, config=config)
 

@@ -127,6 +127,35 @@ def test_a_file_that_is_cut_short_gives_what_it_has_and_no_more(tmp_path, number
         assert read[55:] == [None] * 45
 
 
+@pytest.mark.parametrize("ending", ["ts", "avi", "flv"])
+def test_a_file_with_no_index_is_found_cut_short_wherever_the_cut_falls(tmp_path, ending):
+    path = write_video(tmp_path / f"a.{ending}", 10)
+    whole = path.read_bytes()
+    for start, _ in packets_of(path)[48:56]:
+        path.write_bytes(whole[: start + 3])
+        assert probe_video(Location.of(path)).promised is not None
+        pictures = read_frames(view_of(path), np.arange(100) / 10 + 0.05, (32, 24))
+        read = [frame_number(picture) for picture in pictures if not isinstance(picture, MissingFrame)]
+        assert read == list(range(max(len(read), 44)))
+
+
+def test_a_hole_in_a_matroska_file_is_not_filled_with_the_frame_before(tmp_path, numbers):
+    path = write_video(tmp_path / "a.mkv", 10, options={"cluster_time_limit": "1000"})
+    start = packets_of(path)[38][0] - 2
+    data = bytearray(path.read_bytes())
+    data[start : start + 40] = bytes(40)
+    path.write_bytes(data)
+    read = numbers(view_of(path), np.arange(100) / 10 + 0.05)
+    assert all(number in (index, None) for index, number in enumerate(read))
+    assert (read[20], read[40], read[70]) == (20, None, 70)
+
+
+def test_frames_that_lean_on_a_later_key_frame_are_found(tmp_path, numbers):
+    open_gop = {"x265-params": "keyint=20:b-adapt=0:log-level=0:pools=none", "preset": "ultrafast"}
+    view = view_of(write_video(tmp_path / "a.mp4", 7, codec="libx265", size=(64, 64), codec_options=open_gop))
+    assert numbers(view, [1.9, 3.8, 5.95]) == [19, 38, 59]
+
+
 @pytest.mark.parametrize("packet", [36, 37, 41])
 def test_damage_in_the_middle_costs_only_the_frames_up_to_the_next_key_frame(tmp_path, numbers, packet):
     path = write_video(tmp_path / "a.mp4", 10)

@@ -47,6 +47,7 @@ def write_video(
     rotation=0,
     mirrored=False,
     options=None,
+    codec_options=None,
 ):
     """Write frames numbered from `first`, evenly or at the given `times`. `sound` is mono, between -1 and 1."""
     path = Path(path)
@@ -56,7 +57,9 @@ def write_video(
     stamps = range(round(seconds * rate)) if times is None else [round(time / unit) for time in times]
     with av.open(str(path), "w", options=options or {}) as container:
         tuning = {"preset": "veryfast", "x264-params": "scenecut=0:b-adapt=0"} if codec == "libx264" else {}
-        video = container.add_stream(codec, rate=rate, options={"g": str(gop), "threads": "1"} | tuning)
+        video = container.add_stream(
+            codec, rate=rate, options={"g": str(gop), "threads": "1"} | tuning | (codec_options or {})
+        )
         video.width, video.height = size
         video.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         video.codec_context.time_base = unit
