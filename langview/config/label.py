@@ -12,7 +12,8 @@ class LabelSettings(Section):
     scorer: Literal["cider", "likelihood", "contrast"] = "contrast"
     aggregate: Literal["vote", "borda", "mean"] = "vote"
 
-    prompt: str = "What is the person doing? Answer in one sentence."
+    prompt: str = "Describe the image in one sentence."
+    """A question about the person would take it as given that one is in sight."""
     frames: int = Field(8, ge=1, le=256)
     size: int = Field(512, ge=16, le=4096)
     fit: Fit = "squash"
