@@ -1,0 +1,283 @@
+"""Fine-tuning on two-layer models with random weights. Only the last test starts Ray."""
+
+import numpy as np
+import pytest
+
+import langview
+from langview import runtime
+from langview.api.finetune import finetune_if_enabled
+from langview.captioners.engines import output_key, resolve
+from langview.captioners.finetuning.examples import split_examples
+from langview.captioners.finetuning.schedule import learning_rate
+from langview.captioners.finetuning.tuned import with_tuning
+from langview.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
+from langview.config import load_settings
+from langview.errors import InputError, RunError
+from langview.records import Clip, Take
+from langview.streaming.stage import Request
+from langview.training.worker import Worker
+from langview.workspace import Workspace
+from tests.support.videos import view_of, write_video
+
+FRAMES = np.full((2, 56, 56, 3), 90, np.uint8)
+TAUGHT = "cut"
+
+
+@pytest.fixture(scope="module")
+def model_of(tmp_path_factory):
+    from tests.support.tiny_captioners import write_model
+
+    root = tmp_path_factory.mktemp("models")
+    return lambda family: str(root / family if (root / family).exists() else write_model(family, root / family))
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    workspace = Workspace.create(tmp_path / "work")
+    for name, text, split in [("a", TAUGHT, "train"), ("b", TAUGHT, "val"), ("c", "secret", "test")]:
+        add_take(workspace, tmp_path, name, text, split)
+    return workspace
+
+
+def add_take(workspace, folder, name, text, split):
+    file = folder / f"{name}.mp4"
+    write_video(file, seconds=3)
+    clips = tuple(Clip(start=at, end=at + 1, narrations=(text,), split=split) for at in range(3))
+    workspace.save_take(Take(name=name, views=(view_of(file),), clips=clips))
+
+
+def settings_for(model, captioner=(), **finetune):
+    return load_settings(
+        {
+            "captioners": [{"name": "tiny", "model": model, "precision": "float32", **dict(captioner)}],
+            "label": {"frames": 2, "size": 56, "prompt": "What?", "scorer": "likelihood"},
+            "finetune": {"epochs": 3, "batch_size": 2, "learning_rate": 3e-3, "warm_up_steps": 0} | finetune,
+        }
+    )
+
+
+def job_for(workspace, settings, refresh=False):
+    return plan_jobs(workspace, settings, runtime.hardware(), *frozen_examples(workspace, None, None, refresh))[0]
+
+
+def tune(workspace, settings, on_report=lambda report: None):
+    job = job_for(workspace, settings)
+    card, trained = finish_job(
+        job, workspace.run("main"), settings, runtime.hardware(), lambda job, *_: job(Worker(report=on_report))
+    )
+    return job, card, trained
+
+
+def labelling_captioner(workspace, settings, run="main"):
+    resolved = resolve(settings.captioners[0], settings.label, workspace, runtime.hardware())
+    return with_tuning([resolved], settings, workspace, workspace.run(run))[0]
+
+
+def likelihood(captioner, text, frames=FRAMES):
+    from langview.captioners.transformers_model import TransformersCaptioner
+
+    return TransformersCaptioner(captioner).answer([Request(frames, 1.0, (text,))])[0][text]
+
+
+def test_the_paper_preset_has_the_papers_schedule():
+    settings = load_settings("paper").finetune
+    rates = [learning_rate(settings, step, settings.max_steps) for step in (0, 2500, 5000, 802_500, 1_600_000)]
+    assert rates == pytest.approx([1e-6, 1.55e-5, 3e-5, 2e-5, 1e-5])
+    assert (settings.method, settings.batch_size, settings.weight_decay) == ("connector", 8, 0.05)
+
+
+def test_examples_pair_each_narration_with_the_views_that_were_recording_and_leave_out_the_test_split(workspace):
+    [early] = workspace.take("a").views
+    late = early.model_copy(update={"name": "late", "offset": -1.0})
+    clips = [
+        (0, ("x", "y"), "train"),
+        (1, ("z",), "train"),
+        (1.5, ("v",), "val"),
+        (2, ("t",), "test"),
+        (2.2, (), "train"),
+    ]
+    take = Take(
+        name="t",
+        views=(early, late),
+        clips=tuple(Clip(start=at, end=at + 0.5, narrations=texts, split=split) for at, texts, split in clips),
+    )
+    train, validation = (
+        [(examples[at].view.name, examples[at].narration) for at in range(len(examples))]
+        for examples in split_examples([(take, None)])
+    )
+    assert train == [("a", "x"), ("a", "y"), ("a", "z"), ("late", "z")]
+    assert validation == [("a", "v"), ("late", "v")]
+
+
+@pytest.mark.parametrize(("family", "video"), [("qwen3-vl", True), ("internvl", None), ("llava-onevision", True)])
+def test_the_loss_of_a_padded_batch_is_the_engines_likelihood_of_each_answer_alone(workspace, model_of, family, video):
+    import torch
+
+    from langview.captioners.finetuning.learner import Learner
+    from langview.captioners.transformers_model import load_model
+
+    job = job_for(workspace, settings_for(model_of(family), {"video": video}))
+    model, prompter = load_model(job.captioner, torch.device("cpu"))
+    wide = np.full((2, 32, 96, 3), 200, np.uint8)
+    cases = [(FRAMES, "a long narration"), (wide, "short")]
+    prompts = prompter.inputs([Request(frames, 1.0, ()) for frames, _ in cases])
+    losses = Learner(model, job.settings, "tiny")(dict(prompts), [prompter.answer_ids(text) for _, text in cases])
+    assert (-losses).tolist() == pytest.approx(
+        [likelihood(job.captioner, text, frames) for frames, text in cases], abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("method", ["lora", "connector"])
+@pytest.mark.parametrize("family", ["qwen3-vl", "internvl", "llava-onevision"])
+def test_what_label_loads_has_the_validation_loss_that_training_kept(workspace, model_of, family, method):
+    import torch
+
+    from langview.captioners.engines import frame_spec
+    from langview.captioners.transformers_model import load_model
+    from langview.streaming.decode import clip_frames
+
+    settings = settings_for(model_of(family), method=method)
+    _, card, _ = tune(workspace, settings)
+    take = workspace.take("b")
+
+    def validation_loss(captioner):
+        model, prompter = load_model(captioner, torch.device("cpu"))
+        answer = torch.tensor([[*prompter.answer_ids(TAUGHT), prompter.tokenizer.eos_token_id]])
+        losses = []
+        for frames in clip_frames(take.views[0], [clip.span for clip in take.clips], [frame_spec(captioner)])[0]:
+            inputs = dict(prompter.inputs([Request(frames, 1.0, ())]))
+            labels = torch.cat([torch.full_like(inputs["input_ids"], -100), answer], 1)
+            for name, more in [("input_ids", answer), ("attention_mask", answer**0), ("mm_token_type_ids", answer * 0)]:
+                if name in inputs:
+                    inputs[name] = torch.cat([inputs[name], more], 1)
+            losses.append(model(**inputs, labels=labels).loss.item())
+        return np.mean(losses)
+
+    kept = card.history[card.kept_epoch - 1]["validation_loss"]
+    assert validation_loss(labelling_captioner(workspace, settings)) == pytest.approx(kept, abs=1e-3)
+    assert validation_loss(labelling_captioner(workspace, settings, run="untuned")) > kept + 0.05
+
+
+def test_the_papers_method_changes_the_connector_and_nothing_else(workspace, model_of):
+    from safetensors.numpy import load_file
+
+    job, _, _ = tune(workspace, settings_for(model_of("internvl"), method="connector"))
+    before, after = (
+        load_file(f"{folder}/model.safetensors") for folder in (model_of("internvl"), job.folder / "weights")
+    )
+    changed = {name for name in before if (before[name] != after[name]).any()}
+    assert changed == {name for name in before if "multi_modal_projector" in name}
+
+
+def test_saving_memory_leaves_the_gradients_as_they_are(workspace, model_of):
+    import torch
+
+    from langview.captioners.finetuning.learner import Learner
+    from langview.captioners.transformers_model import load_model
+
+    job = job_for(workspace, settings_for(model_of("qwen3-vl"), method="connector"))
+    model, prompter = load_model(job.captioner, torch.device("cpu"))
+    learner, prompts = Learner(model, job.settings, "tiny"), dict(prompter.inputs([Request(FRAMES, 1.0, ())]))
+    plain = torch.autograd.grad(learner(prompts, [[5, 6, 7]]).sum(), list(learner.weights))
+    learner.save_memory()
+    torch.testing.assert_close(torch.autograd.grad(learner(prompts, [[5, 6, 7]]).sum(), list(learner.weights)), plain)
+
+
+def test_an_interrupted_run_goes_on_and_ends_with_the_same_weights(workspace, model_of):
+    def stop_after_an_epoch(report):
+        if "standing" in report:
+            raise KeyboardInterrupt
+
+    settings, reports = settings_for(model_of("internvl")), []
+    job, _, _ = tune(workspace, settings)
+    adapter = job.folder / "weights" / "adapter_model.safetensors"
+    unbroken = adapter.read_bytes()
+    job.folder.delete_tree()
+    with pytest.raises(KeyboardInterrupt):
+        tune(workspace, settings, stop_after_an_epoch)
+    tune(workspace, settings, reports.append)
+    assert [report["steps"] for report in reports if "standing" in report] == [4, 6]
+    assert adapter.read_bytes() == unbroken
+
+
+def test_training_stops_once_the_validation_loss_rises_and_keeps_the_best_epoch(workspace, model_of, tmp_path):
+    add_take(workspace, tmp_path, "b", "xyzxyzxyz", "val")
+    _, card, _ = tune(workspace, settings_for(model_of("internvl"), epochs=30, patience=1))
+    losses = [row["validation_loss"] for row in card.history]
+    assert len(losses) < 30
+    assert card.kept_epoch == len(losses) - 1 == np.argmin(losses) + 1
+
+
+def test_a_new_take_counts_only_after_a_refresh_but_a_changed_narration_at_once(workspace, model_of, tmp_path):
+    settings = settings_for(model_of("internvl"), epochs=1)
+    first, _, _ = tune(workspace, settings)
+    add_take(workspace, tmp_path, "d", "stir", "train")
+    assert not tune(workspace, settings)[2]
+    refreshed = job_for(workspace, settings, refresh=True)
+    assert (len(first.train), len(refreshed.train), len(job_for(workspace, settings).train)) == (3, 6, 6)
+    add_take(workspace, tmp_path, "d", "pour", "train")
+    assert len({first.folder.uri, refreshed.folder.uri, job_for(workspace, settings).folder.uri}) == 3
+
+
+def test_captioners_of_one_model_are_seeded_by_name_and_keep_their_outputs_apart(workspace, model_of):
+    keys = set()
+    for name in ("one", "two"):
+        settings = settings_for(model_of("internvl"), {"name": name}, method="connector", epochs=1)
+        tune(workspace, settings)
+        keys.add(output_key(labelling_captioner(workspace, settings)))
+    assert len(keys) == 2
+
+
+def test_label_passes_over_a_tuned_captioner_when_told_to_or_when_the_model_is_another(workspace, model_of):
+    settings = settings_for(model_of("internvl"), epochs=1)
+    job, _, _ = tune(workspace, settings)
+    assert labelling_captioner(workspace, settings).adapter == (job.folder / "weights").uri
+    assert labelling_captioner(workspace, settings_for(model_of("internvl"), enabled=False)).adapter is None
+    assert labelling_captioner(workspace, settings_for(model_of("qwen3-vl"))).adapter is None
+    job.folder.delete_tree()
+    with pytest.raises(InputError, match="the tuned captioner tiny is gone"):
+        labelling_captioner(workspace, settings)
+
+
+def test_a_captioner_on_vllm_learns_from_video_and_is_then_shown_video(workspace, model_of):
+    settings = settings_for(model_of("qwen3-vl"), {"engine": "vllm", "engine_args": {"enforce_eager": True}}, epochs=1)
+    job, _, _ = tune(workspace, settings)
+    tuned = labelling_captioner(workspace, settings)
+    assert (job.captioner.video, tuned.video, tuned.engine, tuned.engine_args) == (
+        True,
+        True,
+        "vllm",
+        {"enforce_eager": True},
+    )
+
+
+def test_an_unreadable_view_is_set_aside_and_with_none_readable_nothing_is_published(workspace, model_of, tmp_path):
+    (tmp_path / "b.mp4").write_bytes(b"broken")
+    _, card, _ = tune(workspace, settings_for(model_of("internvl"), epochs=1))
+    assert [(problem.take, problem.stage) for problem in card.problems] == [("b", "finetune")]
+    (tmp_path / "a.mp4").write_bytes(b"broken")
+    with pytest.raises(RunError, match="no training clip could be read"):
+        tune(workspace, settings_for(model_of("internvl"), epochs=2))
+
+
+def test_what_cannot_be_tuned_is_refused_in_one_line(workspace):
+    server = {"captioners": [{"name": "remote", "engine": "server", "model": "m", "url": "http://127.0.0.1:1/v1"}]}
+    with pytest.raises(InputError, match="captioner remote: only one on the transformers or vllm engine"):
+        langview.finetune(workspace.root.uri, config=server)
+    with pytest.raises(InputError, match="no narrated clip in the train split"):
+        langview.finetune(workspace.root.uri, takes="c", config="cpu")
+    for config in (load_settings("cpu"), load_settings(server | {"preset": "paper"})):
+        assert finetune_if_enabled(workspace.root.uri, name="main", takes=None, limit=None, config=config) is None
+
+
+def test_two_ray_workers_learn_what_one_process_does_and_label_uses_it(private_ray, workspace, model_of):
+    settings = settings_for(model_of("qwen3-vl"), {"fit": "keep"}, epochs=2, workers=2)
+    job, alone, _ = tune(workspace, settings)
+    job.folder.delete_tree()
+    work = workspace.root.uri
+    [tuned] = langview.finetune(work, config=settings).captioners
+    assert tuned.trained
+    assert tuned.validation_loss == pytest.approx(alone.history[-1]["validation_loss"], abs=1e-3)
+    assert not langview.finetune(work, config=settings).captioners[0].trained
+    assert langview.label(work, takes="b", config=settings).labelled == 3
+    assert workspace.run("main").settings("label")["captioners"][0]["adapter"] == tuned.path
