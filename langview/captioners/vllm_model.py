@@ -1,10 +1,13 @@
 """Captions and likelihoods from vLLM's asynchronous engine."""
 
 import asyncio
+import contextlib
+import fcntl
 import itertools
 import os
+import socket
 import threading
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,9 +23,11 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from langview import models
 from langview.captioners.chat import CAPTION, answer_ids
 from langview.captioners.video import video_metadata
+from langview.captioners.vllm import gpus_of
 from langview.captioners.vllm_arguments import engine_arguments
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError, describe
+from langview.keys import digest
 from langview.streaming.stage import Answer, ModelLost, Request
 from langview.workspace import Value
 
@@ -57,7 +62,8 @@ class VllmCaptioner:
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="vllm", daemon=True).start()
         arguments = engine_arguments(captioner, folder, adapter, self._video, processor.image_processor)
-        self._engine = self._wait(self._start(arguments))
+        with _turn_on_a_shared_gpu() if 0 < gpus_of(captioner) < 1 else contextlib.nullcontext():
+            self._engine = self._wait(self._start(arguments))
 
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
         async def each() -> list[Answer]:
@@ -156,3 +162,15 @@ def _shows_video(captioner: CaptionerSettings, folder: Path, trusted: bool) -> b
     if captioner.video and not takes_video:
         raise InputError(f"vLLM takes the frames of {captioner.model} only as images. Leave `video` out.")
     return takes_video
+
+
+@contextlib.contextmanager
+def _turn_on_a_shared_gpu() -> Iterator[None]:
+    """A starting engine measures free memory, and would count as its own what another one takes meanwhile."""
+    gpu = digest(socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    lock = models.cache_folder() / "locks" / gpu
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("w") as file:
+        with contextlib.suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(file, fcntl.LOCK_EX)  # it ends with the process, however that ends
+        yield

@@ -1,11 +1,12 @@
 """What the `vllm` engine decides before vLLM starts. test_real_vllm.py has the rest."""
 
 import importlib.util
-import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from langview.captioners import vllm
 from langview.captioners.vllm_arguments import engine_arguments
@@ -57,14 +58,30 @@ def test_an_argument_that_ray_must_know_of_is_refused_with_the_setting_to_use():
         prepared(engine_args={"tensor_parallel_size": 2})
 
 
-def test_an_adapter_sets_the_rank_and_must_be_safetensors(tmp_path):
-    (tmp_path / "adapter_config.json").write_text(json.dumps({"r": 8, "rank_pattern": {"v_proj": 48}}))
-    (tmp_path / "adapter_model.bin").touch()
-    with pytest.raises(InputError, match=r"lora: there is no adapter_model\.safetensors"):
-        arguments(prepared(adapter="lora"), tmp_path)
+def adapter(folder, ranks):
+    weights = {f"base_model.{layer}.lora_A.weight": np.zeros((rank, 128), np.float32) for layer, rank in ranks.items()}
+    save_file(weights, folder / "adapter_model.safetensors")
+    return folder
 
-    (tmp_path / "adapter_model.safetensors").touch()
-    assert arguments(prepared(adapter="lora"), tmp_path)["max_lora_rank"] == 64
+
+def test_vllm_makes_room_for_the_adapters_rank_and_layers_alone(tmp_path):
+    ranks = {"layers.0.q_proj": 8, "layers.1.q_proj": 8, "layers.0.v_proj": 48}
+    given = arguments(prepared(adapter="lora"), adapter(tmp_path, ranks))
+
+    assert (given["max_lora_rank"], given["lora_target_modules"]) == (64, ["q_proj", "v_proj"])
+
+
+@pytest.mark.parametrize("layer", ["lm_head", "vision_tower.layers.0.q_proj"])
+def test_an_adapter_that_vllm_would_die_of_or_ignore_is_refused(tmp_path, layer):
+    with pytest.raises(InputError, match=f"lora: it adapts base_model.{layer}"):
+        arguments(prepared(adapter="lora"), adapter(tmp_path, {"layers.0.q_proj": 8, layer: 8}))
+
+
+def test_an_adapter_must_be_safetensors(tmp_path):
+    (tmp_path / "adapter_model.bin").touch()
+
+    with pytest.raises(InputError, match=r"lora: there is no readable adapter_model\.safetensors"):
+        arguments(prepared(adapter="lora"), tmp_path)
 
 
 @pytest.mark.parametrize(("gpus", "passes"), [(1, [1, 1, 1]), (2, [2, 1]), (3, [3])])

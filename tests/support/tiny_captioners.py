@@ -70,6 +70,7 @@ def _qwen3_vl():
         **_ids(tokenizer, "image", "video", "vision_start", "vision_end"),
     )
     pictures = {"patch_size": 16, "size": {"shortest_edge": 1024, "longest_edge": 1 << 17}}
+    pictures |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}  # vLLM takes those of images for video too
     return config, tf.Qwen3VLProcessor(
         image_processor=tf.Qwen2VLImageProcessor(**pictures),
         video_processor=tf.Qwen3VLVideoProcessor(**pictures),
