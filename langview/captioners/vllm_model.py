@@ -2,13 +2,10 @@
 
 import asyncio
 import contextlib
-import fcntl
 import itertools
 import os
-import socket
 import threading
-from collections.abc import Coroutine, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
 import transformers
@@ -16,18 +13,21 @@ from PIL import Image
 from vllm import AsyncEngineArgs, SamplingParams
 from vllm.config import ModelConfig
 from vllm.lora.request import LoRARequest
+from vllm.model_executor.model_loader import get_model_architecture
+from vllm.model_executor.models.interfaces import supports_lora
 from vllm.multimodal import MULTIMODAL_REGISTRY
 from vllm.sampling_params import RequestOutputKind
 from vllm.v1.engine.async_llm import AsyncLLM
 
 from langview import models
 from langview.captioners.chat import CAPTION, answer_ids
+from langview.captioners.node_lock import one_at_a_time
 from langview.captioners.video import video_metadata
 from langview.captioners.vllm import gpus_of
+from langview.captioners.vllm_adapter import merged_model, read_adapter
 from langview.captioners.vllm_arguments import engine_arguments
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError, describe
-from langview.keys import digest
 from langview.streaming.stage import Answer, ModelLost, Request
 from langview.workspace import Value
 
@@ -44,10 +44,10 @@ class VllmCaptioner:
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
         self._settings = captioner
         folder = models.fetch(captioner.model, captioner.revision)
-        adapter = models.fetch(captioner.adapter) if captioner.adapter else None
         trusted = bool(captioner.engine_args.get("trust_remote_code"))
         processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=trusted)
-        self._video = _shows_video(captioner, folder, trusted)
+        config = ModelConfig(str(folder), trust_remote_code=trusted)
+        self._video = _shows_video(captioner, config)
         pictures = [{"type": "video"}] if self._video else [{"type": "image"}] * (captioner.frames or 1)
         turn = {"role": "user", "content": [*pictures, {"type": "text", "text": captioner.prompt}]}
         self._prompt: str = processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
@@ -55,14 +55,24 @@ class VllmCaptioner:
         has_start = self._tokenizer.bos_token and self._prompt.startswith(self._tokenizer.bos_token)
         self._prompt_ids: list[int] = self._tokenizer.encode(self._prompt, add_special_tokens=not has_start)
 
-        self._lora = LoRARequest("adapter", 1, str(adapter)) if adapter else None
+        self._lora = None
+        for_lora: dict[str, Any] = {}
+        if captioner.adapter:
+            adapter = read_adapter(captioner.adapter)
+            if adapter.engine_arguments and supports_lora(get_model_architecture(config)[0]):
+                self._lora, for_lora = LoRARequest("adapter", 1, str(adapter.folder)), adapter.engine_arguments
+            else:
+                folder = merged_model(captioner, folder, adapter)
+        arguments = for_lora | engine_arguments(captioner, folder, self._video, processor.image_processor)
+
         self._skips_prefix = True
         self._numbers = itertools.count()
         self._slots = asyncio.Semaphore(captioner.concurrency or _CLIPS_AT_ONCE)
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="vllm", daemon=True).start()
-        arguments = engine_arguments(captioner, folder, adapter, self._video, processor.image_processor)
-        with _turn_on_a_shared_gpu() if 0 < gpus_of(captioner) < 1 else contextlib.nullcontext():
+        # A starting engine measures free memory, and would count as its own what another on its GPU takes meanwhile.
+        gpu = f"GPU {os.environ.get('CUDA_VISIBLE_DEVICES')}"
+        with one_at_a_time(gpu) if 0 < gpus_of(captioner) < 1 else contextlib.nullcontext():
             self._engine = self._wait(self._start(arguments))
 
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
@@ -154,23 +164,10 @@ class VllmCaptioner:
         return last
 
 
-def _shows_video(captioner: CaptionerSettings, folder: Path, trusted: bool) -> bool:
+def _shows_video(captioner: CaptionerSettings, config: Any) -> bool:
     if captioner.video is False or captioner.frames == 1:
         return False
-    config = ModelConfig(str(folder), trust_remote_code=trusted)
     takes_video = "video" in MULTIMODAL_REGISTRY.get_processing_info(config).supported_mm_limits
     if captioner.video and not takes_video:
         raise InputError(f"vLLM takes the frames of {captioner.model} only as images. Leave `video` out.")
     return takes_video
-
-
-@contextlib.contextmanager
-def _turn_on_a_shared_gpu() -> Iterator[None]:
-    """A starting engine measures free memory, and would count as its own what another one takes meanwhile."""
-    gpu = digest(socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES"))
-    lock = models.cache_folder() / "locks" / gpu
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with lock.open("w") as file:
-        with contextlib.suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(file, fcntl.LOCK_EX)  # it ends with the process, however that ends
-        yield

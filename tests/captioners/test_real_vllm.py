@@ -152,14 +152,16 @@ def test_the_server_engine_agrees_with_transformers_on_a_real_model(on_images, t
     assert all(answer[CAPTION] for answer in got)
 
 
-def test_the_vllm_engine_chooses_native_video_and_agrees_with_transformers(tmp_path):
-    from tests.support.tiny_captioners import write_model
+def test_the_vllm_engine_chooses_native_video_and_merges_an_adapter_that_vllm_cannot_apply(tmp_path, monkeypatch):
+    from tests.support.tiny_captioners import write_adapter, write_model
 
-    folder, asked = write_model("llava-onevision", tmp_path), requests(4, 96, 64)
-    with own_engine(as_video(folder)) as model:
+    monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path / "cache"))
+    folder, asked = write_model("llava-onevision", tmp_path / "model"), requests(4, 96, 64)
+    adapter = str(write_adapter(folder, tmp_path / "adapter"))
+    with own_engine(as_video(folder, adapter=adapter)) as model:
         got = model.answer(asked)
 
-    assert_agree("vllm", got, from_transformers(as_video(folder, video=True), asked))
+    assert_agree("vllm", got, from_transformers(as_video(folder, adapter=adapter, video=True), asked))
 
 
 def test_label_runs_vllm_in_a_ray_actor_and_leaves_none_of_its_processes(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from langview.captioners import vllm
+from langview.captioners.vllm_adapter import read_adapter
 from langview.captioners.vllm_arguments import engine_arguments
 from langview.config import load_settings
 from langview.config.captioners import CaptionerSettings
@@ -26,8 +27,8 @@ def prepared(**settings):
     return vllm.prepare(CaptionerSettings(**given), Hardware((GPU_NODE,)))
 
 
-def arguments(captioner, adapter=None):
-    return engine_arguments(captioner, Path("m"), adapter, False, SimpleNamespace(do_image_splitting=True))
+def arguments(captioner):
+    return engine_arguments(captioner, Path("m"), False, SimpleNamespace(do_image_splitting=True))
 
 
 def test_a_fraction_of_a_gpu_takes_that_fraction_of_its_memory():
@@ -59,29 +60,27 @@ def test_an_argument_that_ray_must_know_of_is_refused_with_the_setting_to_use():
 
 
 def adapter(folder, ranks):
-    weights = {f"base_model.{layer}.lora_A.weight": np.zeros((rank, 128), np.float32) for layer, rank in ranks.items()}
+    weights = {f"base_model.{name}.weight": np.zeros((rank, 1024), np.float32) for name, rank in ranks.items()}
     save_file(weights, folder / "adapter_model.safetensors")
-    return folder
+    return read_adapter(str(folder))
 
 
 def test_vllm_makes_room_for_the_adapters_rank_and_layers_alone(tmp_path):
-    ranks = {"layers.0.q_proj": 8, "layers.1.q_proj": 8, "layers.0.v_proj": 48}
-    given = arguments(prepared(adapter="lora"), adapter(tmp_path, ranks))
+    given = adapter(tmp_path, {"0.q_proj.lora_A": 8, "1.q_proj.lora_A": 8, "0.v_proj.lora_A": 48}).engine_arguments
 
     assert (given["max_lora_rank"], given["lora_target_modules"]) == (64, ["q_proj", "v_proj"])
 
 
-@pytest.mark.parametrize("layer", ["lm_head", "vision_tower.layers.0.q_proj"])
-def test_an_adapter_that_vllm_would_die_of_or_ignore_is_refused(tmp_path, layer):
-    with pytest.raises(InputError, match=f"lora: it adapts base_model.{layer}"):
-        arguments(prepared(adapter="lora"), adapter(tmp_path, {"layers.0.q_proj": 8, layer: 8}))
+@pytest.mark.parametrize("more", [{"lm_head.lora_A": 8}, {"visual.0.qkv.lora_A": 8}, {"norm": 1}, {"up.lora_A": 600}])
+def test_an_adapter_that_vllm_would_die_of_or_ignore_is_left_to_be_merged(tmp_path, more):
+    assert adapter(tmp_path, {"0.q_proj.lora_A": 8} | more).engine_arguments is None
 
 
 def test_an_adapter_must_be_safetensors(tmp_path):
     (tmp_path / "adapter_model.bin").touch()
 
-    with pytest.raises(InputError, match=r"lora: there is no readable adapter_model\.safetensors"):
-        arguments(prepared(adapter="lora"), tmp_path)
+    with pytest.raises(InputError, match=r"there is no readable adapter_model\.safetensors"):
+        read_adapter(str(tmp_path))
 
 
 @pytest.mark.parametrize(("gpus", "passes"), [(1, [1, 1, 1]), (2, [2, 1]), (3, [3])])
