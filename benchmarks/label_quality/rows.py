@@ -61,10 +61,10 @@ ROWS = [
     _contrast("describe", 0.5, 6, 0),
     _contrast("describe", 1, 2, 4),
     _contrast("describe", 1, 0, 6),
-    Row("The default with 4 frames", _cpu(frames=4), ("swapped",)),
+    Row("The default with 3 frames", _cpu(frames=3), ("swapped",)),
     Row("The default on the 500M model", _models(_LARGER), ("judged",)),
     Row("The default on both models, by `mean`", _models(_SMALL, _LARGER), ("judged",)),
-    *(Row(f"LoRA, `{scorer}`", _lora(scorer)) for scorer in ("cider", "likelihood", "contrast")),
+    *(Row(f"LoRA, `{scorer}`", _lora(scorer), ("rig", "judged")) for scorer in ("cider", "likelihood", "contrast")),
     *(
         Row(f"Connector, `{scorer}`", _paper(1, scorer=scorer), ("rig",))
         for scorer in ("cider", "likelihood", "contrast")

@@ -60,5 +60,5 @@ def _hash(tensors: Iterable[torch.Tensor]) -> str:
     name = hashlib.sha256()
     for tensor in tensors:
         name.update(repr((tensor.shape, tensor.dtype)).encode())
-        name.update(tensor.detach().cpu().contiguous().view(torch.uint8).numpy())
+        name.update(tensor.detach().cpu().contiguous().view(torch.uint8).numpy().data)
     return name.hexdigest()[:32]

@@ -13,34 +13,34 @@ class FinetuneSettings(Section):
     enabled: bool | None = None
     """True makes `run` fine-tune first, and false makes `label` pass over tuned captioners."""
     method: Literal["lora", "connector"] = "lora"
-    rank: int = Field(8, ge=1, le=512)
+    rank: int = Field(default=8, ge=1, le=512)
     """Of a LoRA adapter."""
 
-    epochs: int = Field(4, ge=1)
-    max_steps: int | None = Field(None, ge=1)
+    epochs: int = Field(default=4, ge=1)
+    max_steps: int | None = Field(default=None, ge=1)
     """The schedule ends here at the latest, and training with the epoch that holds this step."""
-    patience: int | None = Field(2, ge=1)
+    patience: int | None = Field(default=2, ge=1)
     """Stop after this many epochs whose validation loss was no lower than the best."""
-    batch_size: int = Field(8, ge=1)
+    batch_size: int = Field(default=8, ge=1)
     """Clip-views in one update, over all workers."""
-    learning_rate: float = Field(5e-4, gt=0)
-    start_learning_rate: float = Field(0.0, ge=0)
-    final_learning_rate: float = Field(0.0, ge=0)
-    warm_up_steps: int | None = Field(None, ge=0)
+    learning_rate: float = Field(default=5e-4, gt=0)
+    start_learning_rate: float = Field(default=0.0, ge=0)
+    final_learning_rate: float = Field(default=0.0, ge=0)
+    warm_up_steps: int | None = Field(default=None, ge=0)
     """With none, a twentieth of the steps."""
-    weight_decay: float = Field(0.05, ge=0)
-    max_gradient_norm: float | None = Field(1.0, gt=0)
-    seed: int = Field(0, ge=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    max_gradient_norm: float | None = Field(default=1.0, gt=0)
+    seed: int = Field(default=0, ge=0)
     """Mixed with a captioner's name, so that several of one model come out differently."""
 
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     """With none, one for each GPU, or one."""
-    cpus: float | None = Field(None, ge=0.01)
+    cpus: float | None = Field(default=None, ge=0.01)
     """Per worker."""
-    cache_gib: float = Field(4.0, ge=0)
+    cache_gib: float = Field(default=4.0, ge=0)
     """Disk on each node for the vision tower's output, per model."""
-    checkpoint_seconds: float = Field(300.0, ge=0)
-    retries: int = Field(3, ge=0)
+    checkpoint_seconds: float = Field(default=300.0, ge=0)
+    retries: int = Field(default=3, ge=0)
 
     def recipe(self) -> dict[str, Any]:
         """Give the settings that shape the result, without those that only say where and how fast."""

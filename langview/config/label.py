@@ -14,16 +14,16 @@ class LabelSettings(Section):
 
     prompt: str = "Describe the image in one sentence."
     """A question about the person would take it as given that one is in sight."""
-    frames: int = Field(8, ge=1, le=256)
-    size: int = Field(512, ge=16, le=4096)
+    frames: int = Field(default=8, ge=1, le=256)
+    size: int = Field(default=512, ge=16, le=4096)
     fit: Fit = "squash"
 
-    contrast_weight: float = Field(0.5, ge=0)
+    contrast_weight: float = Field(default=0.5, ge=0)
     """The lambda of `contrast`."""
-    others: int = Field(6, ge=0, le=256)
+    others: int = Field(default=6, ge=0, le=256)
     """How many of the footage's other narrations `contrast` sets against the true one."""
     others_from: Literal["take", "dataset"] = "take"
-    stock_others: int = Field(0, ge=0, le=12)
+    stock_others: int = Field(default=0, ge=0, le=12)
     """How many stock narrations, of everyday actions unrelated to the footage, join them."""
     cider: Literal["coco", "paper"] = "coco"
     """`paper` counts document frequencies per take, splits on white space and has the authors' scale."""

@@ -25,7 +25,7 @@ def vote(scores: Scores) -> Marks:
     votes = tops.sum(axis=1)
     most = votes.max(axis=1, keepdims=True)
     first_that_ran = tops[np.arange(len(tops)), tops.any(axis=2).argmax(axis=1)]
-    return np.where(most >= 2, votes == most, first_that_ran)
+    return np.asarray(np.where(most >= 2, votes == most, first_that_ran))
 
 
 def borda(scores: Scores) -> Marks:

@@ -89,7 +89,8 @@ def draw_others(clip: Clip, own: Sequence[str], borrow: Callable[[], Sequence[st
     generator = random.Random(f"{clip.span}{clip.narrations}")
     true = [_word_set(text) for text in clip.narrations]
     others: list[str] = []
-    for source in (lambda: own, borrow):
+    sources: list[Callable[[], Sequence[str]]] = [lambda: own, borrow]
+    for source in sources:
         for text in itertools.islice(_shuffled(source(), generator), _MAX_DRAWS):
             if text not in others and not _copies_any(text, true):
                 others.append(text)

@@ -1,4 +1,6 @@
-"""Fine-tuning on two-layer models with random weights. Only the last test starts Ray."""
+"""Fine-tuning, mostly on two-layer models with random weights and without Ray."""
+
+import importlib.util
 
 import numpy as np
 import pytest
@@ -281,3 +283,22 @@ def test_two_ray_workers_learn_what_one_process_does_and_label_uses_it(private_r
     assert not langview.finetune(work, config=settings).captioners[0].trained
     assert langview.label(work, takes="b", config=settings).labelled == 3
     assert workspace.run("main").settings("label")["captioners"][0]["adapter"] == tuned.path
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="vLLM is not installed")
+@pytest.mark.parametrize("method", ["lora", "connector"])
+def test_vllm_scores_a_tuned_real_model_as_transformers_does(workspace, method, monkeypatch):
+    from tests.captioners.test_real_vllm import LOOPBACK, SMOLVLM, own_engine
+
+    monkeypatch.setenv("VLLM_HOST_IP", LOOPBACK)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    settings = settings_for(
+        SMOLVLM, {"frames": 1, "size": 512}, method=method, epochs=1, learning_rate=3e-4, cache_gib=0
+    )
+    job, _, _ = tune(workspace, settings)
+    tuned, frames = labelling_captioner(workspace, settings), np.full((1, 512, 512, 3), 90, np.uint8)
+    expected = likelihood(tuned, TAUGHT, frames)
+    assert expected > likelihood(job.captioner, TAUGHT, frames) + 1
+    with own_engine(tuned) as model:
+        assert model.answer([Request(frames, 1.0, (TAUGHT,))])[0][TAUGHT] == pytest.approx(expected, abs=0.05)

@@ -52,7 +52,7 @@ class Learner(nn.Module):
         longest = max(map(len, answers))
         targets = prompt_ids.new_tensor([[*ids, *[_IGNORED] * (longest - len(ids))] for ids in answers])
         # Attention is causal, so whatever pads the right changes nothing to its left.
-        tokens = prompt_ids.new_tensor([[*ids, *ids[-1:] * (longest - len(ids))] for ids in answers])[:, :-1]
+        tokens = prompt_ids.new_tensor([[*ids, *[ids[-1]] * (longest - len(ids))] for ids in answers])[:, :-1]
         appended = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         appended |= {name: torch.zeros_like(tokens) for name in prompts if name.endswith("token_type_ids")}
         inputs = {**prompts} | {name: torch.cat([prompts[name], more], 1) for name, more in appended.items()}
