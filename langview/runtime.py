@@ -5,7 +5,6 @@ import contextlib
 import logging
 import os
 import secrets
-import shutil
 import signal
 import sys
 import tempfile
@@ -19,6 +18,7 @@ from langview.environment import send_no_reports
 from langview.errors import RunError, describe
 from langview.hardware import Hardware, Node, this_machine
 from langview.progress import log
+from langview.reaper import Reaper
 
 _JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _LOOPBACK_ONLY = {
@@ -97,7 +97,8 @@ def _start_private() -> None:
     # A Unix socket's path may have about 100 bytes, and Ray adds some 65 to this one.
     short = tempfile.gettempdir() if len(tempfile.gettempdir()) <= 20 else "/tmp"
     folder = Path(tempfile.mkdtemp(prefix="lv-", dir=short))
-    atexit.register(_end_private, folder, os.getpid())
+    reaper = Reaper(None if is_verbose() else str(folder))  # Ray's logs are in there
+    atexit.register(_end_private, reaper, os.getpid())
     # Ray's head asks cloud metadata addresses where it runs, unless it finds this file in its home.
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     (folder / "token").write_text(secrets.token_hex(32))
@@ -127,6 +128,7 @@ def _start_private() -> None:
             _temp_dir=str(folder),
             runtime_env={"env_vars": {"HOME": home}},
         )
+    reaper.adopt_new_processes()
 
 
 def _init(**options: object) -> None:
@@ -148,11 +150,10 @@ def _log_from_ray(data: dict[str, Any], ignore_prefix: bool) -> None:
         log.debug("(%s) %s", data.get("pid"), line)
 
 
-def _end_private(folder: Path, owner: int) -> None:
+def _end_private(reaper: Reaper, owner: int) -> None:
     if os.getpid() == owner:
         disconnect()
-        if not is_verbose():  # Ray's logs are in there
-            shutil.rmtree(folder, ignore_errors=True)
+        reaper.finish()
 
 
 @contextlib.contextmanager

@@ -83,7 +83,7 @@ def end(process, number):
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(number)
     process.wait()
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 30
     while (alive := [child for child in children if is_running(child)]) and time.monotonic() < deadline:
         time.sleep(0.2)
     for child in alive:
@@ -124,19 +124,17 @@ def test_a_driver_killed_again_and_again_loses_only_the_work_in_flight(job, undi
     assert job.answers() <= CLIP_VIEWS + 2 * IN_FLIGHT
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_run_leaves_a_sound_workspace_and_no_process(job, undisturbed, number):
-    driver = job.start()
-    job.wait_for(lambda: job.answers() > 200)
-    end(driver, number)
-    assert driver.returncode == 128 + number
-    said = driver.stderr.read()
-    assert "Stopped. Finished work is kept" in said
-    assert "Traceback" not in said
+def test_a_stopped_run_leaves_a_sound_workspace_and_no_process(job, undisturbed):
+    for number, answers in [(signal.SIGINT, 100), (signal.SIGTERM, 600)]:
+        driver = job.start()
+        job.wait_for(lambda answers=answers: job.answers() > answers)
+        end(driver, number)
+        assert driver.returncode == 128 + number
+        assert driver.stderr.read().splitlines()[-1].startswith("Stopped. Finished work is kept")
     assert job.answers() < CLIP_VIEWS
     job.finish()
     assert job.rows() == undisturbed
-    assert job.answers() <= CLIP_VIEWS + IN_FLIGHT
+    assert job.answers() <= CLIP_VIEWS + 2 * IN_FLIGHT
 
 
 def test_two_jobs_on_one_workspace_do_each_other_no_harm(job, undisturbed):
