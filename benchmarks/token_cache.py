@@ -25,8 +25,7 @@ def epoch_seconds(workspace, *, encodes: bool) -> float:
         task = SelectorTask(job, Worker(), device)
         if encodes:  # the same frozen encoder: a backward pass through it would flatter the cache
             task.network.encoder.requires_grad_(False)
-            task.network.encoder.backbone.model.gradient_checkpointing_disable()
-            task.network.encoder.backbone.model.disable_input_require_grads()
+            task.network.encoder.train = lambda mode: None  # in training mode it would keep notes for that pass
             task.calibrate = lambda batch: None  # it would encode one batch twice
         began = time.perf_counter()
         fit(task, Course(job.checkpoint, job.logs, epochs=1), Worker(), device, choose_dtype("auto", device))

@@ -45,7 +45,9 @@ class Encoder(nn.Module):
         if isinstance(self.backbone, egovlp.SpaceTimeTransformer):
             self.backbone.recompute = True
         elif isinstance(self.backbone, _Pretrained) and self.backbone.model.supports_gradient_checkpointing:
-            self.backbone.model.gradient_checkpointing_enable({"use_reentrant": False})
+            model = self.backbone.model  # transformers renamed the method within the versions that we admit
+            enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
+            enable({"use_reentrant": False})
 
 
 def load_encoder(pinned: PinnedEncoder) -> Encoder:
