@@ -21,7 +21,7 @@ from langview.selector.job import Job
 from langview.workspace import Workspace
 
 FPS = 3
-OTHER_RIGS = {2: {"takes": 20, "clips_per_take": 4}, 5: {"takes": 15, "clips_per_take": 8}}
+OTHER_RIGS = {5: {"takes": 10, "clips_per_take": 10}, 2: {"takes": 15, "clips_per_take": 4}}
 
 
 def folder_from_arguments(description: str) -> Path:
@@ -96,16 +96,17 @@ def main() -> None:
             read_visibility(folder / "rig3"),
         ),
     }
+    print(json.dumps(results), flush=True)
     for cameras, size in OTHER_RIGS.items():
         rig, work = folder / f"rig{cameras}", folder / f"work{cameras}"
         render_rig(rig, cameras=cameras, seed=10 + cameras, fps=FPS, **size)
         langview.import_(rig, work)
-        results[f"{cameras} cameras"] = visible_shares(
+        shares = visible_shares(
             Workspace.open(work).takes(),
             lambda take: selector.probabilities(take, [clip.span for clip in take.clips]),
             read_visibility(rig),
         )
-    print(json.dumps(results, indent=2))
+        print(json.dumps({f"{cameras} cameras": shares}), flush=True)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from langview.training import search
 from langview.training.checkpoints import read_standing
 from langview.training.search import Point, Trial
 from langview.training.sweep import Sweep, run_sweep
+from langview.training.trial import TrialPlan
 from langview.workspace import Run, Workspace
 from langview.workspace.files import parquet_bytes
 
@@ -97,10 +98,8 @@ def sweep(
     if settled < len(trials) or (len(trials) < count and next_point(trials) is not None):
         preparing.announce(base.train, examples)
         log.info("Running %d trials, %d at a time.", count - settled, concurrent)
-        column, grace = f"validation_{base.sweep.metric}", base.sweep.grace_epochs
-        run_sweep(
-            Sweep(jobs, column, next_point, count, record, resources, concurrent, grace, base.train.retries), trials
-        )
+        plan = TrialPlan(jobs, f"validation_{base.sweep.metric}", resources, base.train.retries)
+        run_sweep(Sweep(plan, next_point, count, record, concurrent, base.sweep.grace_epochs), trials)
     return _conclude(run, base, jobs, trials, record, sum(trial.is_settled for trial in trials) - settled)
 
 

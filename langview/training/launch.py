@@ -20,6 +20,10 @@ from langview.training.worker import Report, Worker
 _POLL_SECONDS = 0.25
 
 
+class Dismissed(Exception):
+    """Raised by `on_report` to end the training. `launch` raises it again once the workers are gone."""
+
+
 def launch(
     function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None], retries: int = 0
 ) -> None:
@@ -94,7 +98,12 @@ def _attempt(function: Callable[[Worker], object], resources: Resources, on_repo
         while not fitting.done():
             report = ray.get(mailbox.collect.remote())
             if report is not None:
-                on_report(report)
+                try:
+                    on_report(report)
+                except Dismissed:
+                    ray.kill(mailbox)
+                    fitting.exception()
+                    raise
                 mailbox.acknowledge.remote()
         fitting.result()
 

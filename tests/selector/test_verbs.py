@@ -17,6 +17,7 @@ from tests.support.selectors import TAKES, add_take, job_of, lamp_workspace, lit
 
 
 def forbid_ray(monkeypatch):
+    monkeypatch.setattr(runtime, "is_connected", lambda: False)  # an earlier test may have started it
     monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("Ray was started"))
 
 
@@ -170,13 +171,25 @@ def test_a_sweep_resumes_stops_poor_trials_and_leaves_the_best_selector(private_
     assert not [file for file in workspace.root.walk() if file.suffix in (".pkl", ".pt")]
 
 
-def test_an_optuna_trial_may_be_ddp_and_a_finished_sweep_starts_no_ray(private_ray, lamps, monkeypatch, tmp_path):
+def test_ddp_trials_fill_the_machine_and_a_stopped_one_frees_it(private_ray, lamps, monkeypatch, tmp_path):
+    import ray
+
     workspace, config = lamps
     job_of(workspace, config, tmp_path)
-    overrides = {"sweep.search": "optuna", "sweep.trials": 1, "train.workers": 2}
-    overrides["sweep.space.pose_weight"] = {"low": 0.1, "high": 1, "log": True}
-    result = langview.sweep(workspace.root, name="optuna", config=config, overrides=overrides)
-    [row] = result.trials
-    assert (row["status"], row["metric"]) == ("finished", 1.0) and 0.1 < row["pose_weight"] < 1
+    space = {"pose_weight": None, "pose_bin_degrees": None, "learning_rate": [3e-3, 1e-9]}
+    config = config | {"sweep": {"space": space, "grace_epochs": 1, "metric": "probability", "concurrent": 1}}
+    result = langview.sweep(workspace.root, name="ddp", config=config, overrides={"train.workers": 2})
+    assert [(row["status"], row["epochs_run"]) for row in result.trials] == [("finished", 3), ("stopped", 1)]
+    groups = ray.util.placement_group_table().values()
+    assert not [group for group in groups if group["state"] != "REMOVED" and len(group["bundles"]) == 2]
     forbid_ray(monkeypatch)
-    assert langview.sweep(workspace.root, name="optuna", config=config, overrides=overrides).trials == [row]
+    assert langview.sweep(workspace.root, name="ddp", config=config).trials == result.trials
+
+
+def test_optuna_searches_a_range(private_ray, lamps, tmp_path):
+    workspace, config = lamps
+    job_of(workspace, config, tmp_path)
+    search = {"search": "optuna", "trials": 2, "concurrent": 1, "space": {"pose_weight": {"low": 0.1, "high": 1}}}
+    rows = langview.sweep(workspace.root, name="optuna", config=config | {"sweep": search}).trials
+    assert len({row["pose_weight"] for row in rows}) == 2
+    assert all(0.1 <= row["pose_weight"] <= 1 and row["metric"] == 1 for row in rows)

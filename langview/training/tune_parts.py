@@ -1,15 +1,39 @@
-"""The searcher that Tune asks for trials. It hands out those of the record first, and writes down how each ends."""
+"""The two classes through which Ray Tune drives a sweep."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ray.tune import Trainable
 from ray.tune.search import Searcher
 
 from langview.storage import Location
 from langview.training.search import Point, Trial, write_trials
+from langview.training.trial import TrialPlan, TrialRun
+
+
+class TrialActor(Trainable):
+    """A class, because Tune waits for its `cleanup`. A stopped function would be killed with its workers' CPUs held."""
+
+    def setup(self, config: dict[str, Any], plan: TrialPlan | None = None) -> None:
+        assert plan is not None
+        self._plan = plan
+        self._run = TrialRun(plan, Trial.model_validate_json(config["trial"]))
+
+    def step(self) -> dict[str, Any]:
+        return self._run.next_result()
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        TrialActor.setup(self, new_config, self._plan)
+        return True
+
+    def cleanup(self) -> None:
+        self._run.close()
 
 
 class Recorder(Searcher):
+    """Hands out the trials of the record and then new ones, and writes down how each ends."""
+
     def __init__(
         self,
         trials: list[Trial],
