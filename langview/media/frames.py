@@ -13,7 +13,7 @@ from langview.storage import Location
 
 __all__ = ["MissingFrame", "read_frames"]
 
-# PyAV is the faster on every kind of file measured (benchmarks/decoders.py), and reads them all rightly.
+# PyAV is the faster of the two on every file measured (benchmarks/decoders.py), and reads them all rightly.
 DECODERS: dict[str, Decoder] = {"auto": decode_with_pyav, "pyav": decode_with_pyav, "decord": decode_with_decord}
 
 
