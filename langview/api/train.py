@@ -1,13 +1,11 @@
 """`langview.train`."""
 
-import contextlib
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from langview import runtime
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides
-from langview.progress import log, progress
+from langview.progress import log
 from langview.records import Problem
 from langview.selector import preparing
 from langview.selector.card import Card, pin_encoder, read_card
@@ -18,7 +16,7 @@ from langview.storage import PathLike
 from langview.training.checkpoints import read_standing
 from langview.training.launch import launch
 from langview.training.resources import Resources
-from langview.training.worker import Report
+from langview.training.showing import steps_shown
 from langview.workspace import Run, Workspace
 
 
@@ -97,28 +95,10 @@ def _fit(job: Job, resources: Resources, run: Run, problems: list[Problem]) -> t
     if standing is None or not standing.finished:
         if standing is not None:
             log.info("Going on from the checkpoint, in epoch %d.", len(standing.history) + 1)
-        with _steps_shown(job.settings.epochs * job.steps_per_epoch) as on_report:
+        with steps_shown("Training", job.settings.epochs * job.steps_per_epoch) as on_report:
             launch(job, resources, on_report, job.settings.retries)
     problems = problems + unreadable_views(job)
     preparing.record_problems(run, problems)
     card = publish(job, run.selector)
     job.checkpoint.parent.delete_tree()
     return card, problems
-
-
-@contextlib.contextmanager
-def _steps_shown(total: int) -> Iterator[Callable[[Report], None]]:
-    """Show progress from the first report on, so that the workers' start does not count in the rate."""
-    with contextlib.ExitStack() as stack:
-        advance: Callable[[int], None] | None = None
-        done = 0
-
-        def on_report(report: Report) -> None:
-            nonlocal advance, done
-            if advance is None:
-                advance = stack.enter_context(progress("Training", total - report["steps"], "steps"))
-            else:
-                advance(max(0, report["steps"] - done))  # after a lost worker, some steps are done twice
-            done = max(done, report["steps"])
-
-        yield on_report
