@@ -1,24 +1,25 @@
 """Clears up after a private Ray, even where the driver was killed.
 
-Ray's two agents outlive a killed driver by minutes, and its folder stays for good. So this file
+Ray's agents, and workers that are just starting, outlive a killed driver by minutes, and its folder stays for good. So this file
 also runs as a small process of its own, which acts when its pipe from the driver closes.
 """
 
 import contextlib
 import json
+import select
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
 
 import psutil
 
+_SECONDS_BETWEEN_LOOKS = 1.0
+
 
 class Reaper:
-    def __init__(self, folder: str | None) -> None:
-        """`folder` is deleted at the end."""
+    def __init__(self, folder: str, keep_folder: bool) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__, *([folder] if folder else [])],
+            [sys.executable, "-P", __file__, folder, str(keep_folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -29,9 +30,8 @@ class Reaper:
     def adopt_new_processes(self) -> None:
         """Take on the processes that have been started below this one since the reaper was."""
         assert self._process.stdin
-        for process in set(psutil.Process().children(recursive=True)) - self._earlier:
-            with contextlib.suppress(psutil.Error):
-                self._process.stdin.write(f"{json.dumps([process.pid, process.create_time()])}\n".encode())
+        started = set(psutil.Process().children(recursive=True)) - self._earlier
+        self._process.stdin.write(f"{json.dumps([process.pid for process in started])}\n".encode())
         self._process.stdin.flush()
 
     def finish(self) -> None:
@@ -39,15 +39,28 @@ class Reaper:
             self._process.communicate(timeout=10)
 
 
-def _reap(lines: Iterable[str], folders: list[str]) -> None:
-    for pid, created in [json.loads(line) for line in lines]:
+def _reap(folder: str, keep: str) -> None:
+    family: set[psutil.Process] = set()  # these know a process from a later one with its id
+    while True:
+        if select.select([sys.stdin], [], [], _SECONDS_BETWEEN_LOOKS)[0]:
+            if not (line := sys.stdin.readline()):
+                break
+            for pid in json.loads(line):
+                with contextlib.suppress(psutil.Error):
+                    family.add(psutil.Process(pid))
+        family = {process for process in family if process.is_running()}
+        for parent in list(family):
+            with contextlib.suppress(psutil.Error):
+                if parent.name() == "raylet":
+                    family.update(parent.children(recursive=True))
+    # A worker that started since the last look still has its first command line.
+    family.update(p for p in psutil.process_iter(["cmdline"]) if f"--temp-dir={folder}" in (p.info["cmdline"] or ()))
+    for process in family:
         with contextlib.suppress(psutil.Error):
-            process = psutil.Process(pid)
-            if abs(process.create_time() - created) < 2:  # otherwise the id has gone to another process
-                process.kill()
-    for folder in folders:
+            process.kill()
+    if keep == "False":
         shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    _reap(sys.stdin, sys.argv[1:])
+    _reap(*sys.argv[1:])

@@ -97,7 +97,7 @@ def _start_private() -> None:
     # A Unix socket's path may have about 100 bytes, and Ray adds some 65 to this one.
     short = tempfile.gettempdir() if len(tempfile.gettempdir()) <= 20 else "/tmp"
     folder = Path(tempfile.mkdtemp(prefix="lv-", dir=short))
-    reaper = Reaper(None if is_verbose() else str(folder))  # Ray's logs are in there
+    reaper = Reaper(str(folder), keep_folder=is_verbose())  # Ray's logs are in there
     atexit.register(_end_private, reaper, os.getpid())
     # Ray's head asks cloud metadata addresses where it runs, unless it finds this file in its home.
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
