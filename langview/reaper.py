@@ -1,6 +1,6 @@
 """Clears up after a private Ray, even where the driver was killed.
 
-Ray's agents, and workers that are just starting, outlive a killed driver by minutes, and its folder stays for good. So this file
+Ray's agents and starting workers outlive a killed driver by minutes, and its folder stays for good. So this file
 also runs as a small process of its own, which acts when its pipe from the driver closes.
 """
 
