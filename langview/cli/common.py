@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import BaseModel
 
+from langview.errors import InputError
 from langview.progress import log
 
 
@@ -30,13 +31,24 @@ Name = Annotated[str, typer.Option("--name", help="The run, for keeping experime
 Takes = Annotated[str | None, typer.Option("--takes", metavar="GLOB", help="Only the takes whose names match.")]
 Limit = Annotated[int | None, typer.Option("--limit", metavar="N", min=1, help="Only the first N clips.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit with status 1 if anything was set aside.")]
+Sync = Annotated[str | None, typer.Option("--sync", metavar="audio", help="Find each camera's offset from its sound.")]
+Transcribe = Annotated[bool, typer.Option("--transcribe", help="Make narrations from speech where there are none.")]
 
 
-def settings_of(config: str | None, assignments: list[str] | None) -> dict[str, Any]:
-    """Turn --config and --set into the keyword arguments that every verb takes."""
+def settings_of(
+    config: str | None, assignments: list[str] | None, sync: str | None = None, transcribe: bool = False
+) -> dict[str, Any]:
+    """Turn --config, --set and the options that stand for settings into the keyword arguments of every verb."""
     from langview.config import parse_assignments
 
-    return {"config": config, "overrides": parse_assignments(assignments or [])}
+    overrides = parse_assignments(assignments or [])
+    if sync is not None:
+        if sync not in ("audio", "none"):
+            raise InputError(f"--sync {sync}: choose audio or none.")
+        overrides["import.sync"] = sync
+    if transcribe:
+        overrides["import.transcribe"] = True
+    return {"config": config, "overrides": overrides}
 
 
 def check_settings(config: str | None, assignments: list[str] | None) -> None:

@@ -23,10 +23,8 @@ def cut(
         str | None, typer.Option(metavar="WORK_OR_FOLDER", help="Follow this trained selector; needs no narrations.")
     ] = None,
     scores: Annotated[str | None, typer.Option(metavar="FILE", help="Follow these scores; load no model.")] = None,
-    sync: Annotated[
-        str | None, typer.Option(metavar="audio", help="Find the cameras' offsets from their sound.")
-    ] = None,
-    transcribe: Annotated[bool, typer.Option("--transcribe", help="Take the narrations from speech.")] = False,
+    sync: common.Sync = None,
+    transcribe: common.Transcribe = False,
     name: common.Name = "main",
     strict: common.Strict = False,
     config: common.Config = None,
@@ -38,11 +36,7 @@ def cut(
 
     With neither --model nor --scores, a captioner scores the views against the take's narrations.
     """
-    settings = common.settings_of(config, assignments)
-    if sync is not None:
-        settings["overrides"]["import.sync"] = sync
-    if transcribe:
-        settings["overrides"]["import.transcribe"] = True
+    settings = common.settings_of(config, assignments, sync, transcribe)
     result = langview.cut(take, out, model=model, scores=scores, name=name, **settings)
     common.finish(result, summary(result), as_json=as_json, failed=strict and result.problems > 0)
 

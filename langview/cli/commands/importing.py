@@ -22,10 +22,8 @@ def register(app: typer.Typer) -> None:
 def import_(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The footage: a folder or an s3:// prefix.")],
     work: common.Work,
-    sync: Annotated[str | None, typer.Option(metavar="audio", help="Find each camera's offset from its sound.")] = None,
-    transcribe: Annotated[
-        bool, typer.Option("--transcribe", help="Make narrations from speech where there are none.")
-    ] = False,
+    sync: common.Sync = None,
+    transcribe: common.Transcribe = False,
     takes: common.Takes = None,
     limit: common.Limit = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Work out the frozen mean gap (alpha) anew.")] = False,
@@ -36,13 +34,7 @@ def import_(
     verbose: common.Verbose = False,
 ) -> None:
     """Read a folder of takes, one take, Ego-Exo4D, LEMMA or a views table."""
-    settings = common.settings_of(config, assignments)
-    if sync is not None:
-        if sync not in ("audio", "none"):
-            raise langview.InputError(f"--sync {sync}: choose audio or none.")
-        settings["overrides"]["import.sync"] = sync
-    if transcribe:
-        settings["overrides"]["import.transcribe"] = True
+    settings = common.settings_of(config, assignments, sync, transcribe)
     result = langview.import_(source, work, takes=takes, limit=limit, refresh=refresh, **settings)
     lines = [*summary(result), *common.set_aside(result.problems, work), f"Workspace: {result.path}"]
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)

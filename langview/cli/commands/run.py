@@ -19,6 +19,8 @@ def register(app: typer.Typer) -> None:
 def run(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The footage: a folder or an s3:// prefix.")],
     work: common.Work,
+    sync: common.Sync = None,
+    transcribe: common.Transcribe = False,
     name: common.Name = "main",
     takes: common.Takes = None,
     limit: common.Limit = None,
@@ -29,7 +31,8 @@ def run(
     verbose: common.Verbose = False,
 ) -> None:
     """The main job: import, label, train, select and report."""
-    result = langview.run(source, work, name=name, takes=takes, limit=limit, **common.settings_of(config, assignments))
+    settings = common.settings_of(config, assignments, sync, transcribe)
+    result = langview.run(source, work, name=name, takes=takes, limit=limit, **settings)
     lines = summary(result) + common.set_aside(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
