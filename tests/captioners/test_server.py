@@ -19,6 +19,8 @@ from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError
 from langview.hardware import Hardware, Node
 from langview.streaming.stage import Request
+from tests.support.program import exported, langview
+from tests.support.videos import write_take
 
 KEY = "sk-made-up-for-this-test"
 LAPTOP = Hardware((Node(2, 0, 8 << 30),))
@@ -241,3 +243,19 @@ def test_a_reply_without_a_caption_is_a_failure_and_never_a_result(mock, reply):
 def test_settings_that_a_server_cannot_follow_are_refused(mock, settings):
     with pytest.raises(InputError, match=f"captioner remote: .*`{next(iter(settings))}`"):
         model(mock, **settings)
+
+
+@pytest.mark.slow
+def test_label_through_a_server_neither_stores_nor_shows_the_key(mock, tmp_path):
+    mock.script.append((400, {"error": f"Too long for {KEY}"}, {}))
+    captioners = json.dumps([{"name": "remote", "engine": "server", "model": "m", "url": mock.url}])
+    work = tmp_path / "work"
+    langview("import", write_take(tmp_path / "take"), work)
+
+    done = langview("label", work, "--config=cpu", f"--set=captioners={captioners}", "--set=label.scorer=cider")
+
+    assert {seen["headers"]["Authorization"] for seen in mock.seen} == {f"Bearer {KEY}"}
+    assert [row["caption"] for row in exported(work, "scores")].count("A red picture.") == 7
+    assert exported(work, "problems")[0]["reason"].endswith("answered 400: Too long for <key>")
+    assert KEY not in done.stdout + done.stderr
+    assert not any(KEY.encode() in file.read_bytes() for file in work.rglob("*") if file.is_file())
