@@ -58,7 +58,12 @@ class Nodes:
         own.mkdir()
         with mock.patch.dict(os.environ, TMPDIR=str(own), LANGVIEW_CACHE=str(own / "cache")):
             node = self._cluster.add_node(
-                num_cpus=self._cpus, object_store_memory=_OBJECT_STORE_BYTES, node_ip_address=LOOPBACK, **options
+                num_cpus=self._cpus,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                node_ip_address=LOOPBACK,
+                # In one shared folder, each node would delete the job's code under the other, to unpack it anew.
+                runtime_env_dir_name=f"jobs-of-{own.name}",
+                **options,
             )
         self.raylets.append(node.all_processes["raylet"][0].process.pid)
 

@@ -49,7 +49,7 @@ def needs(captioner: CaptionerSettings, hardware: Hardware) -> Needs:
 def load(captioner: CaptionerSettings) -> Model:
     # Not in `prepare`: the driver needs no vLLM, and neither does a run whose outputs are all there.
     if importlib.util.find_spec("vllm") is None:
-        raise InputError("vLLM is not installed on the node that runs it. Install it: pip install 'langview[vllm]'")
+        raise InputError("vLLM is missing on the node that runs it. In LangView's checkout, run: pip install '.[vllm]'")
     from langview.captioners.vllm_model import VllmCaptioner
 
     return VllmCaptioner(captioner)

@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import posixpath
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
@@ -37,6 +38,7 @@ class Location:
         if isinstance(path, Location):
             return path
         text = os.fspath(path)
+        text = re.sub(r"^s3:/(?!/)", _S3, text)  # pathlib makes one slash of two
         if text.startswith(_S3):
             if not text.removeprefix(_S3).strip("/"):
                 raise InputError(f"{text}: the bucket's name is missing. Write s3://BUCKET/PREFIX.")

@@ -97,5 +97,5 @@ def test_the_captioners_of_the_gpu_preset_share_a_decode_where_gpus_allow(gpus, 
 def test_a_node_without_vllm_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
 
-    with pytest.raises(InputError, match=r"pip install 'langview\[vllm\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[vllm\]'"):
         vllm.load(prepared())

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -123,6 +124,12 @@ def test_a_misspelt_bucket_is_refused_and_not_made(prefix, tmp_path):
     assert not Location.of("s3://langveiw").exists()
     with pytest.raises(InputError, match="the bucket's name is missing"):
         Location.of("s3://")
+
+
+def test_an_address_that_went_through_pathlib_still_means_the_bucket(prefix):
+    Location.of(Path(prefix.uri) / "a").write_bytes(b"x")
+
+    assert (prefix / "a").read_bytes() == b"x"
 
 
 def test_wrong_keys_get_one_line_that_does_not_hold_them(prefix, monkeypatch):
