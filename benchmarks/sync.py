@@ -6,6 +6,7 @@ The sound is synthetic: a workshop's noises, and speech where espeak-ng is insta
 import functools
 import itertools
 import shutil
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,7 +18,6 @@ from langview.records import Footage, Track
 from tests.support.sounds import RATE, recorded, spoken, workshop
 from tests.support.videos import write_sound
 
-TRIALS = 10
 WORDS = "now take the onion knife board pan oil and then cut turn wheel chain bolt slowly until it is tight with a"
 
 
@@ -42,7 +42,7 @@ def pair(folder, sound, start, snr_db, seed):
     )
 
 
-def main():
+def main(trials):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         scenes = {"workshop": workshop} | (
@@ -53,14 +53,14 @@ def main():
             scene = functools.cache(scene)
             for snr_db in (10, 0, -10):
                 errors = []
-                for seed in range(TRIALS):
+                for seed in range(trials):
                     start, sound = np.random.default_rng(seed).uniform(0, 60), scene(100, seed)
                     found = sync.match(*pair(folder, sound, start, snr_db, seed))
                     if isinstance(found, sync.Match):
                         errors.append(abs(found.offset + start))
-                print(f"{title:9} SNR {snr_db:3} dB {len(errors):3}/{TRIALS}  {1000 * max(errors, default=0):.1f} ms")
+                print(f"{title:9} SNR {snr_db:3} dB {len(errors):3}/{trials}  {1000 * max(errors, default=0):.1f} ms")
             for seconds in (5, 15, 40):
-                sounds = [recorded(scene(100, seed), 0, seconds, snr_db=30, seed=seed) for seed in range(TRIALS)]
+                sounds = [recorded(scene(100, seed), 0, seconds, snr_db=30, seed=seed) for seed in range(trials)]
                 heard = [listener(folder / f"{seed}.wav", sound, RATE) for seed, sound in enumerate(sounds)]
                 placed = [isinstance(sync.match(*two), sync.Match) for two in itertools.combinations(heard, 2)]
                 print(f"{title:9} unrelated, {seconds} s: {sum(placed)}/{len(placed)}")
@@ -78,4 +78,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 10)
