@@ -1,6 +1,7 @@
 """Applying a trained selector, from pixels alone."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,10 +9,12 @@ import torch
 from numpy.typing import NDArray
 from safetensors.torch import load
 
+from langview.config import load_settings
 from langview.config.train import Device
+from langview.datasets import read_one_take
 from langview.errors import InputError
 from langview.keys import digest
-from langview.progress import progress
+from langview.progress import log, progress
 from langview.records import Span, Take, View
 from langview.selector.card import Card
 from langview.selector.encoders import build_encoder, load_encoder
@@ -20,7 +23,7 @@ from langview.selector.losses import log_probabilities
 from langview.selector.network import Network
 from langview.selector.portable import read_weights
 from langview.selector.tokens import Tokens, encoder_stage, unpack
-from langview.storage import Location
+from langview.storage import Location, PathLike
 from langview.streaming.stage import Stage
 
 _MAX_FRAME_BYTES = 64 << 20
@@ -41,8 +44,24 @@ class Selector:
         """Names the weights."""
         return self._card.key
 
+    def predict(self, take: PathLike, spans: Sequence[Span]) -> list[dict[str, float]]:
+        """Give, for each span of the take in a folder, every view's probability of being the best.
+
+        A span is a start and an end in seconds. A view with no picture of it is left out.
+        """
+        for start, end in spans:
+            if not -math.inf < start <= end < math.inf:
+                raise InputError(f"{start} s to {end} s is no span: give two finite times, the earlier first.")
+        found, problems = read_one_take(Location.of(take), load_settings())
+        for problem in problems:
+            log.warning("%s", problem.reason)
+        return [
+            {view.name: share for view, share in zip(found.views, row, strict=True) if not math.isnan(share)}
+            for row in self.probabilities(found, spans).tolist()
+        ]
+
     def probabilities(self, take: Take, spans: Sequence[Span]) -> NDArray[np.float64]:
-        """Say for each span how likely each view of the take is to be the best.
+        """Like `predict`, for LangView's own use on a take that is already read.
 
         The result is spans x views, with NaN where a view has no picture. It needs no Ray, and holds
         only a few clips at a time.

@@ -203,18 +203,20 @@ def test_tensorboard_gets_each_epochs_measures(lamps, tmp_path):
 def test_a_portable_folder_works_with_no_ray_no_workspace_and_no_encoder_file(tmp_path):
     workspace, config = lamp_workspace(tmp_path)
     trained(job_of(workspace, config, tmp_path), tmp_path / "selector")
-    (tmp_path / "take.json").write_text(workspace.take("e").model_dump_json())
+    (tmp_path / "take").mkdir()
+    for video in tmp_path.glob("e?.mp4"):
+        video.rename(tmp_path / "take" / video.name)
     shutil.rmtree(tmp_path / "work")
     (tmp_path / "encoder.safetensors").unlink()
     folder = (tmp_path / "selector").rename(tmp_path / "elsewhere")
     assert sorted(file.name for file in folder.iterdir()) == ["history.json", "selector.json", "weights.safetensors"]
     script = """
-import sys, langview, langview.records
-take = langview.records.Take.model_validate_json(open("take.json").read())
-print(langview.load_selector("elsewhere").probabilities(take, [(1, 2), (0, 1)]).argmax(1), "ray" in sys.modules)
+import sys, langview
+found = langview.load_selector("elsewhere").predict("take", [(1, 2), (0, 1), (90, 91)])
+print(*(max(shares, key=shares.get, default=None) for shares in found), "ray" in sys.modules)
 """
     output = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert output.stdout == f"[{lit_view(1, 5)} {lit_view(0, 5)}] False\n"
+    assert output.stdout == f"e{lit_view(1, 5)} e{lit_view(0, 5)} None False\n"
 
 
 def test_a_view_with_no_picture_has_no_probability(lamps, tmp_path):
@@ -226,6 +228,8 @@ def test_a_view_with_no_picture_has_no_probability(lamps, tmp_path):
     assert np.isnan(found).tolist() == [[True, False, False], [False] * 3, [True] * 3]
     np.testing.assert_allclose(np.nansum(found, axis=1), [1, 1, 0])
     assert selector.probabilities(take, []).shape == (0, 3)
+    with pytest.raises(InputError, match="2 s to 1 s is no span"):
+        selector.predict(tmp_path, [(2, 1)])
 
 
 def test_a_damaged_or_wrong_folder_is_named(lamps, tmp_path):
