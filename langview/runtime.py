@@ -110,8 +110,9 @@ def _start_private() -> None:
 
     # The caller may have imported Ray, which reads both of these once.
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-    ray._raylet.Config.initialize("")
-    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+    core: Any = ray._raylet
+    core.Config.initialize("")
+    core.AuthenticationTokenLoader.instance().reset_cache()
 
     machine = this_machine()
     object_store = min(machine.memory_bytes // 5, _MAX_OBJECT_STORE_BYTES)

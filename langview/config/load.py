@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from langview.config.settings import PRESET_NAMES, Settings, preset_values
 from langview.errors import InputError
+from langview.progress import log
 from langview.storage import Location
 from langview.storage.text import decode_text
 
@@ -26,7 +27,7 @@ def load_settings(
     """Lay `config` over its preset, and `overrides` over both."""
     source, given = _given(config)
     overrides = dict(overrides or {})
-    preset = overrides.get("preset") or given.get("preset") or default_preset()
+    preset = str(overrides.get("preset") or given.get("preset") or default_preset()).lower()
     if preset not in PRESET_NAMES:
         raise InputError(f"{source}: there is no preset {preset!r}. Choose from {', '.join(PRESET_NAMES)}.")
     values = _merged(preset_values(preset), given)
@@ -83,7 +84,7 @@ def _given(config: ConfigLike) -> tuple[str, dict[str, Any]]:
         return "settings", config.dump()
     if isinstance(config, Mapping):
         return "settings", dict(config)
-    if config in PRESET_NAMES:
+    if str(config).lower() in PRESET_NAMES:
         return f"preset {config}", {"preset": config}
     file = Location.of(config)
     if not file.is_file():
@@ -108,6 +109,8 @@ def _read_yaml(file: Location) -> dict[str, Any]:
         raise InputError(f"{file}: this is not a YAML text file.") from error
     if values is not None and not isinstance(values, dict):
         raise InputError(f"{file}: settings are a mapping, such as `label: {{frames: 4}}`.")
+    if not values:
+        log.warning("%s holds no settings.", file)
     # A section whose lines are all commented out reads as null.
     return {key: value for key, value in (values or {}).items() if value is not None}
 

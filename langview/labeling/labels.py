@@ -35,7 +35,7 @@ def unfinished_clips(take: Take, stages: Sequence[Stage], scores: NDArray[np.flo
 def take_labels(take: Take, captioners: list[str], scored: Scored, rule: str, stamp: str) -> TakeLabels:
     """Label the clips of which at least one view has a score."""
     scores, captions = scored
-    kept = ~np.isnan(scores).all(axis=(1, 2))
+    kept = np.asarray(~np.isnan(scores).all(axis=(1, 2)))
     best = RULES[rule](scores[kept])
     return TakeLabels(
         take=take.name,

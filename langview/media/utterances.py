@@ -44,7 +44,9 @@ def _levels(track: Track) -> NDArray[np.float64]:
     for block in read_sound(track, (0.0, track.duration), _RATE):
         frames = block[0, : block.shape[1] // size * size].reshape(-1, size)
         powers.append((np.abs(fft.rfft(frames * window)[:, 4:70]) ** 2).sum(axis=1) * 2 / (size * (window**2).sum()))
-    return 10 * np.log10(np.asarray(ndimage.uniform_filter1d(np.concatenate(powers), 3), np.float64).clip(min=1e-10))
+    return np.asarray(
+        10 * np.log10(np.asarray(ndimage.uniform_filter1d(np.concatenate(powers), 3), np.float64).clip(min=1e-10))
+    )
 
 
 def _parted(start: int, end: int, levels: NDArray[np.float64]) -> list[tuple[int, int]]:

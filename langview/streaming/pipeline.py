@@ -135,7 +135,7 @@ def _dataset(workspace: Workspace, plan: Pass, todo: Survey, picked: Picked, dec
 
     runtime.hush("ray", "ray.data")
     units = sum(map(len, todo.units.values()))
-    dataset = ray.data.from_arrow(list(_input_blocks(todo, picked, units // (8 * plan.decoders))))
+    dataset: Any = ray.data.from_arrow(list(_input_blocks(todo, picked, units // (8 * plan.decoders))))
     context = dataset.context
     context.target_max_block_size = 1  # every unit is a block of its own, to be scheduled and retried by itself
     context.max_errored_blocks = max(4, units // 1000)

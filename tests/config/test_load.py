@@ -48,6 +48,7 @@ def test_stored_settings_load_to_the_same(preset):
         EXAMPLE.replace("\n", "\r"),
         EXAMPLE.replace("  ", "\t"),
         EXAMPLE.replace("  ", "\xa0\xa0"),
+        EXAMPLE.replace("contrast", "Contrast") + "preset: CPU\n",
         "---\n" + EXAMPLE + "report:\n  # clips: 3\n",
     ],
 )
