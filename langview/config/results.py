@@ -1,31 +1,34 @@
 """The `cut`, `report` and `evaluate` sections."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from langview.config.section import Presets, Section
 
 
 class CutSettings(Section):
-    min_shot_seconds: float = Field(2.0, ge=0)
-    cost: float | None = Field(None, ge=0)
+    min_shot_seconds: float = Field(default=2.0, ge=0)
+    cost: float | None = Field(default=None, ge=0)
     """What a cut must gain, in standard deviations times seconds. By default a quarter of the minimum shot length."""
-    window_seconds: float = Field(2.0, ge=0.1)
+    window_seconds: float = Field(default=2.0, ge=0.1)
     """The length of the sliding windows that a selector scores. Each overlaps the next by half."""
 
-    width: int | None = Field(None, ge=16, le=8192, multiple_of=2)
-    height: int | None = Field(None, ge=16, le=8192, multiple_of=2)
-    fps: float | None = Field(None, ge=1, le=240)
-    crf: int = Field(18, ge=1, le=51)
+    width: int | None = Field(default=None, ge=16, le=8192, multiple_of=2)
+    height: int | None = Field(default=None, ge=16, le=8192, multiple_of=2)
+    fps: float | None = Field(default=None, ge=1, le=240)
+    crf: int = Field(default=18, ge=1, le=51)
     """The quality of H.264. Lower is better and larger."""
     sound: str | None = None
     """The view to take the sound from."""
 
 
 class ReportSettings(Section):
-    clips: int = Field(200, ge=0)
+    clips: int = Field(default=200, ge=0)
     """The most clips to show. The summary counts them all."""
-    seed: int = Field(0, ge=0)
-    picture_size: int = Field(384, ge=32, le=2048)
+    order: Literal["take", "least_confident", "most_confident"] = "take"
+    seed: int = Field(default=0, ge=0)
+    picture_size: int = Field(default=384, ge=32, le=2048)
     """The longer side of each picture, in pixels."""
 
 

@@ -1,8 +1,10 @@
 """The clips that the report shows, with a picture of each view."""
 
 import base64
+import heapq
 import io
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +54,18 @@ def sample(counts: Mapping[str, int], size: int, seed: int) -> dict[str, NDArray
     bounds = np.cumsum([0, *counts.values()])
     parts = np.split(drawn, np.searchsorted(drawn, bounds[1:-1]))
     return {take: part - first for take, part, first in zip(counts, parts, bounds, strict=False) if len(part)}
+
+
+def by_confidence(takes: Iterable[TakeResults], size: int, most_first: bool) -> list[tuple[str, int]]:
+    """Give the take and the place of the `size` least or most confident labels, in that order."""
+
+    def labels() -> Iterator[tuple[float, str, int]]:
+        for results in takes:
+            for place, value in enumerate(results.confidence[results.labelled | results.selected].tolist()):
+                if math.isfinite(value):
+                    yield -value if most_first else value, results.take.name, place
+
+    return [(take, place) for _, take, place in heapq.nsmallest(size, labels())]
 
 
 def clip_cards(results: TakeResults, places: NDArray[np.int64], size: int, decoder: str) -> Iterator[ClipCard]:

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import jinja2
+import numpy as np
+from numpy.typing import NDArray
 
 from langview.config import Settings
+from langview.config.results import ReportSettings
 from langview.errors import InputError, StorageError
 from langview.progress import progress
 from langview.reporting.clips import TakeResults
-from langview.reporting.gallery import ClipCard, clip_cards, sample
+from langview.reporting.gallery import ClipCard, by_confidence, clip_cards, sample
 from langview.reporting.summary import Summary
 from langview.storage import Location
 from langview.workspace import Run, Workspace
@@ -30,8 +33,8 @@ def write_report(workspace: Workspace, run: Run, settings: Settings) -> Written:
     summary = Summary()
     for take in workspace.takes():
         summary.add(TakeResults.read(take, run))
-    drawn = sample(summary.showable, settings.report.clips, settings.report.seed)
-    shown = sum(map(len, drawn.values()))
+    drawn = _draw(workspace, run, summary, settings.report)
+    shown = sum(len(places) for _, places in drawn)
 
     problems = itertools.chain(workspace.problems, run.problems)
     listed = list(itertools.islice(problems, _MOST_PROBLEMS))
@@ -42,7 +45,7 @@ def write_report(workspace: Workspace, run: Run, settings: Settings) -> Written:
         )
 
     def takes() -> Iterator[tuple[str, Iterator[ClipCard]]]:
-        for name, places in drawn.items():
+        for name, places in drawn:
             results = TakeResults.read(workspace.take(name), run)
             yield name, clip_cards(results, places, settings.report.picture_size, settings.media.decoder)
             advance(len(places))
@@ -55,6 +58,7 @@ def write_report(workspace: Workspace, run: Run, settings: Settings) -> Written:
         most_views=_MOST_VIEWS,
         takes=takes(),
         shown=shown,
+        order=settings.report.order,
         seed=settings.report.seed,
         problems=listed,
         problem_count=len(listed) + sum(1 for _ in problems),
@@ -62,6 +66,18 @@ def write_report(workspace: Workspace, run: Run, settings: Settings) -> Written:
     with progress("Report", shown, "clips") as advance:
         _stream(pieces, run.report)
     return Written(summary, shown)
+
+
+def _draw(
+    workspace: Workspace, run: Run, summary: Summary, settings: ReportSettings
+) -> list[tuple[str, NDArray[np.int64]]]:
+    """Choose the clips to show, as stretches that each lie in one take."""
+    if settings.order == "take":
+        return list(sample(summary.showable, settings.clips, settings.seed).items())
+    takes = (TakeResults.read(take, run) for take in workspace.takes())
+    ranked = by_confidence(takes, settings.clips, most_first=settings.order == "most_confident")
+    stretches = itertools.groupby(ranked, key=lambda clip: clip[0])
+    return [(take, np.array([place for _, place in clips])) for take, clips in stretches]
 
 
 def _stream(pieces: Iterator[str], target: Location) -> None:

@@ -1,4 +1,5 @@
 import base64
+import dataclasses
 import io
 import json
 from collections import Counter
@@ -159,3 +160,14 @@ def test_results_stay_with_their_clips_and_views_after_the_take_is_imported_anew
 def test_a_run_that_does_not_exist_is_an_error_that_names_the_others(tmp_path):
     with pytest.raises(InputError, match=r"run 'mian' has no labels or selections.*Its runs are: main"):
         langview.report(make_work(tmp_path).root, name="mian")
+
+
+def test_the_clips_can_be_sorted_by_confidence_across_takes(tmp_path):
+    workspace = make_work(tmp_path, takes=("soup", "stew"), views=("left", "right"))
+    run = workspace.run("main")
+    for take, confidence in [("soup", [0.9, 0.2, 0.5, 0.1]), ("stew", [0.3, 0.6, 0.7, 0.8])]:
+        run.save_labels(dataclasses.replace(run.labels(take), confidence=np.array(confidence)))
+    least, most = (page_of(workspace, order=order, clips=3) for order in ("least_confident", "most_confident"))
+    assert (least.texts(".//h3"), least.frame_numbers()[::2]) == (["soup", "stew"], [35, 15, 5])
+    assert (most.texts(".//h3"), most.frame_numbers()[::2]) == (["soup", "stew"], [5, 35, 25])
+    assert least.texts(".//p[@id='sample']")[0].startswith("The least confident labels first: 3 of 8.")
