@@ -135,7 +135,8 @@ def _dataset(workspace: Workspace, plan: Pass, todo: Survey, picked: Picked, dec
 
     runtime.hush("ray", "ray.data")
     units = sum(map(len, todo.units.values()))
-    dataset: Any = ray.data.from_arrow(list(_input_blocks(todo, picked, units // (8 * plan.decoders))))
+    # `from_arrow` would start a task for each block, only to measure it.
+    dataset: Any = ray.data.from_blocks(list(_input_blocks(todo, picked, units // (8 * plan.decoders))))
     context = dataset.context
     context.target_max_block_size = 1  # every unit is a block of its own, to be scheduled and retried by itself
     context.max_errored_blocks = max(4, units // 1000)
