@@ -82,6 +82,10 @@ def hush(*loggers: str) -> None:
 
 
 def _join() -> None:
+    # Ray takes some 20 s to notice a dead node, and would spend all retries of its actors' calls in the first two.
+    os.environ.setdefault("RAY_task_actor_unavailable_retry_delay_base_ms", "3000")
+    os.environ.setdefault("RAY_task_actor_unavailable_retry_max_delay_ms", "30000")
+
     import ray
 
     address = os.environ.get("RAY_ADDRESS") or "auto"
