@@ -40,8 +40,8 @@ def run(
     Each stage does only what is missing or stale.
     """
     Workspace(Location.of(work)).run(name)  # a wrong name should fail before anything is written
+    imported = import_(source, work, takes=takes, limit=limit, config=config, overrides=overrides)
     settings = settings_for_hardware(config, overrides)
-    imported = import_(source, work, takes=takes, limit=limit, config=settings)
     tuned = finetune_if_enabled(work, name=name, takes=takes, limit=limit, config=settings)
     labelled = label(work, name=name, takes=takes, limit=limit, config=settings)
     trained = train(work, name=name, takes=takes, limit=limit, config=settings)

@@ -54,6 +54,8 @@ def build_app() -> typer.Typer:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in sorted(names, key=lambda name: [*_FIRST_IN_HELP, name].index(name)):
         importlib.import_module(f"{commands.__name__}.{name}").register(app)
+    for command in app.registered_commands:  # or the list of commands cuts each line short
+        command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
     return app
 
 

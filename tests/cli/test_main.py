@@ -45,7 +45,7 @@ def test_light_commands_import_neither_torch_nor_ray(work, arguments):
 )
 def test_a_mistake_gets_one_line_and_status_2(work, arguments, named):
     done = langview(*arguments, status=2, cwd=work.parent)
-    (line,) = [line for line in done.stderr.splitlines() if not line.startswith("Preset")]
+    (line,) = done.stderr.splitlines()
     assert line.startswith("error: ")
     assert named in line
     assert not done.stdout
