@@ -1,6 +1,8 @@
 """Running stages over a workspace's clips: only what is missing, as one Ray Data pipeline per pass."""
 
 import contextlib
+import itertools
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,7 +25,7 @@ from langview.workspace import Picked, Workspace
 
 _RETRIES = 4
 _MAX_UNITS_PER_PIECE = 16
-_MAX_INPUT_BLOCKS = 4096
+_BLOCKS_PER_DECODER = 64
 _PIECES = pa.schema(
     {"take": pa.string(), "view": pa.string(), "limit": pa.int64(), "units": pa.list_(pa.int64())}.items()
 )
@@ -136,7 +138,7 @@ def _dataset(workspace: Workspace, plan: Pass, todo: Survey, picked: Picked, dec
     runtime.hush("ray", "ray.data")
     units = sum(map(len, todo.units.values()))
     # `from_arrow` would start a task for each block, only to measure it.
-    dataset: Any = ray.data.from_blocks(list(_input_blocks(todo, picked, units // (8 * plan.decoders))))
+    dataset: Any = ray.data.from_blocks(list(_input_blocks(todo, picked, plan.decoders)))
     context = dataset.context
     context.target_max_block_size = 1  # every unit is a block of its own, to be scheduled and retried by itself
     context.max_errored_blocks = max(4, units // 1000)
@@ -171,17 +173,22 @@ def _dataset(workspace: Workspace, plan: Pass, todo: Survey, picked: Picked, dec
     return dataset
 
 
-def _input_blocks(todo: Survey, picked: Picked, units_per_piece: int) -> Iterator[pa.Table]:
-    """Cut the work into pieces of a few units of one view. A task plans its own, so no clip passes the driver."""
-    step = min(max(1, units_per_piece), _MAX_UNITS_PER_PIECE)
-    pieces = [
+def _input_blocks(todo: Survey, picked: Picked, decoders: int) -> Iterator[pa.Table]:
+    """Cut the work into pieces of a few units of one view. A task plans its own, so no clip passes the driver.
+
+    Each block costs the driver memory, so their number follows the size of the cluster and not of the dataset.
+    """
+    total = sum(map(len, todo.units.values()))
+    step = min(max(1, total // (8 * decoders)), _MAX_UNITS_PER_PIECE)
+    pieces = (
         {"take": take, "view": view, "limit": picked[take], "units": units[first : first + step]}
         for (take, view), units in todo.units.items()
         for first in range(0, len(units), step)
-    ]
-    per_block = -(-len(pieces) // _MAX_INPUT_BLOCKS)
-    for first in range(0, len(pieces), per_block):
-        yield pa.Table.from_pylist(pieces[first : first + per_block], _PIECES)
+    )
+    count = sum(math.ceil(len(units) / step) for units in todo.units.values())
+    per_block = math.ceil(count / (_BLOCKS_PER_DECODER * decoders))
+    while block := list(itertools.islice(pieces, per_block)):
+        yield pa.Table.from_pylist(block, _PIECES)
 
 
 def _manifests(dataset: Any, names: list[str]) -> Any:
