@@ -51,11 +51,12 @@ class ServerCaptioner:
         frames = [_encoded(frame) for frame in request.frames]
         body: dict[str, Any] = {"model": self._settings.model, "temperature": 0}
         if self._settings.video:
+            # This type is vLLM's name for a list of frames, whose format it tells by their content.
             pictures = [{"type": "video_url", "video_url": {"url": f"data:video/jpeg;base64,{','.join(frames)}"}}]
             timing = video_metadata(len(frames), request.seconds)
             body["media_io_kwargs"] = {"video": timing | {"num_frames": len(frames)}}
         else:
-            pictures = [{"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{f}"}} for f in frames]
+            pictures = [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{f}"}} for f in frames]
         content = [*pictures, {"type": "text", "text": self._settings.prompt}]
         return body | {"messages": [{"role": "user", "content": content}]}
 
@@ -121,6 +122,7 @@ class ServerCaptioner:
 
 
 def _encoded(frame: NDArray[np.uint8]) -> str:
+    """Without loss: even JPEG at quality 95 moves a likelihood by tenths of a nat."""
     file = io.BytesIO()
-    Image.fromarray(frame).save(file, "JPEG", quality=95, subsampling=0)
+    Image.fromarray(frame).save(file, "PNG", compress_level=1)
     return base64.b64encode(file.getvalue()).decode()

@@ -41,8 +41,8 @@ HERE = Hardware((this_machine(),))
 SMOLVLM = load_settings("cpu").captioners[0].model
 NARRATIONS = ("The person holds up a hand.", "2 cooks grate the Gruyère 🧀")
 QUICK_START = {"enforce_eager": True, "skip_mm_profiling": True, "max_model_len": 1024}
-# In nats per narration, in float32. A server gets its frames as JPEG, which moves the scores a little.
-TOLERANCE = {"vllm": 0.05, "server": 0.3}
+# In nats per narration, in float32.
+TOLERANCE = 0.05
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -123,8 +123,8 @@ def assert_agree(engine, got, expected):
     between_engines = np.abs(scores(got) - scores(expected)).max()
     between_clips = np.abs(np.diff(scores(expected), axis=0)).max()
     print(f"\n{engine} and transformers differ by {between_engines:.5f}; the two clips by {between_clips:.2f}")
-    assert between_engines < TOLERANCE[engine]
-    assert between_clips > 2 * TOLERANCE[engine], "an engine that ignored the frames would pass"
+    assert between_engines < TOLERANCE
+    assert between_clips > 2 * TOLERANCE, "an engine that ignored the frames would pass"
 
 
 @pytest.fixture(scope="module")
@@ -183,7 +183,7 @@ def test_label_runs_vllm_in_a_ray_actor_and_leaves_none_of_its_processes(tmp_pat
     got, expected = ([row["score"] for row in rows if row["captioner"] == name] for name in ("vllm", "transformers"))
     print(f"\nthrough `label`, they differ by {np.abs(np.subtract(got, expected)).max():.5f}")
     assert len(got) == 8
-    np.testing.assert_allclose(got, expected, atol=TOLERANCE["vllm"])
+    np.testing.assert_allclose(got, expected, atol=TOLERANCE)
     new = [process for process in psutil.process_iter() if process.create_time() > began and "VLLM" in process.name()]
     assert psutil.wait_procs(new, timeout=20)[1] == []
 
@@ -238,7 +238,7 @@ class TestOneEngineWithAnAdapter:
         with ThreadPoolExecutor(8) as threads:
             got = [answer for (answer,) in threads.map(running[0].answer, [[one] for one in asked * 8])]
 
-        np.testing.assert_allclose(scores(got), scores(running[0].answer(asked) * 8), atol=TOLERANCE["vllm"])
+        np.testing.assert_allclose(scores(got), scores(running[0].answer(asked) * 8), atol=TOLERANCE)
 
     def test_an_overlong_narration_fails_alone(self, running):
         asked = requests(4, 96, 64)[0]

@@ -107,8 +107,8 @@ def test_a_caption_is_asked_in_plain_openai_terms_with_the_frames_in_order(mock)
     *images, text = seen["body"].pop("messages")[0]["content"]
     assert seen["body"] == {"model": "m", "temperature": 0, "max_tokens": 40}
     assert text == {"type": "text", "text": "What is done?"}
-    sent = [picture(image["image_url"]["url"].removeprefix("data:image/jpeg;base64,")) for image in images]
-    np.testing.assert_allclose(sent, request().frames, atol=2)
+    sent = [picture(image["image_url"]["url"].removeprefix("data:image/png;base64,")) for image in images]
+    np.testing.assert_array_equal(sent, request().frames)
 
 
 def test_a_video_is_sent_with_its_frame_rate(mock):
@@ -116,7 +116,7 @@ def test_a_video_is_sent_with_its_frame_rate(mock):
 
     body = mock.seen[0]["body"]
     frames = body["messages"][0]["content"][0]["video_url"]["url"].removeprefix("data:video/jpeg;base64,")
-    np.testing.assert_allclose([picture(frame) for frame in frames.split(",")], request().frames, atol=2)
+    np.testing.assert_array_equal([picture(frame) for frame in frames.split(",")], request().frames)
     assert body["media_io_kwargs"]["video"]["fps"] == 0.5
 
 
