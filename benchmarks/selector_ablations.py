@@ -20,10 +20,10 @@ from langview.selector.tokens import read_tokens
 from langview.training.worker import Worker
 
 SEEDS = (0, 1, 2)
+EPOCHS = 6
 NOISE = 1.0
 ROWS = {
     "True visibility": ("main", {}),
-    "True visibility, no pose loss": ("main", {"pose_weight": 0}),
     "Three captioners": ("three", {}),
     "No pose loss": ("three", {"pose_weight": 0}),
     "Exact displacement": ("three", {"pose_displacement": "exact"}),
@@ -84,7 +84,9 @@ def main() -> None:
     use_threads(1)
     print("| Training | Labels | Selector | By seed |\n|---|---|---|---|")
     for title, (labels, overrides) in ROWS.items():
-        shares = [100 * measure(workspace, labels, overrides | {"seed": seed}, truth) for seed in SEEDS]
+        shares = [
+            100 * measure(workspace, labels, overrides | {"seed": seed, "epochs": EPOCHS}, truth) for seed in SEEDS
+        ]
         by_seed = ", ".join(f"{share:.1f}" for share in shares)
         quality = 100 * label_quality(workspace, labels, truth)
         print(f"| {title} | {quality:.1f} | {np.mean(shares):.1f} | {by_seed} |", flush=True)
