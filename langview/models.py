@@ -122,6 +122,6 @@ def _from_hub(model: str, action: Callable[[], T]) -> T:
         raise InputError(f"{model}: this is no folder, and the Hugging Face Hub offers you no such model.") from error
     except Exception as error:
         raise RunError(
-            f"{model}: could not be downloaded ({describe(error)[:200]}). Check the name. "
-            "For a machine with no network, run `langview download` first."
+            f"{model}: could not be downloaded ({describe(error)[:200]}). Check the name and the network. "
+            "`langview download`, on a machine that has a network, serves those that have none."
         ) from error
