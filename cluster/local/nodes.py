@@ -4,6 +4,7 @@ import os
 import secrets
 import sys
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from cluster.local.ports import LOOPBACK, free_ports
@@ -53,7 +54,7 @@ class Nodes:
         self.variables["RAY_ADDRESS"] = self._cluster.address
         self.variables["RAY_API_SERVER_ADDRESS"] = f"http://{LOOPBACK}:{dashboard}"
 
-    def add(self, **options: object) -> None:
+    def add(self, **options: Any) -> None:
         own = self._folder / f"node{len(self.raylets)}"
         own.mkdir()
         with mock.patch.dict(os.environ, TMPDIR=str(own), LANGVIEW_CACHE=str(own / "cache")):
