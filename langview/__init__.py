@@ -12,14 +12,22 @@ if TYPE_CHECKING:
     from langview.api.cut import cut
     from langview.api.demo import demo
     from langview.api.download import download
+    from langview.api.evaluate import evaluate
     from langview.api.export import export
     from langview.api.finetune import finetune
     from langview.api.importing import import_
     from langview.api.label import label
     from langview.api.report import report
     from langview.api.run import run
+    from langview.api.score import score
     from langview.api.select import load_selector, select
     from langview.api.status import status
+    from langview.api.steps_baseline import steps_baseline
+    from langview.api.steps_predict import steps_predict
+    from langview.api.steps_score import steps_score
+    from langview.api.steps_sweep import steps_sweep
+    from langview.api.steps_train import steps_train
+    from langview.api.study import study
     from langview.api.sweep import sweep
     from langview.api.train import train
 
@@ -31,6 +39,7 @@ __all__ = [
     "cut",
     "demo",
     "download",
+    "evaluate",
     "export",
     "finetune",
     "import_",
@@ -38,8 +47,15 @@ __all__ = [
     "load_selector",
     "report",
     "run",
+    "score",
     "select",
     "status",
+    "steps_baseline",
+    "steps_predict",
+    "steps_score",
+    "steps_sweep",
+    "steps_train",
+    "study",
     "sweep",
     "train",
 ]

@@ -4,17 +4,21 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from langview.config import captioners, finetune, footage, label, results, train
+from langview.config import captioners, evaluate, finetune, footage, label, steps, train
 from langview.config.captioners import CaptionerSettings
+from langview.config.cut import CutSettings
+from langview.config.evaluate import EvaluateSettings
 from langview.config.finetune import FinetuneSettings
 from langview.config.footage import ImportSettings, MediaSettings
 from langview.config.label import LabelSettings
-from langview.config.results import CutSettings, EvaluateSettings, ReportSettings
+from langview.config.report import ReportSettings
 from langview.config.section import Section
+from langview.config.steps import StepsSettings
+from langview.config.study import StudySettings
 from langview.config.train import SweepSettings, TrainSettings
 
 PRESET_NAMES = ("cpu", "gpu", "paper")
-_PRESET_PARTS = [module.PRESETS for module in (captioners, finetune, footage, label, results, train)]
+_PRESET_PARTS = [module.PRESETS for module in (captioners, evaluate, finetune, footage, label, steps, train)]
 
 
 class Settings(Section):
@@ -29,6 +33,8 @@ class Settings(Section):
     evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
     cut: CutSettings = Field(default_factory=CutSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
+    study: StudySettings = Field(default_factory=StudySettings)
+    steps: StepsSettings = Field(default_factory=StepsSettings)
 
     @model_validator(mode="after")
     def _captioner_names_differ(self) -> Self:

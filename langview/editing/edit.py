@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from langview.config.results import CutSettings
+from langview.config.cut import CutSettings
 from langview.editing.optimum import stretches
 from langview.editing.scores import Scores
 from langview.editing.shape import canvas_for

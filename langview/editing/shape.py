@@ -3,7 +3,7 @@
 from collections import Counter
 from fractions import Fraction
 
-from langview.config.results import CutSettings
+from langview.config.cut import CutSettings
 from langview.errors import InputError
 from langview.media.render_edit import Canvas
 from langview.records import Take

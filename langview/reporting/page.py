@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.config import Settings
-from langview.config.results import ReportSettings
+from langview.config.report import ReportSettings
 from langview.errors import InputError, StorageError
 from langview.progress import progress
 from langview.reporting.clips import TakeResults

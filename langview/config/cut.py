@@ -1,10 +1,8 @@
-"""The `cut`, `report` and `evaluate` sections."""
-
-from typing import Literal
+"""The `cut` section."""
 
 from pydantic import Field
 
-from langview.config.section import Presets, Section
+from langview.config.section import Section
 
 
 class CutSettings(Section):
@@ -21,19 +19,3 @@ class CutSettings(Section):
     """The quality of H.264. Lower is better and larger."""
     sound: str | None = None
     """The view to take the sound from."""
-
-
-class ReportSettings(Section):
-    clips: int = Field(default=200, ge=0)
-    """The most clips to show. The summary counts them all."""
-    order: Literal["take", "least_confident", "most_confident"] = "take"
-    seed: int = Field(default=0, ge=0)
-    picture_size: int = Field(default=384, ge=32, le=2048)
-    """The longer side of each picture, in pixels."""
-
-
-class EvaluateSettings(Section):
-    judge: str | None = None
-
-
-PRESETS: Presets = {}

@@ -1,0 +1,10 @@
+"""The `evaluate` section."""
+
+from langview.config.section import Presets, Section
+
+
+class EvaluateSettings(Section):
+    judge: str | None = None
+
+
+PRESETS: Presets = {}

@@ -1,0 +1,16 @@
+"""The `report` section."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from langview.config.section import Section
+
+
+class ReportSettings(Section):
+    clips: int = Field(default=200, ge=0)
+    """The most clips to show. The summary counts them all."""
+    order: Literal["take", "least_confident", "most_confident"] = "take"
+    seed: int = Field(default=0, ge=0)
+    picture_size: int = Field(default=384, ge=32, le=2048)
+    """The longer side of each picture, in pixels."""

@@ -1,0 +1,106 @@
+"""The `steps` section."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from langview.config.section import Presets, Section
+from langview.config.train import Choice, Range
+
+Matcher = Literal["hungarian", "soda", "softsoda"]
+
+_SEARCHED_BY_DEFAULT = {"matcher": ("hungarian", "soda", "softsoda")}
+NOT_OF_THE_MODEL = (
+    "window_seconds",
+    "max_windows",
+    "features_per_second",
+    "min_seconds",
+    "penalty",
+    "summaries",
+    "space",
+)
+
+
+class StepsSettings(Section):
+    window_seconds: float = Field(default=0.5, gt=0)
+    """The encoder looks once at each window of each view."""
+    max_windows: int = Field(default=200, ge=2, le=10_000)
+    """A long take has this many windows, and longer ones."""
+    features_per_second: float | None = Field(default=None, gt=0)
+    """For feature files whose durations are not given. With none, the rate that the step model was trained on."""
+
+    min_seconds: float = Field(default=1.5, ge=0)
+    """This and the next two are for prediction with no step model."""
+    penalty: float = Field(default=0.03, gt=0, le=1)
+    """The share of the features' variance that one more step must explain."""
+    summaries: bool = True
+
+    positions: int = Field(default=64, ge=8, le=2048)
+    """Every video is resampled to this many feature vectors."""
+    levels: int = Field(default=3, ge=1, le=8)
+    width: int = Field(default=64, ge=8, le=4096, multiple_of=8)
+    heads: int = Field(default=4, ge=1)
+    points: int = Field(default=4, ge=1, le=64)
+    layers: int = Field(default=2, ge=1, le=24)
+    """Of the transformer's encoder, and as many of its decoder."""
+    queries: int = Field(default=32, ge=1, le=2000)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    max_overlap: float = Field(default=0.25, ge=0, le=1)
+    """A query is passed over where its IoU with a more confident one is above this."""
+
+    matcher: Matcher = "soda"
+    gamma: float = Field(default=0.01, ge=1e-4)
+    """How soft SoftSODA's minimum is."""
+    augment: bool = True
+    """Crop, stretch and splice the training videos."""
+    epochs: int = Field(default=20, ge=1)
+    min_epoch_steps: int = Field(default=50, ge=1)
+    """An epoch goes over a small dataset again and again until it has this many updates."""
+    batch_size: int = Field(default=8, ge=1)
+    """Videos in one update, over all workers."""
+    learning_rate: float = Field(default=1e-3, gt=0)
+    schedule: Literal["cosine", "constant"] = "cosine"
+    seed: int = Field(default=0, ge=0)
+
+    space: dict[str, tuple[Choice, ...] | Range | None] = Field(default_factory=dict, validate_default=True)
+    """For `steps sweep`: keys of this section, each with its values. They join `matcher`; null takes a key out."""
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _joins_the_default(cls, given: object) -> object:
+        if not isinstance(given, Mapping):
+            return given
+        return _SEARCHED_BY_DEFAULT | {
+            str(key).removeprefix("steps."): (values,) if isinstance(values, int | float | str) else values
+            for key, values in given.items()
+        }
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"a `width` of {self.width} cannot be shared among {self.heads} `heads`")
+        return self
+
+    def recipe(self) -> dict[str, Any]:
+        """Give the settings that shape a step model, given its features."""
+        return self.model_dump(mode="json", exclude=set(NOT_OF_THE_MODEL))
+
+
+_POSTER_SIZE = {"positions": 200, "levels": 4, "width": 512, "heads": 8, "queries": 100, "epochs": 30}
+
+PRESETS: Presets = {
+    "gpu": {"steps": _POSTER_SIZE | {"learning_rate": 1e-4}},
+    "paper": {
+        "steps": _POSTER_SIZE
+        | {
+            "max_overlap": 1.0,
+            "matcher": "softsoda",
+            "augment": False,
+            "min_epoch_steps": 1,
+            "batch_size": 1,
+            "learning_rate": 5e-5,
+            "schedule": "constant",
+        }
+    },
+}

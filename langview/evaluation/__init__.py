@@ -1,0 +1,1 @@
+"""Ways of choosing a view, and the table that compares them."""

@@ -1,0 +1,1 @@
+"""Step segmentation: its metrics, baselines and models."""
