@@ -1,10 +1,71 @@
 """The `evaluate` section."""
 
+from typing import Literal, get_args
+
+from pydantic import Field, field_validator
+
 from langview.config.section import Presets, Section
+
+Metric = Literal["cider", "meteor", "cider_paper", "meteor_nltk", "v_iou", "n_iou", "nc_iou"]
+DetectorBaseline = Literal["hand_object", "body_area", "joint_count", "snap_angles"]
+
+MEDIAPIPE = "mediapipe"
 
 
 class EvaluateSettings(Section):
     judge: str | None = None
+    """The captioner whose captions judge the views. With none, the first."""
+    metrics: tuple[Metric, ...] | None = Field(default=None, min_length=1)
+    """With none, `score` gives all, and `evaluate` all but the authors' variants of CIDEr and METEOR."""
+    split: Literal["auto", "test", "val", "train", "all"] = "auto"
+    """`auto` is `test`, or `val` where there are no test clips."""
+    protocol: Literal["all", "single_exo"] = "all"
+    folds: int = Field(default=1, ge=1)
+    """Into how many disjoint sets the takes are dealt. The table gives the mean over them."""
+    ego: str | None = None
+    """A glob for the name of the ego view. With none, the view that import marked."""
+    resamples: int = Field(default=10_000, ge=100, le=1_000_000)
+    seed: int = Field(default=0, ge=0)
+
+    detector_baselines: tuple[DetectorBaseline, ...] = get_args(DetectorBaseline)
+    objects: str = Field(default="google/owlvit-base-patch32", min_length=1)
+    """An OWL-ViT, OWLv2 or Grounding DINO: a name on the Hub, or a folder. So are the next two."""
+    masks: str = Field(default="facebook/sam2.1-hiera-tiny", min_length=1)
+    """A SAM or SAM 2."""
+    pose: str = Field(default=MEDIAPIPE, min_length=1)
+    """A ViTPose, or `mediapipe`."""
+    frames: int = Field(default=1, ge=1, le=64)
+    size: int = Field(default=512, ge=64, le=4096)
+    """The longer side of the frames that the detectors see."""
+    vocabulary: tuple[str, ...] | None = Field(default=None, min_length=1)
+    """The things to look for. With none, the commonest nouns of the training narrations."""
+    border_penalty: float = Field(default=0.1, ge=0)
+
+    @field_validator("metrics", "detector_baselines", "vocabulary", mode="before")
+    @classmethod
+    def _a_list_may_be_written_with_commas(cls, given: object) -> object:
+        names = given.split(",") if isinstance(given, str) else given
+        if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+            return given
+        return tuple(dict.fromkeys(filter(None, (name.strip().lower() for name in names))))
 
 
-PRESETS: Presets = {}
+_ON_GPUS = {
+    "objects": "IDEA-Research/grounding-dino-base",
+    "masks": "facebook/sam2.1-hiera-large",
+    "pose": "usyd-community/vitpose-plus-large",
+    "frames": 4,
+    "size": 1024,
+}
+
+PRESETS: Presets = {
+    "gpu": {"evaluate": _ON_GPUS},
+    "paper": {
+        "evaluate": _ON_GPUS
+        | {
+            "metrics": ["cider_paper", "meteor_nltk", "v_iou", "n_iou", "nc_iou"],
+            "masks": "facebook/sam-vit-huge",
+            "frames": 8,
+        }
+    },
+}

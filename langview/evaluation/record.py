@@ -1,0 +1,91 @@
+"""The table of methods as a record: what `evaluate` returns, prints as JSON, and keeps in the workspace."""
+
+from pydantic import ValidationError
+
+from langview.errors import InputError
+from langview.records import Record
+from langview.workspace import Workspace
+from langview.workspace.files import damaged, json_bytes, read_json
+
+FORMAT_VERSION = 1
+
+Interval = tuple[float, float]
+"""95%, from resampling whole takes."""
+
+
+class Difference(Record):
+    """By how much the method under test beats another, on the same clips."""
+
+    mean: float
+    interval: Interval | None
+    p: float | None
+    """Two-sided. Like the interval, it is None with a single take."""
+
+
+class FrequencyBin(Record):
+    """The clips whose verb, noun or pair of them occurs in `least` to `most` training narrations."""
+
+    least: int
+    most: int
+    clips: int
+    gain: float
+    interval: Interval | None
+
+
+class FrequencyGain(Record):
+    """The gain of the method under test over the best baseline, against how common a concept is in training."""
+
+    over: str
+    metric: str
+    bins: list[FrequencyBin]
+    """From the most common to the least."""
+    correlation: float | None
+    """Spearman's, over clips. None where either side never varies."""
+
+
+class Evaluation(Record):
+    format: int = FORMAT_VERSION
+    metrics: dict[str, str]
+    """Each column's key and title, in order."""
+    methods: dict[str, dict[str, float]]
+    """Each row's mean by metric, on the metric's own scale. Rows are in order."""
+    intervals: dict[str, dict[str, Interval]]
+    """Empty with a single take."""
+    under_test: str
+    differences: dict[str, dict[str, Difference]]
+    """For every other method, by metric."""
+    descriptions: dict[str, str] = {}
+    """By method: its detector, or what else a reader should know."""
+    percent: bool = True
+    """Whether tables show the figures times 100."""
+    protocol: str = "all"
+    clips: int
+    takes: int
+    folds: list[dict[str, dict[str, float]]] = []
+    """Like `methods`, for each fold."""
+    frequency: dict[str, FrequencyGain] = {}
+    """By `verb`, `noun` and `pair`."""
+    notes: list[str] = []
+    warnings: list[str] = []
+    problems: int = 0
+
+
+def save_evaluation(workspace: Workspace, table: Evaluation) -> None:
+    (workspace.root / "evaluation" / "table.json").write_bytes(json_bytes(table.model_dump(mode="json")))
+
+
+def last_evaluation(workspace: Workspace) -> Evaluation | None:
+    """Give the table that `evaluate` last made of this workspace, or None where it never has."""
+    file = workspace.root / "evaluation" / "table.json"
+    values = read_json(file)
+    if values is None:
+        return None
+    if isinstance(values, dict) and values.get("format", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(
+            f"{file}: the table has format {values['format']}, and this LangView reads format {FORMAT_VERSION}. "
+            "Upgrade LangView."
+        )
+    try:
+        return Evaluation.model_validate(values)
+    except ValidationError as error:
+        raise damaged(file) from error
