@@ -1,5 +1,6 @@
 """`langview.finetune`."""
 
+import time
 from dataclasses import dataclass
 
 from langview import runtime
@@ -12,6 +13,7 @@ from langview.progress import log
 from langview.records import Problem
 from langview.storage import PathLike
 from langview.workspace import Run, Workspace
+from langview.workspace.timings import Timing
 
 _WHO_CAN = "only one on the transformers or vllm engine, with no `adapter`, can be fine-tuned"
 
@@ -63,7 +65,7 @@ def finetune(
         log.warning("Leaving %s as is: %s.", ", ".join(left_out), _WHO_CAN)
     hardware = runtime.hardware()
     train, validation = frozen_examples(workspace, takes, limit, refresh)
-    tuned, problems = [], set()
+    tuned, problems, began = [], set(), time.monotonic()
     for job in plan_jobs(workspace, settings, hardware, train, validation):
         card, trained = finish_job(job, run, settings, hardware)
         kept = card.history[card.kept_epoch - 1]
@@ -81,6 +83,8 @@ def finetune(
             )
         )
     _record(run, problems)
+    if any(captioner.trained for captioner in tuned):
+        run.save_timing("finetune", Timing(seconds=time.monotonic() - began, rest="tuning"))
     return FinetuneResult(tuple(tuned), len(train), len(validation), len(problems))
 
 

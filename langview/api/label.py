@@ -11,6 +11,7 @@ from langview.labeling.given import GivenFile
 from langview.labeling.stamps import refresh_statistics
 from langview.parallel import thread_map
 from langview.storage import Location, PathLike
+from langview.streaming.timing import recorded
 from langview.workspace import Picked, Run, Workspace
 
 
@@ -30,6 +31,8 @@ class LabelResult:
     """By captioner, the clip-views that it ran on."""
     left: dict[str, int]
     """By captioner, the clip-views that it would run on. Only a dry run fills this in."""
+    estimated_hours: float | None
+    """For a dry run: what is left, at the rates measured in this workspace. None where a captioner has none yet."""
     problems: int
     path: str
 
@@ -67,7 +70,8 @@ def label(
     if refresh:
         refresh_statistics(workspace)
     if file is None:
-        done = relabel.from_captioners(workspace, run, picked, settings, runtime.hardware(), dry_run)
+        with recorded(run, "label", "planning and scoring", settings.label.scorer, only_with_passes=True):
+            done = relabel.from_captioners(workspace, run, picked, settings, runtime.hardware(), dry_run)
     else:
         done = relabel.from_file(workspace, run, picked, settings, file, scores is None, dry_run)
     return _result(workspace, run, picked, done)
@@ -92,6 +96,7 @@ def _result(workspace: Workspace, run: Run, picked: Picked, done: relabel.Work) 
         stale_takes=done.stale_takes,
         computed=done.computed,
         left=done.left,
+        estimated_hours=done.hours,
         problems=problems,
         path=run.label_files.folder.uri,
     )

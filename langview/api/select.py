@@ -11,6 +11,7 @@ from langview.selector.card import CARD, Card, read_card
 from langview.selector.job import device_for
 from langview.selector.state import selection_stamp
 from langview.storage import Location, PathLike
+from langview.streaming.timing import recorded
 from langview.workspace import Picked, Run, Workspace
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ def select(
         from langview.selector.selecting import select_takes
 
         device = device_for(settings.train, runtime.hardware())
-        encoded = select_takes(workspace, run, card, stale, settings.media.decoder, device)
+        with recorded(run, "select", "selecting"):
+            encoded = select_takes(workspace, run, card, stale, settings.media.decoder, device)
     run.save_settings("select", settings.dump("media") | {"selector": card.key})
     return _result(workspace, run, picked, len(stale), encoded)
 

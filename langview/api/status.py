@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from langview.api.bottleneck import Bottleneck, StageTime, bottleneck, stage_time
 from langview.api.export import existing_run
 from langview.labeling.stamps import Stamps
 from langview.parallel import thread_map
@@ -11,6 +12,7 @@ from langview.storage import PathLike
 from langview.workspace import Run, Workspace
 
 _STATES = ("done", "stale", "failed", "left")
+_STAGES = ("finetune", "label", "train", "select")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class RunStatus:
     """done, stale or left."""
     select: dict[str, int]
     problems: int
+    time: dict[str, StageTime]
+    """By stage, the last call that had work to do."""
+    bottleneck: Bottleneck | None
 
 
 @dataclass(frozen=True)
@@ -67,4 +72,6 @@ def _run_status(workspace: Workspace, run: Run) -> RunStatus:
         select[selected.replace("missing", "left")] += 1
         clips += count
     train = selector_state(workspace, run).replace("missing", "left")
-    return RunStatus(label, clips, train, select, sum(1 for _ in run.problems))
+    timings = run.timings()
+    times = {stage: stage_time(timings[stage]) for stage in _STAGES if stage in timings}
+    return RunStatus(label, clips, train, select, sum(1 for _ in run.problems), times, bottleneck(times))

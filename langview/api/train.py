@@ -13,6 +13,7 @@ from langview.selector.examples import count_clips
 from langview.selector.job import Job, device_for, inputs_key, resources_for
 from langview.selector.portable import is_whole, publish, unreadable_views
 from langview.storage import PathLike
+from langview.streaming.timing import recorded
 from langview.training.checkpoints import read_standing
 from langview.training.launch import launch
 from langview.training.resources import Resources
@@ -65,17 +66,20 @@ def train(
         card = None
     encoded = 0
     problems = [problem for take in run.problems.takes("train") for problem in run.problems.read("train", take)]
-    if card is None or (problems and not encoder.learn):
-        encoded, lacking = preparing.fill_cache(workspace, [encoder], examples, decoder, device_for(settings, hardware))
-        card = card if not encoded and len(lacking) == len(problems) else None
-        problems = lacking
-    run.save_settings("train", whole.dump("train", "media"))
+    with recorded(run, "train", "fitting", only_with_passes=card is not None):
+        if card is None or (problems and not encoder.learn):
+            encoded, lacking = preparing.fill_cache(
+                workspace, [encoder], examples, decoder, device_for(settings, hardware)
+            )
+            card = card if not encoded and len(lacking) == len(problems) else None
+            problems = lacking
+        run.save_settings("train", whole.dump("train", "media"))
 
-    trained = card is None
-    if card is None:
-        checkpoint = run.folder / "checkpoints" / preparing.checkpoint_name(settings, encoder, examples, problems)
-        job = Job(workspace, settings, encoder, examples, checkpoint, run.folder / "logs" / "train", decoder)
-        card, problems = _fit(job, resources, run, problems)
+        trained = card is None
+        if card is None:
+            checkpoint = run.folder / "checkpoints" / preparing.checkpoint_name(settings, encoder, examples, problems)
+            job = Job(workspace, settings, encoder, examples, checkpoint, run.folder / "logs" / "train", decoder)
+            card, problems = _fit(job, resources, run, problems)
     return TrainResult(
         trained=trained,
         train_clips=count_clips(examples.train),

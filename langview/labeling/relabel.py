@@ -10,6 +10,7 @@ from langview.config import Settings
 from langview.errors import InputError
 from langview.hardware import Hardware
 from langview.keys import digest
+from langview.labeling.forecast import measured_rates, seconds_left
 from langview.labeling.given import GivenFile
 from langview.labeling.labels import scores_from_outputs, take_labels, unfinished_clips
 from langview.labeling.scorers import SCORERS, Cider
@@ -35,6 +36,7 @@ class Work:
     stale_takes: int
     computed: dict[str, int] = field(default_factory=dict)
     left: dict[str, int] = field(default_factory=dict)
+    hours: float | None = None
 
 
 def from_captioners(
@@ -55,7 +57,12 @@ def from_captioners(
     verdicts = thread_map(is_due, picked, workspace.threads)
     due = {name: limit for (name, limit), verdict in zip(picked.items(), verdicts, strict=True) if verdict}
     if dry_run:
-        return Work(len(due), left=dict(survey(workspace, stages, due).left))
+        todo, rates = survey(workspace, stages, due), measured_rates(workspace, settings.label.scorer)
+        work = Work(len(due), left=dict(todo.left))
+        if all(stage.key in rates for stage in stages if todo.left[stage.name]):
+            placed = [captioner_stage(one, hardware, scorer.queries) for one in captioners if todo.left[one.name]]
+            work.hours = seconds_left(placed, todo.left, todo.unit_count, rates, hardware) / 3600
+        return work
     if due:
         stages = [captioner_stage(captioner, hardware, scorer.queries) for captioner in captioners]
     streamed = run_stages(workspace, stages, due, settings.media.decoder)

@@ -1,5 +1,8 @@
 """One decoded unit as it travels between workers: a table of one row, with a manifest and a flat array of pixels."""
 
+import contextlib
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -35,9 +38,19 @@ class Manifest(BaseModel):
     answered: dict[str, int] = {}
     failures: dict[str, list[str]] = {}
     problems: list[Problem] = []
+    seconds: dict[str, float] = {}
+    """What each part of the work took."""
     fatal: str | None = None
     """Why the whole job must stop. It travels as data because Ray would retry an exception, or drop it."""
     fatal_is_input: bool = False
+
+    @contextlib.contextmanager
+    def timing(self, part: str, clock: Callable[[], float] = time.monotonic) -> Iterator[None]:
+        began = clock()
+        try:
+            yield
+        finally:
+            self.seconds[part] = clock() - began
 
     def stop(self, error: Exception, prefix: str = "") -> None:
         self.fatal = prefix + describe(error)

@@ -19,6 +19,7 @@ from langview.records import Problem
 from langview.streaming.parcel import Manifest
 from langview.streaming.placement import Pass, share_out, take_turns
 from langview.streaming.stage import Stage
+from langview.streaming.timing import PassClock
 from langview.streaming.units import Survey, survey
 from langview.streaming.workers import StageActor, decode_units
 from langview.workspace import Picked, Workspace
@@ -60,7 +61,7 @@ def run_stages(workspace: Workspace, stages: Sequence[Stage], picked: Picked, de
         for group in groups:
             todo = found if group == stages else survey(workspace, group, picked)
             if todo.units:
-                plan = share_out(group, hardware, sum(map(len, todo.units.values())))
+                plan = share_out(group, hardware, todo.unit_count)
                 _run_pass(workspace, plan, todo, picked, decoder, result)
 
     def compact(name: str) -> None:
@@ -80,6 +81,7 @@ def _run_pass(
     watches = [_Watch(name, todo.done[name], todo.left[name]) for name in names]
     awaited = Counter({key: len(units) for key, units in todo.units.items()})
     log.info("Running %s on %s clip-views.", ", ".join(names), f"{todo.left.total():,}")
+    clock = PassClock(plan)
     runtime.connect()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # retries have no other way in yet
@@ -91,12 +93,14 @@ def _run_pass(
         for manifest in manifests:
             if manifest.fatal is not None:
                 raise (InputError if manifest.fatal_is_input else RunError)(manifest.fatal)
+            clock.see(manifest)
             awaited[manifest.take, manifest.view] -= 1
             result.add_problems(manifest.problems)
             for watch in watches:
                 result.computed[watch.name] += manifest.answered.get(watch.name, 0)
                 watch.see(manifest.answered.get(watch.name, 0), manifest.failures.get(watch.name, []))
             advance(manifest.planned)
+    clock.stop()
     for (take, view), count in (+awaited).items():
         reason = f"a worker died on each of {_RETRIES + 1} tries at {count} unit(s) of work"
         result.add_problems([Problem(take=take, view=view, stage="model", reason=reason)])
@@ -136,7 +140,7 @@ def _dataset(workspace: Workspace, plan: Pass, todo: Survey, picked: Picked, dec
     import ray.data
 
     runtime.hush("ray", "ray.data")
-    units = sum(map(len, todo.units.values()))
+    units = todo.unit_count
     # `from_arrow` would start a task for each block, only to measure it.
     dataset: Any = ray.data.from_blocks(list(_input_blocks(todo, picked, plan.decoders)))
     context = dataset.context
@@ -178,7 +182,7 @@ def _input_blocks(todo: Survey, picked: Picked, decoders: int) -> Iterator[pa.Ta
 
     Each block costs the driver memory, so their number follows the size of the cluster and not of the dataset.
     """
-    total = sum(map(len, todo.units.values()))
+    total = todo.unit_count
     step = min(max(1, total // (8 * decoders)), _MAX_UNITS_PER_PIECE)
     pieces = (
         {"take": take, "view": view, "limit": picked[take], "units": units[first : first + step]}

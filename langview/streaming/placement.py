@@ -23,6 +23,11 @@ class Pool:
     cpus: float
     """What each replica reserves."""
 
+    @property
+    def slots(self) -> int:
+        """How many units the pool works on at once."""
+        return self.replicas * self.stage.needs.concurrency
+
 
 @dataclass(frozen=True)
 class Pass:

@@ -97,6 +97,10 @@ class Survey:
     done: Counter[str] = field(default_factory=Counter)
     problems: dict[str, list[Problem]] = field(default_factory=dict)
 
+    @property
+    def unit_count(self) -> int:
+        return sum(map(len, self.units.values()))
+
 
 def survey(workspace: Workspace, stages: Sequence[Stage], picked: Picked) -> Survey:
     """Find what is left to do, take by take."""

@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -39,7 +40,9 @@ def decode_units(pieces: pa.Table, workspace: Workspace, stages: Sequence[Stage]
             for view in (view for view in take.views if view.name == piece["view"]):
                 for unit, asked in zip(units, plan.missing(view, units), strict=True):
                     manifest = Manifest(take=take.name, view=view.name, view_key=view.key, window=unit.window)
-                    yield pack(manifest, _decode(manifest, view, stages, asked, decoder))
+                    with manifest.timing("decode"), manifest.timing("decode cpu", time.process_time):
+                        pixels = _decode(manifest, view, stages, asked, decoder)
+                    yield pack(manifest, pixels)
                     yielded += 1
         except LangViewError as error:
             last.stop(error)
@@ -111,7 +114,11 @@ class StageActor:
         answers: dict[tuple[float, float, str], Value] = {}
         answered: list[Item] = []
         failed: dict[Span, str] = {}
-        for item, answer in zip(items, self._ask(requests), strict=True):
+        with manifest.timing(f"{name}/load"):
+            model = self._loaded()
+        with manifest.timing(f"{name}/model"):
+            replies = _ask(model, requests)
+        for item, answer in zip(items, replies, strict=True):
             answer = _checked(answer, item.queries)
             if isinstance(answer, Exception):
                 failed[item.span] = f"{name}: {describe(answer)[:500]}"
@@ -119,19 +126,12 @@ class StageActor:
                 answered.append(item)
                 answers.update({(*item.span, query): answer[query] for query in item.queries})
         if answered:
-            self._outputs.write(self._outputs.part(manifest.view_key, manifest.window, _part_name(answered)), answers)
+            part = self._outputs.part(manifest.view_key, manifest.window, _part_name(answered))
+            with manifest.timing(f"{name}/write"):
+                self._outputs.write(part, answers)
         manifest.answered[name] = len(answered)
         manifest.failures[name] = list(failed.values())
         manifest.problems += grouped(manifest.take, manifest.view, "model", failed)
-
-    def _ask(self, requests: list[Request]) -> Sequence[Answer]:
-        model = self._loaded()
-        try:
-            return model.answer(requests)
-        except (InputError, StorageError, ModelLost):
-            raise
-        except Exception as error:
-            return [error] * len(requests)
 
     def _loaded(self) -> Model:
         """Load on first need, so that retrying an unreadable video costs no model."""
@@ -144,6 +144,15 @@ class StageActor:
         if isinstance(self._model, Exception):
             raise self._model
         return self._model
+
+
+def _ask(model: Model, requests: list[Request]) -> Sequence[Answer]:
+    try:
+        return model.answer(requests)
+    except (InputError, StorageError, ModelLost):
+        raise
+    except Exception as error:
+        return [error] * len(requests)
 
 
 def _part_name(items: list[Item]) -> str:

@@ -3,11 +3,14 @@
 import re
 from typing import Any
 
+from pydantic import ValidationError
+
 from langview.errors import InputError
 from langview.storage import Location
-from langview.workspace.files import TakeFiles, json_bytes, read_json
+from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
 from langview.workspace.problems import ProblemLog
 from langview.workspace.results import TakeLabels, TakeSelections
+from langview.workspace.timings import Timing
 
 _NAME = re.compile(r"\w[\w.+=-]{0,99}")
 
@@ -31,6 +34,20 @@ class Run:
 
     def save_settings(self, stage: str, settings: dict[str, Any]) -> None:
         (self.folder / f"{stage}.json").write_bytes(json_bytes(settings))
+
+    def timings(self) -> dict[str, Timing]:
+        """Give, by stage, where the time went."""
+        found = {}
+        for file in (entry.location for entry in (self.folder / "timings").entries()):
+            if file.suffix == ".json":
+                try:
+                    found[file.stem] = Timing.model_validate(read_json(file))
+                except ValidationError as error:
+                    raise damaged(file) from error
+        return found
+
+    def save_timing(self, stage: str, timing: Timing) -> None:
+        (self.folder / "timings" / f"{stage}.json").write_bytes(json_bytes(timing.model_dump(mode="json")))
 
     def labels(self, take: str) -> TakeLabels | None:
         table = self.label_files.read(take)

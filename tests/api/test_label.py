@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import langview
+from langview.workspace import Workspace
 from tests.support import standin
 from tests.support.videos import write_take
 
@@ -36,11 +37,17 @@ def files(folder):
 def test_labeling_again_does_only_what_is_missing(work, control, tmp_path):
     one, two = standin.config("one", control=control), standin.config("one", "two", control=control)
     untouched = files(work)
-    assert langview.label(work, config=one, dry_run=True).left == {"one": 20}
+    plan = langview.label(work, config=one, dry_run=True)
+    assert (plan.left, plan.estimated_hours) == ({"one": 20}, None)
     assert files(work) == untouched
 
     trial = langview.label(work, config=one, takes="ty*", limit=3)
     assert (trial.labelled, trial.computed) == (3, {"one": 9})
+    (measured,) = Workspace.open(work).run("main").timings()["label"].passes
+    assert measured.pools[0].clip_views == 9 and measured.decode_cpu_seconds > 0
+    assert langview.label(work, config=one, dry_run=True).estimated_hours > measured.start_up_seconds / 3600 > 0
+    assert langview.label(work, config=two, dry_run=True).estimated_hours is None
+    assert langview.status(work).runs["main"].bottleneck.stage == "label"
     assert langview.label(work, config=one).computed == {"one": 11}
     labels, scores = rows(work, "labels"), rows(work, "scores")
     for label in labels:

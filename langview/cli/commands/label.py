@@ -23,7 +23,7 @@ def label(
     name: common.Name = "main",
     takes: common.Takes = None,
     limit: common.Limit = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is left to do.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is left, and for how long.")] = False,
     refresh: Annotated[bool, typer.Option("--refresh", help="Work out the frozen statistics anew.")] = False,
     strict: common.Strict = False,
     config: common.Config = None,
@@ -61,4 +61,11 @@ def _plan(result: "LabelResult") -> list[str]:
         f"{counted(result.clips, 'clip')} in {counted(result.takes, 'take')}; "
         f"{counted(result.stale_takes, 'take')} to label.",
         *(f"  {name}: {counted(count, 'clip-view')} left" for name, count in result.left.items()),
+        *([_estimate(result.estimated_hours)] if any(result.left.values()) else []),
     ]
+
+
+def _estimate(hours: float | None) -> str:
+    if hours is None:
+        return "There is no measured rate to estimate the time from. Label a trial first, with --limit 50."
+    return f"Estimate: {hours:,.2f} hours ({common.duration(hours * 3600)}), at the rates measured in this workspace."

@@ -6,10 +6,10 @@ import typer
 
 import langview
 from langview.cli import common
-from langview.cli.common import counted
+from langview.cli.common import counted, duration
 
 if TYPE_CHECKING:
-    from langview.api.status import Status
+    from langview.api.status import RunStatus, Status
 
 
 def register(app: typer.Typer) -> None:
@@ -24,7 +24,7 @@ def status(
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
-    """Say what is done, stale, failed and left."""
+    """Say what is done, stale, failed and left, and where the time went."""
     common.check_settings(config, assignments)
     result = langview.status(work, name=name)
     common.finish(result, summary(result), as_json=as_json)
@@ -39,8 +39,24 @@ def summary(result: "Status") -> list[str]:
             f"  label   {_takes(run.label)}; {counted(run.labelled_clips, 'clip')} labelled",
             f"  train   {run.train}",
             f"  select  {_takes(run.select)}",
+            *_times(run),
         ]
     return lines
+
+
+def _times(run: "RunStatus") -> list[str]:
+    if run.bottleneck is None:
+        return []
+    lines = ["  Where the time went:"]
+    for stage, time in run.time.items():
+        parts = ", ".join(f"{part} {duration(seconds)}" for part, seconds in time.parts.items())
+        busy = ", ".join(f"{pool} {share:.0%}" for pool, share in time.busy.items())
+        lines.append(f"    {stage:8} {parts}" + (f" (busy: {busy})" if busy else ""))
+    slowest = run.bottleneck
+    return [
+        *lines,
+        f"  Bottleneck: {slowest.part} in {slowest.stage}, {slowest.share:.0%} of the time. {slowest.advice}",
+    ]
 
 
 def _takes(states: dict[str, int]) -> str:

@@ -1,0 +1,37 @@
+"""How long the work that is left would take, by the rates that a workspace has measured."""
+
+from collections.abc import Mapping, Sequence
+
+from langview.hardware import Hardware
+from langview.streaming.placement import share_out, take_turns
+from langview.streaming.stage import Stage
+from langview.workspace import Workspace
+from langview.workspace.timings import PassTime, PoolTime
+
+Rates = dict[str, tuple[PassTime, PoolTime]]
+
+
+def measured_rates(workspace: Workspace, scorer: str) -> Rates:
+    """Give, by a model's key, the largest pass in which any run asked it this scorer's questions."""
+    timings = [workspace.run(name).timings().get("label") for name in workspace.run_names()]
+    passes = [found for timing in timings if timing and timing.asked == scorer for found in timing.passes]
+    pools = [(found, pool) for found in passes for pool in found.pools if pool.clip_views]
+    return {pool.key: (found, pool) for found, pool in sorted(pools, key=lambda pair: pair[1].clip_views)}
+
+
+def seconds_left(
+    stages: Sequence[Stage], left: Mapping[str, int], units: int, rates: Rates, hardware: Hardware
+) -> float:
+    """Scale each worker's rate to this hardware. A pass lasts as long as its slowest pool, the decoders included."""
+    total = 0.0
+    for group in take_turns(stages, hardware):
+        plan = share_out(group, hardware, units)
+        lengths = []
+        for pool in plan.pools:
+            found, measured = rates[pool.stage.key]
+            scale = left[pool.stage.name] / measured.clip_views
+            asking = (measured.model_seconds + measured.write_seconds) / min(pool.slots, units)
+            decoding = found.decode_seconds / min(plan.decoders, units)
+            lengths.append(found.start_up_seconds + scale * max(asking, decoding))
+        total += max(lengths)
+    return total
