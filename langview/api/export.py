@@ -8,9 +8,13 @@ import pyarrow as pa
 
 from langview.errors import InputError
 from langview.storage import Location, PathLike
+from langview.studying.store import Store
+from langview.studying.summary import answers_table
 from langview.workspace import Run, Workspace
 from langview.workspace.formats import WRITERS
-from langview.workspace.tables import read_table
+from langview.workspace.tables import SCHEMAS, read_table
+
+_TABLES = [*SCHEMAS, "answers"]
 
 
 def export(
@@ -26,7 +30,10 @@ def export(
     `out` is a path or a binary stream. `format` is jsonl, csv or parquet; by default the path's ending decides.
     """
     workspace = Workspace.open(work)
-    pieces = read_table(workspace, existing_run(workspace, name), table)
+    run = existing_run(workspace, name)
+    if table not in _TABLES:
+        raise InputError(f"there is no table {table!r}. Choose from {', '.join(_TABLES)}.")
+    pieces = answers_table(Store(run)) if table == "answers" else read_table(workspace, run, table)
     if out is None:
         return pa.concat_tables(pieces)
     if format is not None and format not in WRITERS:

@@ -11,8 +11,8 @@ class StudySettings(Section):
     compare: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """Each is `METHOD vs METHOD`. With none, the paper's two: the labels' best and worst view, and the selector
     and the best baseline."""
-    pairs: int = Field(default=70, ge=1, le=10_000)
-    """For each comparison."""
+    pairs: int | None = Field(default=None, ge=1, le=10_000)
+    """For each comparison. With none, the paper's 70, or as many as a comparison had when judges began on it."""
     seed: int = Field(default=0, ge=0)
     min_seconds: float = Field(default=2.0, ge=0.1, le=60)
     """A shorter clip is shown with what comes before and after it."""

@@ -5,13 +5,15 @@ import io
 import itertools
 import json
 import math
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet may trim blanks first, and in East Asian locales it takes the full-width signs too.
+_FORMULA = re.compile(r"[\t\r\n]| *[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 def _rows(piece: pa.Table) -> Iterator[dict[str, Any]]:
@@ -27,7 +29,7 @@ def _json_lines(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
 def _csv(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
     for index, piece in enumerate(pieces):
         text = io.StringIO()
-        header = [] if index else [piece.column_names]
+        header = [] if index else [map(_cell, piece.column_names)]
         csv.writer(text).writerows(itertools.chain(header, (map(_cell, row.values()) for row in _rows(piece))))
         sink.write(text.getvalue().encode())
 
@@ -36,7 +38,7 @@ def _cell(value: object) -> object:
     """Write a list or a mapping as JSON, and keep a spreadsheet from running text as a formula."""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_SIGNS) else value
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def _parquet(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:

@@ -17,7 +17,9 @@ def export(
     work: common.Work,
     table: Annotated[
         str,
-        typer.Argument(metavar="TABLE", help="views, clips, steps, scores, labels, selections, trials or problems."),
+        typer.Argument(
+            metavar="TABLE", help="views, clips, steps, scores, labels, selections, trials, answers or problems."
+        ),
     ],
     format: Annotated[str | None, typer.Option(metavar="jsonl|csv|parquet", help="JSON Lines unless given.")] = None,
     output: Annotated[

@@ -1,0 +1,54 @@
+"""`langview.study`."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from langview.api.export import existing_run
+from langview.config import ConfigLike, Overrides, load_settings
+from langview.progress import log
+from langview.storage import PathLike
+from langview.studying.store import Store
+from langview.studying.summary import Verdict, verdicts
+from langview.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    comparisons: list[Verdict]
+    """Those that have an answer."""
+
+
+def study(
+    work: PathLike,
+    *,
+    name: str = "main",
+    summary: bool = False,
+    port: int = 0,
+    ready: Callable[[str], object] = print,
+    config: ConfigLike = None,
+    overrides: Overrides = None,
+) -> StudyResult:
+    """Serve the pairwise viewing study on loopback until interrupted, and then sum up all answers so far.
+
+    `ready` is given the page's address. Port 0 is any free one. With `summary`, nothing is served.
+    """
+    settings = load_settings(config, overrides)
+    workspace = Workspace.open(work)
+    run = existing_run(workspace, name)
+    store = Store(run)
+    if not summary:
+        from langview.studying.drawing import prepare
+        from langview.studying.server import Server
+        from langview.studying.sitting import Sitting
+
+        comparisons = prepare(workspace, run, store, settings.study)
+        with Server(Sitting(workspace, store, comparisons, settings), port) as server:
+            for each in comparisons:
+                log.info(
+                    "%s vs %s: %d pair%s.", each.method, each.against, len(each.pairs), "s" * (len(each.pairs) != 1)
+                )
+            with contextlib.suppress(KeyboardInterrupt):
+                ready(server.url)
+                server.serve_forever()
+    return StudyResult(verdicts(store))

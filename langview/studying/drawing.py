@@ -1,0 +1,156 @@
+"""Which methods a study compares, and on which clips."""
+
+import functools
+import heapq
+import re
+from collections.abc import Iterator, Sequence
+
+from langview.config.study import StudySettings
+from langview.errors import InputError
+from langview.evaluation.choices import chosen_views, method_names
+from langview.evaluation.record import last_evaluation
+from langview.keys import digest
+from langview.parallel import thread_map
+from langview.progress import log
+from langview.records import Take
+from langview.studying.store import Comparison, Pair, Store
+from langview.workspace import Run, Workspace
+
+_PAPERS_PAIRS = 70
+_VERSUS = re.compile(r"\s+(?:vs\.?|versus)\s+", re.IGNORECASE)
+_WITHOUT_A_RUN = re.compile(r"^(labels|selector)(?=(:second|:worst)?$)")
+
+
+def prepare(workspace: Workspace, run: Run, store: Store, settings: StudySettings) -> list[Comparison]:
+    """Draw and save each comparison's pairs. Once a judge has answered one, they stay, and can only be added to."""
+    stored = (each for each in store.comparisons() if each.seed == settings.seed and store.is_begun(each))
+    begun = {(each.method, each.against): each for each in stored}
+    if settings.compare:
+        wanted = [parse_comparison(text, run.name) for text in settings.compare]
+    else:
+        wanted = list(begun) or _papers_comparisons(workspace, run)
+    drawing, comparisons = _Drawing(workspace, settings.seed), []
+    for methods in dict.fromkeys(wanted):
+        earlier = begun.get(methods)
+        if earlier:
+            drawing.warn_if_changed(earlier)
+        if earlier and (settings.pairs or 0) <= len(earlier.pairs):
+            comparisons.append(earlier)
+            continue
+        try:
+            comparisons.append(
+                drawing.draw(*methods, settings.pairs or _PAPERS_PAIRS, earlier.pairs if earlier else ())
+            )
+        except _NoPairs as error:
+            if settings.compare or (methods == wanted[-1] and not comparisons):
+                raise
+            log.warning("%s", error)
+    for comparison in comparisons:
+        store.save(comparison)
+    return comparisons
+
+
+def parse_comparison(text: str, run: str) -> tuple[str, str]:
+    """Read `METHOD vs METHOD`, where labels or a selector with no run named are those of the study's run."""
+    names = [_WITHOUT_A_RUN.sub(rf"\1:{run}", name) for name in _VERSUS.split(text.strip())]
+    if len(names) != 2 or names[0] == names[1]:
+        raise InputError(f"study.compare: {text!r} does not name two methods. Write, say, `selector vs ego`.")
+    return names[0], names[1]
+
+
+def _papers_comparisons(workspace: Workspace, run: Run) -> list[tuple[str, str]]:
+    wanted = []
+    if run.label_files.names():
+        wanted.append((f"labels:{run.name}", f"labels:{run.name}:worst"))
+    if run.selection_files.names():
+        wanted.append((f"selector:{run.name}", _best_baseline(workspace)))
+    if not wanted:
+        raise InputError(f"{workspace.root}: run {run.name!r} has no labels or selections. Label or select first.")
+    return wanted
+
+
+def _best_baseline(workspace: Workspace) -> str:
+    """Go by the evaluation's first metric. A single camera is no baseline of the paper's."""
+    table = last_evaluation(workspace)
+    baselines = [name for name in method_names(workspace) if ":" not in name]
+    metric = next(iter(table.metrics), "") if table else ""
+    means = {name: table.methods[name][metric] for name in baselines if table and metric in table.methods.get(name, {})}
+    if means:
+        return max(means, key=means.__getitem__)
+    return "ego" if any(view.ego for take in workspace.takes() for view in take.views) else "random"
+
+
+class _NoPairs(InputError):
+    pass
+
+
+class _Drawing:
+    def __init__(self, workspace: Workspace, seed: int) -> None:
+        self._workspace, self._seed = workspace, seed
+
+    def draw(self, method: str, against: str, count: int, kept: Sequence[Pair]) -> Comparison:
+        """Add random clips on which the methods differ, from the test split if the workspace has one."""
+        split, names = self._takes
+        had = {(pair.take, pair.start, pair.end) for pair in kept}
+        clips = same = 0
+
+        def differing() -> Iterator[Pair]:
+            nonlocal clips, same
+            for take in thread_map(self._workspace.take, names, self._workspace.threads):
+                for pair in self._choices(take, method, against, split):
+                    clips += 1
+                    same += pair.view == pair.against
+                    if pair.view != pair.against and (pair.take, pair.start, pair.end) not in had:
+                        yield pair
+
+        def lot(pair: Pair) -> str:
+            return digest(self._seed, method, against, pair.take, pair.start, pair.end)
+
+        pairs = (*kept, *heapq.nsmallest(count - len(kept), differing(), key=lot))
+        title = f"{method} vs {against}"
+        if not clips:
+            raise _NoPairs(f"{title}: there is no {split} clip for which both have chosen a view.")
+        if not pairs:
+            raise _NoPairs(
+                f"{title}: they choose the same view in all {clips:,} {split} clips, so nothing is to judge."
+            )
+        if len(pairs) < count:
+            log.info("%s: they differ in only %d of the %d %s clips.", title, len(pairs), clips, split)
+        return Comparison(method=method, against=against, seed=self._seed, clips=clips, same=same, pairs=pairs)
+
+    def warn_if_changed(self, comparison: Comparison) -> None:
+        names = sorted({pair.take for pair in comparison.pairs} & set(self._workspace.take_names()))
+        takes = thread_map(self._workspace.take, names, self._workspace.threads)
+        try:
+            now = {pair for take in takes for pair in self._choices(take, comparison.method, comparison.against)}
+        except InputError:  # one of the methods is gone
+            now = set()
+        if changed := len(set(comparison.pairs) - now):
+            log.warning(
+                "%s vs %s: %d of the pairs are no longer what these methods choose. They stay as judges saw them; "
+                "another `study.seed` begins a new study.",
+                comparison.method,
+                comparison.against,
+                changed,
+            )
+
+    def _choices(self, take: Take, method: str, against: str, split: str | None = None) -> Iterator[Pair]:
+        ours, theirs = (chosen_views(self._workspace, take, name, self._seed) for name in (method, against))
+        spans = {view.name: view.span for view in take.views}
+        for clip, first, second in zip(take.clips, ours, theirs, strict=True):
+            if first is None or second is None or split not in (None, clip.split):
+                continue
+            if all(spans[view][0] <= (clip.start + clip.end) / 2 <= spans[view][1] for view in (first, second)):
+                yield Pair(take=take.name, start=clip.start, end=clip.end, view=first, against=second)
+
+    @functools.cached_property
+    def _takes(self) -> tuple[str, list[str]]:
+        """Give the split to draw from, and its takes."""
+        names: dict[str, list[str]] = {"test": [], "val": [], "train": []}
+        for take in self._workspace.takes():
+            for split in {clip.split for clip in take.clips}:
+                names[split].append(take.name)
+        split = next((split for split in names if names[split]), "test")
+        if split != "test":
+            log.warning("There are no test clips, so the study draws from the %s split.", split)
+        return split, names[split]

@@ -1,0 +1,114 @@
+"""What a study keeps: each comparison's pairs, and a file for each answer, so that none is ever half written."""
+
+from typing import Literal, TypeVar
+
+from pydantic import ValidationError
+
+from langview.errors import InputError
+from langview.keys import digest
+from langview.parallel import thread_map
+from langview.records import Record
+from langview.storage import Location
+from langview.workspace import Run
+from langview.workspace.files import json_bytes, read_json
+
+FORMAT_VERSION = 1
+
+Choice = Literal["left", "right", "tie"]
+Stored = TypeVar("Stored", bound=Record)
+
+
+class Pair(Record):
+    take: str
+    start: float
+    end: float
+    view: str
+    """The method's choice."""
+    against: str
+    """The other method's."""
+
+    @property
+    def key(self) -> str:
+        return digest(self.take, self.start, self.end, self.view, self.against)
+
+
+class Comparison(Record):
+    format: int = FORMAT_VERSION
+    method: str
+    against: str
+    seed: int
+    clips: int
+    """The clips for which both methods have a view."""
+    same: int
+    """Of those, how many give both the same view. They are never shown."""
+    pairs: tuple[Pair, ...]
+
+    @property
+    def key(self) -> str:
+        return digest(self.method, self.against, self.seed)
+
+
+class Answer(Record):
+    format: int = FORMAT_VERSION
+    judge: str
+    pair: Pair
+    left: str
+    """The view that was on the left."""
+    choice: Choice
+    seconds: float
+    """From the start of playing to the answer."""
+
+    @property
+    def outcome(self) -> Literal["win", "loss", "tie"]:
+        if self.choice == "tie":
+            return "tie"
+        return "win" if (self.choice == "left") == (self.left == self.pair.view) else "loss"
+
+
+class Store:
+    def __init__(self, run: Run) -> None:
+        self.folder = run.folder / "study"
+        self._threads = 1 if self.folder.is_local else 16
+
+    def comparisons(self) -> list[Comparison]:
+        files = (entry.location / "pairs.json" for entry in self.folder.entries() if entry.is_dir)
+        found = filter(None, (_read(file, Comparison) for file in files))
+        return sorted(found, key=lambda each: (each.method, each.against, each.seed))
+
+    def save(self, comparison: Comparison) -> None:
+        (self.folder / comparison.key / "pairs.json").write_bytes(json_bytes(comparison.model_dump()))
+
+    def is_begun(self, comparison: Comparison) -> bool:
+        return bool(self._answer_files(comparison))
+
+    def answers(self, comparison: Comparison, judge: str | None = None) -> list[Answer]:
+        prefix = "" if judge is None else digest(judge)
+        files = [file for file in self._answer_files(comparison) if file.name.startswith(prefix)]
+        return list(filter(None, thread_map(lambda file: _read(file, Answer), files, self._threads)))
+
+    def record(self, comparison: Comparison, answer: Answer) -> None:
+        """Save an answer, in place of the judge's earlier one to that pair."""
+        file = self.folder / comparison.key / "answers" / f"{digest(answer.judge)}-{answer.pair.key}.json"
+        file.write_bytes(json_bytes(answer.model_dump()))
+
+    def _answer_files(self, comparison: Comparison) -> list[Location]:
+        files = (entry.location for entry in (self.folder / comparison.key / "answers").entries())
+        return [file for file in files if file.suffix == ".json"]
+
+
+def _read(file: Location, kind: type[Stored]) -> Stored | None:
+    # The workspace's usual advice would be wrong here: what people answered cannot be made again.
+    damaged = InputError(f"{file}: this file of the study is damaged. Restore it, or delete it and lose what it held.")
+    try:
+        values = read_json(file)
+    except InputError as error:
+        raise damaged from error
+    if isinstance(values, dict) and values.get("format", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(
+            f"{file}: the study has format {values['format']}, and this LangView reads "
+            f"format {FORMAT_VERSION}. Upgrade LangView."
+        )
+    try:
+        return None if values is None else kind.model_validate(values)
+    except ValidationError as error:
+        raise damaged from error

@@ -1,0 +1,80 @@
+"""The videos that a judge sees. Each is encoded anew, so any source plays, upright and on the take's clock.
+
+They carry no sound, which would hold the narration, and none of the source's metadata.
+"""
+
+import tempfile
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
+
+from langview.errors import InputError
+from langview.media.frames import MissingFrame, read_frames
+from langview.media.render_edit import Canvas
+from langview.records import Span, View
+from langview.sampling import FrameSpec
+
+_MAX_RATE = 30
+# H.264 plays nearly everywhere. Builds of Chromium and Firefox that leave it out play VP9.
+CODECS = {
+    "mp4": ("libx264", {"crf": "20", "preset": "veryfast"}),
+    "webm": ("libvpx-vp9", {"crf": "28", "b": "0", "deadline": "realtime", "cpu-used": "8"}),
+}
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What both videos of a pair share."""
+
+    start: float
+    rate: int
+    frames: int
+
+
+def shown_span(clip: Span, covered: Span, min_seconds: float, max_seconds: float) -> Span:
+    """Give a span of a watchable length about the clip's middle, moved or cut to lie within `covered`."""
+    length = min(max(clip[1] - clip[0], min_seconds), max_seconds, covered[1] - covered[0])
+    start = min(max((clip[0] + clip[1] - length) / 2, covered[0]), covered[1] - length)
+    return start, start + length
+
+
+def timing(views: tuple[View, View], clip: Span, min_seconds: float, max_seconds: float) -> Timing:
+    covered = max(view.span[0] for view in views), min(view.span[1] for view in views)
+    start, end = shown_span(clip, covered, min_seconds, max_seconds)
+    rate = max(1, min(_MAX_RATE, round(max(view.fps for view in views))))
+    return Timing(start, rate, max(1, int((end - start) * rate + 1e-6)))
+
+
+def encode(view: View, when: Timing, size: int, container_name: str, decoder: str) -> bytes:
+    shape = FrameSpec(1, min(size, max(view.width, view.height)), "keep").picture_shape(view)
+    canvas = Canvas(*shape, Fraction(when.rate), when.frames)
+    times = (when.start + canvas.sampled_times(view, 0, when.frames)).tolist()
+    codec_name, options = CODECS[container_name]
+    converter = VideoReformatter()
+    with tempfile.TemporaryDirectory() as scratch:  # moving the index to the front needs a file
+        path = Path(scratch) / f"video.{container_name}"
+        with av.open(
+            str(path), "w", options={"movflags": "+faststart"} if container_name == "mp4" else {}
+        ) as container:
+            stream = container.add_stream(codec_name, canvas.rate, options=options)
+            assert isinstance(stream, av.VideoStream)
+            stream.width, stream.height, stream.pix_fmt = *shape, "yuv420p"
+            codec = stream.codec_context
+            codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
+            codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+            for index, picture in enumerate(read_frames(view, times, shape, decoder)):
+                if isinstance(picture, MissingFrame):
+                    raise InputError(f"view {view.name} has no picture at {times[index]:.2f} s: {picture.reason}")
+                frame = converter.reformat(
+                    av.VideoFrame.from_ndarray(picture, "rgb24"),
+                    format="yuv420p",
+                    dst_colorspace=Colorspace.ITU709,
+                    dst_color_range=ColorRange.MPEG,
+                )
+                frame.pts = index
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode(None))
+        return path.read_bytes()
