@@ -6,8 +6,13 @@ from dataclasses import dataclass
 from langview import models
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, Settings
+from langview.config.evaluate import MEDIAPIPE
 from langview.config.train import EGOVLP, RANDOM_WEIGHTS
+from langview.errors import RunError
+from langview.evaluation.detectors import mediapipe
+from langview.evaluation.detectors.plan import roles
 from langview.progress import log
+from langview.text.bringing import bring_all
 
 
 @dataclass(frozen=True)
@@ -21,16 +26,36 @@ class Downloaded:
 @dataclass(frozen=True)
 class DownloadResult:
     models: tuple[Downloaded, ...]
+    warnings: tuple[str, ...]
+    """What only `score`, `evaluate` or `steps score` needs, and could not be fetched."""
 
 
 def download(*, config: ConfigLike = None, overrides: Overrides = None) -> DownloadResult:
-    """Bring every model that the settings need to this machine's caches. What is there already is not fetched."""
-    found = []
-    for model, revision in dict.fromkeys(_needed(settings_for_hardware(config, overrides))):
-        log.info("Fetching %s.", model)
-        commit = None if models.is_stored(model) else models.identify(model, revision)
-        found.append(Downloaded(model, commit, str(models.fetch(model, commit))))
-    return DownloadResult(tuple(found))
+    """Bring every model that the settings need to this machine's caches, and Java, WordNet and spaCy's model.
+
+    What is there already is not fetched.
+    """
+    settings = settings_for_hardware(config, overrides)
+    found = [_fetched(model, revision) for model, revision in dict.fromkeys(_needed(settings))]
+    warnings = bring_all()
+    for model in dict.fromkeys(
+        getattr(settings.evaluate, role) for role in roles(settings.evaluate.detector_baselines)
+    ):
+        try:
+            found.append(_fetched(model, None))
+        except RunError as error:
+            warnings.append(str(error))
+    for warning in warnings:
+        log.warning("%s", warning)
+    return DownloadResult(tuple(found), tuple(warnings))
+
+
+def _fetched(model: str, revision: str | None) -> Downloaded:
+    if model == MEDIAPIPE:
+        return Downloaded(model, None, str(mediapipe.fetch()))
+    log.info("Fetching %s.", model)
+    commit = None if models.is_stored(model) else models.identify(model, revision)
+    return Downloaded(model, commit, str(models.fetch(model, commit)))
 
 
 def _needed(settings: Settings) -> Iterator[tuple[str, str | None]]:

@@ -34,7 +34,7 @@ _TEXTS = (*_NAMES, "caption")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 # `export --format csv` puts an apostrophe before text that a spreadsheet would take for a formula.
-_GUARDED = r"^'([=+\-@\t\r])"
+_GUARDED = r"^'([\t\r\n]| *[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 
 
 def read_score_file(

@@ -1,6 +1,6 @@
 """The table of methods as a record: what `evaluate` returns, prints as JSON, and keeps in the workspace."""
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from langview.errors import InputError
 from langview.records import Record
@@ -54,19 +54,19 @@ class Evaluation(Record):
     under_test: str
     differences: dict[str, dict[str, Difference]]
     """For every other method, by metric."""
-    descriptions: dict[str, str] = {}
+    descriptions: dict[str, str] = Field(default_factory=dict)
     """By method: its detector, or what else a reader should know."""
     percent: bool = True
     """Whether tables show the figures times 100."""
     protocol: str = "all"
     clips: int
     takes: int
-    folds: list[dict[str, dict[str, float]]] = []
+    folds: list[dict[str, dict[str, float]]] = Field(default_factory=list)
     """Like `methods`, for each fold."""
-    frequency: dict[str, FrequencyGain] = {}
+    frequency: dict[str, FrequencyGain] = Field(default_factory=dict)
     """By `verb`, `noun` and `pair`."""
-    notes: list[str] = []
-    warnings: list[str] = []
+    notes: list[str] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
     problems: int = 0
 
 

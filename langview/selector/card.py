@@ -65,6 +65,8 @@ class Card(Record):
     kept_epoch: int
     measures: dict[str, int | float | None]
     """The kept epoch's row of the history."""
+    trained_on: tuple[str, ...] = ()
+    """A digest of the name of each take that it learnt from."""
 
 
 def read_card(folder: Location) -> Card | None:

@@ -35,6 +35,7 @@ def publish(job: Job, folder: Location) -> Card:
         epochs=len(standing.history),
         kept_epoch=standing.kept_epoch,
         measures=standing.kept,
+        trained_on=tuple(digest(take.take) for take in job.examples.train),
     )
     # The card goes first and comes last, so that a crash never leaves it beside weights that are not its own.
     (folder / CARD).delete()

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from langview.errors import RunError
@@ -42,4 +42,7 @@ def running(title: str, arguments: Sequence[str]) -> Iterator["subprocess.Popen[
             raise RunError(f"{title} stopped early. Java said: {said or 'nothing'}") from error
         finally:
             process.kill()
-            process.communicate()
+            process.wait()
+            for pipe in filter(None, (process.stdout, process.stdin)):
+                with suppress(OSError):
+                    pipe.close()

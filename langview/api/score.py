@@ -1,0 +1,44 @@
+"""`langview.score`."""
+
+from dataclasses import dataclass
+
+from langview.config import ConfigLike, Overrides, load_settings
+from langview.datasets.caption_files import read_caption_file
+from langview.evaluation.metrics import METRICS, Corpus, measure
+from langview.progress import log
+from langview.storage import Location, PathLike
+
+
+@dataclass(frozen=True)
+class ScoreResult:
+    """A metric is None where it was not asked for, or needs what this machine lacks."""
+
+    captions: int
+    titles: dict[str, str]
+    """Of the metrics that are there."""
+    warnings: tuple[str, ...]
+    cider: float | None = None
+    """As pycocoevalcap gives it, from 0 to 10. The others go from 0 to 1."""
+    meteor: float | None = None
+    """METEOR 1.5, as pycocoevalcap gives it."""
+    cider_paper: float | None = None
+    meteor_nltk: float | None = None
+    v_iou: float | None = None
+    n_iou: float | None = None
+    nc_iou: float | None = None
+
+
+def score(file: PathLike, *, config: ConfigLike = None, overrides: Overrides = None) -> ScoreResult:
+    """Measure captions against their references. The file has rows of `caption`, `references` and perhaps `take`."""
+    metrics = load_settings(config, overrides).evaluate.metrics or tuple(METRICS)
+    rows = read_caption_file(Location.of(file))
+    captions, references = [row.caption for row in rows], [row.references for row in rows]
+    measures = measure(Corpus(captions, list(range(len(rows))), references, [row.take for row in rows]), metrics)
+    for warning in measures.warnings:
+        log.warning("%s", warning)
+    titles = {name: found.title for name, found in measures.found.items()}
+    figures = {
+        name: float(found.each.mean()) if found.corpus is None else found.corpus
+        for name, found in measures.found.items()
+    }
+    return ScoreResult(len(rows), titles, tuple(measures.warnings), **figures)

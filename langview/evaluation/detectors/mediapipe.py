@@ -1,0 +1,92 @@
+"""Joints and hands from MediaPipe, whose models take tens of milliseconds on a CPU.
+
+Its last release that holds those models needs NumPy 1 and protobuf 4. So it lies in LangView's cache with
+packages of its own, and runs in a process of its own.
+"""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langview.errors import RunError
+from langview.evaluation.detectors.measures import Array, Boxes
+from langview.text import resources
+
+RELEASE = "0.10.21"
+
+_PACKAGES = (f"mediapipe=={RELEASE}", "numpy==1.26.4", "protobuf==4.25.8", "absl-py==2.3.1", "attrs==25.3.0")
+_NAME = f"mediapipe-{RELEASE}-{sys.implementation.cache_tag}"
+_PROGRAM = Path(__file__).with_name("mediapipe_program.py")
+_COCO_JOINTS = [0, 2, 5, 7, 8, 11, 12, 13, 14, 15, 16, 23, 24, 25, 26, 27, 28]
+_VISIBLE = 0.5
+_MARGIN = 0.25
+
+
+def fetch() -> Path:
+    """Give the folder of MediaPipe's packages, installing them first unless this machine has them."""
+
+    def install(target: Path) -> None:
+        options = "--quiet", "--no-deps", "--no-compile", "--only-binary", ":all:", "--target", target
+        resources.call([sys.executable], "-m", "pip", "install", *options, *_PACKAGES)
+
+    if not resources.folder(_NAME).is_dir():
+        advice = "It needs pip, and Python 3.11 or 3.12. Or name a ViTPose in `evaluate.pose`."
+        resources.bring(_NAME, "MediaPipe", [install], advice)
+    return resources.folder(_NAME)
+
+
+class MediaPipe:
+    """Its process ends when its input closes, so at the latest with this one."""
+
+    def __init__(self) -> None:
+        self._packages = fetch()
+        self._start()
+
+    def joints(self, frame: NDArray[np.uint8], people: Boxes) -> Array:
+        """Give people x COCO's 17 joints x 2, with NaN for a joint that is hidden.
+
+        MediaPipe sees one person, and a small one badly. So it is shown each box, and then the whole frame.
+        """
+        size = np.array(frame.shape[1::-1])
+        found = []
+        for corners in (*people.corners * np.tile(size, 2), np.array([0, 0, *size])):
+            middle, reach = (corners[:2] + corners[2:]) / 2, (corners[2:] - corners[:2]).max() * (0.5 + _MARGIN)
+            start, end = np.clip([np.floor(middle - reach), np.ceil(middle + reach)], 0, size).astype(int)
+            marks = np.array(self._ask("joints", frame[start[1] : end[1], start[0] : end[0]]))
+            if len(marks):
+                places = (start + marks[_COCO_JOINTS, :2] * (end - start)) / size
+                found.append(np.where(marks[_COCO_JOINTS, 2:] >= _VISIBLE, places, np.nan))
+        return np.array(found).reshape(-1, len(_COCO_JOINTS), 2)
+
+    def hands(self, frame: NDArray[np.uint8]) -> Boxes:
+        rows = np.array(self._ask("hands", frame)).reshape(-1, 5)
+        return Boxes(rows[:, :4], rows[:, 4])
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self._messages.close()
+
+    def _start(self) -> None:
+        self._messages = tempfile.TemporaryFile()  # noqa: SIM115
+        command = [sys.executable, "-I", "-S", str(_PROGRAM), str(self._packages)]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._messages)
+
+    def _ask(self, kind: str, picture: NDArray[np.uint8]) -> list[list[float]]:
+        assert self._process.stdin and self._process.stdout
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(json.dumps([kind, *picture.shape[:2]]).encode() + b"\n" + picture.tobytes())
+            self._process.stdin.flush()
+        if line := self._process.stdout.readline():
+            return list(json.loads(line))
+        self._messages.seek(0)
+        said = self._messages.read().decode(errors="replace").strip().splitlines() or ["it said nothing"]
+        self.close()
+        self._start()
+        raise RunError(f"MediaPipe stopped: {said[-1][:300]}")

@@ -1,0 +1,83 @@
+"""The table for a file of scores. It needs no workspace and no model."""
+
+import fnmatch
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from langview.config.evaluate import EvaluateSettings
+from langview.datasets.score_files import read_score_file
+from langview.errors import InputError
+from langview.evaluation.choices import ego_views
+from langview.evaluation.outcomes import IN_HINDSIGHT, JudgedTake, outcomes_of
+from langview.evaluation.ranking import Array, mean_of, only
+from langview.evaluation.record import Evaluation
+from langview.evaluation.tabulating import tabulate
+from langview.storage import Location
+
+_USUAL_EGO_NAMES = ("ego*", "aria*", "fpv*")
+
+
+def evaluate_file(file: Location, takes: str | None, limit: int | None, settings: EvaluateSettings) -> Evaluation:
+    table = read_score_file(file, value="score", default_take=file.stem)
+    outcomes, views, egos = [], set(), set()
+    for name, rows in _by_take(table):
+        if takes is not None and name != takes and not fnmatch.fnmatchcase(name, takes):
+            continue
+        names, values = _laid_out(file, name, rows)
+        values = values[:limit]
+        if not len(values):
+            continue
+        limit = None if limit is None else limit - len(values)
+        patterns = [settings.ego] if settings.ego else _USUAL_EGO_NAMES
+        ego = np.any([ego_views(names, pattern) for pattern in patterns], axis=0)
+        fixed = {f"view:{view}": only(np.array(names) == view, len(values)) for view in names}
+        outcomes.append(outcomes_of(JudgedTake(name, ego, values[None], fixed), settings.protocol))
+        views.update(fixed)
+        egos.update(np.array(names)[ego].tolist())
+    if not outcomes:
+        raise InputError(f"{file}: no row{f' of a take that matches {takes!r}' if takes else ''} has a score.")
+    if not egos and (settings.ego or settings.protocol == "single_exo"):
+        raise InputError(f"{file}: no view is named {' or '.join(patterns)}. Name the ego view in `evaluate.ego`.")
+
+    methods = [*(["ego", "random", "random_exo"] if egos else ["random"]), *sorted(views), *IN_HINDSIGHT]
+    result = tabulate(outcomes, {"score": "Score"}, methods, "best_fixed", settings)
+    descriptions = IN_HINDSIGHT | {"oracle": "each clip's best view", "worst": "each clip's worst view"}
+    captioners = len(table["captioner"].unique())
+    notes = [f"A view's score is the mean over the file's {captioners} captioners."] * (captioners > 1)
+    if egos:
+        descriptions = {"ego": f"the view named {', '.join(sorted(egos)[:5])}"} | descriptions
+    else:
+        notes.append("No view is named as an ego view. `--set evaluate.ego=NAME` adds the rows ego and random_exo.")
+    return result.model_copy(update={"percent": False, "descriptions": descriptions, "notes": notes})
+
+
+def _by_take(table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    table = table.drop_columns("caption").combine_chunks()
+    takes = table["take"].chunk(0).dictionary_encode()
+    codes = takes.indices.to_numpy()
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    for name, rows in sorted(zip(takes.dictionary.to_pylist(), groups, strict=True), key=lambda pair: pair[0]):
+        yield name, table.take(rows)
+
+
+def _laid_out(file: Location, take: str, rows: pa.Table) -> tuple[list[str], Array]:
+    """Give a take's views, and its scores as clips x views. A clip with no score at all is left out."""
+    spans, clip = np.unique(rows["start"].to_numpy() + 1j * rows["end"].to_numpy(), return_inverse=True)
+    views, captioners = (rows[name].combine_chunks().dictionary_encode() for name in ("view", "captioner"))
+    scores = rows["score"].to_numpy()
+    known = ~np.isnan(scores)
+    cell = tuple(at[known] for at in (clip, views.indices.to_numpy(), captioners.indices.to_numpy()))
+    scores = scores[known]
+    values = np.full((len(spans), len(views.dictionary), len(captioners.dictionary)), np.nan)
+    values[cell] = scores
+    names = views.dictionary.to_pylist()
+    for row in np.flatnonzero(values[cell] != scores)[:1]:
+        span = spans[cell[0][row]]
+        raise InputError(
+            f"{file}: take {take}, view {names[cell[1][row]]}, {span.real:g} to {span.imag:g} s has two different "
+            "scores. If they come from two captioners, add a `captioner` column."
+        )
+    merged = mean_of(values, ~np.isnan(values))
+    return names, merged[~np.isnan(merged).all(axis=1)]

@@ -1,0 +1,133 @@
+"""The table for a workspace: its runs and all baselines, by what a judge says of the views that they choose."""
+
+import functools
+
+import numpy as np
+
+from langview.config import Settings
+from langview.config.evaluate import EvaluateSettings
+from langview.evaluation import cautions, selectors
+from langview.evaluation.choices import NAIVE, baseline_likings, run_likings
+from langview.evaluation.frequency import gain_by_count, rarest_counts
+from langview.evaluation.judging import Looked, measure_captions, run_models
+from langview.evaluation.outcomes import IN_HINDSIGHT, JudgedTake, TakeOutcomes, outcomes_of
+from langview.evaluation.people import PEOPLE, agreement
+from langview.evaluation.record import Evaluation, FrequencyGain, save_evaluation
+from langview.evaluation.scope import Scope, scope_of
+from langview.evaluation.tabulating import tabulate
+from langview.evaluation.training_text import KINDS, MOST_NARRATIONS, TrainingText, concepts_by_kind
+from langview.parallel import thread_map
+from langview.selector.card import read_card
+from langview.text.concepts import concepts_of
+from langview.text.resources import Missing
+from langview.workspace import Run, Workspace
+
+_METRICS = ("cider", "meteor", "v_iou", "n_iou", "nc_iou")
+_RANKS = (":second", ":worst")
+
+
+def evaluate_workspace(
+    workspace: Workspace, run: Run, takes: str | None, limit: int | None, whole: Settings
+) -> Evaluation:
+    settings, text = whole.evaluate, TrainingText(workspace)
+    scope = scope_of(workspace, takes, limit, settings)
+    runs = {name: read_card(workspace.run(name).selector) for name in workspace.run_names()}
+    cards = {name: card for name, card in runs.items() if card}
+    looked = run_models(workspace, run, scope, whole, text)
+    for name, card in cards.items():
+        selectors.bring_up_to_date(workspace, workspace.run(name), card, scope, whole)
+    measures, values = measure_captions(workspace, scope, looked.sources, settings.metrics or _METRICS)
+    fewer = selectors.with_fewer_views(workspace, cards) if cards and settings.protocol == "single_exo" else None
+
+    def judge(index: int) -> TakeOutcomes:
+        take = scope.takes[index]
+        likings = baseline_likings(workspace, take, looked.sources)
+        for name in runs:
+            likings |= run_likings(workspace, take, name)
+        ego, among = np.array([view.ego for view in take.views]), functools.partial(fewer, take) if fewer else None
+        return outcomes_of(
+            JudgedTake(take.name, ego, values[index], likings, agreement(take), among), settings.protocol
+        )
+
+    outcomes = list(thread_map(judge, range(len(scope.takes)), workspace.threads))
+    there = {name for take in outcomes for name, found in take.methods.items() if not np.isnan(found[0]).all()}
+    baselines = [name for name in (*NAIVE, *looked.sources.baselines) if name in there]
+    ranks = {name: ("", *_RANKS) if name == run.name else ("",) for name in runs}
+    rows = [*baselines, "best_fixed", *(f"selector:{name}{end}" for name in runs for end in ranks[name])]
+    rows += [*(f"labels:{name}" for name in runs), "oracle", "worst"]
+    under_test = next((name for name in (f"selector:{run.name}", f"labels:{run.name}") if name in there), "best_fixed")
+    columns = {key: found.title for key, found in measures.found.items()} | PEOPLE
+    table = tabulate(outcomes, columns, rows, under_test, settings)
+
+    shown = {name: card for name, card in runs.items() if {f"selector:{name}", f"labels:{name}"} & there}
+    frequency = _frequency(table, baselines, scope, outcomes, text, settings)
+    additions = {
+        "descriptions": _descriptions(table, looked, scope),
+        "frequency": frequency,
+        "notes": _notes(table, looked, scope) + _sampled(text) * bool(frequency),
+        "warnings": [
+            *cautions.judge_made_labels(workspace, shown, looked.judge),
+            *cautions.trained_on_test(workspace, scope, shown),
+            *looked.warnings,
+            *measures.warnings,
+            *table.warnings,
+        ],
+        "problems": looked.problems,
+    }
+    table = table.model_copy(update=additions)
+    run.save_settings("evaluate", whole.dump("captioners", "label", "evaluate", "media"))
+    save_evaluation(workspace, table)
+    return table
+
+
+def _frequency(
+    table: Evaluation,
+    baselines: list[str],
+    scope: Scope,
+    outcomes: list[TakeOutcomes],
+    text: TrainingText,
+    settings: EvaluateSettings,
+) -> dict[str, FrequencyGain]:
+    if table.under_test == "best_fixed" or not text.narrations:
+        return {}
+    clips = [clip for take in scope.takes for clip in take.clips]
+    try:
+        parsed = concepts_of(narration for clip in clips for narration in clip.narrations)
+    except Missing:  # the metrics have said so
+        return {}
+    concepts = [concepts_by_kind(parsed[narration] for narration in clip.narrations) for clip in clips]
+    metric = next(iter(table.metrics))
+    over = max(baselines, key=lambda name: table.methods[name][metric])
+    gains = np.concatenate(
+        [take.methods.get(table.under_test, [np.nan])[0] - take.methods[over][0] for take in outcomes]
+    )
+    take_of = np.repeat(np.arange(len(outcomes)), [len(take.clips) for take in outcomes])
+    found = {}
+    for kind in KINDS:
+        counts = rarest_counts([own[kind] for own in concepts], text.counts[kind])
+        bins, correlation = gain_by_count(gains, counts, take_of, settings.resamples, settings.seed)
+        if bins:
+            found[kind] = FrequencyGain(over=over, metric=metric, bins=bins, correlation=correlation)
+    return found
+
+
+def _descriptions(table: Evaluation, looked: Looked, scope: Scope) -> dict[str, str]:
+    known = looked.descriptions | IN_HINDSIGHT | ({"ego": scope.ego_note} if scope.ego_note else {})
+    known |= {name: "uses the clip's narration" for name in table.methods if name.startswith("labels:")}
+    return {name: known[name] for name in table.methods if name in known}
+
+
+def _notes(table: Evaluation, looked: Looked, scope: Scope) -> list[str]:
+    tuned = "fine-tuned" if looked.is_tuned or looked.judge.adapter else "not fine-tuned here"
+    notes = [f"Split: {scope.split}. Judge: {looked.judge.name} ({looked.judge.model}, {tuned})."]
+    by_metric = {
+        "meteor": "METEOR 1.5 is the mean over clips.",
+        "best_exo": "Best exo: how often the method's first exo view is the one that people named.",
+        "ego_hidden": "Avoids ego: how often it takes another view where people could not see the action in ego.",
+    }
+    return notes + [note for metric, note in by_metric.items() if metric in table.metrics]
+
+
+def _sampled(text: TrainingText) -> list[str]:
+    note = f"Concepts are counted in a sample of {MOST_NARRATIONS:,} training narrations."
+    return [note] * (len(text.narrations) == MOST_NARRATIONS)

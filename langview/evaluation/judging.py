@@ -1,0 +1,129 @@
+"""Having the judge caption every view of the evaluated clips and the detectors look at them, and measuring captions."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from langview import runtime
+from langview.captioners.chat import CAPTION
+from langview.captioners.engines import captioner_stage, resolve
+from langview.captioners.finetuning.tuned import with_tuning
+from langview.config import Settings
+from langview.config.captioners import CaptionerSettings
+from langview.errors import InputError, RunError
+from langview.evaluation.detectors.plan import DetectorPlan
+from langview.evaluation.metrics import METRICS, Corpus, Measured, Measures, measure
+from langview.evaluation.ranking import Array
+from langview.evaluation.scope import Scope, asked
+from langview.evaluation.sources import Sources, Term, save_sources
+from langview.evaluation.training_text import TrainingText
+from langview.keys import digest
+from langview.parallel import thread_map
+from langview.progress import log
+from langview.streaming.pipeline import run_stages
+from langview.streaming.units import survey
+from langview.workspace import Run, Workspace
+from langview.workspace.files import notes_of, parquet_bytes, read_parquet
+
+
+@dataclass(frozen=True)
+class Looked:
+    judge: CaptionerSettings
+    """As resolved, before any tuned weights take its place."""
+    is_tuned: bool
+    sources: Sources
+    descriptions: dict[str, str]
+    warnings: list[str]
+    problems: int
+
+
+def judge_of(settings: Settings) -> CaptionerSettings:
+    by_name = {captioner.name: captioner for captioner in settings.captioners}
+    name = settings.evaluate.judge or settings.captioners[0].name
+    if name not in by_name:
+        raise InputError(f"`evaluate.judge` is {name!r}, and `captioners` names only {', '.join(by_name)}.")
+    return by_name[name]
+
+
+def run_models(workspace: Workspace, run: Run, scope: Scope, settings: Settings, text: TrainingText) -> Looked:
+    """Compute the captions and the detections that are missing, on one decode."""
+    hardware, ask = runtime.hardware(), functools.partial(asked, scope.split)
+    untuned = resolve(judge_of(settings), settings.label, workspace, hardware)
+    (judge,) = with_tuning([untuned], settings, workspace, run)
+    judge = judge.model_copy(update={"name": "judge"})
+    captions = functools.partial(ask, (CAPTION,))
+    stages = [captioner_stage(judge, None, captions)]
+    if survey(workspace, stages, scope.picked).units:
+        stages = [captioner_stage(judge, hardware, captions)]
+
+    vocabulary, warnings = settings.evaluate.vocabulary, list[str]()
+    if vocabulary is None and {"hand_object", "snap_angles"} & set(settings.evaluate.detector_baselines):
+        vocabulary, warnings = text.vocabulary()
+    plan = DetectorPlan(settings.evaluate, vocabulary or ())
+    plan.pin(workspace)
+    if plan.baselines and survey(workspace, [plan.stage(hardware, ask)], scope.picked).units:
+        plan.fetch()
+    if plan.baselines:
+        stages.append(plan.stage(hardware, ask))
+
+    streamed = run_stages(workspace, stages, scope.picked, settings.media.decoder)
+    for take in scope.picked:
+        run.problems.replace("evaluate", take, streamed.problems.get(take, []))
+    terms = {name: plan.terms(name) for name in plan.baselines}
+    sources = Sources(baselines=terms | {"longest_caption": [Term(key=stages[0].key, query=CAPTION)]})
+    save_sources(workspace, sources)
+    return Looked(
+        judge=untuned,
+        is_tuned=(judge.model, judge.adapter) != (untuned.model, untuned.adapter),
+        sources=sources,
+        descriptions={name: plan.description(name) for name in plan.baselines},
+        warnings=warnings + plan.warnings(),
+        problems=sum(map(len, streamed.problems.values())),
+    )
+
+
+def measure_captions(
+    workspace: Workspace, scope: Scope, sources: Sources, metrics: tuple[str, ...]
+) -> tuple[Measures, list[Array]]:
+    """Give the metrics, and for each take their values as metrics x clips x views."""
+    outputs = workspace.outputs(sources.baselines["longest_caption"][0].key)
+
+    def read(index: int) -> list[list[object]]:
+        take = scope.takes[index]
+        answers = map(outputs.read, take.views)
+        return [[found.get((*clip.span, CAPTION)) for clip in take.clips] for found in answers]
+
+    corpus, present = Corpus([], [], [], []), []
+    for take, texts in zip(scope.takes, thread_map(read, range(len(scope.takes)), workspace.threads), strict=True):
+        present.append(np.array([[isinstance(text, str) for text in row] for row in texts], bool))
+        corpus.captions.extend(text for row in texts for text in row if isinstance(text, str))
+        corpus.clip_of.extend((np.nonzero(present[-1])[1] + len(corpus.references)).tolist())
+        corpus.references.extend(clip.narrations for clip in take.clips)
+        corpus.take_of.extend([take.name] * len(take.clips))
+    if not corpus.captions:
+        raise RunError(f"{workspace.root}: the judge could caption no view. `langview export WORK problems` says why.")
+    content = digest(corpus.captions, corpus.clip_of, corpus.references, corpus.take_of)
+    measures = measure(corpus, metrics, functools.partial(_kept_or_measured, workspace, content))
+    if not measures.found:
+        raise RunError(" ".join(measures.warnings))
+
+    ends = np.cumsum([marks.sum() for marks in present])[:-1]
+    parts = np.split(np.stack([found.each for found in measures.found.values()]), ends, axis=1)
+    values = [np.full((len(measures.found), *marks.shape), np.nan) for marks in present]
+    for array, marks, part in zip(values, present, parts, strict=True):
+        array[:, marks] = part
+    return measures, [array.transpose(0, 2, 1) for array in values]
+
+
+def _kept_or_measured(workspace: Workspace, content: str, corpus: Corpus, metric: str) -> Measured:
+    """Keep each metric's last values: METEOR and spaCy take minutes on a large test set."""
+    file = workspace.root / "evaluation" / "metrics" / f"{metric}.parquet"
+    if file.exists() and (notes := notes_of(table := read_parquet(file)))["content"] == content:
+        return Measured(notes["title"], table["value"].to_numpy())
+    log.info("Measuring %s on %s captions.", metric, f"{len(corpus.captions):,}")
+    found = METRICS[metric](corpus)
+    if found.warning is None:
+        file.write_bytes(parquet_bytes(pa.table({"value": found.each}), {"content": content, "title": found.title}))
+    return found

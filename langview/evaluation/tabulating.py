@@ -1,0 +1,119 @@
+"""From the outcomes of all takes to the table."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from langview.config.evaluate import EvaluateSettings
+from langview.errors import InputError
+from langview.evaluation import statistics
+from langview.evaluation.outcomes import TakeOutcomes
+from langview.evaluation.ranking import Array
+from langview.evaluation.record import Difference, Evaluation, Interval
+from langview.keys import digest
+
+T = TypeVar("T")
+
+_FEW_TAKES = 10
+
+
+def tabulate(
+    takes: Sequence[TakeOutcomes],
+    columns: dict[str, str],
+    rows: Sequence[str],
+    under_test: str,
+    settings: EvaluateSettings,
+) -> Evaluation:
+    """Each figure is a mean over the clips in which its method chose, and each difference over those in which both did.
+
+    A row or a cell with no such clip is left out.
+    """
+    takes = [take for take in takes if take.clips.any()]
+    clips = np.array([take.clips.sum() for take in takes])
+    if not takes:
+        raise InputError("`evaluate.protocol` is single_exo, and no clip has both an ego view and another.")
+    fold_of = deal([take.name for take in takes], settings.folds)
+    # Each fold weighs the same, however many clips it has.
+    weights = 1 / np.bincount(fold_of, clips)[fold_of, None]
+
+    def totals(against: str | None) -> tuple[Array, Array]:
+        found = np.array([[_totals(take, row, against, len(columns)) for row in rows] for take in takes])
+        return found[:, :, 0].reshape(len(takes), -1), found[:, :, 1].reshape(len(takes), -1)
+
+    sums, counts = totals(None)
+    known = counts.any(axis=0).tolist()
+
+    def by_cell(values: Sequence[T | None]) -> dict[str, dict[str, T]]:
+        cells: dict[str, dict[str, T]] = {}
+        for (row, column), value, kept in zip(((r, c) for r in rows for c in columns), values, known, strict=True):
+            if kept and value is not None:
+                cells.setdefault(row, {})[column] = value
+        return cells
+
+    def mean_cells(chosen: Array) -> dict[str, dict[str, float]]:
+        return by_cell(list(map(finite, statistics.means(sums * chosen, counts * chosen).tolist())))
+
+    draws = settings.resamples, settings.seed
+    gains = tuple(part * weights for part in totals(under_test))
+    differences = [
+        None if np.isnan(mean) else Difference(mean=mean, interval=interval(ends), p=finite(p))
+        for mean, ends, p in zip(
+            statistics.means(*gains),
+            statistics.intervals(*gains, *draws),
+            statistics.p_values(*gains, *draws),
+            strict=True,
+        )
+    ]
+    covered = dict(zip(rows, counts.sum(axis=0)[:: len(columns)].astype(int).tolist(), strict=True))
+    folds = [mean_cells((fold_of == fold)[:, None] * 1.0) for fold in range(settings.folds)]
+    methods = mean_cells(weights)
+    return Evaluation(
+        metrics={key: title for key, title in columns.items() if any(key in cells for cells in methods.values())},
+        methods=methods,
+        intervals=by_cell(list(map(interval, statistics.intervals(sums * weights, counts * weights, *draws)))),
+        under_test=under_test,
+        differences={row: cells for row, cells in by_cell(differences).items() if row != under_test},
+        protocol=settings.protocol,
+        clips=int(clips.sum()),
+        takes=len(takes),
+        folds=folds if len(folds) > 1 else [],
+        warnings=_warnings(len(takes), int(clips.sum()), covered),
+    )
+
+
+def deal(takes: Sequence[str], folds: int) -> np.ndarray:
+    """Give each take a fold, by a hash of its name, so that the folds differ by one take at most."""
+    if folds > len(takes):
+        raise InputError(f"`evaluate.folds` is {folds}, and there are only {len(takes)} take(s) to deal.")
+    return np.asarray(np.argsort(np.argsort([digest(name) for name in takes])) % folds)
+
+
+def finite(number: float) -> float | None:
+    return float(number) if np.isfinite(number) else None
+
+
+def interval(ends: Array) -> Interval | None:
+    return None if np.isnan(ends).any() else (float(ends[0]), float(ends[1]))
+
+
+def _totals(take: TakeOutcomes, row: str, against: str | None, columns: int) -> tuple[Array, Array]:
+    if row not in take.methods or (against and against not in take.methods):
+        return np.zeros(columns), np.zeros(columns)
+    values = take.methods[against] - take.methods[row] if against else take.methods[row]
+    return np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1).astype(float)
+
+
+def _warnings(takes: int, clips: int, covered: dict[str, int]) -> list[str]:
+    found = []
+    if short := [f"{row} ({count:,})" for row, count in covered.items() if 0 < count < clips]:
+        found.append(
+            f"Some rows cover fewer than the {clips:,} clips, so compare them by the paired differences: "
+            f"{', '.join(short[:8])}{', and more' * (len(short) > 8)}."
+        )
+    if takes == 1:
+        found.append("With one take there is nothing to resample, so there are no intervals and no tests.")
+    elif takes < _FEW_TAKES:
+        least = f", and no p can fall below {2 / 2**takes:.2g}" if takes < 6 else ""
+        found.append(f"With only {takes} takes the intervals are rough{least}.")
+    return found

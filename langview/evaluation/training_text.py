@@ -1,0 +1,82 @@
+"""What the training narrations speak of: the things for the detectors to find, and how common each concept is."""
+
+import functools
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Iterable
+
+from langview.keys import digest
+from langview.text.concepts import Concepts, concepts_of
+from langview.text.resources import Missing
+from langview.text.words import words
+from langview.workspace import Workspace
+
+MOST_NARRATIONS = 50_000
+KINDS = ("verb", "noun", "pair")
+
+_MOST_THINGS = 100
+_PEOPLE_AND_THEIR_PARTS = frozenset(
+    """person people man woman boy girl lady guy body hand finger thumb palm wrist arm elbow shoulder head face
+    leg knee foot hip waist left right""".split()  # noqa: SIM905
+)
+
+
+def concepts_by_kind(narrations: Iterable[Concepts]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {kind: set() for kind in KINDS}
+    for parsed in narrations:
+        found["verb"] |= parsed.verbs
+        found["noun"] |= parsed.nouns
+        found["pair"] |= set(map(" ".join, itertools.product(parsed.verbs, parsed.nouns)))
+    return found
+
+
+class TrainingText:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    @functools.cached_property
+    def narrations(self) -> list[str]:
+        """Give those of the train split, or a sample that a hash of each one's place chooses."""
+        keyed = (
+            (digest(take.name, clip.start, index), text)
+            for take in self._workspace.takes()
+            for clip in take.clips
+            if clip.split == "train"
+            for index, text in enumerate(clip.narrations)
+        )
+        return [text for _, text in heapq.nsmallest(MOST_NARRATIONS, keyed)]
+
+    @functools.cached_property
+    def counts(self) -> dict[str, Counter[str]]:
+        """By kind, in how many narrations each concept occurs."""
+        parsed = concepts_of(self.narrations)
+        counts: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
+        for text in self.narrations:
+            for kind, found in concepts_by_kind([parsed[text]]).items():
+                counts[kind].update(found)
+        return counts
+
+    def vocabulary(self) -> tuple[tuple[str, ...], list[str]]:
+        """Give the commonest things, and any warning. They are frozen, so that a new take reruns no detector."""
+        frozen = self._workspace.frozen
+        if stored := frozen.peek("evaluate/nouns"):
+            return tuple(stored), []
+        if not self.narrations:
+            return (), ["No training narration names a thing to detect. List some in `evaluate.vocabulary`."]
+        try:
+            return tuple(frozen.value("evaluate/nouns", lambda: _commonest(self.counts["noun"]))), []
+        except Missing as missing:
+            warning = f"The detectors looked for the narrations' commonest words, and not only for nouns: {missing}"
+            return tuple(frozen.value("evaluate/words", self._commonest_words)), [warning]
+
+    def _commonest_words(self) -> list[str]:
+        from spacy.lang.en.stop_words import STOP_WORDS
+
+        return _commonest(Counter(word for text in self.narrations for word in set(words(text)) - STOP_WORDS))
+
+
+def _commonest(counts: Counter[str]) -> list[str]:
+    """Leave out people, who are looked for anyway, and the letters that stand for them."""
+    things = (word for word in counts if len(word) > 1 and word.removesuffix("s") not in _PEOPLE_AND_THEIR_PARTS)
+    return sorted(filter(str.isalpha, things), key=lambda word: (-counts[word], word))[:_MOST_THINGS]
