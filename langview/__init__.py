@@ -10,6 +10,7 @@ from langview.errors import InputError, LangViewError, RunError
 
 if TYPE_CHECKING:
     from langview.api.cut import cut
+    from langview.api.cut_all import cut_all
     from langview.api.demo import demo
     from langview.api.download import download
     from langview.api.evaluate import evaluate
@@ -37,6 +38,7 @@ __all__ = [
     "LangViewError",
     "RunError",
     "cut",
+    "cut_all",
     "demo",
     "download",
     "evaluate",

@@ -1,6 +1,6 @@
 """From a run's timings to its slowest part, and what would relieve it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -42,15 +42,16 @@ class Bottleneck:
 
 
 def stage_time(timing: Timing) -> StageTime:
-    parts, busy = Counter[str](), dict[str, float]()
+    parts, busy = defaultdict[str, float](float), dict[str, float]()
     for found in timing.passes:
         shares = dict(_busy_shares(found))
         busiest = max(shares, key=shares.__getitem__)
         limit = busiest if shares[busiest] >= _KEPT_BUSY else "scheduling"
-        parts.update({_START_UP: found.start_up_seconds, limit: found.working_seconds})
+        parts[_START_UP] += found.start_up_seconds
+        parts[limit] += found.working_seconds
         busy |= shares
-    parts.update({timing.rest: max(0.0, timing.seconds - parts.total())})
-    return StageTime(timing.seconds, dict(parts.most_common()), busy)
+    parts[timing.rest] = max(0.0, timing.seconds - sum(parts.values()))
+    return StageTime(timing.seconds, dict(sorted(parts.items(), key=lambda part: -part[1])), busy)
 
 
 def bottleneck(times: Mapping[str, StageTime]) -> Bottleneck | None:

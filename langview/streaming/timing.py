@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
 
@@ -35,12 +35,13 @@ class PassClock:
         self._began = time.monotonic()
         self._flowing_since = float("inf")
         self._last = self._began
-        self._seconds = Counter[str]()
+        self._seconds = defaultdict[str, float](float)
         self._answered = Counter[str]()
 
     def see(self, manifest: Manifest) -> None:
         self._last = time.monotonic()
-        self._seconds.update(manifest.seconds)
+        for part, seconds in manifest.seconds.items():
+            self._seconds[part] += seconds
         self._answered.update(manifest.answered)
         worked = sum(seconds for part, seconds in manifest.seconds.items() if part.endswith(("/model", "/write")))
         self._flowing_since = min(self._flowing_since, self._last - worked)
@@ -54,9 +55,9 @@ class PassClock:
                 key=pool.stage.key,
                 slots=pool.slots,
                 clip_views=self._answered[pool.stage.name],
-                **{
-                    f"{part}_seconds": self._seconds[f"{pool.stage.name}/{part}"] for part in ("load", "model", "write")
-                },
+                load_seconds=self._seconds[f"{pool.stage.name}/load"],
+                model_seconds=self._seconds[f"{pool.stage.name}/model"],
+                write_seconds=self._seconds[f"{pool.stage.name}/write"],
             )
             for pool in self._plan.pools
         ]

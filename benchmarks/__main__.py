@@ -1,0 +1,86 @@
+"""Run LangView and its peers side by side. A ratio above 1 means that LangView is faster."""
+
+import argparse
+import contextlib
+import importlib
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from langview.environment import send_no_reports, use_threads
+
+# Each benchmark's module in `peers`, and its target.
+BENCHMARKS = {
+    "frames": ("frames", 3.5),
+    "frames_limit": ("frames", 0.65),
+    "frames_sparse": ("frames", 1.0),
+    "cider": ("cider", 25),
+    "feed": ("pipeline", 0.7),
+    "engine": ("pipeline", 0.9),
+    "label": ("scripts", 1.3),
+    "ray_data_llm": ("scripts", 1.0),
+}
+_ROOT = Path(__file__).resolve().parent.parent
+
+
+def main() -> int:
+    given = _arguments()
+    send_no_reports()
+    use_threads(1)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_ROOT), os.environ.get("PYTHONPATH")]))
+    from benchmarks.peers import race
+    from benchmarks.peers.inputs import Inputs
+
+    results = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs = Inputs(given.take, given.narrations, Path(scratch), given.clip_views)
+        for name in given.names or BENCHMARKS:
+            module, target = BENCHMARKS[name]
+            try:
+                with contextlib.redirect_stdout(sys.stderr):
+                    prepare = getattr(importlib.import_module(f"benchmarks.peers.{module}"), name)
+                    results[name] = race.run(prepare(inputs), given.repeats) | {"target": target}
+            except race.Unavailable as error:
+                results[name] = {"ratio": None, "skipped": str(error)}
+            except race.Disagreement as error:
+                results[name] = {"ratio": None, "failed": str(error)}
+            print(_line(name, results[name]), file=sys.stderr if given.json else sys.stdout, flush=True)
+    if given.json:
+        print(json.dumps(results))
+    return int(any("failed" in result for result in results.values()))
+
+
+def _arguments() -> argparse.Namespace:
+    data = Path(os.environ.get("LANGVIEW_SAMPLE_DATA") or _ROOT.parent / "shared" / "data")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; all, with none named")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    parser.add_argument("--repeats", type=int, help="3 or 5, by the benchmark, unless given")
+    parser.add_argument("--take", type=Path, default=data / "footage" / "desk", help="the folder of a narrated take")
+    parser.add_argument("--narrations", type=Path, default=data / "ego_exo4d_scores" / "clips.parquet")
+    parser.add_argument("--clip-views", type=int, default=48, help="how many a real model is given")
+    given = parser.parse_args()
+    if unknown := [name for name in given.names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
+    if given.repeats is not None and given.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    return given
+
+
+def _line(name: str, result: dict) -> str:
+    if result["ratio"] is None:
+        return f"{name:14} " + (
+            f"skipped: {result['skipped']}" if "skipped" in result else f"FAILED: {result['failed']}"
+        )
+    times = ", ".join(f"{side} {seconds:.2f} s" for side, seconds in result["seconds"].items())
+    verdict = "met" if result["ratio"] >= result["target"] else "missed"
+    spread = f"{result['low']:.2f}-{result['high']:.2f} in {result['repeats']}"
+    return (
+        f"{name:14} {result['ratio']:.2f} ({spread}), target {result['target']:g} {verdict}. {result['work']}: {times}"
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

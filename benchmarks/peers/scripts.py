@@ -1,0 +1,78 @@
+"""`langview label` against scripts that do the same. Each side is a program, timed from its start to its end."""
+
+import difflib
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import sys
+
+import langview
+from benchmarks.peers.frames import frame_numbers
+from benchmarks.peers.inputs import Inputs
+from benchmarks.peers.race import Race, Unavailable, require, timed
+from langview import models, runtime
+from langview.captioners import engines
+from langview.config import load_settings
+from langview.config.captioners import SMALLEST
+
+
+def label(inputs: Inputs) -> Race:
+    if importlib.util.find_spec("decord") is None:
+        raise Unavailable("the plain script needs decord")
+    return _race(inputs, {"engine": "transformers", "gpus": 0}, "plain_label")
+
+
+def ray_data_llm(inputs: Inputs) -> Race:
+    if importlib.util.find_spec("vllm") is None or not runtime.hardware().gpus:
+        raise Unavailable("it needs vLLM and a GPU")
+    return _race(inputs, {"engine": "vllm", "replicas": 1, "engine_args": {"max_model_len": 1024}}, "plain_ray_llm")
+
+
+def _race(inputs: Inputs, engine: dict, script: str) -> Race:
+    take = inputs.for_a_model()
+    config = {"preset": "cpu", "captioners": [{"name": "c", "model": SMALLEST} | engine], "label": {"scorer": "cider"}}
+    (config_file := inputs.folder() / "config.yaml").write_text(json.dumps(config))
+    settings = load_settings(config)
+    captioner = engines.resolve(settings.captioners[0], settings.label, inputs.workspace(take), runtime.hardware())
+    spec = engines.frame_spec(captioner)
+    rows = [
+        {"view": view.name, "uri": view.uri, "start": clip.start, "narrations": clip.narrations}
+        | {"frame": frame_numbers(view, clip.span, spec)[0]}
+        for view in take.views
+        for clip in take.clips
+    ]
+    job = captioner.model_dump(include={"precision", "prompt", "size", "engine_args"}) | {
+        "model": str(models.fetch(captioner.model, captioner.revision)),
+        "max_tokens": captioner.max_caption_tokens,
+        "rows": rows,
+    }
+
+    def ours():
+        work = inputs.workspace(take).root.uri
+        seconds, _ = timed(lambda: _program("langview", "label", work, "--config", str(config_file)))()
+        return seconds, langview.export(work, "scores").to_pylist()
+
+    plain = timed(lambda: json.loads(_program(f"benchmarks.peers.{script}", given=json.dumps(job)).splitlines()[-1]))
+    return Race(f"{len(rows)} clip-views in {captioner.precision}, with start-up", ours, {script: plain}, _alike, 3)
+
+
+def _program(*arguments: str, given: str = "") -> str:
+    """Run a module as a user would, with no limit on its threads."""
+    variables = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    command = [sys.executable, "-m", *arguments]
+    return subprocess.run(command, input=given, env=variables, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def _alike(our_rows, their_rows) -> None:
+    """Scalers and batches differ, so a greedy caption may take another turn. The same caption must score the same."""
+    our, their = ({(row["view"], row["start"]): row for row in rows} for rows in (our_rows, their_rows))
+    require(our.keys() == their.keys(), "the clip-views differ")
+    likeness = {
+        key: difflib.SequenceMatcher(None, our[key]["caption"].split(), their[key]["caption"].split()).ratio()
+        for key in our
+    }
+    same = [key for key in our if likeness[key] == 1]
+    require(same and statistics.fmean(likeness.values()) > 0.7, "the captions differ")
+    require(all(abs(our[key]["score"] - their[key]["score"]) < 1e-9 for key in same), "the scores differ")
