@@ -37,8 +37,8 @@ def sweep(
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems + result.failed > 0)
 
 
-def summary(result: "SweepResult") -> list[str]:
-    keys = [key.removeprefix("train.") for key in result.best]
+def summary(result: "SweepResult", judged: str = "clips", model: str = "Selector") -> list[str]:
+    keys = [key.partition(".")[2] for key in result.best]
     columns = ["trial", *keys, "metric", "epochs_run", "status"]
     ranked = sorted(result.trials, key=lambda row: (not row["best"], row["metric"] is None, -(row["metric"] or 0)))
     table = [[result.metric if name == "metric" else name for name in columns]]
@@ -47,10 +47,10 @@ def summary(result: "SweepResult") -> list[str]:
     settings = (f"--set {shlex.quote(f'{key}={_as_typed(value)}')}" for key, value in result.best.items())
     return [
         *("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in table),
-        f"Trial {result.best_trial} is the best of {counted(len(ranked), 'trial')} on the validation clips"
+        f"Trial {result.best_trial} is the best of {counted(len(ranked), 'trial')} on the validation {judged}"
         f" ({result.ran:,} ran now, {result.failed:,} failed): {' '.join(settings)}",
         f"Plot: {result.plot}",
-        f"Selector: {result.path}",
+        f"{model}: {result.path}",
     ]
 
 

@@ -1,15 +1,12 @@
 """A sweep as a picture: the metric against each searched key, and against the epoch."""
 
-import io
 import math
-import os
-import sys
-import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from langview.selector.trials import shown
+from langview.training.figures import picture_bytes
 from langview.training.search import Trial
+from langview.training.space import shown
 
 _COLUMNS = 3
 _STYLES: dict[str, dict[str, Any]] = {
@@ -20,19 +17,10 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 def sweep_png(trials: Sequence[Trial], best: int, metric: str) -> bytes:
-    if "matplotlib" in sys.modules or "MPLCONFIGDIR" in os.environ:
-        return _draw(trials, best, metric)
-    with tempfile.TemporaryDirectory() as scratch:  # or matplotlib would keep its list of fonts in the user's home
-        os.environ["MPLCONFIGDIR"] = scratch
-        try:
-            return _draw(trials, best, metric)
-        finally:
-            del os.environ["MPLCONFIGDIR"]
+    return picture_bytes(lambda figure: _draw(figure, trials, best, metric))
 
 
-def _draw(trials: Sequence[Trial], best: int, metric: str) -> bytes:
-    from matplotlib.figure import Figure
-
+def _draw(figure: Any, trials: Sequence[Trial], best: int, metric: str) -> None:
     groups = {
         "stopped early": [trial for trial in trials if trial.status == "stopped" and trial is not trials[best]],
         "finished": [trial for trial in trials if trial.status == "finished" and trial is not trials[best]],
@@ -40,7 +28,7 @@ def _draw(trials: Sequence[Trial], best: int, metric: str) -> bytes:
     }
     keys = list(trials[best].point)
     columns, rows = min(_COLUMNS, len(keys) + 1), math.ceil((len(keys) + 1) / _COLUMNS)
-    figure = Figure((4 * columns, 3.4 * rows + 0.4), layout="constrained")
+    figure.set_size_inches(4 * columns, 3.4 * rows + 0.4)
     panels = [figure.add_subplot(rows, columns, at + 1) for at in range(len(keys) + 1)]
     for panel, key in zip(panels, keys, strict=False):
         _draw_key(panel, key, groups, [trial.point[key] for trial in trials])
@@ -49,14 +37,11 @@ def _draw(trials: Sequence[Trial], best: int, metric: str) -> bytes:
             epochs = range(1, len(trial.metrics) + 1)
             panels[-1].plot(epochs, trial.metrics, linewidth=1, markevery=[-1], **_STYLES[name])
     panels[-1].set_xlabel("epoch")
-    panels[-1].xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    panels[-1].xaxis.get_major_locator().set_params(integer=True)
     for panel in panels:
         panel.grid(alpha=0.25)
     figure.supylabel(f"validation {metric}", fontsize="medium")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=110)
-    return picture.getvalue()
 
 
 def _draw_key(panel: Any, key: str, groups: dict[str, list[Trial]], tried: list[Any]) -> None:
