@@ -1,0 +1,74 @@
+"""`langview.steps_predict`."""
+
+from dataclasses import dataclass
+
+from langview.api.settings import settings_for_hardware
+from langview.config import ConfigLike, Overrides
+from langview.errors import InputError
+from langview.progress import log
+from langview.records import Problem
+from langview.steps import sources, writing
+from langview.steps.predicting import Predictor
+from langview.steps.references import Choice, split_named
+from langview.steps.writing import Results
+from langview.storage import Location, PathLike
+from langview.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class StepsPredictResult:
+    results: Results
+    """By video, each step's `timestamp` and `sentence`, as in ActivityNet Captions."""
+    trained: bool
+    """Whether a step model found them."""
+    set_aside: tuple[Problem, ...]
+    path: str | None
+
+
+def steps_predict(
+    source: PathLike,
+    out: "PathLike | None" = None,
+    *,
+    model: "PathLike | None" = None,
+    annotations: "PathLike | None" = None,
+    split: str | None = None,
+    name: str = "main",
+    takes: str | None = None,
+    limit: int | None = None,
+    config: ConfigLike = None,
+    overrides: Overrides = None,
+) -> StepsPredictResult:
+    """Find ordered steps, each with a summary, in `.npy` features, a video, a take's folder or a workspace's takes.
+
+    `model` is a workspace (by default `source`, if that is one), or the folder of a step model or of a selector.
+    Where it holds no step model, the steps lie between change points, and a captioner summarises them.
+    For a folder of features, `annotations` says which videos to take, and how long each lasts.
+    """
+    place, listed = Location.of(source), None if annotations is None else Location.of(annotations)
+    file = writing.target(out, writing.PREDICTION_ENDINGS, [place, listed])
+    if file is not None and file.parent == place and file.stem.casefold() == "steps":
+        raise InputError(f"{file}: `import` reads that file as the true steps. Name another file to write.")
+    choice = Choice(takes, limit, split_named(split))
+    is_workspace = Workspace.is_at(place)
+    holds_features = not is_workspace and sources.holds_features(place)
+    if listed is not None and not holds_features:
+        raise InputError(f"{place}: --annotations is for .npy features, and there are none here.")
+    if split is not None and not is_workspace and listed is None:
+        raise InputError("--split is for a workspace, or for features with --annotations.")
+
+    settings = settings_for_hardware(config, overrides)
+    predictor = Predictor(settings, place if model is None and is_workspace else model, name)
+    if predictor.card is None:
+        log.info("There is no step model, so the steps lie between change points.")
+    if holds_features:
+        videos, problems = sources.of_features(predictor, place, listed, choice, settings)
+    elif is_workspace:
+        videos, problems = sources.of_workspace(predictor, Workspace.open(place), choice, settings)
+    else:
+        videos, problems = sources.of_footage(predictor, place, settings)
+    if not videos:
+        raise InputError(problems[0].reason)
+    results = writing.as_results(videos)
+    if file is not None:
+        writing.write_predictions(file, results)
+    return StepsPredictResult(results, predictor.card is not None, tuple(problems), file and file.uri)

@@ -1,0 +1,194 @@
+"""`langview steps`: score, baseline, train, sweep and predict."""
+
+from typing import Annotated
+
+import typer
+
+import langview
+from langview.cli import common
+from langview.cli.commands.sweep import summary as sweep_summary
+from langview.cli.common import counted
+from langview.cli.step_lines import baseline_lines, score_lines, set_aside
+
+Truth = Annotated[
+    list[str], typer.Argument(metavar="TRUTH...", help="The true steps: a file from each annotator, or a workspace.")
+]
+Split = Annotated[str | None, typer.Option("--split", metavar="SPLIT", help="Only the videos of train, val or test.")]
+Videos = Annotated[str | None, typer.Option("--videos", metavar="FILE", help="Only these videos, one to a line.")]
+Limit = Annotated[int | None, typer.Option("--limit", metavar="N", min=1, help="Only the first N videos.")]
+Features = Annotated[
+    str | None, typer.Option("--features", metavar="FOLDER", help="Learn from .npy files, and not from WORK's takes.")
+]
+Annotations = Annotated[str | None, typer.Option("--annotations", metavar="FILE", help="The steps of those videos.")]
+Validation = Annotated[
+    str | None, typer.Option("--validation", metavar="FILE", help="The steps of the videos to validate on.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    for command in (score, baseline, train, sweep, predict):
+        group.command(command.__name__, short_help=command.__doc__)(command)
+    about = "Cut a procedure into ordered steps, and score such steps."
+    app.add_typer(group, name="steps", help=about, short_help=about)
+
+
+def score(
+    predictions: Annotated[str, typer.Argument(metavar="PREDICTIONS", help="The predicted steps.")],
+    truth: Truth,
+    skip_missing: Annotated[
+        bool, typer.Option("--skip-missing", help="Leave out the videos with no predictions, which otherwise score 0.")
+    ] = False,
+    soda_c: Annotated[
+        bool | None,
+        typer.Option("--soda-c/--no-soda-c", help="Score the sentences too. By default, if there are any, and Java."),
+    ] = None,
+    split: Split = None,
+    videos: Videos = None,
+    per_video: Annotated[
+        str | None, typer.Option("--per-video", metavar="FILE", help="Write a row per video: .csv, .jsonl or .parquet.")
+    ] = None,
+    plot: Annotated[
+        str | None, typer.Option("--plot", metavar="FILE", help="Draw one video's alignment: .png, .svg or .pdf.")
+    ] = None,
+    video: Annotated[str | None, typer.Option("--video", metavar="NAME", help="The video to draw.")] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with status 1 if a video is missing, or a prediction is odd.")
+    ] = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Score predicted steps by SODA-D, SODA-C and overlap."""
+    common.check_settings(config, assignments)
+    result = langview.steps_score(
+        predictions,
+        truth,
+        skip_missing=skip_missing,
+        soda_c=soda_c,
+        split=split,
+        videos=videos,
+        per_video=per_video,
+        plot=plot,
+        video=video,
+    )
+    odd = result.missing + result.empty_videos + result.empty + result.reversed + result.overlong
+    common.finish(result, score_lines(result, skip_missing), as_json=as_json, failed=strict and odd > 0)
+
+
+def baseline(
+    truth: Truth,
+    train: Annotated[
+        str | None, typer.Option("--train", metavar="FILE", help="The training steps, whose means the baselines use.")
+    ] = None,
+    count: Annotated[int | None, typer.Option("--count", metavar="N", help="In place of the mean count.")] = None,
+    seconds: Annotated[
+        float | None, typer.Option("--seconds", metavar="S", help="In place of the mean length.")
+    ] = None,
+    split: Split = None,
+    videos: Videos = None,
+    out: Annotated[str | None, typer.Option("--out", metavar="FOLDER", help="Write the predictions there.")] = None,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Score the three ways of cutting a video into equal parts."""
+    common.check_settings(config, assignments)
+    result = langview.steps_baseline(
+        truth, train=train, count=count, seconds=seconds, split=split, videos=videos, out=out
+    )
+    titles = counted(result.count, "part"), f"Parts of {result.seconds:g} s", "The true count"
+    lines = baseline_lines(dict(zip(titles, result.baselines.values(), strict=True)))
+    common.finish(result, [*lines, f"In percent, over {counted(result.videos, 'video')}."], as_json=as_json)
+
+
+def train(
+    work: common.Work,
+    features: Features = None,
+    annotations: Annotations = None,
+    validation: Validation = None,
+    name: common.Name = "main",
+    takes: common.Takes = None,
+    limit: Limit = None,
+    strict: common.Strict = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Fit a step model to a workspace's takes, or to feature files."""
+    files = {"features": features, "annotations": annotations, "validation": validation}
+    options = files | common.settings_of(config, assignments)
+    result = langview.steps_train(work, name=name, takes=takes, limit=limit, **options)
+    done = "Trained" if result.trained else "Up to date: trained"
+    lines = [
+        f"{done} on {counted(result.train_videos, 'video')}; epoch {result.kept_epoch} of {result.epochs} is kept."
+    ]
+    if (f1 := result.measures.get("validation_soda_d")) is not None:
+        lines.append(f"SODA-D F1 is {f1:.2f} on {counted(result.validation_videos, 'validation video')}.")
+    lines += [*set_aside(result.set_aside), f"Step model: {result.path}"]
+    common.finish(result, lines, as_json=as_json, failed=strict and bool(result.set_aside))
+
+
+def sweep(
+    work: common.Work,
+    features: Features = None,
+    annotations: Annotations = None,
+    validation: Validation = None,
+    name: common.Name = "main",
+    takes: common.Takes = None,
+    limit: Limit = None,
+    strict: common.Strict = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Search the settings of the step model, and keep the best model."""
+    files = {"features": features, "annotations": annotations, "validation": validation}
+    options = files | common.settings_of(config, assignments)
+    result = langview.steps_sweep(work, name=name, takes=takes, limit=limit, **options)
+    lines = sweep_summary(result, "videos", "Step model")
+    common.finish(result, lines, as_json=as_json, failed=strict and result.problems + result.failed > 0)
+
+
+def predict(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A video, a take's folder, a workspace, or .npy features.")
+    ],
+    out: Annotated[
+        str | None, typer.Argument(metavar="[OUT]", help="A file to write: .json, .csv, .jsonl or .parquet.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="WORK", help="A workspace, or a step model's or selector's folder.")
+    ] = None,
+    annotations: Annotated[
+        str | None, typer.Option("--annotations", metavar="FILE", help="For features: which videos, and how long.")
+    ] = None,
+    split: Split = None,
+    name: common.Name = "main",
+    takes: common.Takes = None,
+    limit: Limit = None,
+    strict: common.Strict = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Find ordered steps, each with a summary."""
+    options = {"model": model, "annotations": annotations, "split": split} | common.settings_of(config, assignments)
+    result = langview.steps_predict(source, out, name=name, takes=takes, limit=limit, **options)
+    lines = []
+    for video, steps in result.results.items() if result.path is None or len(result.results) == 1 else []:
+        lines += [
+            video,
+            *("{:9.2f} {:9.2f}  {}".format(*step["timestamp"], step["sentence"]).rstrip() for step in steps),
+        ]
+    if result.path is not None:
+        found = counted(sum(map(len, result.results.values())), "step")
+        lines.append(f"Wrote {found} of {counted(len(result.results), 'video')} to {result.path}")
+    common.finish(
+        result, lines + set_aside(result.set_aside), as_json=as_json, failed=strict and bool(result.set_aside)
+    )
