@@ -35,7 +35,7 @@ def main() -> int:
 
     results = {}
     with tempfile.TemporaryDirectory() as scratch:
-        inputs = Inputs(given.take, given.narrations, Path(scratch), given.clip_views)
+        inputs = Inputs(given.take, given.narrations, Path(scratch), given.clip_views, given.as_is)
         for name in given.names or BENCHMARKS:
             module, target = BENCHMARKS[name]
             try:
@@ -59,6 +59,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     parser.add_argument("--repeats", type=int, help="3 or 5, by the benchmark, unless given")
     parser.add_argument("--take", type=Path, default=data / "footage" / "desk", help="the folder of a narrated take")
+    parser.add_argument("--as-is", action="store_true", help="do not encode its views as Ego-Exo4D's first")
     parser.add_argument("--narrations", type=Path, default=data / "ego_exo4d_scores" / "clips.parquet")
     parser.add_argument("--clip-views", type=int, default=48, help="how many a real model is given")
     given = parser.parse_args()

@@ -24,6 +24,8 @@ class Inputs:
     scratch: Path
     clip_views: int
     """How many a real model is given."""
+    as_is: bool = True
+    """Otherwise the views are first encoded as Ego-Exo4D's downscaled videos are."""
 
     @functools.cached_property
     def take(self) -> Take:
@@ -31,7 +33,8 @@ class Inputs:
             raise Unavailable(f"there is no take at {self.footage}; name one with --take")
         work = self.folder()
         langview.import_(self.footage, work)
-        return next(iter(Workspace.open(work).takes()))
+        take = next(iter(Workspace.open(work).takes()))
+        return take if self.as_is else take.model_copy(update={"views": tuple(map(self._downscaled, take.views))})
 
     @functools.cached_property
     def references(self) -> list[tuple[str, list[str]]]:
@@ -48,6 +51,18 @@ class Inputs:
         workspace = Workspace.create(self.folder())
         workspace.save_take(take)
         return workspace
+
+    def _downscaled(self, view: View) -> View:
+        """H.264 with x264's defaults, and 448 px on the shorter side."""
+        path, scale = self.folder() / f"{view.name}.mp4", 448 / min(view.width, view.height)
+        with av.open(view.uri) as source, av.open(path, "w") as target:
+            stream = target.add_stream("libx264", source.streams.video[0].average_rate)
+            stream.width, stream.height = (2 * round(side * scale / 2) for side in (view.width, view.height))
+            for frame in source.decode(video=0):
+                frame.pict_type = av.video.frame.PictureType.NONE  # or the source's key frames are kept
+                target.mux(stream.encode(frame.reformat(stream.width, stream.height, "yuv420p")))
+            target.mux(stream.encode(None))
+        return view_of(path)
 
     def looped(self, view: View, seconds: float) -> View:
         """Repeat a view's packets, as they are, until it lasts at least this long."""

@@ -49,7 +49,7 @@ def feed(inputs: Inputs) -> Race:
 
     label(1)  # the first job also starts Ray Data's own actors
     return Race(
-        f"{sum(len(spans) for _, spans in work):,} clip-views of 8 frames at 224 px on {cpus} cores, stand-in captioner",
+        f"{sum(len(spans) for _, spans in work):,} clip-views of 8 frames at 224 px, on {cpus} cores",
         ours,
         {"bare sampling": bare},
         lambda our, their: require(our == their, f"{our} clip-views against {their}"),

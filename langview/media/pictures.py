@@ -40,7 +40,7 @@ class Painter:
         self._graph = av.filter.Graph()
 
     def paint(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
-        kind = (frame.width, frame.height, frame.format.name, is_hdr(frame))
+        kind = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, is_hdr(frame))
         if kind != self._kind:
             self._kind, self._graph = kind, self._build(frame)
         self._graph.vpush(frame)
@@ -55,12 +55,14 @@ class Painter:
         graph = av.filter.Graph()
         graph.threads = 1
         source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
+        source += f":colorspace={frame.colorspace}:range={frame.color_range}"
         width, height = self._shape
-        steps = [
-            ("buffer", source),
-            ("scale", f"{width}:{height}"),
-            ("format", "rgb48le" if is_hdr(frame) else "rgb24"),
-        ]
+        steps = [("buffer", source), ("scale", f"{width}:{height}")]
+        shrinks = width * height < frame.width * frame.height
+        if shrinks and frame.format.name == "yuv420p" and not (is_hdr(frame) or width % 2 or height % 2):
+            # Scaling and converting each have fast code of their own, which FFmpeg does not use to do both at once.
+            steps += [("format", "yuv420p"), ("scale", "")]
+        steps.append(("format", "rgb48le" if is_hdr(frame) else "rgb24"))
         nodes = [graph.add(name, arguments) for name, arguments in steps]
         nodes += [graph.add(name) for name in (*self._turned, "buffersink")]
         graph.link_nodes(*nodes).configure()

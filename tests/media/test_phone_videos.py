@@ -29,6 +29,7 @@ def shown_by_ffmpeg(path):
     return times - times[0], pictures, tuple(map(int, facts[0][1:]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -55,6 +56,21 @@ def test_a_phone_file_gives_the_frames_that_ffmpeg_shows(sample_data, monkeypatc
             assert errors[index] <= errors.min() + 0.02, f"frame {errors.argmin()} came instead of {index}"
 
 
+@pytest.mark.parametrize("shape", [(32, 16), (33, 17), (128, 128)])
+@pytest.mark.parametrize(
+    ("matrix", "levels", "red"),
+    [(1, 1, (63, 102, 240)), (6, 1, (81, 90, 240)), (6, 2, (76, 85, 255)), (2, 0, (81, 90, 240))],
+    ids=["BT.709", "BT.601", "full range", "untagged"],
+)
+def test_red_is_red_by_the_frames_own_matrix_and_range(shape, matrix, levels, red):
+    frame = av.VideoFrame(64, 64, "yuv420p")
+    frame.colorspace, frame.color_range = matrix, levels
+    for plane, value in zip(frame.planes, red, strict=True):
+        plane.update(bytes([value]) * plane.buffer_size)
+    assert np.abs(Painter(shape, ()).paint(frame).astype(int) - [255, 0, 0]).max() <= 3
+
+
+@pytest.mark.slow
 def test_hdr_is_about_as_ffmpeg_maps_it(sample_data):
     with av.open(sample_data / "phone_videos/dolbyVision-hdr.MOV") as container:
         frame = next(container.decode(video=0))
