@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: setup demo test test-quick test-cluster lint pins
+.PHONY: setup metrics demo test test-quick test-cluster lint pins
 
 setup: .venv/.ready
 
@@ -10,10 +10,14 @@ setup: .venv/.ready
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# Java, WordNet and spaCy's English model, where they are missing. `langview download` brings them too.
+metrics: setup
+	$(BIN)/python -m langview.text.bringing
+
 demo: setup
 	$(BIN)/langview demo
 
-test: setup
+test: metrics
 	$(BIN)/python -m pytest -m 'not cluster'
 
 test-quick: setup

@@ -35,7 +35,7 @@ class EvaluateSettings(Section):
     pose: str = Field(default=MEDIAPIPE, min_length=1)
     """A ViTPose, or `mediapipe`."""
     frames: int = Field(default=1, ge=1, le=64)
-    size: int = Field(default=512, ge=64, le=4096)
+    size: int = Field(default=448, ge=64, le=4096)
     """The longer side of the frames that the detectors see."""
     vocabulary: tuple[str, ...] | None = Field(default=None, min_length=1)
     """The things to look for. With none, the commonest nouns of the training narrations."""

@@ -90,9 +90,9 @@ def _liking(workspace: Workspace, take: Take, method: str) -> Liking | None:
         return only(np.array([view.name == rest for view in take.views], bool), len(take.clips))
     if terms := read_sources(workspace).baselines.get(method):
         return baseline_likings(workspace, take, Sources(baselines={method: terms}))[method]
-    if kind in ("selector", "labels") and (run := rest.partition(":")[0]) in workspace.run_names():
-        if liking := run_likings(workspace, take, run).get(method):
-            return liking
+    run = rest.partition(":")[0]
+    if run in workspace.run_names() and (liking := run_likings(workspace, take, run).get(method)):
+        return liking
     if method not in (names := method_names(workspace)):
         raise InputError(
             f"{workspace.root}: there is no method {method!r}. Choose from {', '.join(names)} and view:NAME. "

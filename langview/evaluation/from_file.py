@@ -15,12 +15,13 @@ from langview.evaluation.ranking import Array, mean_of, only
 from langview.evaluation.record import Evaluation
 from langview.evaluation.tabulating import tabulate
 from langview.storage import Location
+from langview.text.words import words
 
 _USUAL_EGO_NAMES = ("ego*", "aria*", "fpv*")
 
 
 def evaluate_file(file: Location, takes: str | None, limit: int | None, settings: EvaluateSettings) -> Evaluation:
-    table = read_score_file(file, value="score", default_take=file.stem)
+    table = read_score_file(file, value="score")
     outcomes, views, egos = [], set(), set()
     for name, rows in _by_take(table):
         if takes is not None and name != takes and not fnmatch.fnmatchcase(name, takes):
@@ -50,7 +51,18 @@ def evaluate_file(file: Location, takes: str | None, limit: int | None, settings
         descriptions = {"ego": f"the view named {', '.join(sorted(egos)[:5])}"} | descriptions
     else:
         notes.append("No view is named as an ego view. `--set evaluate.ego=NAME` adds the rows ego and random_exo.")
-    return result.model_copy(update={"percent": False, "descriptions": descriptions, "notes": notes})
+    warnings = [*_spelt_two_ways(file, table, "take"), *_spelt_two_ways(file, table, "view"), *result.warnings]
+    return result.model_copy(
+        update={"percent": False, "descriptions": descriptions, "notes": notes, "warnings": warnings}
+    )
+
+
+def _spelt_two_ways(file: Location, table: pa.Table, column: str) -> list[str]:
+    spellings: dict[tuple[str, ...], str] = {}
+    for name in table[column].unique().to_pylist():
+        if (other := spellings.setdefault(tuple(words(name)) or (name,), name)) != name:
+            return [f"{file}: {other!r} and {name!r} count as two {column}s. If they are one, spell them alike."]
+    return []
 
 
 def _by_take(table: pa.Table) -> Iterator[tuple[str, pa.Table]]:

@@ -25,7 +25,7 @@ class JudgedTake:
     likings: dict[str, Liking]
     """Besides the naive methods, and those that need hindsight."""
     people: dict[str, Array] = field(default_factory=dict)
-    """For each kind of agreement, clips x views: how far people agree with each view. NaN where they say nothing of it."""
+    """By kind of agreement, clips x views: how far people agree with each view. NaN where they do not say."""
     among: Callable[[Marks], dict[str, Liking]] | None = None
     """Gives the likings that change where only the marked views are there."""
 

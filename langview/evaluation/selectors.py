@@ -17,12 +17,12 @@ from langview.workspace import Run, Workspace
 
 def bring_up_to_date(workspace: Workspace, run: Run, card: Card, scope: Scope, settings: Settings) -> None:
     """Select anew in each take whose selections are missing, or come from an earlier selector."""
-    states = {name: selection_state(workspace, run, workspace.take(name)) for name in scope.picked}
-    if stale := {name: scope.picked[name] for name, state in states.items() if state != "done"}:
+    stale = [name for name in scope.picked if selection_state(workspace, run, workspace.take(name)) != "done"]
+    if stale:
         from langview.selector.selecting import select_takes
 
         device = device_for(settings.train, runtime.hardware())
-        select_takes(workspace, run, card, stale, settings.media.decoder, device)
+        select_takes(workspace, run, card, dict.fromkeys(stale), settings.media.decoder, device)
 
 
 def with_fewer_views(workspace: Workspace, cards: dict[str, Card]) -> Callable[[Take, Marks], dict[str, Liking]]:

@@ -11,9 +11,14 @@ from tests.support import program
 SERVED = {"name": "remote", "engine": "server", "model": "known-to-the-server", "url": "http://127.0.0.1/v1"}
 
 
+@pytest.fixture(autouse=True)
+def no_resources(monkeypatch):
+    monkeypatch.setattr("langview.api.download.bring_all", list)
+
+
 @pytest.mark.parametrize("transcribe", [False, True])
 def test_download_gets_each_model_that_the_settings_need_once(tmp_path, transcribe):
-    folders = {name: str(tmp_path / name) for name in ("captioner", "adapter", "encoder", "speech")}
+    folders = {name: str(tmp_path / name) for name in ("captioner", "adapter", "encoder", "speech", "boxes", "pose")}
     for folder in folders.values():
         os.mkdir(folder)
     config = {
@@ -25,11 +30,12 @@ def test_download_gets_each_model_that_the_settings_need_once(tmp_path, transcri
         ],
         "train": {"encoder": {"model": folders["encoder"]}},
         "import": {"transcribe": transcribe, "speech_model": folders["speech"]},
+        "evaluate": {"detector_baselines": ["body_area"], "objects": folders["boxes"], "pose": folders["pose"]},
     }
 
     got = [Path(model.path).name for model in langview.download(config=config).models]
 
-    assert got == ["captioner", "adapter", "encoder", *["speech"] * transcribe]
+    assert got == ["captioner", "adapter", "encoder", *["speech"] * transcribe, "boxes", "pose"]
 
 
 def test_a_missing_folder_is_named(tmp_path):
@@ -40,6 +46,7 @@ def test_a_missing_folder_is_named(tmp_path):
 @pytest.mark.slow
 def test_a_node_with_no_network_finds_what_was_downloaded(tmp_path):
     arguments = "download", "--json", "--config", "cpu", "--set", f"captioners={json.dumps([SERVED])}"
+    arguments += "--set", "evaluate.detector_baselines=[]"
     (online,) = json.loads(program.langview(*arguments).stdout)["models"]
 
     node = os.environ | {"HF_HUB_OFFLINE": "1", "LANGVIEW_CACHE": str(tmp_path)}

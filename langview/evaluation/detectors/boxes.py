@@ -32,7 +32,7 @@ class Owl:
         tower = model.config.vision_config
         self._side = min(tower.image_size, math.ceil(size / tower.patch_size) * tower.patch_size)
         self._pads_to_a_square = model.config.model_type == "owlv2"
-        self._threshold = 0.2 if self._pads_to_a_square else 0.05
+        self._threshold = 0.2 if self._pads_to_a_square else 0.1
         self._embedded = functools.cache(self._embed)
 
     def look(self, frame: NDArray[np.uint8]) -> Finder:

@@ -10,6 +10,9 @@ Array = NDArray[np.float64]
 BORDER = 0.0625
 """The paper's: a pixel within this share of the frame's size from an edge is near the border."""
 _HANDS = 2
+_WRISTS = [9, 10]
+_HAND_REACH = 0.03
+_BARELY_FOUND = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,17 @@ class Boxes:
 def hand_object(hands: Boxes, things: Boxes) -> float:
     """Average the confidence in two hands and in a thing that each touches. What is not found counts 0."""
     hands = hands.surest(_HANDS)
-    ours, theirs = hands.corners[:, None], things.corners[None]
-    touches = (np.minimum(ours[..., 2:], theirs[..., 2:]) >= np.maximum(ours[..., :2], theirs[..., :2])).all(axis=-1)
-    held = (touches * things.confidence).max(axis=1, initial=0.0)
+    held = (_touches(hands, things) * things.confidence).max(axis=1, initial=0.0)
     return float(hands.confidence.sum() + held.sum()) / (2 * _HANDS)
+
+
+def with_wrists(hands: Boxes, people: Array) -> Boxes:
+    """Add a barely found hand at each visible wrist that has none. A box detector misses hands that are far off."""
+    for wrist in people[:, _WRISTS][_in_sight(people)[:, _WRISTS]]:
+        one = Boxes(np.array([[*wrist - _HAND_REACH, *wrist + _HAND_REACH]]), np.array([_BARELY_FOUND]))
+        if not _touches(one, hands).any():
+            hands = Boxes.joined([hands, one])
+    return hands
 
 
 def joint_count(people: Array) -> float:
@@ -59,6 +69,11 @@ def foreground(mask: NDArray[np.bool_]) -> tuple[float, float]:
     rows, columns = (round(side * BORDER) for side in mask.shape)
     inside = mask[rows : mask.shape[0] - rows, columns : mask.shape[1] - columns]
     return float(mask.mean()), float(mask.sum() - inside.sum()) / mask.size
+
+
+def _touches(first: Boxes, second: Boxes) -> NDArray[np.bool_]:
+    ours, theirs = first.corners[:, None], second.corners[None]
+    return np.asarray((np.minimum(ours, theirs)[..., 2:] >= np.maximum(ours, theirs)[..., :2]).all(axis=-1))
 
 
 def _in_sight(people: Array) -> NDArray[np.bool_]:

@@ -1,6 +1,6 @@
-"""Joints and hands from MediaPipe, whose models take tens of milliseconds on a CPU.
+"""Joints from MediaPipe, whose pose model takes tens of milliseconds on a CPU.
 
-Its last release that holds those models needs NumPy 1 and protobuf 4. So it lies in LangView's cache with
+Its last release that holds that model needs NumPy 1 and protobuf 4. So it lies in LangView's cache with
 packages of its own, and runs in a process of its own.
 """
 
@@ -58,15 +58,11 @@ class MediaPipe:
         for corners in (*people.corners * np.tile(size, 2), np.array([0, 0, *size])):
             middle, reach = (corners[:2] + corners[2:]) / 2, (corners[2:] - corners[:2]).max() * (0.5 + _MARGIN)
             start, end = np.clip([np.floor(middle - reach), np.ceil(middle + reach)], 0, size).astype(int)
-            marks = np.array(self._ask("joints", frame[start[1] : end[1], start[0] : end[0]]))
+            marks = np.array(self._ask(frame[start[1] : end[1], start[0] : end[0]]))
             if len(marks):
                 places = (start + marks[_COCO_JOINTS, :2] * (end - start)) / size
                 found.append(np.where(marks[_COCO_JOINTS, 2:] >= _VISIBLE, places, np.nan))
         return np.array(found).reshape(-1, len(_COCO_JOINTS), 2)
-
-    def hands(self, frame: NDArray[np.uint8]) -> Boxes:
-        rows = np.array(self._ask("hands", frame)).reshape(-1, 5)
-        return Boxes(rows[:, :4], rows[:, 4])
 
     def close(self) -> None:
         self._process.kill()
@@ -78,10 +74,10 @@ class MediaPipe:
         command = [sys.executable, "-I", "-S", str(_PROGRAM), str(self._packages)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._messages)
 
-    def _ask(self, kind: str, picture: NDArray[np.uint8]) -> list[list[float]]:
+    def _ask(self, picture: NDArray[np.uint8]) -> list[list[float]]:
         assert self._process.stdin and self._process.stdout
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps([kind, *picture.shape[:2]]).encode() + b"\n" + picture.tobytes())
+            self._process.stdin.write(json.dumps(picture.shape[:2]).encode() + b"\n" + picture.tobytes())
             self._process.stdin.flush()
         if line := self._process.stdout.readline():
             return list(json.loads(line))

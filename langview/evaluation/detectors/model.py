@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import transformers
 from numpy.typing import NDArray
 
 from langview.config.evaluate import MEDIAPIPE
@@ -25,6 +26,8 @@ _MOST_PEOPLE = 3
 
 class Detectors:
     def __init__(self, detectors: dict[str, Pinned], vocabulary: tuple[str, ...], size: int, device: str) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         self._detectors = detectors
         self._vocabulary = vocabulary
         self._size = size
@@ -61,7 +64,7 @@ class Detectors:
             joints = self._pose.joints(frame, people)
             found |= {"body_area": measures.body_area(joints), "joint_count": measures.joint_count(joints)}
             if "hand_object" in wanted:
-                found["hand_object"] = measures.hand_object(find(("hand",)), things())
+                found["hand_object"] = measures.hand_object(measures.with_wrists(find(("hand",)), joints), things())
         if wanted & {"foreground", "border"}:
             mask = self._masks.mask(frame, Boxes.joined([people, find(("hand",)), things()]))
             found["foreground"], found["border"] = measures.foreground(mask)

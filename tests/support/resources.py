@@ -1,0 +1,25 @@
+"""Java, WordNet and spaCy's model, which `make metrics` brings."""
+
+import os
+
+import pytest
+
+from langview.text.resources import Missing
+
+
+def need_resources(*finders):
+    """Skip without them, except in CI."""
+    for find in finders:
+        try:
+            find()
+        except Missing as missing:
+            pytest.fail(str(missing)) if os.environ.get("CI") else pytest.skip(str(missing))
+
+
+def hide_resources(monkeypatch, empty):
+    """Make this a machine that has none of the three."""
+    monkeypatch.setenv("PATH", str(empty))
+    monkeypatch.setenv("LANGVIEW_CACHE", str(empty))
+    monkeypatch.setattr("nltk.data.path", [])
+    monkeypatch.setattr("langview.text.wordnet._DEBIANS", empty)
+    monkeypatch.setattr("langview.text.concepts.MODEL", "no_such_model")
