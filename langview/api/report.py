@@ -1,10 +1,12 @@
 """`report`: one HTML file about a run."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.reporting.page import write_report
 from langview.storage import PathLike
+from langview.studying.store import Store
+from langview.studying.summary import verdicts
 from langview.workspace import Workspace
 
 
@@ -20,9 +22,9 @@ class ReportResult:
 def report(
     work: PathLike, *, name: str = "main", config: ConfigLike = None, overrides: Overrides = None
 ) -> ReportResult:
-    """Write the report of the run `name`: a summary, then clips with their views side by side. It opens offline."""
+    """Write the report of the run `name`: figures and charts, then clips with their views side by side. It opens offline."""
     settings = load_settings(config, overrides)
     workspace = Workspace.open(work)
     run = workspace.run(name)
-    written = write_report(workspace, run, settings)
+    written = write_report(workspace, run, settings, [asdict(verdict) for verdict in verdicts(Store(run))])
     return ReportResult(written.summary.takes, written.summary.clips, written.shown, run.report.uri)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from langview.labeling.consensus import top_views
 from langview.records import Span, Take
 from langview.workspace import Run
 
@@ -25,8 +26,8 @@ class TakeResults:
     probabilities: NDArray[np.float64]
 
     @classmethod
-    def read(cls, take: Take, run: Run) -> "TakeResults":
-        labels, selections = run.labels(take.name), run.selections(take.name)
+    def read(cls, take: Take, run: Run, labelled: Run) -> "TakeResults":
+        labels, selections = labelled.labels(take.name), run.selections(take.name)
         captioners = labels.captioners if labels else []
         clips, views = len(take.clips), len(take.views)
         results = cls(
@@ -53,6 +54,15 @@ class TakeResults:
             results.probabilities[np.ix_(rows, columns)] = selections.probabilities[np.ix_(stored_rows, stored_columns)]
         return results
 
+    def only(self, places: NDArray[np.int64]) -> "TakeResults":
+        """Keep some clips. `places` counts among those that have a label or a selection."""
+        showable = np.flatnonzero(self.labelled | self.selected)
+        rows = showable[places[places < len(showable)]]  # another job may have changed the run since it was counted
+        views = tuple(view.model_copy(update={"poses": ()}) for view in self.take.views)
+        take = Take(name=self.take.name, views=views, clips=tuple(self.take.clips[row] for row in rows))
+        arrays = self.scores, self.captions, self.best, self.confidence, self.probabilities
+        return TakeResults(take, self.captioners, *(array[rows] for array in arrays))
+
     @property
     def labelled(self) -> NDArray[np.bool_]:
         return np.asarray(self.best.any(axis=1))
@@ -69,6 +79,12 @@ class TakeResults:
         if len(rows):
             chosen[rows, np.nanargmax(self.probabilities[rows], axis=1)] = True
         return chosen
+
+    @property
+    def tops(self) -> NDArray[np.bool_]:
+        """Clips x captioners x views: each captioner's best views. It has none where it scores all alike."""
+        tops = top_views(self.scores)
+        return np.asarray(tops & (tops != ~np.isnan(self.scores)).any(axis=2, keepdims=True))
 
 
 def _matches(take: Take, spans: list[Span], views: list[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -15,6 +15,7 @@ from langview.errors import InputError, describe
 from langview.media.frames import MissingFrame, read_frames
 from langview.records import Clip, View
 from langview.reporting.clips import TakeResults
+from langview.reporting.insight import Insight
 from langview.sampling import FrameSpec
 
 
@@ -30,6 +31,8 @@ class ViewCard:
     view: View
     picture: str | MissingFrame
     """A JPEG in base 64."""
+    attention: str | None
+    """A PNG in base 64, to lay over it."""
     scores: list[Score]
     probability: float
     best: bool
@@ -42,8 +45,13 @@ class ViewCard:
 
 @dataclass(frozen=True)
 class ClipCard:
+    take: str
     clip: Clip
     confidence: float
+    probability: float
+    """Of the selector's choice."""
+    kinds: list[str]
+    """What the page can filter it by."""
     views: list[ViewCard]
 
 
@@ -68,19 +76,18 @@ def by_confidence(takes: Iterable[TakeResults], size: int, most_first: bool) -> 
     return [(take, place) for _, take, place in heapq.nsmallest(size, labels())]
 
 
-def clip_cards(results: TakeResults, places: NDArray[np.int64], size: int, decoder: str) -> Iterator[ClipCard]:
-    """`places` counts among the take's clips that have a label or a selection."""
-    take, chosen = results.take, results.chosen
-    showable = np.flatnonzero(results.labelled | results.selected)
-    rows = showable[places[places < len(showable)]]  # another job may have changed the run since it was counted
+def clip_cards(results: TakeResults, insight: Insight, size: int, decoder: str) -> list[ClipCard]:
+    take, chosen, tops = results.take, results.chosen, results.tops
     spec = FrameSpec(count=1, size=size, fit="keep")
-    times = [spec.times(take.clips[row].span)[0] for row in rows]
+    times = [spec.times(clip.span)[0] for clip in take.clips]
     pictures = [_pictures(view, times, spec, decoder) for view in take.views]
-    for row, time in zip(rows, times, strict=True):
+    cards = []
+    for row, (clip, time) in enumerate(zip(take.clips, times, strict=True)):
         views = [
             ViewCard(
                 view,
                 pictures[column][time],
+                insight.overlays.get((take.name, clip.span, view.name)),
                 list(map(Score, results.captioners, results.scores[row, :, column], results.captions[row, :, column])),
                 results.probabilities[row, column],
                 best=results.best[row, column],
@@ -88,7 +95,18 @@ def clip_cards(results: TakeResults, places: NDArray[np.int64], size: int, decod
             )
             for column, view in enumerate(take.views)
         ]
-        yield ClipCard(take.clips[row], results.confidence[row], views)
+        opinions = tops[row][tops[row].any(axis=1)]
+        both = results.best[row].any() and chosen[row].any()
+        kinds = {
+            "agrees": both and (results.best[row] & chosen[row]).any(),
+            "differs": both and not (results.best[row] & chosen[row]).any(),
+            "tied": results.best[row].sum() > 1,
+            "disputed": not opinions.all(axis=0).any(),
+        }
+        probability = np.fmax.reduce(results.probabilities[row])
+        found = [kind for kind, holds in kinds.items() if holds]
+        cards.append(ClipCard(take.name, clip, results.confidence[row], probability, found, views))
+    return cards
 
 
 def _pictures(view: View, times: Sequence[float], spec: FrameSpec, decoder: str) -> dict[float, str | MissingFrame]:

@@ -1,26 +1,31 @@
 """Writing the report. Each section is a template of its own, and the page is streamed to its file."""
 
 import itertools
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import jinja2
 import numpy as np
-from numpy.typing import NDArray
 
 from langview.config import Settings
 from langview.config.report import ReportSettings
 from langview.errors import InputError, StorageError
+from langview.evaluation.record import last_evaluation
+from langview.parallel import thread_map
 from langview.progress import progress
+from langview.reporting import curves, rendering
 from langview.reporting.clips import TakeResults
 from langview.reporting.gallery import ClipCard, by_confidence, clip_cards, sample
+from langview.reporting.insight import ENCODER_RUNS, Insight, look_inside
 from langview.reporting.summary import Summary
+from langview.reporting.timelines import COLOURS, timeline
+from langview.selector.card import read_card
+from langview.selector.examples import labels_run
 from langview.storage import Location
 from langview.workspace import Run, Workspace
 
 _MOST_PROBLEMS = 200
-_MOST_VIEWS = 16
+_TAKES_DECODED_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -29,55 +34,104 @@ class Written:
     shown: int
 
 
-def write_report(workspace: Workspace, run: Run, settings: Settings) -> Written:
-    summary = Summary()
-    for take in workspace.takes():
-        summary.add(TakeResults.read(take, run))
-    drawn = _draw(workspace, run, summary, settings.report)
-    shown = sum(len(places) for _, places in drawn)
-
-    problems = itertools.chain(workspace.problems, run.problems)
-    listed = list(itertools.islice(problems, _MOST_PROBLEMS))
-    if not (summary.labelled or summary.selected or run.folder.exists()):
+def write_report(workspace: Workspace, run: Run, settings: Settings, verdicts: Sequence[Mapping[str, Any]]) -> Written:
+    """`verdicts` are those of the run's viewing study."""
+    if not run.folder.exists():
         others = f" Its runs are: {', '.join(names)}." if (names := workspace.run_names()) else ""
         raise InputError(
             f"{workspace.root}: run {run.name!r} has no labels or selections. Label or select first.{others}"
         )
+    card, wanted = read_card(run.selector), settings.report
+    labelled = labels_run(workspace, run, card.settings.get("labels")) if card else run
 
-    def takes() -> Iterator[tuple[str, Iterator[ClipCard]]]:
-        for name, places in drawn:
-            results = TakeResults.read(workspace.take(name), run)
-            yield name, clip_cards(results, places, settings.report.picture_size, settings.media.decoder)
-            advance(len(places))
+    def read(names: Sequence[str]) -> Iterator[TakeResults]:
+        return thread_map(lambda name: TakeResults.read(workspace.take(name), run, labelled), names, workspace.threads)
 
-    page = _templates().get_template("page.html")
-    pieces = page.generate(
+    summary, names = Summary(), workspace.take_names()
+    with progress("Summing up", len(names), "takes") as advance:
+        for results in read(names):
+            summary.add(results)
+            advance(1)
+    shown = _draw_clips(read, summary, wanted)
+    count = sum(len(results.take.clips) for results in shown)
+    takes_shown = dict.fromkeys(results.take.name for results in shown)
+    colours = {view: colour for colour, view in enumerate(sorted(summary.views_by_use()[:COLOURS]))}
+    insight = look_inside(workspace, run, card, shown, settings) if card and wanted.attention else Insight()
+    problems = itertools.chain(workspace.problems, run.problems)
+    listed = list(itertools.islice(problems, _MOST_PROBLEMS))
+
+    def cards() -> Iterator[ClipCard]:
+        def of_a_take(results: TakeResults) -> list[ClipCard]:
+            return clip_cards(results, insight, wanted.picture_size, settings.media.decoder)
+
+        with progress("Report", count, "clips") as advance:
+            for some in thread_map(of_a_take, shown, _TAKES_DECODED_AT_ONCE):
+                yield from some
+                advance(len(some))
+
+    pieces = rendering.render(
         workspace=workspace.root.name,
         run=run.name,
+        labels_of=labelled.name,
+        settings=wanted,
         summary=summary,
-        most_views=_MOST_VIEWS,
-        takes=takes(),
-        shown=shown,
-        order=settings.report.order,
-        seed=settings.report.seed,
+        colours=colours,
+        evaluation=last_evaluation(workspace),
+        verdicts=verdicts,
+        card=card,
+        training=curves.training_charts(run, card) if card else [],
+        sweep=curves.sweep_charts(run),
+        insight=insight,
+        encoder_runs=ENCODER_RUNS,
+        dots=_dots(shown, insight),
+        timelines=[timeline(results, colours) for results in read(_draw_takes(summary, takes_shown, wanted))],
+        takes_shown=takes_shown,
+        views_shown=sorted({view.name for results in shown for view in results.take.views}),
+        cards=cards(),
+        shown=count,
         problems=listed,
         problem_count=len(listed) + sum(1 for _ in problems),
     )
-    with progress("Report", shown, "clips") as advance:
-        _stream(pieces, run.report)
-    return Written(summary, shown)
+    _stream(pieces, run.report)
+    return Written(summary, count)
 
 
-def _draw(
-    workspace: Workspace, run: Run, summary: Summary, settings: ReportSettings
-) -> list[tuple[str, NDArray[np.int64]]]:
+def _draw_clips(
+    read: Callable[[Sequence[str]], Iterator[TakeResults]], summary: Summary, settings: ReportSettings
+) -> list[TakeResults]:
     """Choose the clips to show, as stretches that each lie in one take."""
     if settings.order == "take":
-        return list(sample(summary.showable, settings.clips, settings.seed).items())
-    takes = (TakeResults.read(take, run) for take in workspace.takes())
-    ranked = by_confidence(takes, settings.clips, most_first=settings.order == "most_confident")
-    stretches = itertools.groupby(ranked, key=lambda clip: clip[0])
-    return [(take, np.array([place for _, place in clips])) for take, clips in stretches]
+        drawn = list(sample(summary.showable, settings.clips, settings.seed).items())
+    else:
+        ranked = by_confidence(read(list(summary.showable)), settings.clips, settings.order == "most_confident")
+        stretches = itertools.groupby(ranked, key=lambda clip: clip[0])
+        drawn = [(take, np.array([place for _, place in clips])) for take, clips in stretches]
+    takes = read([name for name, _ in drawn])
+    return [results.only(places) for results, (_, places) in zip(takes, drawn, strict=True)]
+
+
+def _draw_takes(summary: Summary, shown: Mapping[str, None], settings: ReportSettings) -> list[str]:
+    """Choose the takes that get a timeline: those of the shown clips, and then others at random."""
+    names = [name for name, clips in summary.showable.items() if clips]
+    shuffled = [names[at] for at in np.random.default_rng(settings.seed).permutation(len(names))]
+    return sorted(sorted(shuffled, key=lambda name: name not in shown)[: settings.timelines])
+
+
+def _dots(shown: Sequence[TakeResults], insight: Insight) -> list[dict[str, Any]]:
+    """Place the t-SNE's points in percent of its plot, those in a label last so that they lie on top."""
+    if not insight.points:
+        return []
+    places = np.array(list(insight.points.values()))
+    middle, reach = (places.max(axis=0) + places.min(axis=0)) / 2, np.ptp(places, axis=0).clip(min=1e-9)
+    dots = [
+        {"take": results.take.name, "clip": clip, "view": view.name, "best": bool(best)}
+        | dict(zip("xy", (50 + 94 * (np.array(point) - middle) / reach).round(1).tolist(), strict=True))
+        for results in shown
+        for clip, row in zip(results.take.clips, results.best, strict=True)
+        for view, best in zip(results.take.views, row, strict=True)
+        if (point := insight.points.get((results.take.name, clip.span, view.name)))
+    ]
+    return sorted(dots, key=lambda dot: dot["best"])
 
 
 def _stream(pieces: Iterator[str], target: Location) -> None:
@@ -86,26 +140,3 @@ def _stream(pieces: Iterator[str], target: Location) -> None:
             file.writelines(pieces)
     except OSError as error:
         raise StorageError(f"{target}: {error.strerror or error}.") from error
-
-
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("langview.reporting", "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"thousands": "{:,}".format, "percent": "{:.0%}".format, "score": _score, "clock": _clock}
-    templates.tests["known"] = math.isfinite
-    return templates
-
-
-def _score(value: float) -> str:
-    text = f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:#.3g}"
-    return text.replace("-", "\N{MINUS SIGN}")
-
-
-def _clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(abs(seconds) * 10), 600)
-    return f"{'-' * (seconds < 0)}{minutes}:{tenths / 10:04.1f}"

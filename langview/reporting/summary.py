@@ -1,11 +1,15 @@
 """The figures at the top of the report, added up take by take."""
 
-from collections import defaultdict
+import itertools
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from langview.reporting.clips import TakeResults
+
+CONFIDENCE_BINS = 10
 
 
 @dataclass
@@ -20,11 +24,30 @@ class ViewShare:
 
 @dataclass
 class Agreement:
-    """Over clips whose label rules out at least one of the views that the selector could choose."""
-
     clips: int = 0
     agreed: int = 0
     by_chance: float = 0.0
+
+    def add(self, ours: NDArray[np.bool_], theirs: NDArray[np.bool_], offered: NDArray[np.bool_]) -> None:
+        """Count the clips in which two sets of best views meet. All are clips x views.
+
+        A clip is left out where either set holds none of the offered views, or all: it then says nothing.
+        """
+        views, first, second = offered.sum(axis=1), (ours & offered).sum(axis=1), (theirs & offered).sum(axis=1)
+        telling = (np.minimum(first, second) > 0) & (np.maximum(first, second) < views)
+        self.clips += int(telling.sum())
+        self.agreed += int((ours & theirs & offered)[telling].any(axis=1).sum())
+        self.by_chance += float(chance_to_meet(views[telling], first[telling], second[telling]).sum())
+
+
+def chance_to_meet(
+    views: NDArray[np.int64], first: NDArray[np.int64], second: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    """Give the chance that `second` views, drawn at random, include one of `first` given ones."""
+    missing = np.ones(len(views))
+    for drawn in range(second.max(initial=0)):
+        missing *= np.where(drawn < second, (views - first - drawn).clip(min=0) / (views - drawn).clip(min=1), 1)
+    return 1 - missing
 
 
 @dataclass
@@ -36,6 +59,12 @@ class Summary:
     ties: int = 0
     views: defaultdict[str, ViewShare] = field(default_factory=lambda: defaultdict(ViewShare))
     splits: defaultdict[str, Agreement] = field(default_factory=lambda: defaultdict(Agreement))
+    """The selector against the labels."""
+    captioners: defaultdict[tuple[str, str], Agreement] = field(default_factory=lambda: defaultdict(Agreement))
+    winners: Counter[int] = field(default_factory=Counter)
+    """How many labels have so many views."""
+    all_tie: int = 0
+    confidence: NDArray[np.int64] = field(default_factory=lambda: np.zeros(CONFIDENCE_BINS, np.int64))
     showable: dict[str, int] = field(default_factory=dict)
     """By take, how many clips have a label or a selection."""
 
@@ -57,11 +86,23 @@ class Summary:
             share.selected += selected
             share.chosen += int(times)
 
-        offered = ~np.isnan(results.probabilities)
-        right, choices = (results.best & offered).sum(axis=1), offered.sum(axis=1)
-        agreed = (results.best & chosen).sum(axis=1)
-        for row in np.flatnonzero(results.labelled & (right < choices)):
-            agreement = self.splits[take.clips[row].split]
-            agreement.clips += 1
-            agreement.agreed += int(agreed[row])
-            agreement.by_chance += float(right[row] / choices[row])
+        splits = np.array([clip.split for clip in take.clips])
+        for split in set(splits[results.labelled & results.selected].tolist()):
+            rows = splits == split
+            self.splits[split].add(results.best[rows], chosen[rows], ~np.isnan(results.probabilities[rows]))
+        self._add_labels(results)
+
+    def _add_labels(self, results: TakeResults) -> None:
+        winners, scored, tops = results.best.sum(axis=1), ~np.isnan(results.scores), results.tops
+        self.winners.update(winners[winners > 0].tolist())
+        self.all_tie += int(((winners > 1) & (winners == scored.any(axis=1).sum(axis=1))).sum())
+        known = results.confidence[results.labelled & np.isfinite(results.confidence)]
+        bins = (known * CONFIDENCE_BINS).astype(int).clip(0, CONFIDENCE_BINS - 1)
+        self.confidence += np.bincount(bins, minlength=CONFIDENCE_BINS)
+        by_name = sorted((name, at) for at, name in enumerate(results.captioners))
+        for (one, first), (other, second) in itertools.combinations(by_name, 2):
+            self.captioners[one, other].add(tops[:, first], tops[:, second], scored[:, first] & scored[:, second])
+
+    def views_by_use(self) -> list[str]:
+        """Name the views, those that most clips have first."""
+        return sorted(self.views, key=lambda name: (-self.views[name].labelled, -self.views[name].selected, name))

@@ -98,12 +98,18 @@ class Selector:
         pinned, layout = self._card.encoder, self._card.encoder_layout
         if layout is None:
             return Looker.pooling(load_encoder(pinned), pinned.precision, self._device)
-        encoder = build_encoder(layout)
-        network = Network(self._card.architecture, encoder)
-        network.load_state_dict(self._weights)
         if pinned.learn:
-            return Looker.embedding(network, pinned.precision, self._device)
-        return Looker.pooling(encoder, pinned.precision, self._device)
+            return Looker.embedding(self._network, pinned.precision, self._device)
+        assert self._network.encoder is not None
+        return Looker.pooling(self._network.encoder, pinned.precision, self._device)
+
+    @functools.cached_property
+    def _network(self) -> Network:
+        """All layers, where the folder holds the encoder's weights too."""
+        assert self._card.encoder_layout is not None
+        network = Network(self._card.architecture, build_encoder(self._card.encoder_layout))
+        network.load_state_dict(self._weights)
+        return network.eval()
 
 
 def too_many_views(card: Card, take: Take) -> str | None:

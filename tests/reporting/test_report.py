@@ -1,74 +1,16 @@
-import base64
 import dataclasses
-import io
 import json
 from collections import Counter
-from html.parser import HTMLParser
-from pathlib import Path
-from xml.etree.ElementTree import TreeBuilder
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import langview
 from langview import InputError
 from langview.records import Clip, Problem, Take
 from langview.reporting import gallery
-from langview.workspace import TakeLabels, TakeSelections, Workspace
 from tests.support.program import langview as program
-from tests.support.videos import frame_number, view_of, write_video
-
-SPANS = [(0.0, 1.0), (1.0, 2.0), (2.0, 3.0), (3.0, 4.0)]
-BEST = [[1, 0], [0, 1], [1, 1], [1, 0]]
-PROBABILITIES = [[0.9, 0.1], [0.3, 0.7], [0.2, 0.8], [0.4, 0.6]]
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self._tree = TreeBuilder()
-        self.feed(Path(path).read_text(encoding="utf-8"))
-        self.root = self._tree.close()
-
-    def handle_starttag(self, tag, attributes):
-        self._tree.start(tag, dict(attributes))
-        if tag in ("meta", "img"):
-            self._tree.end(tag)
-
-    def handle_endtag(self, tag):
-        self._tree.end(tag)
-
-    def handle_data(self, data):
-        self._tree.data(data)
-
-    def texts(self, path):
-        return [" ".join(" ".join(element.itertext()).split()) for element in self.root.findall(path)]
-
-    def frame_numbers(self):
-        files = [base64.b64decode(image.get("src").partition(",")[2]) for image in self.root.iter("img")]
-        return [frame_number(np.asarray(Image.open(io.BytesIO(file)))) for file in files]
-
-
-def make_work(folder, *, takes=("soup",), views=("left", "right"), text="Stir.", labels=True, selections=True):
-    workspace = Workspace.create(folder / "work")
-    run, names, best = workspace.run("main"), list(views), np.array(BEST, bool)
-    cameras = [view_of(write_video(folder / f"{i}.mp4", 4, first=1000 * i), name=name) for i, name in enumerate(views)]
-    splits = ["train", "train", "val", "val"]
-    clips = [Clip(start=a, end=b, narrations=(text,), split=split) for (a, b), split in zip(SPANS, splits, strict=True)]
-    for take in takes:
-        workspace.save_take(Take(name=take, views=cameras, clips=clips))
-        if labels:
-            scores, captions = np.where(best, -1.5, -20.0)[:, None], np.full((4, 1, 2), f"A caption: {text}", object)
-            run.save_labels(TakeLabels(take, SPANS, names, ["small"], scores, captions, best, np.full(4, 0.75), "x"))
-        if selections:
-            run.save_selections(TakeSelections(take, SPANS, names, np.array(PROBABILITIES), "x"))
-    return workspace
-
-
-def page_of(workspace, **overrides):
-    overrides = {f"report.{key}": value for key, value in overrides.items()}
-    return Page(langview.report(workspace.root, overrides=overrides).path)
+from tests.support.reports import Page, make_work, page_of
 
 
 def test_the_summary_gives_counts_shares_and_agreement_per_split(tmp_path):
@@ -91,7 +33,7 @@ def test_each_clip_shows_its_middle_frames_with_the_winner_and_the_choice_marked
         "right Selected",
     ]
     assert page.texts(".//figcaption")[0] == "left Best Selected small \N{MINUS SIGN}1.50 A caption: Stir. selector 90%"
-    assert page.texts(".//article/header")[1] == "Stir. 0:01.0\N{EN DASH}0:02.0 train confidence 75%"
+    assert page.texts(".//article/header")[1] == "Stir. soup 0:01.0\N{EN DASH}0:02.0 train confidence 75%"
 
 
 @pytest.mark.parametrize(
@@ -100,7 +42,7 @@ def test_each_clip_shows_its_middle_frames_with_the_winner_and_the_choice_marked
 def test_labels_alone_or_selections_alone_make_a_report(tmp_path, lacking, first_clip):
     page = page_of(make_work(tmp_path, **{lacking: False}))
     assert page.texts(".//*[@class='name']")[:2] == first_clip
-    assert f"This run has no {lacking}" in page.texts(".//*[@id='summary']")[0]
+    assert f"This run has no {lacking}" in page.texts(".//main")[0]
 
 
 def test_users_text_stays_text_and_the_page_loads_nothing(tmp_path):
@@ -108,13 +50,13 @@ def test_users_text_stays_text_and_the_page_loads_nothing(tmp_path):
     workspace = make_work(tmp_path, takes=(text,), views=(text, "right"), text=text)
     workspace.problems.replace("import", text, [Problem(take=text, view=text, stage="import", reason=text)])
     page = page_of(workspace)
-    assert page.texts(".//h3")[0] == page.texts(".//*[@class='narrations']")[0] == text
+    assert page.texts(".//*[@class='take']")[0] == page.texts(".//*[@class='narrations']")[0] == text
     assert page.texts(".//q")[0] == f"A caption: {text}"
     assert page.texts(".//li") == [f"{text} / {text} import {text}"]
     assert page.root.find(".//img").get("alt") == f"{text} at 0:00.0"
     links = [value for element in page.root.iter() for key, value in element.items() if key in ("src", "href")]
     assert all(link.startswith(("data:image/jpeg;", "#")) for link in links)
-    assert page.root.find(".//script") is None
+    assert len(page.root.findall(".//script")) == 1  # the page's own
 
 
 def test_many_clips_give_a_stated_sample_that_the_seed_decides(tmp_path):
@@ -168,6 +110,7 @@ def test_the_clips_can_be_sorted_by_confidence_across_takes(tmp_path):
     for take, confidence in [("soup", [0.9, 0.2, 0.5, 0.1]), ("stew", [0.3, 0.6, 0.7, 0.8])]:
         run.save_labels(dataclasses.replace(run.labels(take), confidence=np.array(confidence)))
     least, most = (page_of(workspace, order=order, clips=3) for order in ("least_confident", "most_confident"))
-    assert (least.texts(".//h3"), least.frame_numbers()[::2]) == (["soup", "stew"], [35, 15, 5])
-    assert (most.texts(".//h3"), most.frame_numbers()[::2]) == (["soup", "stew"], [5, 35, 25])
+    takes = ".//*[@class='take']"
+    assert (least.texts(takes), least.frame_numbers()[::2]) == (["soup", "soup", "stew"], [35, 15, 5])
+    assert (most.texts(takes), most.frame_numbers()[::2]) == (["soup", "stew", "stew"], [5, 35, 25])
     assert least.texts(".//p[@id='sample']")[0].startswith("The least confident labels first: 3 of 8.")

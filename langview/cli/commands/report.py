@@ -24,7 +24,7 @@ def report(
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
-    """Write one HTML file that shows each clip's views side by side, with their scores."""
+    """Write one HTML file with the run's figures, charts and clips."""
     result = langview.report(work, name=name, **common.settings_of(config, assignments))
     common.finish(result, summary(result), as_json=as_json)
 
