@@ -1,56 +1,70 @@
-"""Time rendering a take, against FFmpeg's libraries transcoding its first view with the same encoder settings.
+"""Time `cut` against the `ffmpeg` program transcoding one view of the take with the same encoder settings.
 
-Run as `python -m benchmarks.render TAKE`. The shots go round the views, two seconds each.
+Run as `python -m benchmarks.render TAKE [SHOT_SECONDS]`. The shots go round all the views, and last two seconds
+unless told otherwise. The time of `cut` includes probing and planning, but not starting Python.
 """
 
+import os
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-import av
 import numpy as np
 
+from langview.api.cut import CutResult, cut
 from langview.config import load_settings
 from langview.datasets import read_one_take
-from langview.editing.edit import plan_edit
-from langview.editing.scores import Scores
-from langview.media.render import add_video, render_mp4
+from langview.editing.estimate import render_seconds
+from langview.editing.shape import canvas_for
+from langview.media.render import PRESET
 from langview.storage import Location
 
 REPEATS = 3
 
 
-def cpu_seconds(job: Callable[[], None]) -> float:
-    began = time.process_time()
+def timed(job: Callable[[], object]) -> tuple[float, float]:
+    """Give the seconds on the clock, and those of CPU."""
+    began, used = time.monotonic(), sum(os.times()[:4])
     job()
-    return time.process_time() - began
+    return time.monotonic() - began, sum(os.times()[:4]) - used
 
 
-def main(folder: str) -> None:
+def main(folder: str, shot_seconds: float) -> None:
     settings = load_settings()
     take, _ = read_one_take(Location.of(folder), settings)
-    spans = [(start, start + 2.0) for start in np.arange(0, take.duration, 2.0)]
-    turns = np.eye(len(take.views))[np.arange(len(spans)) % len(take.views)]
-    edit = plan_edit(take, Scores(spans, turns[:, None]), settings.cut, banned={})
-
+    canvas = canvas_for(take, settings.cut)
+    view = min(take.views, key=lambda view: abs(view.width - canvas.width) + abs(view.height - canvas.height))
     with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch) / "out.mp4"
-
-        def transcode() -> None:
-            with av.open(take.views[0].uri) as source, av.open(str(out), "w") as sink:
-                video = add_video(sink, edit.canvas, settings.cut.crf)
-                for frame in source.decode(video=0):
-                    frame.pict_type = av.video.frame.PictureType.NONE
-                    sink.mux(video.encode(frame))
-                sink.mux(video.encode(None))
-
-        pairs = [(cpu_seconds(lambda: render_mp4(edit, out, settings)), cpu_seconds(transcode)) for _ in range(REPEATS)]
+        out, scores = Path(scratch) / "out.mp4", Path(scratch) / "scores.csv"
+        rows = [
+            f"{start},{start + shot_seconds},{take.views[index % len(take.views)].name},1\n"
+            for index, start in enumerate(np.arange(0, take.duration, shot_seconds))
+        ]
+        scores.write_text("start,end,view,score\n" + "".join(rows), encoding="utf-8")
+        command = ["ffmpeg", "-v", "error", "-nostdin", "-y", "-i", view.uri, "-r", str(canvas.rate)]
+        command += ["-c:v", "libx264", "-preset", PRESET, "-crf", str(settings.cut.crf), "-pix_fmt", "yuv420p"]
+        command += ["-c:a", "aac", "-b:a", "192k", "-ar", "48000", "-ac", "2", "-movflags", "+faststart", str(out)]
+        results: list[CutResult] = []
+        pairs = [
+            (
+                timed(lambda: results.append(cut(folder, out, scores=scores))),
+                timed(lambda: subprocess.run(command, check=True)),
+            )
+            for _ in range(REPEATS)
+        ]
     ours, theirs = np.median(pairs, axis=0)
-    print(f"{edit.canvas.frames:,} frames of {edit.canvas.width}x{edit.canvas.height} in {len(edit.shots)} shots")
-    print(f"cut {ours:.2f} CPU-seconds, transcoding {theirs:.2f}: {ours / theirs:.2f} times")
+    shots = results[0].shots
+    print(f"{canvas.frames:,} frames of {canvas.width}x{canvas.height}")
+    print(f"{len(shots)} shots of {len({shot.view for shot in shots})} views, against the view {view.name}")
+    for index, clock in enumerate(("clock", "CPU")):
+        print(
+            f"{clock}: cut {ours[index]:.2f} s, ffmpeg {theirs[index]:.2f} s: {ours[index] / theirs[index]:.2f} times"
+        )
+    print(f"cut would have expected {render_seconds(take, canvas, settings.cut):.2f} s")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], float(sys.argv[2]) if len(sys.argv) > 2 else 2.0)

@@ -1,42 +1,29 @@
-"""`cut`: from a take to a finished video."""
+"""`cut`: from a take to a finished video, or to a timeline for an editor."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 from langview import models
+from langview.api.cut_narrations import Narrated
+from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.datasets import read_one_take
-from langview.editing.edit import sound_sources
-from langview.editing.scores import Scores, from_file, from_labels, from_selector
-from langview.editing.write import check_ending, check_is_no_input, write_edit
+from langview.datasets.ledger import Ledger
+from langview.editing.estimate import announce, is_listening
+from langview.editing.result import CutResult
+from langview.editing.rules import check_rules, read_rules
+from langview.editing.scores import from_file
+from langview.editing.steps import StepFile, StepPredictor, step_source, with_steps
+from langview.editing.target import VIDEO, check_is_no_input, check_writable, checked_canvas
+from langview.editing.windows import Windows
+from langview.editing.write import check_ending, write_cut
 from langview.errors import InputError
 from langview.keys import digest
-from langview.media.render_edit import Chapter
 from langview.progress import log
 from langview.records import Problem, Take
 from langview.storage import Location, PathLike
 from langview.workspace import Workspace
 
-
-@dataclass(frozen=True)
-class Shot:
-    start: float
-    end: float
-    view: str
-
-
-@dataclass(frozen=True)
-class CutResult:
-    """Times are seconds, the same in the take and in the video."""
-
-    shots: tuple[Shot, ...]
-    chapters: tuple[Chapter, ...]
-    duration: float
-    width: int
-    height: int
-    fps: float
-    has_sound: bool
-    problems: int
-    path: str
+__all__ = ["CutResult", "cut"]
 
 
 def cut(
@@ -45,80 +32,76 @@ def cut(
     *,
     model: "PathLike | None" = None,
     scores: "PathLike | None" = None,
+    steps: "PathLike | None" = None,
     name: str = "main",
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> CutResult:
-    """Cut the take in the folder `take` into one video, `out`, that shows the best view of each moment.
+    """Cut the take in the folder `take` so that it shows the best view of each moment.
 
-    The scores come from `model` (a workspace, whose run `name` is used, or a selector's folder), from the
-    file `scores`, or with neither from the take's narrations. What a model computes is kept in LangView's
-    cache, so another shot length runs no model.
+    `out` is a video (.mp4) or a timeline (.otio, .fcpxml, .xml or .edl). The scores come from `model` (a
+    workspace, whose run `name` is used, or a selector's folder), from the file `scores`, or with neither from
+    the take's narrations. What a model computes is kept in LangView's cache, so another shot length runs no model.
+    Chapters come from the take's steps.csv, or from `steps`: a file, a step model, or the word `predict`.
     """
     if model is not None and scores is not None:
         raise InputError("give either --model or --scores, not both.")
     source, target = Location.of(take), Location.of(out)
+    if Workspace.is_at(source):
+        raise InputError(f"{source}: this is a workspace. `langview.cut_all` cuts its takes.")
     check_ending(target)
     settings = load_settings(config, overrides)
-    # Only narrations need speech. For them `import` does the listening below, and remembers what it heard.
-    by_narrations = model is None and scores is None
-    unheard = {"import.transcribe": False} | ({"import.sync": "none"} if by_narrations else {})
-    recorded, problems = read_one_take(source, load_settings(settings, unheard))
-    check_is_no_input(target, recorded, source)
-    sound_sources(recorded, settings.cut.sound)  # a wrong name should fail before any model runs
+    rules, chapters = read_rules(settings.cut), step_source(steps, model, name)
+    recorded, problems = read_one_take(
+        source, load_settings(settings, {"import.transcribe": False, "import.sync": "none"})
+    )
+    check_is_no_input(target, recorded, [source])
+    checked_canvas(recorded, target, settings.cut)
+    given = chapters.of(recorded.name) if isinstance(chapters, StepFile) else None
+    if isinstance(chapters, StepFile) and given is None:
+        raise InputError(f"{chapters.location}: the file has no steps for take {recorded.name!r}.")
+    check_writable(target)
 
     cache = Location.of(models.cache_folder()) / "cuts"
-    if scores is not None:
+    work = cache / digest(source.uri)
+    if settings.import_.sync == "audio":
+        recorded, problems = _in_step(recorded.name, source, work, settings)
+    check_rules(rules, [recorded])
+    canvas = checked_canvas(recorded, target, settings.cut) if target.suffix == VIDEO else None
+    narrated = Narrated(recorded, source, work, settings) if model is None and scores is None else None
+    if narrated or isinstance(chapters, StepPredictor):
+        settings = settings_for_hardware(config, overrides)
+    later: dict[str, float | None] = {"finding steps": None} if isinstance(chapters, StepPredictor) else {}
+    if narrated:
+        announce(recorded, canvas, settings.cut, narrated.expected(settings) | later)
+        recorded, scored, problems = narrated.scored(settings)
+    elif scores is not None:
         scored = from_file(recorded, Location.of(scores))
+        announce(recorded, canvas, settings.cut, later)
     elif model is not None:
         from langview.api.select import load_selector
 
-        scored = from_selector(recorded, load_selector(model, name), settings.cut.window_seconds, cache / "windows")
-    else:
-        work = cache / digest(source.uri)
-        recorded, problems = _imported(recorded.name, source, work, settings)
-        scored, unlabelled = _labelled(recorded, source, work, config, overrides)
-        problems += unlabelled
+        windows = Windows(recorded, load_selector(model, name), settings.cut.window_seconds, cache / "windows")
+        seconds = is_listening() and windows.expected_seconds()
+        announce(recorded, canvas, settings.cut, ({"selecting": seconds} if seconds else {}) | later)
+        scored = windows.scores()
 
-    edit, left_out = write_edit(recorded, scored, target, settings)
-    problems += left_out
-    for problem in problems:
+    inputs = []
+    if isinstance(chapters, StepFile):
+        recorded, inputs = with_steps(recorded, given), [chapters.location]
+    elif isinstance(chapters, StepPredictor):
+        predicted, unnamed = chapters.of(recorded, scored, settings)
+        recorded, problems = with_steps(recorded, predicted), problems + unnamed
+    result, unmet = write_cut(recorded, scored, target, settings, inputs)
+    for problem in problems + unmet:
         log.warning("%s", problem.reason)
-    canvas = edit.canvas
-    return CutResult(
-        shots=tuple(Shot(canvas.seconds(shot.first), canvas.seconds(shot.stop), shot.view.name) for shot in edit.shots),
-        chapters=edit.chapters,
-        duration=canvas.seconds(canvas.frames),
-        width=canvas.width,
-        height=canvas.height,
-        fps=float(canvas.rate),
-        has_sound=bool(edit.sounds),
-        problems=len(problems),
-        path=target.uri,
-    )
+    return replace(result, problems=len(problems + unmet))
 
 
-def _imported(name: str, source: Location, work: Location, settings: Settings) -> tuple[Take, list[Problem]]:
-    from langview.api.importing import import_
-
-    # Left unset, these would follow an earlier cut of the take, through a workspace that the user never sees.
-    pinned = {"import.sync": settings.import_.sync or "none", "import.transcribe": bool(settings.import_.transcribe)}
-    problems = list(import_(source, work, config=settings, overrides=pinned).set_aside)
-    take = Workspace.open(work).take(name)
-    if not any(clip.narrations for clip in take.clips):
-        speech = ", and no speech was found. Use" if settings.import_.transcribe else ". Use --transcribe,"
-        raise InputError(f"{source}: the take has no narrations{speech} a narrations file, --model or --scores.")
-    return take, problems
-
-
-def _labelled(
-    take: Take, source: Location, work: Location, config: ConfigLike, overrides: Overrides
-) -> tuple[Scores, list[Problem]]:
-    from langview.api.label import label
-
-    label(work, config=config, overrides=overrides)
-    run = Workspace.open(work).run("main")
-    labels, problems = run.labels(take.name), list(run.problems)
-    if labels is None or not labels.best.any():
-        raise InputError(f"{source}: no clip could be scored. {problems[0].reason if problems else ''}".strip())
-    return from_labels(take, labels), problems
+def _in_step(name: str, source: Location, work: Location, settings: Settings) -> tuple[Take, list[Problem]]:
+    """Find the offsets from sound. They are remembered where `import` looks for them too."""
+    ledger = Ledger(Workspace.create(work).root)
+    memo = ledger.memo(name)
+    found = read_one_take(source, load_settings(settings, {"import.transcribe": False}), memo)
+    ledger.save_memo(name, memo)
+    return found

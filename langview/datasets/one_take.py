@@ -10,12 +10,12 @@ from langview.records import Problem, Take
 from langview.storage import Location
 
 
-def read_one_take(location: Location, settings: Settings) -> tuple[Take, list[Problem]]:
+def read_one_take(location: Location, settings: Settings, memo: Memo | None = None) -> tuple[Take, list[Problem]]:
     """Read a take as `import` would, with what was set aside. The take is its own dataset, so alpha is its beta."""
     _, plans = read_source(location, settings.import_)
     if len(plans) > 1:
         raise InputError(f"{location}: this holds {len(plans):,} takes. Name one, such as {location / plans[0].name}.")
-    (plan,), memo = plans, Memo()
+    (plan,), memo = plans, memo or Memo()
     check_limits(plan)
     if plan.fault:
         raise plan.fault

@@ -1,43 +1,80 @@
 """Planning a take's edit: its shots, its sound and its chapters."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from langview.config.cut import CutSettings
+from langview.editing.chapters import chapters_of
 from langview.editing.optimum import stretches
+from langview.editing.rules import read_rules
 from langview.editing.scores import Scores
-from langview.editing.shape import canvas_for
 from langview.editing.shots import plan_shots, standardised
 from langview.errors import InputError
-from langview.media.render_edit import Canvas, Chapter, Edit, Shot, Sound
-from langview.records import Span, Step, Take, Track
+from langview.media.render_edit import Canvas, Edit, Shot, Sound
+from langview.records import Span, Take, Track
 
 _LEAST_BORROWED_SOUND_SECONDS = 0.25
 
 
-def plan_edit(take: Take, scores: Scores, settings: CutSettings, banned: Mapping[str, Sequence[Span]]) -> Edit:
-    """`banned` gives, by view, spans that the edit must not show."""
-    canvas = canvas_for(take, settings)
-    allowed = np.zeros((canvas.frames, len(take.views)), bool)
+def plan_edit(
+    take: Take, scores: Scores, canvas: Canvas, settings: CutSettings, damaged: Mapping[str, Sequence[Span]]
+) -> tuple[Edit, list[str]]:
+    """Give the edit, and a sentence for each wish that it could not meet. `damaged` has spans by view."""
+    pictures = np.zeros((canvas.frames, len(take.views)), bool)
     for index, view in enumerate(take.views):
         times = canvas.sampled_times(view, 0, canvas.frames)
-        allowed[:, index] = (view.span[0] <= times) & (times < view.span[1])
-        for start, end in banned.get(view.name, ()):
-            allowed[(start <= times) & (times < end), index] = False
-    cost = settings.min_shot_seconds / 4 if settings.cost is None else settings.cost
-    spans = np.array(scores.spans, np.float64).reshape(-1, 2)
+        pictures[:, index] = (view.span[0] <= times) & (times < view.span[1])
+        for start, end in damaged.get(view.name, ()):
+            pictures[(start <= times) & (times < end), index] = False
+    allowed, unmet = _by_the_rules(take, pictures, canvas, settings)
+    least = min(settings.min_shot_seconds, canvas.seconds(canvas.frames))
     planned = plan_shots(
-        spans, standardised(scores.values), allowed, float(canvas.rate), settings.min_shot_seconds, cost
+        np.array(scores.spans, np.float64).reshape(-1, 2),
+        standardised(scores.values),
+        allowed,
+        float(canvas.rate),
+        least,
+        least / 4 if settings.cost is None else settings.cost,
+        settings.max_shot_seconds,
     )
     if not planned:
-        raise InputError(f"take {take.name!r}: no view has a picture to show.")
-    return Edit(
+        cause = "every view is banned" if pictures.any() else "no view has a picture to show"
+        raise InputError(f"take {take.name!r}: {cause}.")
+    for first, stop in stretches(np.asarray(~allowed.any(axis=1))):
+        cause = "every view with a picture is banned" if pictures[first:stop].any() else "no view has a picture"
+        unmet.append(f"{cause} from {canvas.seconds(first):g} to {canvas.seconds(stop):g} s; it is black.")
+    edit = Edit(
+        take,
         canvas,
         shots=tuple(Shot(first, stop, take.views[view]) for first, stop, view in planned),
         sounds=_sounds(sound_sources(take, settings.sound), canvas),
-        chapters=_chapters(take.steps, canvas.seconds(canvas.frames)),
+        chapters=chapters_of(take.steps, canvas.seconds(canvas.frames)),
     )
+    return edit, unmet
+
+
+def _by_the_rules(
+    take: Take, pictures: NDArray[np.bool_], canvas: Canvas, settings: CutSettings
+) -> tuple[NDArray[np.bool_], list[str]]:
+    """Narrow frames x views to what the pins and bans allow. Each covers every frame that its span touches."""
+    allowed, unmet = pictures.copy(), []
+    rate = float(canvas.rate)
+    for rule in read_rules(settings):
+        if (view := rule.view_in(take)) is None:
+            continue
+        first = math.floor(rule.start * rate + 1e-3)
+        stop = math.ceil(min(canvas.frames, rule.end * rate - 1e-3))
+        if rule.kind == "ban":
+            allowed[first:stop, view] = False
+            continue
+        recorded = pictures[first:stop, view]
+        allowed[first:stop][recorded] = np.arange(len(take.views)) == view
+        if lacking := int((~recorded).sum()):
+            unmet.append(f"{rule}: the view has no picture for {canvas.seconds(lacking):g} s of that span.")
+    return allowed, unmet
 
 
 def sound_sources(take: Take, wanted: str | None) -> list[Track]:
@@ -63,15 +100,3 @@ def _sounds(sources: Sequence[Track], canvas: Canvas) -> tuple[Sound, ...]:
                 sounds.append(Sound(start + first, start + stop, track))
                 silent[start + first : start + stop] = False
     return tuple(sorted(sounds, key=lambda sound: sound.first))
-
-
-def _chapters(steps: Sequence[Step], duration: float) -> tuple[Chapter, ...]:
-    """Give a chapter per step, within the video. Chapters cannot overlap, so one ends where the next starts."""
-    chapters: list[Chapter] = []
-    limit = duration
-    for step in sorted(steps, key=lambda step: (step.start, step.end), reverse=True):
-        start, end = max(step.start, 0.0), min(step.end, limit)
-        if start < end:
-            chapters.append(Chapter(start, end, " ".join(step.text.split())))
-            limit = start
-    return tuple(reversed(chapters))

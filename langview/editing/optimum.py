@@ -1,24 +1,36 @@
 """The best sequence of views, by dynamic programming."""
 
+import math
+from collections import deque
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 NO_VIEW = -1
 
+# Values are whole numbers of this unit. The penalties are so much larger than the gains that floats would lose those.
+_UNIT = 2.0**-32
+
 
 def best_views(
-    edges: NDArray[np.int64], gains: NDArray[np.float64], cut_costs: NDArray[np.float64], min_length: int
+    edges: NDArray[np.int64],
+    gains: NDArray[np.float64],
+    cut_costs: NDArray[np.float64],
+    min_length: int,
+    max_length: int | None = None,
 ) -> NDArray[np.int64]:
     """Choose a view for each cell between two `edges`, for the highest total gain less the cost of the cuts.
 
-    `gains` is cells x views, NaN where a view has no picture; a cell in which none has gets `NO_VIEW`.
-    `cut_costs` has one cost, 0 or more, per edge. As few shots as the pictures allow are shorter than
-    `min_length`. The result is exact, and the time is linear in cells times views.
+    `gains` is cells x views, NaN where a view may not be shown; a cell in which none may gets `NO_VIEW`.
+    `cut_costs` has one cost, 0 or more, per edge. As few shots as possible are shorter than `min_length`,
+    and next, shots run over `max_length` by as little as possible in all.
+    The result is exact, and the time is linear in cells times views.
     """
     chosen = np.full(len(gains), NO_VIEW, np.int64)
     for first, stop in stretches(np.asarray(~np.isnan(gains).all(axis=1))):
         chosen[first:stop] = _best_unbroken(
-            edges[first : stop + 1], gains[first:stop], cut_costs[first : stop + 1], min_length
+            edges[first : stop + 1].tolist(), gains[first:stop], cut_costs[first : stop + 1], min_length, max_length
         )
     return chosen
 
@@ -29,49 +41,102 @@ def stretches(marked: NDArray[np.bool_]) -> list[tuple[int, int]]:
     return list(zip(changes[::2], changes[1::2], strict=True))
 
 
+@dataclass(frozen=True)
+class _Limits:
+    edges: list[int]
+    min_length: int
+    max_length: int
+    short_penalty: int
+    """For each shot that is too short."""
+    long_penalty: int
+    """For each frame that a shot is too long."""
+
+
 def _best_unbroken(
-    edges: NDArray[np.int64], gains: NDArray[np.float64], cut_costs: NDArray[np.float64], min_length: int
+    edges: list[int],
+    gains: NDArray[np.float64],
+    cut_costs: NDArray[np.float64],
+    min_length: int,
+    max_length: int | None,
 ) -> NDArray[np.int64]:
     cells, views = gains.shape
-    totals = np.vstack([np.zeros(views), np.nancumsum(gains, axis=0)])
-    # More than any two plans can differ by, so a short shot appears only where nothing else is possible.
-    short_penalty = 2 * np.nanmax(np.abs(gains), axis=1).sum() + cut_costs.sum() + 1
-    latest_starts = np.minimum(np.searchsorted(edges, edges - min_length, side="right") - 1, np.arange(cells + 1) - 1)
+    length = edges[-1] - edges[0]
+    # Each penalty is more than any two plans can differ by in all that ranks after it.
+    long_penalty = round((2 * np.nanmax(np.abs(gains), axis=1).sum() + cut_costs.sum() + 1) / _UNIT)
+    limits = _Limits(edges, min_length, max_length or length, long_penalty * (length + 1), long_penalty)
+    cameras = [_OpenShots(limits) for _ in range(views)]
+    dark, units = np.isnan(gains), np.rint(np.nan_to_num(gains) / _UNIT).astype(np.int64)
 
-    before = np.zeros(cells + 1)  # the best value of all that precedes a shot that starts at this edge
-    last_shot = np.zeros((cells + 1, 2), np.int64)  # the start and view of the last shot of that best plan
-    full, short = _BestStart(views), _BestStart(views)
-    picture_since = np.zeros(views, np.int64)
-    admitted = 0
-    for end, dark in enumerate(np.isnan(gains), start=1):
-        short.offer(end - 1, before[end - 1] - totals[end - 1] - short_penalty)
-        if dark.any():
-            picture_since[dark] = end
-            full.value[dark] = short.value[dark] = -np.inf
-        while admitted <= latest_starts[end]:
-            full.offer(admitted, np.where(picture_since <= admitted, before[admitted] - totals[admitted], -np.inf))
-            admitted += 1
-        values = np.maximum(full.value, short.value) + totals[end]
-        view = values.argmax()
-        last_shot[end] = (full if full.value[view] >= short.value[view] else short).edge[view], view
-        before[end] = values[view] - cut_costs[end]
+    # By edge, the last shot (view and start) of the best plan so far, and of the best that ends on another view.
+    endings = np.zeros((cells + 1, 2, 2), np.int64)
+    best: float = 0
+    second: float = 0
+    leader = NO_VIEW
+    for cell in range(cells):
+        cost = round(cut_costs[cell] / _UNIT) if cell else 0
+        ended = []
+        for view, (camera, gain, is_dark) in enumerate(
+            zip(cameras, units[cell].tolist(), dark[cell].tolist(), strict=True)
+        ):
+            if is_dark:
+                camera.interrupt()
+            else:
+                value, start = camera.extend(cell, (second if view == leader else best) - cost, gain)
+                ended.append((value, -view, start))
+        ended.sort(reverse=True)
+        best, leader = ended[0][0], -ended[0][1]
+        second, other, other_start = ended[1] if len(ended) > 1 else (-math.inf, 0, 0)
+        endings[cell + 1] = (leader, ended[0][2]), (-other, other_start)
 
     chosen = np.empty(cells, np.int64)
-    end = cells
+    end, view = cells, NO_VIEW
     while end:
-        start, view = last_shot[end]
+        view, start = endings[end, int(endings[end, 0, 0] == view)]
         chosen[start:end] = view
         end = start
     return chosen
 
 
-class _BestStart:
-    """For each view, the best edge so far at which a shot of it could have begun."""
+class _OpenShots:
+    """For one view, the edges at which its present shot could have begun, sorted by how long it would be by now.
 
-    def __init__(self, views: int) -> None:
-        self.value = np.full(views, -np.inf)
-        self.edge = np.zeros(views, np.int64)
+    Each is a pair: the best value of all before that edge, less the view's gains up to it; and the edge.
+    """
 
-    def offer(self, edge: int, values: NDArray[np.float64]) -> None:
-        self.edge[values > self.value] = edge
-        np.maximum(self.value, values, out=self.value)
+    def __init__(self, limits: _Limits) -> None:
+        self._limits = limits
+        self._total = 0
+        self._young: deque[tuple[float, int]] = deque()
+        self._fitting: deque[tuple[float, int]] = deque()  # best first: one that is older and worse never wins
+        self._short = self._long = (-math.inf, 0)
+
+    def interrupt(self) -> None:
+        self._young.clear()
+        self._fitting.clear()
+        self._short = self._long = (-math.inf, 0)
+
+    def extend(self, cell: int, before: float, gain: int) -> tuple[float, int]:
+        """Take in one more cell, and give the value and the start of the best shot that ends with it."""
+        limits, young, fitting = self._limits, self._young, self._fitting
+        edges = limits.edges
+        end = edges[cell + 1]
+        value = before - self._total
+        self._total += gain
+        young.append((value, cell))
+        if value > self._short[0]:
+            self._short = value, cell
+        while young and end - edges[young[0][1]] >= limits.min_length:
+            grown = young.popleft()
+            while fitting and fitting[-1][0] < grown[0]:
+                fitting.pop()
+            fitting.append(grown)
+        while fitting and end - edges[fitting[0][1]] > limits.max_length:
+            value, start = fitting.popleft()
+            self._long = max(self._long, (value + limits.long_penalty * (edges[start] + limits.max_length), start))
+
+        value, start = self._short[0] - limits.short_penalty, self._short[1]
+        if (overlong := self._long[0] - limits.long_penalty * end) > value:
+            value, start = overlong, self._long[1]
+        if fitting and fitting[0][0] >= value:
+            value, start = fitting[0]
+        return value + self._total, start

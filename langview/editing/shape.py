@@ -5,26 +5,41 @@ from fractions import Fraction
 
 from langview.config.cut import CutSettings
 from langview.errors import InputError
-from langview.media.render_edit import Canvas
+from langview.media.render_edit import Canvas, grid_for
+from langview.media.timecode import has_timecode
 from langview.records import Take
 
 _USUAL_RATES = [
     *(Fraction(rate) for rate in (24, 25, 30, 48, 50, 60, 100, 120, 240)),
     *(Fraction(rate * 1000, 1001) for rate in (24, 30, 60, 120)),
 ]
+_EDITORS_RATES = [
+    *(Fraction(rate) for rate in (30, 25, 24, 60, 50)),
+    *(Fraction(rate * 1000, 1001) for rate in (30, 24, 60)),
+]
 _TOGETHER_SECONDS = 0.1
+_REVIEW_SIDE = 1920
 
 
-def canvas_for(take: Take, settings: CutSettings) -> Canvas:
+def canvas_for(take: Take, settings: CutSettings, for_an_editor: bool = False) -> Canvas:
     """Follow the settings, and otherwise most of the cameras: in a tie, the largest and the fastest."""
     rates = Counter(exact_rate(view.fps) for view in take.views)
     rate = exact_rate(settings.fps) if settings.fps else max(rates, key=lambda rate: (rates[rate], rate))
+    if for_an_editor and not settings.fps:
+        rate = editors_rate(rate)
+    if for_an_editor and not has_timecode(rate):
+        raise InputError(f"cut.fps is {settings.fps:g}, and a timeline needs a whole rate, or one such as 29.97.")
 
     aspects = Counter(round(view.width / view.height, 1) for view in take.views)
     model = max(take.views, key=lambda view: (aspects[round(view.width / view.height, 1)], view.width * view.height))
-    aspect = model.width / model.height
-    width = settings.width or (settings.height * aspect if settings.height else model.width)
-    height = settings.height or (settings.width / aspect if settings.width else model.height)
+    width, height = float(model.width), float(model.height)
+    if settings.review:
+        columns, rows = grid_for(len(take.views))
+        scale = min(1.0, _REVIEW_SIDE / max(columns * width, rows * height))
+        width, height = columns * width * scale, rows * height * scale
+    aspect = width / height
+    width = settings.width or (settings.height * aspect if settings.height else width)
+    height = settings.height or (settings.width / aspect if settings.width else height)
 
     # Otherwise a camera that ran one frame longer than the rest would have to supply the whole last shot.
     end = min(view.span[1] for view in take.views if view.span[1] > take.duration - _TOGETHER_SECONDS)
@@ -37,6 +52,12 @@ def exact_rate(fps: float) -> Fraction:
     """Give the rate that a camera meant: 30000/1001 for 29.97, and a usual one for a phone's uneven average."""
     nearest = min(_USUAL_RATES, key=lambda rate: abs(rate - fps))
     return nearest if abs(nearest - fps) < 0.02 * fps else Fraction(fps).limit_denominator(1001)
+
+
+def editors_rate(rate: Fraction) -> Fraction:
+    """Give the nearest rate that editors offer for a project and on whose frames this one's fall, or else 30."""
+    fitting = [other for other in _EDITORS_RATES if max(other / rate, rate / other).denominator == 1]
+    return min(fitting, key=lambda other: max(other / rate, rate / other), default=Fraction(30))
 
 
 def _even(length: float) -> int:

@@ -36,6 +36,7 @@ def plan_shots(
     fps: float,
     min_shot_seconds: float,
     cut_cost: float,
+    max_shot_seconds: float | None = None,
 ) -> list[tuple[int, int, int]]:
     """Give each shot's first frame, stop frame and view.
 
@@ -44,43 +45,51 @@ def plan_shots(
     nothing, so shots run on through it. Frames in which no view is allowed belong to no shot.
     """
     frames = len(allowed)
-    min_frames = min(frames, math.ceil(min_shot_seconds * fps - 1e-6))
+    least = math.ceil(min(frames, min_shot_seconds * fps - 1e-6))
+    most = max(least, 1, math.floor(min(frames, (max_shot_seconds or math.inf) * fps + 1e-6)))
     scored = ~np.isnan(scores).any(axis=1) & (spans[:, 0] * fps <= frames) & (spans[:, 1] >= 0)
     starts, ends = np.rint(np.clip(spans[scored] * fps, 0, frames)).astype(np.int64).T
     starts = np.minimum(starts, frames - 1)
     ends = np.maximum(ends, starts + 1)
 
-    edges = _places_to_cut(starts, ends, allowed, min_frames, max(1, round(_GRID_SECONDS * fps)))
-    firsts, stops = np.searchsorted(edges, starts), np.searchsorted(edges, ends)
-    sums, counts = np.zeros((len(edges), allowed.shape[1])), np.zeros(len(edges))
-    for first, stop, row in zip(firsts, stops, scores[scored], strict=True):
-        sums[first:stop] += row
-        counts[first:stop] += 1
-    gains = sums[:-1] * (np.diff(edges) / fps / np.maximum(counts[:-1], 1))[:, None]
-    gains[~allowed[edges[:-1]]] = np.nan
+    def plan_among(edges: NDArray[np.int64]) -> list[tuple[int, int, int]]:
+        firsts, stops = np.searchsorted(edges, starts), np.searchsorted(edges, ends)
+        sums, counts = np.zeros((len(edges), allowed.shape[1])), np.zeros(len(edges))
+        for first, stop, row in zip(firsts, stops, scores[scored], strict=True):
+            sums[first:stop] += row
+            counts[first:stop] += 1
+        gains = sums[:-1] * (np.diff(edges) / fps / np.maximum(counts[:-1], 1))[:, None]
+        gains[~allowed[edges[:-1]]] = np.nan
 
-    factors = np.where(counts > 0, _INSIDE_A_CLIP, _BETWEEN_CLIPS)
-    factors[stops] = _AT_A_CLIPS_END
-    factors[firsts] = 1
-    chosen = best_views(edges, gains, factors * max(cut_cost, _LEAST_CUT_COST), min_frames)
+        factors = np.where(counts > 0, _INSIDE_A_CLIP, _BETWEEN_CLIPS)
+        factors[stops] = _AT_A_CLIPS_END
+        factors[firsts] = 1
+        chosen = best_views(edges, gains, factors * max(cut_cost, _LEAST_CUT_COST), least, most)
 
-    cuts = [0, *(np.flatnonzero(np.diff(chosen)) + 1), len(chosen)]
-    return [
-        (int(edges[first]), int(edges[stop]), int(chosen[first]))
-        for first, stop in itertools.pairwise(cuts)
-        if chosen[first] != NO_VIEW
-    ]
+        cuts = [0, *(np.flatnonzero(np.diff(chosen)) + 1), len(chosen)]
+        return [
+            (int(edges[first]), int(edges[stop]), int(chosen[first]))
+            for first, stop in itertools.pairwise(cuts)
+            if chosen[first] != NO_VIEW
+        ]
+
+    grid = max(1, round(_GRID_SECONDS * fps))
+    shots = plan_among(_places_to_cut(starts, ends, allowed, (least, most), grid))
+    # Between limits this close, the grid may hold no plan that keeps both although there is one.
+    if most < min(frames, 2 * (least + grid)) and any(not least <= stop - first <= most for first, stop, _ in shots):
+        return plan_among(np.arange(frames + 1))
+    return shots
 
 
 def _places_to_cut(
-    starts: NDArray[np.int64], ends: NDArray[np.int64], allowed: NDArray[np.bool_], min_frames: int, grid: int
+    starts: NDArray[np.int64], ends: NDArray[np.int64], allowed: NDArray[np.bool_], limits: tuple[int, int], grid: int
 ) -> NDArray[np.int64]:
-    """Give the frames at which anything changes, those one minimum shot away from them, and a regular grid."""
+    """Give the frames at which anything changes, those a shortest or a longest shot away, and a regular grid."""
     frames = len(allowed)
     pictures = np.flatnonzero(np.diff(allowed, axis=0).any(axis=1)) + 1
     changes = np.concatenate([[0, frames], starts, ends, pictures])
-    places = np.concatenate([changes, changes - min_frames, changes + min_frames, np.arange(0, frames, grid)])
-    return np.unique(np.clip(places, 0, frames))
+    around = [changes + sign * length for length in limits for sign in (-1, 1)]
+    return np.unique(np.clip(np.concatenate([changes, *around, np.arange(0, frames, grid)]), 0, frames))
 
 
 def _mean(values: NDArray[np.float64], axis: int | tuple[int, ...]) -> NDArray[np.float64]:

@@ -1,52 +1,89 @@
-"""Writing a take's edit to a file of the kind that its ending names."""
+"""Writing a take's edit to a file of the kind that its ending names, with its chapters beside it."""
 
-import os
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from langview.config import Settings
+from langview.editing.chapters import webvtt, youtube_list
 from langview.editing.edit import plan_edit
 from langview.editing.optimum import stretches
+from langview.editing.result import CutResult, Shot
 from langview.editing.scores import Scores
+from langview.editing.target import VIDEO, checked_canvas, is_same
+from langview.editing.timelines.edl import edl_text
+from langview.editing.timelines.fcp7 import fcp7_text
+from langview.editing.timelines.fcpxml import fcpxml_text
+from langview.editing.timelines.layout import Layout, lay_out
+from langview.editing.timelines.otio import otio_text
 from langview.errors import InputError
 from langview.media.frames import MissingFrame, read_frames
-from langview.media.render import NoPicture, render_mp4
+from langview.media.render import render_mp4
 from langview.media.render_edit import Canvas, Edit
+from langview.media.render_views import NoPicture
 from langview.progress import log
 from langview.records import Problem, Span, Take, View
 from langview.storage import Location
 
-WRITERS: dict[str, Callable[[Edit, Path, Settings], None]] = {".mp4": render_mp4}
+STAGE = "cut"
+
+
+def _write_timeline(text_of: Callable[[Layout], str], edit: Edit, path: Path, settings: Settings) -> None:
+    layout = lay_out(edit)
+    sources = {piece.source for piece in layout.shots}
+    if not all(source.location.is_local for source in sources):
+        log.warning("The timeline points into a bucket. Copy the footage to a disk, and relink it in the editor.")
+    if text_of is edl_text and any(source.rate != edit.canvas.rate for source in sources):
+        log.warning("An EDL has one frame rate, and the cameras do not all have it. The other timelines mix rates.")
+    Location.of(path).write_bytes(text_of(layout).encode())
+
+
+WRITERS: dict[str, Callable[[Edit, Path, Settings], None]] = {
+    VIDEO: render_mp4,
+    ".otio": functools.partial(_write_timeline, otio_text),
+    ".fcpxml": functools.partial(_write_timeline, fcpxml_text),
+    ".xml": functools.partial(_write_timeline, fcp7_text),
+    ".edl": functools.partial(_write_timeline, edl_text),
+}
 """By ending. Each fills a local path."""
 
 
 def check_ending(out: Location) -> None:
     if out.suffix not in WRITERS:
-        raise InputError(f"{out}: the name of a cut must end in {' or '.join(WRITERS)}.")
-    if out.is_dir():
-        raise InputError(f"{out}: this is a folder. Name a file.")
+        *some, last = WRITERS
+        raise InputError(f"{out}: the name of a cut must end in {', '.join(some)} or {last}.")
 
 
-def check_is_no_input(out: Location, take: Take, source: Location) -> None:
-    tracks = [*take.views, *([take.sound] if take.sound else [])]
-    beside_the_footage = _same(out.parent, source)
-    # A video in the take's folder is an input even where it was set aside as unreadable.
-    if (beside_the_footage and out.exists()) or any(
-        _same(out, Location.of(file.uri)) for track in tracks for file in track.files
-    ):
-        raise InputError(f"{out}: this is an input of the take, and is never overwritten. Name another file.")
-    if beside_the_footage:
-        log.warning("%s will count as a view of the take from now on. Move it elsewhere afterwards.", out)
+def write_cut(
+    take: Take, scores: Scores, out: Location, settings: Settings, inputs: Sequence[Location] = ()
+) -> tuple[CutResult, list[Problem]]:
+    """Plan and write. No list of chapters replaces one of the `inputs`."""
+    edit, problems = _write_edit(take, scores, out, settings)
+    canvas = edit.canvas
+    result = CutResult(
+        shots=tuple(Shot(canvas.seconds(shot.first), canvas.seconds(shot.stop), shot.view.name) for shot in edit.shots),
+        chapters=edit.chapters,
+        duration=canvas.seconds(canvas.frames),
+        width=canvas.width,
+        height=canvas.height,
+        fps=float(canvas.rate),
+        has_sound=bool(edit.sounds),
+        problems=len(problems),
+        path=out.uri,
+        chapter_files=_write_chapters(edit, out, inputs) if edit.chapters else (),
+    )
+    return result, problems
 
 
-def write_edit(take: Take, scores: Scores, out: Location, settings: Settings) -> tuple[Edit, list[Problem]]:
-    """Plan and write. Where a view turns out to be damaged, plan again without its damaged spans."""
+def _write_edit(take: Take, scores: Scores, out: Location, settings: Settings) -> tuple[Edit, list[Problem]]:
+    """Where a view turns out to be damaged, plan again without its damaged spans."""
+    canvas = checked_canvas(take, out, settings.cut)
     damaged: dict[str, list[Span]] = {}
     problems = []
     while True:
-        edit = plan_edit(take, scores, settings.cut, damaged)
+        edit, unmet = plan_edit(take, scores, canvas, settings.cut, damaged)
         try:
             with out.staged() as scratch:
                 WRITERS[out.suffix](edit, scratch, settings)
@@ -54,23 +91,26 @@ def write_edit(take: Take, scores: Scores, out: Location, settings: Settings) ->
             if fault.view.name in damaged:
                 raise
             log.info("View %s is damaged: looking for the frames that it lacks.", fault.view.name)
-            damaged[fault.view.name] = _damaged_spans(fault.view, edit.canvas, settings)
-            problems.append(Problem(take=take.name, view=fault.view.name, stage="cut", reason=str(fault)))
+            damaged[fault.view.name] = _damaged_spans(fault.view, canvas)
+            problems.append(Problem(take=take.name, view=fault.view.name, stage=STAGE, reason=str(fault)))
         else:
-            reasons = [
-                f"no view has a picture from {start:g} to {end:g} s; it is black." for start, end in edit.holes()
-            ]
-            return edit, problems + [Problem(take=take.name, stage="cut", reason=reason) for reason in reasons]
+            return edit, problems + [Problem(take=take.name, stage=STAGE, reason=reason) for reason in unmet]
 
 
-def _damaged_spans(view: View, canvas: Canvas, settings: Settings) -> list[Span]:
+def _damaged_spans(view: View, canvas: Canvas) -> list[Span]:
     times = canvas.sampled_times(view, 0, canvas.frames).tolist()
-    missing = [isinstance(frame, MissingFrame) for frame in read_frames(view, times, (16, 16), settings.media.decoder)]
+    missing = [isinstance(frame, MissingFrame) for frame in read_frames(view, times, (16, 16))]
     return [(canvas.seconds(first), canvas.seconds(stop)) for first, stop in stretches(np.array(missing))]
 
 
-def _same(one: Location, other: Location) -> bool:
-    """See through links, and through file systems that ignore case."""
-    if one.is_local and other.is_local and one.exists() and other.exists():
-        return os.path.samefile(one.uri, other.uri)
-    return one == other
+def _write_chapters(edit: Edit, out: Location, inputs: Sequence[Location]) -> tuple[str, ...]:
+    duration = edit.canvas.seconds(edit.canvas.frames)
+    written = []
+    for ending, text in (".vtt", webvtt(edit.chapters, duration)), (".txt", youtube_list(edit.chapters, duration)):
+        file = out.parent / f"{out.stem}.chapters{ending}"
+        if text is None:
+            log.info("No list for YouTube, which wants three chapters of ten seconds or more.")
+        elif not any(is_same(file, given) for given in inputs):
+            file.write_bytes(text.encode())
+            written.append(file.uri)
+    return tuple(written)

@@ -1,12 +1,15 @@
 """An edit: all that a writer needs to know. Its clock is the take's, counted in frames of the finished video."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.records import Span, Track, View
+from langview.media.playhead import SLACK_SECONDS
+from langview.records import Take, Track, View
 
 
 @dataclass(frozen=True)
@@ -56,14 +59,41 @@ class Chapter:
 class Edit:
     """Shots, sounds and chapters are each in order, and do not overlap."""
 
+    take: Take
     canvas: Canvas
     shots: tuple[Shot, ...]
     sounds: tuple[Sound, ...] = ()
     chapters: tuple[Chapter, ...] = ()
 
-    def holes(self) -> list[Span]:
-        """Give the spans, in seconds, that no shot covers."""
-        starts = [0, *(shot.stop for shot in self.shots)]
-        ends = [*(shot.first for shot in self.shots), self.canvas.frames]
-        seconds = self.canvas.seconds
-        return [(seconds(start), seconds(end)) for start, end in zip(starts, ends, strict=True) if start < end]
+
+def from_the_start(chapters: Sequence[Chapter], duration: float) -> list[Chapter]:
+    """Cover the whole video, as players expect: each chapter lasts until the next, and the first starts at 0."""
+    marks = {round(chapter.start, 3): chapter.title for chapter in chapters}
+    if marks and 0 not in marks:
+        marks = {0.0: "Start"} | marks
+    ends = [*list(marks)[1:], duration]
+    return [Chapter(start, end, title) for (start, title), end in zip(marks.items(), ends, strict=False)]
+
+
+def in_files(track: Track, times: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Give, for times of the take that a track covers, the index of the file and the seconds into it."""
+    starts = np.cumsum([0.0, *(file.duration for file in track.files[:-1])])
+    seconds = track.offset + times * (1 + track.drift)
+    files = np.searchsorted(starts[1:], seconds + SLACK_SECONDS, side="right")
+    return files, np.maximum(seconds - starts[files], 0)
+
+
+def grid_for(views: int) -> tuple[int, int]:
+    """Give the columns and the rows of a review."""
+    columns = math.ceil(math.sqrt(views))
+    return columns, math.ceil(views / columns)
+
+
+def fitted(view: View, width: int, height: int) -> tuple[int, int, int, int]:
+    """Give the left, top, width and height of a view's whole picture in the middle of a box.
+
+    All are even: colour is stored per two pixels, so an odd edge would bleed into the bars.
+    """
+    scale = min(width / view.width, height / view.height)
+    wide, high = (max(2, 2 * round(side * scale / 2)) for side in (view.width, view.height))
+    return (width - wide) // 4 * 2, (height - high) // 4 * 2, wide, high

@@ -1,4 +1,5 @@
 import json
+import re
 from fractions import Fraction
 
 import av
@@ -8,64 +9,15 @@ import pytest
 import langview
 from langview import InputError
 from langview.api import select
-from langview.editing.scores import sliding_windows
+from langview.editing.estimate import expectation
 from langview.editing.shape import exact_rate
+from langview.editing.windows import sliding_windows
 from langview.media import render
 from langview.workspace import Workspace
 from tests.support import standin
+from tests.support.cuts import EVERY_CLIP, beeps, heard, numbers, pictures, score_file, set_offsets, shots
 from tests.support.program import langview as program
-from tests.support.videos import frame_number, write_take, write_video
-
-EVERY_CLIP = {"cut.min_shot_seconds": 0}
-
-
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path / "cache"))
-
-
-@pytest.fixture
-def take(tmp_path):
-    return write_take(tmp_path / "take")
-
-
-def score_file(folder, winners, views=("left", "right")):
-    """Write scores in which each second has one clear winner."""
-    rows = [f"{i},{i + 1},{view},{int(view == winner)}\n" for i, winner in enumerate(winners) for view in views]
-    (folder / "scores.csv").write_text("start,end,view,score\n" + "".join(rows))
-    return folder / "scores.csv"
-
-
-def set_offsets(take, **offsets):
-    (take / "cameras.json").write_text(json.dumps({view: {"offset": offset} for view, offset in offsets.items()}))
-
-
-def pictures(path):
-    with av.open(str(path)) as container:
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-
-
-def numbers(path):
-    return [frame_number(picture) for picture in pictures(path)]
-
-
-def shots(result):
-    return [(shot.start, shot.end, shot.view) for shot in result.shots]
-
-
-def beeps(seconds, *times):
-    clock = np.arange(round(seconds * 16000)) / 16000
-    return 0.8 * np.sin(2000 * np.pi * clock) * sum((time <= clock) & (clock < time + 0.05) for time in times)
-
-
-def heard(path):
-    """Give the sound's length, and the time at which each beep begins."""
-    with av.open(str(path)) as container:
-        stream = container.streams.audio[0]
-        frames = list(container.decode(stream))
-        loud = np.flatnonzero(np.abs(np.concatenate([frame.to_ndarray()[0] for frame in frames])) > 0.2)
-        onsets = loud[np.diff(loud, prepend=-stream.rate) > stream.rate / 10] / stream.rate + frames[0].time
-        return float(stream.duration * stream.time_base), onsets.tolist()
+from tests.support.videos import write_take, write_video
 
 
 def test_the_command_prints_shots_and_chapters_and_the_video_has_them(take, tmp_path):
@@ -140,6 +92,33 @@ def test_colours_come_out_as_they_went_in(tmp_path):
     assert pictures(tmp_path / "out.mp4")[0][24, 32].tolist() == pytest.approx([200, 60, 30], abs=4)
 
 
+@pytest.mark.parametrize(
+    ("size", "tags", "stored"),
+    [
+        ((64, 48), {}, (101, 94, 191)),  # (200, 60, 30) in BT.601
+        ((800, 600), {}, (91, 100, 191)),  # in BT.709, which is what players take untagged HD for
+        ((800, 600), {"colorspace": "smpte170m", "color_range": "pc"}, (98, 89, 200)),
+    ],
+)
+def test_colours_are_kept_whichever_way_a_camera_stored_them(tmp_path, size, tags, stored):
+    (tmp_path / "take").mkdir()
+    with av.open(str(tmp_path / "take" / "left.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 2, tags, width=size[0], height=size[1], pix_fmt="yuv444p")
+        planes = np.full((*size[::-1], 3), stored, np.uint8).transpose(2, 0, 1).copy()
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv444p")) + stream.encode(None))
+    langview.cut(tmp_path / "take", tmp_path / "out.mp4", scores=score_file(tmp_path, ["left"], ["left"]))
+    assert pictures(tmp_path / "out.mp4")[0][24, 32].tolist() == pytest.approx([200, 60, 30], abs=4)
+
+
+def test_a_view_of_several_files_runs_on_from_one_into_the_next(tmp_path):
+    for index in range(3):
+        write_video(tmp_path / "take" / "left" / f"{index}.mp4", 1, first=100 * index)
+    write_video(tmp_path / "take" / "right.mp4", 1)
+    set_offsets(tmp_path / "take", left=0.5)
+    langview.cut(tmp_path / "take", tmp_path / "out.mp4", scores=score_file(tmp_path, ["left"], ["left"]))
+    assert numbers(tmp_path / "out.mp4") == [*range(5, 10), *range(100, 110), *range(200, 210)]
+
+
 def test_one_cameras_sound_runs_through_every_shot_in_step_with_the_picture(tmp_path):
     take = tmp_path / "take"
     write_video(take / "left.mp4", 4, sound=beeps(4, 0.2))
@@ -194,13 +173,13 @@ def test_the_damaged_part_of_the_best_view_is_covered_by_another(tmp_path):
 
 def test_an_interrupted_render_leaves_the_earlier_file_and_nothing_else(take, tmp_path, monkeypatch):
     def interrupted(*arguments):
-        for count, frame in enumerate(read_frames(*arguments)):
+        for count, frame in enumerate(cut_frames(*arguments)):
             if count == 30:
                 raise KeyboardInterrupt
             yield frame
 
-    read_frames = render.read_frames
-    monkeypatch.setattr(render, "read_frames", interrupted)
+    cut_frames = render.cut_frames
+    monkeypatch.setattr(render, "cut_frames", interrupted)
     out = tmp_path / "cuts" / "out.mp4"
     out.parent.mkdir()
     out.write_bytes(b"earlier")
@@ -294,20 +273,26 @@ def test_a_selector_cuts_a_take_without_narrations_and_runs_once_for_any_shot_le
     assert (first.calls, retrained.calls) == (1, 1)
 
 
-def test_narrations_alone_give_each_clip_its_label_and_are_scored_once(take, tmp_path, private_ray):
-    config = standin.config(control=tmp_path / "control")
+def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, private_ray, monkeypatch, caplog):
+    caplog.set_level("INFO", "langview")
+    said = [(second, second + 1.0, f"Now I do step {second}.", None) for second in range(4)]
+    monkeypatch.setattr("langview.datasets.speech.transcribe", lambda *_: said)
+    take = write_take(tmp_path / "take", clips=0, seconds=4, sound=beeps(4, 1))
+    config = standin.config(control=tmp_path / "control") | {"import": {"transcribe": True}}
     langview.cut(take, tmp_path / "out.mp4", config=config, overrides=EVERY_CLIP)
+    assert re.match(r"Expected to take .*transcribing .*plus scoring", caplog.messages[0])
     (work,) = (tmp_path / "cache" / "cuts").iterdir()
     best = Workspace.open(work).run("main").labels("take").best.argmax(axis=1)
     assert numbers(tmp_path / "out.mp4") == (1000 * np.repeat(best, 10) + np.arange(40)).tolist()
 
     loads = standin.lines(tmp_path / "control", "loads")
+    monkeypatch.setattr("langview.datasets.speech.transcribe", lambda *_: pytest.fail("it is transcribed again"))
     longer = langview.cut(take, tmp_path / "out.mp4", config=config, overrides={"cut.min_shot_seconds": 3})
     assert len(longer.shots) == 1
     assert standin.lines(tmp_path / "control", "loads") == loads != []
 
 
-def test_sync_audio_places_a_camera_that_started_early(tmp_path):
+def test_sync_audio_places_a_camera_that_started_early(tmp_path, monkeypatch):
     take, noise = tmp_path / "take", np.random.default_rng(0).uniform(-0.5, 0.5, 16000 * 13)
     noise *= np.repeat(np.random.default_rng(1).random(130) ** 2, 1600)
     write_video(take / "left.mp4", 12, sound=noise[16000:])
@@ -315,3 +300,45 @@ def test_sync_audio_places_a_camera_that_started_early(tmp_path):
     scores = score_file(tmp_path, ["left"] * 6 + ["right"] * 6)
     program("cut", take, tmp_path / "out.mp4", "--scores", scores, "--sync", "audio")
     assert numbers(tmp_path / "out.mp4") == [*range(60), *range(1070, 1130)]
+
+    monkeypatch.setattr("langview.media.sync.match", lambda *_: pytest.fail("the offsets are sought again"))
+    langview.cut(take, tmp_path / "again.mp4", scores=scores, overrides={"import.sync": "audio"})
+    assert numbers(tmp_path / "again.mp4") == numbers(tmp_path / "out.mp4")
+
+
+def test_a_file_that_cannot_be_written_is_refused_before_any_model_loads(take, tmp_path, monkeypatch):
+    monkeypatch.setattr(select, "load_selector", lambda *_: pytest.fail("the model is loaded"))
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="a file stands where a folder is needed"):
+        langview.cut(take, tmp_path / "file" / "out.mp4", model="work")
+    with pytest.raises(InputError, match="too long"):
+        langview.cut(take, tmp_path / f"{'long' * 70}.mp4", model="work")
+
+
+def test_a_missing_bucket_is_refused_before_any_model_loads(take, monkeypatch):
+    class EmptyStore:
+        def info(self, *_, **__):
+            raise FileNotFoundError
+
+        call_s3 = info
+
+    monkeypatch.setattr("langview.storage.s3.filesystem", EmptyStore)
+    with pytest.raises(InputError, match=r"s3://nowhere/out\.mp4: there is no bucket 'nowhere'"):
+        langview.cut(take, "s3://nowhere/out.mp4", model="work")
+
+
+def test_a_long_cut_says_first_how_long_it_will_take_and_a_short_one_does_not(take, tmp_path, caplog):
+    caplog.set_level("INFO", "langview")
+    langview.cut(take, tmp_path / "out.mp4", scores=score_file(tmp_path, ["left"]))
+    assert "Expected" not in caplog.text
+    caplog.clear()
+    long = write_take(tmp_path / "long", clips=0, seconds=60, fps=1)
+    langview.cut(long, tmp_path / "out.mp4", scores=tmp_path / "scores.csv")
+    assert re.fullmatch(r"Expected to take about \d+ s \(rendering\)\.", caplog.messages[0])
+
+
+def test_an_estimate_adds_up_what_is_known_and_names_what_is_not():
+    assert expectation({"scoring": 7000, "finding steps": None, "rendering": 200}) == (
+        "Expected to take about 2.0 h (scoring 1.9 h, rendering 3 min), "
+        "plus finding steps, whose speed is not known yet."
+    )

@@ -7,9 +7,15 @@ import typer
 import langview
 from langview.cli import common
 from langview.cli.common import counted
+from langview.errors import InputError
+from langview.progress import log
 
 if TYPE_CHECKING:
     from langview.api.cut import CutResult
+    from langview.api.cut_all import CutAllResult
+
+_SPAN = "VIEW[@START-END]"
+_MOST_WARNINGS = 10
 
 
 def register(app: typer.Typer) -> None:
@@ -17,27 +23,65 @@ def register(app: typer.Typer) -> None:
 
 
 def cut(
-    take: Annotated[str, typer.Argument(metavar="TAKE", help="The folder of one take.")],
-    out: Annotated[str, typer.Argument(metavar="OUT", help="The .mp4 to write: a path or an s3:// address.")],
+    take: Annotated[
+        str, typer.Argument(metavar="TAKE", help="The folder of one take, or a workspace for all its takes.")
+    ],
+    out: Annotated[
+        str,
+        typer.Argument(
+            metavar="OUT",
+            help="The .mp4, .otio, .fcpxml, .xml or .edl to write. For a workspace: a folder, or {take} in a name.",
+        ),
+    ],
     model: Annotated[
         str | None, typer.Option(metavar="WORK_OR_FOLDER", help="Follow this trained selector; needs no narrations.")
     ] = None,
     scores: Annotated[str | None, typer.Option(metavar="FILE", help="Follow these scores; load no model.")] = None,
+    steps: Annotated[
+        str | None, typer.Option(metavar="FILE|predict", help="Make chapters of these steps, or of predicted ones.")
+    ] = None,
+    pin: Annotated[list[str] | None, typer.Option(metavar=_SPAN, help="Show this view then. Repeatable.")] = None,
+    ban: Annotated[list[str] | None, typer.Option(metavar=_SPAN, help="Never show this view then. Repeatable.")] = None,
+    review: Annotated[bool, typer.Option("--review", help="Show all views in a grid, the chosen one marked.")] = False,
     sync: common.Sync = None,
     transcribe: common.Transcribe = False,
     name: common.Name = "main",
+    takes: common.Takes = None,
+    limit: common.Limit = None,
     strict: common.Strict = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
-    """Cut a take into one video that shows the best view of each moment.
+    """Cut a take into a video or a timeline that shows the best view of each moment.
 
     With neither --model nor --scores, a captioner scores the views against the take's narrations.
+    The takes of a workspace follow the scores that `label` or `select` left there.
     """
+    from langview.config import load_settings
+    from langview.workspace import Workspace
+
     settings = common.settings_of(config, assignments, sync, transcribe)
-    result = langview.cut(take, out, model=model, scores=scores, name=name, **settings)
+    if pin or ban:
+        given = load_settings(**settings).cut
+        settings["overrides"] |= {"cut.pin": [*given.pin, *(pin or ())], "cut.ban": [*given.ban, *(ban or ())]}
+    if review:
+        settings["overrides"]["cut.review"] = True
+    settings |= {"model": model, "scores": scores, "steps": steps, "name": name}
+    if Workspace.is_at(take):
+        if sync or transcribe:
+            raise InputError(
+                f"{take}: a workspace's takes are cut as imported. Give --sync or --transcribe to `import`."
+            )
+        cuts = langview.cut_all(take, out, takes=takes, limit=limit, **settings)
+        for problem in cuts.failed[:_MOST_WARNINGS]:
+            log.warning("%s was not cut: %s", problem.take, problem.reason)
+        common.finish(cuts, _summary_of_all(cuts, take), as_json=as_json, failed=strict and cuts.problems > 0)
+        return
+    if takes or limit:
+        raise InputError(f"{take}: --takes and --limit choose among a workspace's takes, and this is no workspace.")
+    result = langview.cut(take, out, **settings)
     common.finish(result, summary(result), as_json=as_json, failed=strict and result.problems > 0)
 
 
@@ -49,5 +93,16 @@ def summary(result: "CutResult") -> list[str]:
         f"Cut {result.duration:,.1f} s into {counted(len(result.shots), 'shot')} of {counted(len(views), 'view')}"
         f" ({result.width}x{result.height}, {result.fps:.4g} fps, {sound}{chapters}).",
         *[f"Set aside: {counted(result.problems, 'problem')}. See the warnings."] * bool(result.problems),
-        f"Video: {result.path}",
+        *(f"Chapters: {file}" for file in result.chapter_files),
+        f"{'Video' if result.path.lower().endswith('.mp4') else 'Timeline'}: {result.path}",
+    ]
+
+
+def _summary_of_all(result: "CutAllResult", work: str) -> list[str]:
+    cuts, kept = result.cuts, len(result.cuts) - result.written
+    return [
+        f"Cut {len(cuts):,} of {counted(result.takes, 'take')} into {counted(sum(cut.shots for cut in cuts), 'shot')}"
+        + (f" ({kept:,} up to date already)." if kept else "."),
+        *common.set_aside(result.problems, work),
+        f"Cuts: {cuts[0].path}" + (f" and {len(cuts) - 1:,} more" if len(cuts) > 1 else ""),
     ]

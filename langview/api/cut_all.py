@@ -1,0 +1,184 @@
+"""`cut_all`: a cut of every take of a workspace."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+
+from langview import runtime
+from langview.api.settings import settings_for_hardware
+from langview.config import ConfigLike, Overrides, load_settings
+from langview.datasets.score_files import read_score_file
+from langview.editing.estimate import expectation, is_listening, pixels, quietly, render_seconds
+from langview.editing.jobs import Job, Model, TakeCut
+from langview.editing.rules import check_rules, read_rules
+from langview.editing.scores import Scores, from_labels, from_selections, from_table
+from langview.editing.steps import StepFile, StepPredictor, step_source
+from langview.editing.target import VIDEO, check_is_no_input, check_writable, checked_canvas
+from langview.editing.write import STAGE, check_ending
+from langview.errors import InputError, LangViewError
+from langview.hardware import this_machine
+from langview.parallel import thread_map
+from langview.progress import log, progress
+from langview.records import Problem, Take
+from langview.selector.card import read_card
+from langview.storage import Location, PathLike
+from langview.streaming.tasks import cpus_per_task, guarded, run_tasks
+from langview.workspace import Run, Workspace
+from langview.workspace.files import TakeFiles
+
+_TAKE = "{take}"
+_RAY_START_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class CutAllResult:
+    """The state of the chosen takes after the call."""
+
+    takes: int
+    cuts: tuple[TakeCut, ...]
+    written: int
+    """Cuts that were not up to date before the call."""
+    failed: tuple[Problem, ...]
+    """One for each take that has no cut."""
+    problems: int
+
+
+def cut_all(
+    work: PathLike,
+    out: PathLike,
+    *,
+    model: "PathLike | None" = None,
+    scores: "PathLike | None" = None,
+    steps: "PathLike | None" = None,
+    name: str = "main",
+    takes: str | None = None,
+    limit: int | None = None,
+    config: ConfigLike = None,
+    overrides: Overrides = None,
+) -> CutAllResult:
+    """Cut the takes of a workspace, spread over Ray. Cuts that are up to date are left as they are.
+
+    `out` is a folder for videos, or a name with `{take}` in it, such as `cuts/{take}.otio`. With neither `model`
+    nor `scores`, each take follows its labels' scores in the run `name`, or else its selections.
+    The other arguments are those of `cut`.
+    """
+    if model is not None and scores is not None:
+        raise InputError("give either --model or --scores, not both.")
+    workspace = Workspace.open(work)
+    run, names = workspace.run(name), list(workspace.pick(takes, limit))
+    pattern = _pattern(Location.of(out), len(names))
+    chapters = step_source(steps, model, name)
+    settings = (settings_for_hardware if isinstance(chapters, StepPredictor) else load_settings)(config, overrides)
+    check_rules(read_rules(settings.cut), thread_map(workspace.take, names, workspace.threads))
+    scores_of = _score_source(run, model, scores, names)
+    inputs = (chapters.location,) if isinstance(chapters, StepFile) else ()
+
+    def prepare(name: str) -> Job | TakeCut:
+        take, target = workspace.take(name), _target(pattern, name)
+        given = chapters.of(name) if isinstance(chapters, StepFile) else chapters
+        job = Job(workspace, name, target, scores_of(take), given, settings, inputs)
+        if done := job.earlier(take):
+            return done
+        check_is_no_input(target, take, {Location.of(view.uri).parent for view in take.views})
+        checked_canvas(take, target, settings.cut)
+        return job
+
+    outcomes = dict(zip(names, thread_map(functools.partial(guarded, prepare), names, workspace.threads), strict=True))
+    jobs = [job for job in outcomes.values() if isinstance(job, Job)]
+    if jobs:
+        check_writable(jobs[0].out)
+        with contextlib.closing(_do(jobs)) as finished, progress("Cutting", len(jobs), "takes") as advance:
+            for job, outcome in finished:
+                outcomes[job.take] = outcome
+                advance(1)
+
+    cuts = [cut for cut in outcomes.values() if isinstance(cut, TakeCut)]
+    errors = {take: error for take, error in outcomes.items() if isinstance(error, LangViewError)}
+    failed = [Problem(take=take, stage=STAGE, reason=str(error)) for take, error in errors.items()]
+    problems = {cut.take: cut.problems for cut in cuts} | {problem.take: (problem,) for problem in failed}
+    for take in {take for take, found in problems.items() if found} | set(run.problems.takes(STAGE)) & set(problems):
+        run.problems.replace(STAGE, take, problems[take])
+    if not cuts:
+        raise type(errors[names[0]])(f"no take could be cut. {names[0]}: {errors[names[0]]}")
+    written = sum(job.take not in errors for job in jobs)
+    return CutAllResult(len(names), tuple(cuts), written, tuple(failed), sum(map(len, problems.values())))
+
+
+def _pattern(out: Location, takes: int) -> Location:
+    if _TAKE not in out.uri and (out.is_dir() or not out.suffix):
+        return out / f"{_TAKE}{VIDEO}"
+    check_ending(out)
+    if _TAKE not in out.uri and takes > 1:
+        example = out.parent / f"{_TAKE}{out.suffix}"
+        raise InputError(f"{out}: there are {takes:,} takes to cut. Name a folder, or a file such as {example}.")
+    return out
+
+
+def _target(pattern: Location, take: str) -> Location:
+    """A take's name is made safe for a file as in the workspace, so that it cannot lead to another folder."""
+    return Location(pattern.uri.replace(_TAKE, TakeFiles(pattern).location(take).stem))
+
+
+def _score_source(
+    run: Run, model: "PathLike | None", scores: "PathLike | None", names: Sequence[str]
+) -> Callable[[Take], Scores | Model]:
+    if scores is not None:
+        file = Location.of(scores)
+        table = read_score_file(file, value="score", default_take=names[0] if len(names) == 1 else None)
+        return lambda take: from_table(take, table, file)
+    if model is not None:
+        folder = Workspace.open(model).run(run.name).selector if Workspace.is_at(model) else Location.of(model)
+        if (card := read_card(folder)) is None:
+            raise InputError(f"{folder}: there is no selector here. `langview train` makes one.")
+        selector = Model(folder, card)
+        return lambda take: selector
+
+    def stored(take: Take) -> Scores:
+        if (labels := run.labels(take.name)) and labels.best.any():
+            return from_labels(take, labels)
+        if (selections := run.selections(take.name)) and any(selections.chosen()):
+            return from_selections(take, selections)
+        raise InputError(f"the run {run.name!r} has no scores for it. Run `langview label` or `langview select` first.")
+
+    return stored
+
+
+def _do(jobs: list[Job]) -> Generator[tuple[Job, TakeCut | LangViewError], None, None]:
+    """Work that is light, or that is one take on one machine, does not wait for Ray to start."""
+    first = jobs[0]
+    runs_a_model = isinstance(first.scores, Model) or isinstance(first.steps, StepPredictor)
+    is_light = first.out.suffix != VIDEO and not runs_a_model
+    uses_ray = not is_light and (len(jobs) > 1 or runtime.joins_a_cluster())
+    if not is_light and is_listening():
+        with contextlib.suppress(InputError):  # the take's own job reports it
+            log.info("%s", expectation(_expected(jobs, uses_ray)))
+    if uses_ray:
+        yield from run_tasks(Job.do, jobs)
+        return
+    for job in jobs:
+        with quietly() if len(jobs) > 1 else contextlib.nullcontext():
+            outcome = guarded(Job.do, job)
+        yield job, outcome
+
+
+def _expected(jobs: list[Job], uses_ray: bool) -> dict[str, float | None]:
+    """Time a trial of the longest take on this machine, and scale it by the takes' lengths and the cluster's CPUs."""
+    workspace, settings = jobs[0].workspace, jobs[0].settings.cut
+    takes = thread_map(workspace.take, [job.take for job in jobs], workspace.threads)
+    canvases = [checked_canvas(take, job.out, settings) for job, take in zip(jobs, takes, strict=True)]
+    job, canvas = max(zip(jobs, canvases, strict=True), key=lambda pair: pixels(pair[1]))
+    take, hardware = workspace.take(job.take), runtime.hardware()
+    working = min(hardware.cpus, len(jobs) * cpus_per_task(hardware, len(jobs)))
+    scale = sum(map(pixels, canvases)) / pixels(canvas) * (min(this_machine().cpus, 8) / working if uses_ray else 1)
+    parts: dict[str, float | None] = (
+        {"starting Ray": _RAY_START_SECONDS} if uses_ray and not runtime.is_connected() else {}
+    )
+    if isinstance(job.scores, Model) and (seconds := job.windows(take, job.scores).expected_seconds()):
+        parts["selecting"] = seconds * scale
+    if isinstance(job.steps, StepPredictor):
+        parts["finding steps"] = None
+    if job.out.suffix == VIDEO:
+        rendering = render_seconds(take, canvas, settings)
+        parts["rendering"] = rendering and rendering * scale
+    return parts

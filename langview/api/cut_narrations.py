@@ -1,0 +1,107 @@
+"""Scoring one take's narrations for `cut`, by `import` and `label` in a workspace of LangView's cache."""
+
+import time
+
+from langview import runtime
+from langview.config import Settings
+from langview.editing.estimate import is_listening, quietly
+from langview.editing.scores import Scores, from_labels
+from langview.errors import InputError
+from langview.keys import digest
+from langview.records import Problem, Take
+from langview.storage import Location
+from langview.workspace import Workspace
+from langview.workspace.files import json_bytes, read_json
+
+# For a first estimate, with the `cpu` preset's models. From then on the captioners' measured speed is used.
+_START_SECONDS = 25.0
+_CPU_SECONDS_A_FRAME = 3.0
+_CPU_SECONDS_AN_UTTERANCE = 8.0
+_SECONDS_BETWEEN_UTTERANCES = 6.0
+_ENOUGH_TO_MEASURE = 20
+
+
+class Narrated:
+    def __init__(self, take: Take, source: Location, work: Location, settings: Settings) -> None:
+        self._take, self._source, self._work = take, source, work
+        self._needs_speech = not _has_narrations(take)
+        if self._needs_speech and not settings.import_.transcribe:
+            raise InputError(
+                f"{source}: the take has no narrations. Use --transcribe, a narrations file, --model or --scores."
+            )
+
+    def expected(self, settings: Settings) -> dict[str, float | None]:
+        """Give the seconds of each stage that has work left, or None where its speed is not known."""
+        from langview.api.label import label
+
+        if not is_listening():
+            return {}
+        parts: dict[str, float | None] = {}
+        if self._needs_speech and not self._was_transcribed():
+            clips = self._take.duration / _SECONDS_BETWEEN_UTTERANCES
+            parts["transcribing"] = clips * _CPU_SECONDS_AN_UTTERANCE / min(4, runtime.hardware().cpus)
+            left = clips * len(self._take.views) * len(settings.captioners)
+        else:
+            with quietly():
+                self._import(settings)
+                left = sum(label(self._work, dry_run=True, config=settings).left.values())
+        if left:
+            pace = self._pace(settings)
+            parts["scoring"] = None if pace is None else _START_SECONDS + left * pace
+        return parts
+
+    def scored(self, settings: Settings) -> tuple[Take, Scores, list[Problem]]:
+        from langview.api.label import label
+
+        problems = self._import(settings)
+        workspace = Workspace.open(self._work)
+        take = workspace.take(self._take.name)
+        if not _has_narrations(take):
+            raise InputError(
+                f"{self._source}: the take has no narrations, and no speech was found. "
+                "Use a narrations file, --model or --scores."
+            )
+        began = time.monotonic()
+        computed = sum(label(self._work, config=settings).computed.values())
+        if computed >= _ENOUGH_TO_MEASURE:
+            seconds = time.monotonic() - began
+            pace = max(seconds - _START_SECONDS, seconds / 2) / computed
+            self._pace_file(settings).write_bytes(json_bytes({"format": 1, "seconds_per_clip_view": pace}))
+        run = workspace.run("main")
+        labels, unlabelled = run.labels(take.name), list(run.problems)
+        if labels is None or not labels.best.any():
+            cause = unlabelled[0].reason if unlabelled else ""
+            raise InputError(f"{self._source}: no clip could be scored. {cause}".strip())
+        return take, from_labels(take, labels), problems + unlabelled
+
+    def _import(self, settings: Settings) -> list[Problem]:
+        from langview.api.importing import import_
+
+        # Left unset, these would follow an earlier cut of the take, through a workspace that the user never sees.
+        pinned = {
+            "import.sync": settings.import_.sync or "none",
+            "import.transcribe": bool(settings.import_.transcribe),
+        }
+        return list(import_(self._source, self._work, config=settings, overrides=pinned).set_aside)
+
+    def _was_transcribed(self) -> bool:
+        earlier = Workspace.open(self._work).takes() if Workspace.is_at(self._work) else ()
+        return any(map(_has_narrations, earlier))
+
+    def _pace(self, settings: Settings) -> float | None:
+        if measured := read_json(self._pace_file(settings)):
+            return float(measured["seconds_per_clip_view"])
+        hardware = runtime.hardware()
+        if hardware.gpus or any(captioner.engine != "transformers" for captioner in settings.captioners):
+            return None
+        frames = max(captioner.frames or settings.label.frames for captioner in settings.captioners)
+        return frames * _CPU_SECONDS_A_FRAME / hardware.cpus
+
+    def _pace_file(self, settings: Settings) -> Location:
+        hardware = runtime.hardware()
+        key = digest(settings.dump("captioners", "label"), hardware.cpus, hardware.gpus)
+        return self._work.parent / "speeds" / f"{key}.json"
+
+
+def _has_narrations(take: Take) -> bool:
+    return any(clip.narrations for clip in take.clips)

@@ -1,0 +1,78 @@
+"""Chapters from steps, and as the lists that players and YouTube read."""
+
+import html
+import math
+import re
+from collections.abc import Sequence
+
+from langview.media.render_edit import Chapter, from_the_start
+from langview.records import Step
+
+_YOUTUBE_LEAST_SECONDS = 10
+_YOUTUBE_LEAST_CHAPTERS = 3
+_YOUTUBE_DESCRIPTION_BYTES = 5000
+_MOST_LINES = 100
+_LONGEST_TITLE_BYTES = 200
+
+
+def chapters_of(steps: Sequence[Step], duration: float) -> tuple[Chapter, ...]:
+    """Give a chapter per step, within the video. Chapters cannot overlap, so one ends where the next starts."""
+    found: list[tuple[float, float, str]] = []
+    limit = duration
+    for step in sorted(steps, key=lambda step: (step.start, step.end), reverse=True):
+        start, end = max(step.start, 0.0), min(step.end, limit)
+        if start < end:
+            found.append((start, end, " ".join(step.text.split())))
+            limit = start
+    return tuple(
+        Chapter(start, end, title or f"Step {number}") for number, (start, end, title) in enumerate(reversed(found), 1)
+    )
+
+
+def webvtt(chapters: Sequence[Chapter], duration: float) -> str:
+    """Write the track that a web page's `<track kind="chapters">` takes. It has the same chapters as the MP4."""
+    cues = (
+        f"{number}\n{_vtt_time(chapter.start)} --> {_vtt_time(chapter.end)}\n"
+        f"{html.escape(chapter.title, quote=False)}\n"
+        for number, chapter in enumerate(from_the_start(chapters, duration), 1)
+    )
+    return "\n".join(["WEBVTT\n", *cues])
+
+
+def youtube_list(chapters: Sequence[Chapter], duration: float) -> str | None:
+    """Write the lines for a video's description, or give None where YouTube would ignore them.
+
+    It wants the first at 0:00 and at least three, each of ten seconds or more. A shorter one joins a neighbour.
+    """
+    least = _YOUTUBE_LEAST_SECONDS
+    if len(chapters) >= _MOST_LINES:
+        least = max(least, math.ceil(duration / _MOST_LINES))
+    lines: list[tuple[int, list[str]]] = [(0, [])]
+    for chapter in chapters:
+        start = math.floor(chapter.start + 1e-6)
+        if start - lines[-1][0] >= least and duration - start >= least:
+            lines.append((start, []))
+        lines[-1][1].append(chapter.title)
+    if len(lines) < _YOUTUBE_LEAST_CHAPTERS:
+        return None
+    room = min(_LONGEST_TITLE_BYTES, _YOUTUBE_DESCRIPTION_BYTES // len(lines) - len("000:00:00 \n"))
+    return "".join(f"{_youtube_time(start)} {_youtube_title(titles, room)}\n" for start, titles in lines)
+
+
+def _vtt_time(seconds: float) -> str:
+    whole, milliseconds = divmod(round(seconds * 1000), 1000)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}.{milliseconds:03}"
+
+
+def _youtube_time(seconds: int) -> str:
+    hours, minutes = divmod(seconds // 60, 60)
+    return f"{hours}:{minutes:02}:{seconds % 60:02}" if hours else f"{minutes}:{seconds % 60:02}"
+
+
+def _youtube_title(titles: Sequence[str], room: int) -> str:
+    """A description may hold no angle brackets, and a time in a title would be read as another chapter's."""
+    title = " / ".join(dict.fromkeys(titles)) or "Start"
+    title = re.sub(r"(?<=\d):(?=\d\d)", "\u2236", title).replace("<", "\u2039").replace(">", "\u203a")
+    if len(title.encode()) <= room:
+        return title
+    return title.encode()[: room - 3].decode(errors="ignore").rstrip() + "\u2026"

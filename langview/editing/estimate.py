@@ -1,0 +1,93 @@
+"""Saying at the start how long a cut will take."""
+
+import contextlib
+import logging
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from langview.config.cut import CutSettings
+from langview.editing.edit import sound_sources
+from langview.errors import InputError
+from langview.media.render import render
+from langview.media.render_edit import Canvas, Edit, Shot, Sound
+from langview.progress import log
+from langview.records import Take
+
+_LONG_TAKE_SECONDS = 60
+_LONG_WAIT_SECONDS = 10
+_FEW_PIXELS = 3e8  # a few seconds of rendering
+_TRIAL_PIXELS, _TRIAL_FRAMES = 4e7, (30, 300)
+
+
+def is_listening() -> bool:
+    return log.isEnabledFor(logging.INFO)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Keep a trial's progress off the terminal."""
+    level = log.level
+    log.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+def pixels(canvas: Canvas) -> int:
+    return canvas.width * canvas.height * canvas.frames
+
+
+def announce(take: Take, canvas: Canvas | None, settings: CutSettings, before: dict[str, float | None]) -> None:
+    """Tell the user, if the cut is a long one. `canvas` is None where nothing is rendered.
+
+    `before` has the seconds of each stage that precedes rendering, or None where its speed is not known.
+    """
+    if not is_listening():
+        return
+    parts = dict(before)
+    is_long = take.duration >= _LONG_TAKE_SECONDS
+    if canvas and (parts or is_long or pixels(canvas) > _FEW_PIXELS):
+        parts["rendering"] = render_seconds(take, canvas, settings)
+    total = sum(seconds or 0 for seconds in parts.values())
+    if parts and (is_long or total >= _LONG_WAIT_SECONDS or None in parts.values()):
+        log.info("%s", expectation(parts))
+
+
+def expectation(parts: dict[str, float | None]) -> str:
+    known = {name: seconds for name, seconds in parts.items() if seconds is not None}
+    unknown = " and ".join(name for name in parts if name not in known)
+    if not known:
+        return f"The time depends on {unknown}, whose speed is not known yet. Its progress shows what is left."
+    shares = ", ".join(f"{name} {spoken(seconds)}" if len(known) > 1 else name for name, seconds in known.items())
+    rest = f", plus {unknown}, whose speed is not known yet" if unknown else ""
+    return f"Expected to take about {spoken(sum(known.values()))} ({shares}){rest}."
+
+
+def spoken(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds)) if seconds < 20 else round(seconds / 5) * 5} s"
+    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def render_seconds(take: Take, canvas: Canvas, settings: CutSettings) -> float | None:
+    """Time a short trial on this machine, with the take's own footage. None where no view can be read."""
+    fewest, most = _TRIAL_FRAMES
+    frames = min(canvas.frames, most, max(fewest, round(_TRIAL_PIXELS / canvas.width / canvas.height)))
+    for view in sorted(take.views, key=lambda view: (-round(view.span[1] - view.span[0]), -view.width * view.height)):
+        # The trial starts at each file's first frame, so that it does not time a seek.
+        moved = view.model_copy(update={"offset": 0.0})
+        count = max(1, min(frames, int(moved.span[1] * canvas.rate)))
+        views = tuple(other.model_copy(update={"offset": 0.0}) for other in take.views)
+        sounds = tuple(Sound(0, count, track) for track in sound_sources(take, settings.sound)[:1])
+        trial = Edit(
+            take.model_copy(update={"views": views}), replace(canvas, frames=count), (Shot(0, count, moved),), sounds
+        )
+        with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(InputError):
+            began = time.monotonic()
+            render(trial, Path(scratch) / "trial.mp4", settings, lambda _: None)
+            return (time.monotonic() - began) * canvas.frames / count
+    return None

@@ -1,0 +1,101 @@
+"""Cutting one take of a workspace, wherever that runs, and knowing that it is done."""
+
+import contextlib
+from dataclasses import dataclass
+
+from langview.config import Settings
+from langview.editing.scores import Scores
+from langview.editing.steps import StepPredictor, with_steps
+from langview.editing.windows import Selector, Windows
+from langview.editing.write import write_cut
+from langview.errors import InputError
+from langview.keys import digest
+from langview.records import Problem, Step, Take
+from langview.selector.card import Card
+from langview.storage import Location
+from langview.workspace import Workspace
+from langview.workspace.files import json_bytes, read_json
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Model:
+    """A selector that is yet to be loaded."""
+
+    folder: Location
+    card: Card
+
+    def load(self) -> Selector:
+        from langview.selector.inference import Selector
+
+        return Selector(self.folder, self.card)
+
+
+@dataclass(frozen=True)
+class TakeCut:
+    take: str
+    path: str
+    duration: float
+    shots: int
+    chapters: int
+    problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    workspace: Workspace
+    take: str
+    out: Location
+    scores: Scores | Model
+    steps: list[Step] | StepPredictor | None
+    settings: Settings
+    inputs: tuple[Location, ...]
+
+    def earlier(self, take: Take) -> TakeCut | None:
+        """Give the cut that is there already, if it was made from the same inputs and settings."""
+        with contextlib.suppress(InputError, FileNotFoundError, KeyError, TypeError):
+            record = read_json(self._record)
+            if (
+                (record["format"], record["stamp"]) == (_FORMAT, self._stamp(take))
+                and self.out.exists()
+                and all(Location(file).exists() for file in record["chapter_files"])
+            ):
+                return TakeCut(**record["cut"], problems=tuple(Problem(**problem) for problem in record["problems"]))
+        return None
+
+    def do(self) -> TakeCut:
+        take = self.workspace.take(self.take)
+        stamp = self._stamp(take)
+        scores, steps, unnamed = self.scores, self.steps, list[Problem]()
+        if isinstance(scores, Model):
+            scores = self.windows(take, scores).scores()
+        if isinstance(steps, StepPredictor):
+            steps, unnamed = steps.of(take, scores, self.settings)
+        self._record.delete()  # or after a crash, the old record would vouch for the new file
+        result, unmet = write_cut(with_steps(take, steps), scores, self.out, self.settings, self.inputs)
+        counts = {"duration": result.duration, "shots": len(result.shots), "chapters": len(result.chapters)}
+        fields = {"take": self.take, "path": self.out.uri, **counts}
+        if not unnamed and not any(problem.view for problem in unmet):  # what could not be read is tried again
+            record = {"format": _FORMAT, "stamp": stamp, "cut": fields, "chapter_files": result.chapter_files}
+            self._record.write_bytes(json_bytes(record | {"problems": [problem.model_dump() for problem in unmet]}))
+        return TakeCut(
+            self.take, self.out.uri, result.duration, len(result.shots), len(result.chapters), (*unnamed, *unmet)
+        )
+
+    def windows(self, take: Take, model: Model) -> Windows:
+        return Windows(take, model.load(), self.settings.cut.window_seconds, self.workspace.root / "cuts" / "windows")
+
+    @property
+    def _record(self) -> Location:
+        # By the file and not by the run: of two runs that write one file, only the later has it.
+        return self.workspace.root / "cuts" / f"{digest(self.out.uri)}.json"
+
+    def _stamp(self, take: Take) -> str:
+        scores, steps = self.scores, self.steps
+        return digest(
+            take.model_dump(mode="json", exclude={"clips": True, "views": {"__all__": {"poses"}}}),
+            self.settings.cut.model_dump(),
+            scores.card.key if isinstance(scores, Model) else [scores.spans, scores.values.tolist()],
+            steps.key(self.settings) if isinstance(steps, StepPredictor) else steps and [s.model_dump() for s in steps],
+        )

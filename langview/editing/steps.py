@@ -1,0 +1,92 @@
+"""The steps that become a cut's chapters: the take's own, those of a file, or predicted ones."""
+
+import unicodedata
+from dataclasses import dataclass
+
+from langview.config import Settings
+from langview.datasets.narrations import STEP_COLUMNS, read_steps, steps_in
+from langview.datasets.rows import Columns
+from langview.datasets.tables import TABLE_SUFFIXES, read_rows
+from langview.datasets.values import parse_name
+from langview.editing.scores import Scores
+from langview.editing.shots import standardised
+from langview.errors import InputError
+from langview.keys import digest
+from langview.progress import log
+from langview.records import Problem, Step, Take
+from langview.storage import Location, PathLike
+
+PREDICT = "predict"
+
+
+@dataclass(frozen=True)
+class StepFile:
+    location: Location
+    by_take: dict[str | None, list[Step]]
+    """Under None are the steps of a file that names no take."""
+
+    def of(self, take: str) -> list[Step] | None:
+        for other in self.by_take:
+            if other is not None and other != take and _letters(other) == _letters(take):
+                log.warning("%s: the steps of %r are not used for take %r.", self.location, other, take)
+        return [*self.by_take.get(take, ()), *self.by_take.get(None, ())] or None
+
+
+@dataclass(frozen=True)
+class StepPredictor:
+    model: Location | None
+    name: str
+
+    def key(self, settings: Settings) -> str:
+        """Name all that shapes the steps, but for the take and its scores."""
+        from langview.steps.card import model_folder, read_card
+
+        card = None if self.model is None else read_card(model_folder(self.model, self.name))
+        return digest(
+            card and card.key, str(self.model), self.name, settings.dump("steps", "captioners", "label", "train")
+        )
+
+    def of(self, take: Take, scores: Scores, settings: Settings) -> tuple[list[Step], list[Problem]]:
+        from langview.steps.predicting import steps_of_take
+
+        weights = scores.spans, standardised(scores.values)
+        return steps_of_take(take, settings, model=self.model, name=self.name, scores=weights)
+
+
+def step_source(steps: "PathLike | None", model: "PathLike | None", name: str) -> StepFile | StepPredictor | None:
+    """Read `--steps`. The word `predict` uses `model` where there is one, and a folder is a step model's."""
+    if steps is None:
+        return None
+    if steps == PREDICT:
+        return StepPredictor(None if model is None else Location.of(model), name)
+    location = Location.of(steps)
+    if location.is_dir():
+        from langview.steps.card import has_step_model
+
+        if not has_step_model(location, name):
+            raise InputError(f"{location}: this folder has no step model. `langview steps train` makes one.")
+        return StepPredictor(location, name)
+    if not location.exists():
+        raise InputError(f"{location}: there is no such file. --steps takes a file, a step model or `{PREDICT}`.")
+    return StepFile(location, _read(location))
+
+
+def with_steps(take: Take, steps: list[Step] | None) -> Take:
+    return take if steps is None else take.model_copy(update={"steps": tuple(steps)})
+
+
+def _letters(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip(" .")
+
+
+def _read(file: Location) -> dict[str | None, list[Step]]:
+    if file.suffix == ".json":
+        from langview.steps.formats import read_predictions
+
+        return {take: segments.steps() for take, segments in read_predictions(file).items()}
+    if file.suffix not in TABLE_SUFFIXES:
+        return {None: read_steps(file)}
+    by_take: dict[str | None, list[Step]] = {}
+    for row in read_rows(file, Columns(STEP_COLUMNS.choices, optional=("take",))):
+        by_take.setdefault(row.get("take", parse_name), []).extend(steps_in([row]))
+    return by_take

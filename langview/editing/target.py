@@ -1,0 +1,67 @@
+"""What can be known to be wrong with a cut's file before any work is done."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterable
+
+from langview.config.cut import CutSettings
+from langview.editing.edit import sound_sources
+from langview.editing.shape import canvas_for
+from langview.errors import InputError, StorageError
+from langview.media.render_edit import Canvas
+from langview.progress import log
+from langview.records import Take
+from langview.storage import Location
+
+VIDEO = ".mp4"
+_LONGEST_NAME_BYTES = 245  # most disks allow 255, and the chapters' files have longer names than the cut
+
+
+def check_writable(out: Location) -> None:
+    if out.is_dir():
+        raise InputError(f"{out}: this is a folder. Name a file.")
+    trial = out.parent / f".part-{uuid.uuid4().hex}"
+    if len(os.fsencode(out.name)) > _LONGEST_NAME_BYTES:
+        raise InputError(f"{out}: the name is too long.")
+    try:
+        trial.write_bytes(b"")
+    except FileNotFoundError as error:
+        raise InputError(f"{out}: there is no such bucket or folder to write to.") from error
+    except (InputError, StorageError) as error:
+        # A disk's refusal is a fault of the call. A store may only be out of reach.
+        raise (InputError if out.is_local else type(error))(str(error).replace(trial.uri, out.uri)) from error
+    with contextlib.suppress(StorageError):  # keys may allow writing and no deleting
+        trial.delete()
+
+
+def check_is_no_input(out: Location, take: Take, folders: Iterable[Location]) -> None:
+    """`folders` are where the take's footage lies."""
+    tracks = [*take.views, *([take.sound] if take.sound else [])]
+    beside_the_footage = out.suffix == VIDEO and any(is_same(out.parent, folder) for folder in folders)
+    # A video in the take's folder is an input even where it was set aside as unreadable.
+    if (beside_the_footage and out.exists()) or any(
+        is_same(out, Location.of(file.uri)) for track in tracks for file in track.files
+    ):
+        raise InputError(f"{out}: this is an input of the take, and is never overwritten. Name another file.")
+    if beside_the_footage:
+        log.warning("%s will count as a view of the take from now on. Move it elsewhere afterwards.", out)
+
+
+def checked_canvas(take: Take, out: Location, settings: CutSettings) -> Canvas:
+    """Give the cut's shape, and refuse settings that do not suit the take or the file."""
+    sound_sources(take, settings.sound)
+    if out.suffix != VIDEO:
+        if settings.review:
+            raise InputError(f"{out}: a review is a video, so its name must end in {VIDEO}.")
+        for view in take.views:
+            if view.files[0].frame_names:
+                raise InputError(f"{view.uri}: a timeline cannot point at a folder of frames. Cut to {VIDEO}.")
+    return canvas_for(take, settings, for_an_editor=out.suffix != VIDEO)
+
+
+def is_same(one: Location, other: Location) -> bool:
+    """See through links, and through file systems that ignore case."""
+    if one.is_local and other.is_local and one.exists() and other.exists():
+        return os.path.samefile(one.uri, other.uri)
+    return one == other

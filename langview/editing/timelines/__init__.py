@@ -1,0 +1,1 @@
+"""An edit as a timeline that points at the original files, in the formats that editors import."""

@@ -1,0 +1,59 @@
+"""A CMX 3600 edit decision list. OpenTimelineIO's adapter writes neither sound nor the drop-frame notes."""
+
+import bisect
+from fractions import Fraction
+
+from langview.editing.timelines.layout import Layout, Piece, filled, one_line
+from langview.media.timecode import format_timecode
+
+_LONGEST_TITLE = 70
+
+
+def edl_text(layout: Layout) -> str:
+    rate = layout.canvas.rate
+    base = round(rate)
+
+    def record(frame: int) -> str:
+        return format_timecode(frame, base, layout.drops)
+
+    shots = filled(layout.shots, layout.canvas.frames)
+    firsts = [first for first, _, _ in shots]
+    locators: dict[int, list[str]] = {}
+    for marker in layout.markers:
+        shot = firsts[bisect.bisect(firsts, marker.first) - 1]
+        locators.setdefault(shot, []).append(f"* LOC: {record(marker.first)} BLUE    {marker.title}")
+    events = [(first, stop, "V", piece) for first, stop, piece in shots]
+    events += [
+        (piece.first, piece.stop, "A" if piece.source.header.channels == 1 else "AA", piece) for piece in layout.sounds
+    ]
+
+    lines, mode = [f"TITLE: {layout.name[:_LONGEST_TITLE]}", _mode(layout.drops)], layout.drops
+    for number, (first, stop, channel, piece) in enumerate(sorted(events, key=lambda event: event[0]), 1):
+        start, drops = _source_start(piece, rate) if piece else (0, mode)
+        lines.append("")
+        if drops != mode:  # the note holds for the sources of all events after it
+            lines.append(_mode(mode := drops))
+        times = [format_timecode(frame, base, drops) for frame in (start, start + stop - first)]
+        reel = "AX" if piece else "BL"
+        lines.append(f"{number:03}  {reel:8} {channel:5} C        {' '.join([*times, record(first), record(stop)])}")
+        if piece:
+            lines.append(f"* FROM CLIP NAME: {piece.source.name}")
+            # Not `FROM CLIP:`, which makes Premiere lose the name as well.
+            lines.append(f"* OTIO REFERENCE FROM: {one_line(piece.source.location.uri)}")
+        if channel == "V":
+            lines += locators.get(first, [])
+    return "\n".join(lines) + "\n"
+
+
+def _source_start(piece: Piece, rate: Fraction) -> tuple[int, bool]:
+    """An EDL has one rate. A file at another keeps its timecode's hours, minutes and seconds, and its frames scale."""
+    source, base = piece.source, round(rate)
+    frame = (source.header.start + piece.into / rate) * source.rate
+    drops = source.header.drops and base % 30 == 0
+    if source.header.drops and not drops:  # drop-frame timecode follows the clock
+        return round(frame / source.rate * base), False
+    return round(frame * base / max(1, round(source.rate))), drops
+
+
+def _mode(drops: bool) -> str:
+    return "FCM: DROP FRAME" if drops else "FCM: NON-DROP FRAME"

@@ -1,0 +1,186 @@
+"""An edit as tracks of pieces of files. All four formats are written from this, in whole frames and exact fractions."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TypeVar
+from urllib.parse import quote
+
+import numpy as np
+
+from langview.editing.shape import exact_rate
+from langview.errors import InputError
+from langview.media.container import Unreadable
+from langview.media.headers import Header, read_header
+from langview.media.playhead import SLACK_SECONDS
+from langview.media.render_edit import Canvas, Edit, in_files
+from langview.media.timecode import is_ntsc
+from langview.records import Footage, Track, View
+from langview.storage import Location
+
+T = TypeVar("T")
+
+_NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_ROUNDING_SECONDS = 0.002  # a file's measured length is as coarse as its timestamps
+
+
+@dataclass(frozen=True)
+class Source:
+    """One original file. A sound recording has the timeline's rate, and a width and a height of 0."""
+
+    location: Location
+    header: Header
+    rate: Fraction
+    seconds: float
+    width: int
+    height: int
+
+    @property
+    def name(self) -> str:
+        return one_line(self.location.name)
+
+    def url(self, host: str = "") -> str:
+        path = self.location.uri.encode(errors="surrogateescape")
+        return f"file://{host}{quote(path)}" if self.location.is_local else quote(path, safe=":/")
+
+    def frames(self, rate: Fraction) -> int:
+        """Count the whole frames at a rate that the file fills."""
+        return max(1, math.floor((self.seconds + _ROUNDING_SECONDS) * rate))
+
+
+@dataclass(frozen=True)
+class Piece:
+    """All three numbers are frames of the timeline. `into` counts from the file's first frame."""
+
+    first: int
+    stop: int
+    source: Source
+    into: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.first
+
+
+@dataclass(frozen=True)
+class Marker:
+    first: int
+    stop: int
+    title: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    canvas: Canvas
+    shots: list[Piece]
+    spares: dict[str, list[Piece]]
+    """By view, what it recorded while it was not chosen. It is divided where the shots are."""
+    sounds: list[Piece]
+    markers: list[Marker]
+
+    @property
+    def drops(self) -> bool:
+        """The timeline's timecode is drop-frame where its rate allows that and a camera's is."""
+        rate = self.canvas.rate
+        return is_ntsc(rate) and round(rate) % 30 == 0 and any(piece.source.header.drops for piece in self.shots)
+
+
+def lay_out(edit: Edit) -> Layout:
+    canvas = edit.canvas
+    pieces = _Pieces(canvas)
+    spans: list[tuple[int, int, str | None]] = [
+        (first, stop, shot.view.name if shot else None)
+        for first, stop, shot in with_gaps(((shot.first, shot.stop, shot) for shot in edit.shots), canvas.frames)
+    ]
+    spares = {
+        one_line(view.name): [
+            piece for first, stop, shown in spans if shown != view.name for piece in pieces.within(view, first, stop)
+        ]
+        for view in edit.take.views
+    }
+    markers = []
+    for chapter in edit.chapters:
+        first = min(round(chapter.start * canvas.rate), canvas.frames - 1)
+        markers.append(Marker(first, max(first + 1, round(chapter.end * canvas.rate)), one_line(chapter.title)))
+    return Layout(
+        one_line(edit.take.name),
+        canvas,
+        shots=[piece for shot in edit.shots for piece in pieces.filling(shot.view, shot.first, shot.stop)],
+        spares={name: found for name, found in spares.items() if found},
+        sounds=[
+            piece
+            for sound in edit.sounds
+            for piece in pieces.within(sound.track, sound.first, sound.stop)
+            if piece.source.header.channels
+        ],
+        markers=markers,
+    )
+
+
+def with_gaps(items: Iterable[tuple[int, int, T]], frames: int) -> Iterator[tuple[int, int, T | None]]:
+    """Cover all the frames with the items' spans, and with None between them."""
+    done = 0
+    for first, stop, item in items:
+        if first > done:
+            yield done, first, None
+        yield first, stop, item
+        done = stop
+    if frames > done:
+        yield done, frames, None
+
+
+def filled(pieces: Sequence[Piece], frames: int) -> list[tuple[int, int, Piece | None]]:
+    return list(with_gaps(((piece.first, piece.stop, piece) for piece in pieces), frames))
+
+
+def one_line(text: str) -> str:
+    """Replace what would end a line of an EDL, or make XML invalid."""
+    return _NOT_TEXT.sub(" ", text)
+
+
+class _Pieces:
+    """Divides a span of a track where the next file begins, and where drift has added up to a frame."""
+
+    def __init__(self, canvas: Canvas) -> None:
+        self._rate = canvas.rate
+        self._sources: dict[str, Source] = {}
+
+    def filling(self, track: Track, first: int, stop: int) -> Iterator[Piece]:
+        """Cover every frame. An editor refuses a piece that outlasts its file, so that one starts a frame earlier."""
+        for piece in self._divided(track, first, stop):
+            latest = max(0, piece.source.frames(self._rate) - piece.length)
+            yield Piece(piece.first, piece.stop, piece.source, min(piece.into, latest))
+
+    def within(self, track: Track, first: int, stop: int) -> Iterator[Piece]:
+        """Cover the frames that the files fill."""
+        start, end = (round(time * self._rate) for time in track.span)
+        for piece in self._divided(track, max(first, start), min(stop, end)):
+            if (length := min(piece.length, piece.source.frames(self._rate) - piece.into)) > 0:
+                yield Piece(piece.first, piece.first + length, piece.source, piece.into)
+
+    def _divided(self, track: Track, first: int, stop: int) -> Iterator[Piece]:
+        if first >= stop:
+            return
+        rate, frames = float(self._rate), np.arange(first, stop)
+        files, seconds = in_files(track, (frames + 0.5) / rate)
+        into = np.floor((seconds + SLACK_SECONDS) * rate).astype(np.int64)
+        breaks = np.flatnonzero((np.diff(files) != 0) | (np.diff(into) != 1)) + 1
+        for low, high in itertools.pairwise([0, *breaks.tolist(), len(frames)]):
+            yield Piece(first + low, first + high, self._source(track, track.files[files[low]]), int(into[low]))
+
+    def _source(self, track: Track, file: Footage) -> Source:
+        if file.uri not in self._sources:
+            location = Location.of(file.uri)
+            rate, size = (
+                (exact_rate(track.fps), (track.width, track.height)) if isinstance(track, View) else (None, (0, 0))
+            )
+            try:
+                header = read_header(location, rate)
+            except Unreadable as error:
+                raise InputError(f"{location}: {error}.") from error
+            self._sources[file.uri] = Source(location, header, rate or self._rate, file.duration, *size)
+        return self._sources[file.uri]

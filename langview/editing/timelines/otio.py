@@ -1,0 +1,51 @@
+"""OpenTimelineIO, which DaVinci Resolve imports."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+from langview.editing.timelines.layout import Layout, Piece, filled
+
+
+def otio_text(layout: Layout) -> str:
+    import opentimelineio as otio
+
+    rate, kinds = layout.canvas.rate, otio.schema.TrackKind
+    timeline = otio.schema.Timeline(layout.name, global_start_time=otio.opentime.RationalTime(0, float(rate)))
+    timeline.tracks.append(_track("Cut", kinds.Video, layout.shots, rate, enabled=True))
+    timeline.tracks.extend(
+        _track(view, kinds.Video, pieces, rate, enabled=False) for view, pieces in layout.spares.items()
+    )
+    if layout.sounds:
+        timeline.tracks.append(_track("Sound", kinds.Audio, layout.sounds, rate, enabled=True))
+    timeline.tracks.markers.extend(
+        otio.schema.Marker(marker.title, _range(marker.first, marker.stop - marker.first, rate), "BLUE")
+        for marker in layout.markers
+    )
+    return f"{timeline.to_json_string()}\n"
+
+
+def _track(name: str, kind: str, pieces: Sequence[Piece], rate: Fraction, enabled: bool) -> Any:
+    from opentimelineio import schema
+
+    track = schema.Track(name, kind=kind)
+    track.enabled = enabled
+    for first, stop, piece in filled(pieces, pieces[-1].stop):
+        if piece is None:
+            track.append(schema.Gap(source_range=_range(0, stop - first, rate)))
+            continue
+        source, start = piece.source, piece.source.header.start
+        available = _range(start * source.rate, source.frames(source.rate), source.rate)
+        # A plain path: Resolve does not find a file that is given as a file:// address.
+        reference = schema.ExternalReference(source.location.uri, available)
+        reference.name = source.name
+        clip = schema.Clip(source.name, reference, _range(start * rate + piece.into, piece.length, rate))
+        clip.enabled = enabled
+        track.append(clip)
+    return track
+
+
+def _range(first: Fraction | int, length: int, rate: Fraction) -> Any:
+    from opentimelineio.opentime import RationalTime, TimeRange
+
+    return TimeRange(RationalTime(float(first), float(rate)), RationalTime(length, float(rate)))

@@ -1,0 +1,68 @@
+"""Scoring a take with a selector, in sliding windows."""
+
+import io
+import math
+import time
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langview.editing.estimate import quietly
+from langview.editing.scores import Scores
+from langview.errors import InputError
+from langview.keys import digest
+from langview.records import Span, Take
+from langview.storage import Location
+
+_TRIAL_WINDOWS = 3
+
+
+class Selector(Protocol):
+    @property
+    def key(self) -> str: ...
+
+    def probabilities(self, take: Take, spans: Sequence[Span]) -> NDArray[np.float64]: ...
+
+
+class Windows:
+    """A selector's scores for sliding windows over a take. They are kept in `cache`."""
+
+    def __init__(self, take: Take, selector: Selector, window_seconds: float, cache: Location) -> None:
+        self._take, self._selector = take, selector
+        self._spans = sliding_windows(take.duration, window_seconds)
+        self._file = cache / f"{digest(selector.key, [(view.key, view.ego) for view in take.views], self._spans)}.npy"
+
+    def scores(self) -> Scores:
+        take, spans = self._take, self._spans
+        try:
+            values = np.load(io.BytesIO(self._file.read_bytes()), allow_pickle=False)
+        except (FileNotFoundError, ValueError, EOFError):
+            values = self._selector.probabilities(take, spans)
+            recorded = [[view.span[0] <= start and end <= view.span[1] for view in take.views] for start, end in spans]
+            if not np.isnan(values[np.array(recorded)]).any():  # a failure is tried again next time
+                data = io.BytesIO()
+                np.save(data, values)
+                self._file.write_bytes(data.getvalue())
+        if np.isnan(values).all():
+            raise InputError(f"take {take.name!r}: no view has a picture for the selector to score.")
+        return Scores(spans, values[:, None, :])
+
+    def expected_seconds(self) -> float:
+        """Time the selector on a few windows, after one that loads it. Kept scores and a short take count as 0."""
+        if len(self._spans) < 8 * _TRIAL_WINDOWS or self._file.exists():
+            return 0.0
+        middle = len(self._spans) // 2
+        with quietly():
+            self._selector.probabilities(self._take, self._spans[middle : middle + 1])
+            began = time.monotonic()
+            self._selector.probabilities(self._take, self._spans[middle : middle + _TRIAL_WINDOWS])
+        return (time.monotonic() - began) * len(self._spans) / _TRIAL_WINDOWS
+
+
+def sliding_windows(duration: float, seconds: float) -> list[Span]:
+    """Cover a take with windows that overlap by half. The last may be shorter."""
+    stride = seconds / 2
+    count = max(1, math.ceil(duration / stride - 1e-6) - 1)
+    return [(index * stride, min(index * stride + seconds, duration)) for index in range(count)]

@@ -1,0 +1,110 @@
+import json
+import os
+import shutil
+
+import pytest
+
+import langview
+from langview import InputError, RunError, cut_all
+from langview.streaming.tasks import run_tasks
+from tests.support.cuts import numbers
+from tests.support.program import langview as program
+from tests.support.timelines import read_timeline
+from tests.support.videos import write_take
+
+BEST = {"soup": "left", "tea": "right", "toast": "left"}
+
+
+@pytest.fixture
+def work(tmp_path):
+    for index, name in enumerate(BEST):
+        write_take(tmp_path / "footage" / name, clips=1, first=100 * index)
+    langview.import_(tmp_path / "footage", tmp_path / "work")
+    langview.label(tmp_path / "work", scores=scores_for(tmp_path, BEST))
+    return tmp_path / "work"
+
+
+def scores_for(folder, best):
+    rows = [f"{take},0,1,{view},{int(view == best[take])}\n" for take in best for view in ("left", "right")]
+    (folder / "scores.csv").write_text("take,start,end,view,score\n" + "".join(rows))
+    return folder / "scores.csv"
+
+
+def shown(file):
+    return [os.path.basename(item.path) for item in read_timeline(file, 30).shots]
+
+
+def test_only_the_cuts_that_are_missing_or_stale_are_written_again(work, tmp_path):
+    out = tmp_path / "cuts" / "{take}.otio"
+    assert (cut_all(work, out, takes="t*").written, cut_all(work, out).written, cut_all(work, out).written) == (2, 1, 0)
+    (tmp_path / "cuts" / "soup.otio").unlink()
+    langview.label(work, scores=scores_for(tmp_path, BEST | {"tea": "left"}))
+    assert cut_all(work, out).written == 2
+    assert shown(tmp_path / "cuts" / "tea.otio") == ["left.mp4"]
+    cut_all(work, out, overrides={"cut.ban": "toast/left"})
+    assert [shown(tmp_path / "cuts" / f"{take}.otio") for take in BEST] == [["left.mp4"], ["left.mp4"], ["right.mp4"]]
+
+
+def test_a_wrong_call_writes_nothing(work, tmp_path):
+    with pytest.raises(InputError, match=r"there are 3 takes to cut. Name a folder, or a file such as .*\{take\}.edl"):
+        cut_all(work, tmp_path / "cuts" / "all.edl")
+    with pytest.raises(InputError, match=r"no take could be cut\. soup: the run 'other' has no scores"):
+        cut_all(work, tmp_path / "cuts", name="other")
+    with pytest.raises(InputError, match="never overwritten"):
+        cut_all(work, tmp_path / "footage" / "{take}" / "left.mp4")
+    assert not (tmp_path / "cuts").exists()
+
+
+@pytest.mark.slow
+def test_the_command_cuts_the_takes_that_have_scores_and_names_the_others(work, tmp_path):
+    scores = scores_for(tmp_path, {"soup": "right", "toast": "left"})
+    done = program("cut", work, tmp_path / "{take}.edl", "--scores", scores, "--json", "--strict", status=1)
+    assert [cut["take"] for cut in json.loads(done.stdout)["cuts"]] == ["soup", "toast"]
+    assert "tea was not cut" in done.stderr
+    assert shown(tmp_path / "soup.edl") == ["right.mp4"]
+
+
+def test_on_ray_a_take_whose_footage_is_gone_stops_no_other_and_is_tried_again(work, tmp_path, private_ray):
+    shutil.move(tmp_path / "footage" / "soup", tmp_path / "away")
+    result = cut_all(work, tmp_path / "cuts")
+    assert ([problem.take for problem in result.failed], result.written) == (["soup"], 2)
+    assert langview.export(work, "problems")["take"].to_pylist() == ["soup"]
+    assert sorted(os.listdir(tmp_path / "cuts")) == ["tea.mp4", "toast.mp4"]
+    assert numbers(tmp_path / "cuts" / "tea.mp4") == list(range(1100, 1110))
+
+    shutil.move(tmp_path / "away", tmp_path / "footage" / "soup")
+    result = cut_all(work, tmp_path / "cuts")
+    assert (result.written, result.problems, len(langview.export(work, "problems"))) == (1, 0, 0)
+    assert numbers(tmp_path / "cuts" / "soup.mp4") == list(range(10))
+
+
+@pytest.mark.slow
+def test_a_trained_selector_chooses_the_shots_and_predicted_steps_become_chapters(tmp_path):
+    from langview.selector import portable
+    from langview.training.worker import Worker
+    from tests.support import selectors, standin
+
+    workspace, config = selectors.lamp_workspace(tmp_path, [selectors.TAKES[0], selectors.TAKES[3]])
+    job = selectors.job_of(workspace, config, tmp_path, epochs=1)
+    job(Worker())
+    portable.publish(job, workspace.run("main").selector)
+    config |= standin.config(control=tmp_path / "control") | {"steps": {"window_seconds": 1.0, "min_seconds": 0.5}}
+    options = {"model": workspace.root, "steps": "predict", "config": config}
+    (cut,) = cut_all(workspace.root, tmp_path / "all.otio", takes="a", **options).cuts
+    assert cut_all(workspace.root, tmp_path / "all.otio", takes="a", **options).written == 0
+
+    (tmp_path / "take").mkdir()
+    for view in workspace.take("a").views:
+        shutil.copy(view.uri, tmp_path / "take")
+    result = langview.cut(tmp_path / "take", tmp_path / "one.otio", **options)
+    assert shown(tmp_path / "one.otio") == shown(tmp_path / "all.otio")
+    assert cut.chapters == len(result.chapters) > 1
+    assert (result.chapters[0].start, result.chapters[-1].end) == (0, 5)
+    assert all(set(chapter.title.lower().strip(".").split()) <= set(standin.WORDS) for chapter in result.chapters)
+
+
+def test_a_task_that_kills_its_worker_costs_only_itself(private_ray):
+    outcomes = dict(run_tasks(lambda number: 10 // number if number >= 0 else os._exit(1), [-1, 0, 5]))
+    assert outcomes[5] == 2
+    assert isinstance(outcomes[0], RunError) and "ZeroDivisionError" in str(outcomes[0])
+    assert "kept dying" in str(outcomes[-1])
