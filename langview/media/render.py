@@ -3,18 +3,20 @@
 import contextlib
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
 import av
 from av.container import OutputContainer
 from av.video.frame import PictureType
-from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
+from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from langview.config import Settings
 from langview.config.cut import CutSettings
 from langview.errors import StorageError
 from langview.media.render_edit import Canvas, Edit, from_the_start
+from langview.media.render_fit import matrix_for
 from langview.media.render_review import review_frames
 from langview.media.render_sound import SoundWriter
 from langview.media.render_views import cut_frames
@@ -38,7 +40,8 @@ def render(edit: Edit, path: Path, settings: CutSettings, advance: Callable[[int
 
 
 def _fill(container: OutputContainer, edit: Edit, settings: CutSettings, advance: Callable[[int], None]) -> None:
-    canvas = edit.canvas
+    canvas = replace(edit.canvas, matrix=matrix_for(edit))
+    edit = replace(edit, canvas=canvas)
     video = _add_video(container, canvas, settings.crf)
     sound = SoundWriter(container, edit) if edit.sounds else None
     _add_chapters(container, edit)
@@ -65,7 +68,7 @@ def _add_video(container: OutputContainer, canvas: Canvas, crf: int) -> av.Video
     # Left alone, each of many renders on one node would start threads for all its CPUs.
     reserved = os.environ.get("OMP_NUM_THREADS", "")
     codec.thread_count = int(reserved) * 3 // 2 if reserved.isdecimal() else 0
-    codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
+    codec.colorspace, codec.color_range = canvas.matrix, ColorRange.MPEG
     codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
     return video
 

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from langview.media.playhead import SLACK_SECONDS
 from langview.records import Take, Track, View
 
+BT709, BT601 = 1, 6
+"""The numbers that files and FFmpeg give to the matrices between YUV and RGB."""
+
 
 @dataclass(frozen=True)
 class Canvas:
@@ -18,6 +21,7 @@ class Canvas:
     height: int
     rate: Fraction
     frames: int
+    matrix: int = BT709
 
     def seconds(self, frame: int) -> float:
         return float(frame / self.rate)

@@ -12,7 +12,8 @@ from langview.errors import InputError
 from langview.media.decoder import MissingFrame, Picture
 from langview.media.frames import read_frames
 from langview.media.render_edit import Canvas, Edit, fitted, grid_for
-from langview.media.render_views import Fitter, NoPicture
+from langview.media.render_fit import Fitter
+from langview.media.render_views import NoPicture
 from langview.records import View
 
 MARK = (255, 200, 0)

@@ -4,9 +4,7 @@ import itertools
 from collections.abc import Generator, Iterator
 
 import av
-import av.filter
 import numpy as np
-from av.video.reformatter import Colorspace
 from numpy.typing import NDArray
 
 from langview.errors import InputError
@@ -16,11 +14,9 @@ from langview.media.frame_folders import decode_folder
 from langview.media.pictures import Painter, is_hdr
 from langview.media.playhead import SLACK_SECONDS, Playhead
 from langview.media.render_edit import Canvas, Edit, fitted, in_files
+from langview.media.render_fit import Fitter
 from langview.records import View
 from langview.storage import Location
-
-_UNSPECIFIED = 2
-_TALLEST_STANDARD_DEFINITION = 576
 
 
 class NoPicture(InputError):
@@ -29,48 +25,6 @@ class NoPicture(InputError):
     def __init__(self, view: View, time: float, reason: str) -> None:
         super().__init__(f"view {view.name} has no picture at {time:.2f} s: {reason}")
         self.view = view
-
-
-class Fitter:
-    """Turns, scales and letterboxes frames into BT.709. Its filters are built once for each kind of frame."""
-
-    def __init__(self, canvas: Canvas, box: tuple[int, int, int, int] | None = None, turns: tuple[str, ...] = ()):
-        self._canvas = canvas
-        self._box = box or (0, 0, canvas.width, canvas.height)
-        self._turns = turns
-        self._kind: tuple[object, ...] = ()
-        self._graph = av.filter.Graph()
-
-    def fit_rgb(self, picture: NDArray[np.uint8]) -> av.VideoFrame:
-        return self.fit(av.VideoFrame.from_numpy_buffer(picture, "rgb24"))
-
-    def fit(self, frame: av.VideoFrame) -> av.VideoFrame:
-        # Players take untagged HD for BT.709, where FFmpeg's scaler would take it for BT.601.
-        is_hd = min(frame.width, frame.height) > _TALLEST_STANDARD_DEFINITION
-        if frame.colorspace == _UNSPECIFIED and is_hd and not frame.format.is_rgb:
-            frame.colorspace = Colorspace.ITU709
-        kind = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
-        if kind != self._kind:
-            self._kind, self._graph = kind, self._build(frame)
-        self._graph.vpush(frame)
-        return self._graph.vpull()
-
-    def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
-        left, top, width, height = self._box
-        stored = f"{height}:{width}" if "transpose" in self._turns else f"{width}:{height}"
-        source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
-        steps: list[tuple[str, str | None]] = [
-            ("buffer", f"{source}:colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"),
-            ("scale", f"{stored}:flags=bicubic:out_color_matrix=bt709:out_range=tv"),
-            ("format", "yuv420p"),
-            *((turn, None) for turn in self._turns),
-        ]
-        if (width, height) != (self._canvas.width, self._canvas.height):
-            steps.append(("pad", f"{self._canvas.width}:{self._canvas.height}:{left}:{top}"))
-        graph = av.filter.Graph()
-        graph.threads = 1
-        graph.link_nodes(*(graph.add(*step) for step in [*steps, ("setsar", "1"), ("buffersink", None)])).configure()
-        return graph
 
 
 def cut_frames(edit: Edit) -> Generator[av.VideoFrame, None, None]:

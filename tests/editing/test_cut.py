@@ -5,19 +5,25 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 import langview
 from langview import InputError
 from langview.api import select
+from langview.config import load_settings
 from langview.editing.estimate import expectation
+from langview.editing.scores import Scores
 from langview.editing.shape import exact_rate
 from langview.editing.windows import sliding_windows
+from langview.editing.write import write_cut
 from langview.media import render
+from langview.records import Footage, Take, View
+from langview.storage import Location
 from langview.workspace import Workspace
 from tests.support import standin
 from tests.support.cuts import EVERY_CLIP, beeps, heard, numbers, pictures, score_file, set_offsets, shots
 from tests.support.program import langview as program
-from tests.support.videos import write_take, write_video
+from tests.support.videos import numbered_frame, write_take, write_video
 
 
 def test_the_command_prints_shots_and_chapters_and_the_video_has_them(take, tmp_path):
@@ -106,8 +112,22 @@ def test_colours_are_kept_whichever_way_a_camera_stored_them(tmp_path, size, tag
         stream = container.add_stream("libx264", 2, tags, width=size[0], height=size[1], pix_fmt="yuv444p")
         planes = np.full((*size[::-1], 3), stored, np.uint8).transpose(2, 0, 1).copy()
         container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv444p")) + stream.encode(None))
-    langview.cut(tmp_path / "take", tmp_path / "out.mp4", scores=score_file(tmp_path, ["left"], ["left"]))
-    assert pictures(tmp_path / "out.mp4")[0][24, 32].tolist() == pytest.approx([200, 60, 30], abs=4)
+    scores = score_file(tmp_path, ["left"], ["left"])
+    for height in 48, 600:
+        langview.cut(tmp_path / "take", tmp_path / "out.mp4", scores=scores, overrides={"cut.height": height})
+        assert pictures(tmp_path / "out.mp4")[0][24, 32].tolist() == pytest.approx([200, 60, 30], abs=4)
+
+
+def test_a_folder_of_frames_is_rendered_and_is_refused_for_a_timeline(tmp_path):
+    for number in range(1, 5):
+        Image.fromarray(numbered_frame(number)).save(tmp_path / f"img_{number}.png")
+    frames = Footage(uri=str(tmp_path), fingerprint="", duration=2, frame_names="img_%d.png")
+    take = Take(name="take", views=(View(name="left", files=(frames,), width=64, height=48, fps=2),), clips=())
+    arguments = take, Scores([(0, 2)], np.ones((1, 1, 1)))
+    write_cut(*arguments, Location.of(tmp_path / "out.mp4"), load_settings())
+    assert numbers(tmp_path / "out.mp4") == [1, 2, 3, 4]
+    with pytest.raises(InputError, match="a timeline cannot point at a folder of frames"):
+        write_cut(*arguments, Location.of(tmp_path / "out.edl"), load_settings())
 
 
 def test_a_view_of_several_files_runs_on_from_one_into_the_next(tmp_path):
