@@ -32,7 +32,7 @@ class StepsSettings(Section):
 
     min_seconds: float = Field(default=1.5, ge=0)
     """This and the next two are for prediction with no step model."""
-    penalty: float = Field(default=0.03, gt=0, le=1)
+    penalty: float = Field(default=0.04, gt=0, le=1)
     """The share of the features' variance that one more step must explain."""
     summaries: bool = True
 
@@ -54,12 +54,12 @@ class StepsSettings(Section):
     """How soft SoftSODA's minimum is."""
     augment: bool = True
     """Crop, stretch and splice the training videos."""
-    epochs: int = Field(default=20, ge=1)
+    epochs: int = Field(default=8, ge=1)
     min_epoch_steps: int = Field(default=50, ge=1)
     """An epoch goes over a small dataset again and again until it has this many updates."""
     batch_size: int = Field(default=8, ge=1)
     """Videos in one update, over all workers."""
-    learning_rate: float = Field(default=1e-3, gt=0)
+    learning_rate: float = Field(default=2e-3, gt=0)
     schedule: Literal["cosine", "constant"] = "cosine"
     seed: int = Field(default=0, ge=0)
 

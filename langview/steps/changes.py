@@ -7,6 +7,8 @@ import numpy as np
 from langview.steps.segments import Floats
 
 _NOISE_MARGIN = 2.0
+_IDLE_SHARE = 0.1
+_LONGEST_PAUSE = 0.25
 
 
 def change_points(features: Floats, penalty: float, min_length: int = 1) -> list[int]:
@@ -40,5 +42,17 @@ def change_points(features: Floats, penalty: float, min_length: int = 1) -> list
     return edges[::-1]
 
 
-def spans_between(edges: list[int], duration: float) -> Floats:
-    return np.array(list(itertools.pairwise(edges)), np.float64) * (duration / edges[-1])
+def without_pauses(features: Floats, edges: list[int]) -> list[tuple[int, int]]:
+    """Trim from each part the vectors near 0, where every view has its usual look, and drop a part of only those.
+
+    A long part stays whole, since the usual look may well be a step's own.
+    """
+    energy = np.square(features).sum(1)
+    is_active, parts = energy >= _IDLE_SHARE * energy.mean(), []
+    for first, stop in itertools.pairwise(edges):
+        active = (first + np.flatnonzero(is_active[first:stop])).tolist()
+        if stop - first - len(active) > _LONGEST_PAUSE * len(features):
+            parts.append((first, stop))
+        elif active:
+            parts.append((active[0], active[-1] + 1))
+    return parts

@@ -9,7 +9,7 @@ from langview.datasets.rows import Columns
 from langview.datasets.splits import parse_split
 from langview.datasets.tables import read_rows
 from langview.datasets.text_files import parse_json, read_text
-from langview.datasets.values import parse_name, parse_seconds, quoted
+from langview.datasets.values import parse_name, parse_seconds, quoted, tidy
 from langview.errors import InputError
 from langview.records import Split, Take
 from langview.steps.segments import Segments
@@ -152,5 +152,5 @@ def _from_table(file: Location) -> Videos:
         column = next((column for column in ("take", "video") if column in row.cells), None)
         span = row.need("start", parse_seconds), row.need("end", parse_seconds)
         name = row.need(column, parse_name) if column else parse_name(file.parent.name)
-        rows.setdefault(name, []).append((span, row.get("text", str) or ""))
+        rows.setdefault(name, []).append((span, tidy(row.get("text", str) or "")))
     return {name: Segments.of([span for span, _ in own], [text for _, text in own]) for name, own in rows.items()}

@@ -48,8 +48,8 @@ def weights_from_scores(spans: Sequence[Span], scores: Floats, windows: Floats) 
 
 
 def summarise_cells(pooled: Features) -> Features:
-    """Drop where in the picture things are, which differs between rigs: keep each channel's mean over the cells."""
-    return pooled.mean(1)
+    """Drop where in the picture things are, which differs between rigs: keep each channel's mean and size."""
+    return np.concatenate([pooled.mean(1), np.sqrt(np.square(pooled).mean(1))], axis=1)
 
 
 def resample(features: NDArray[Any], edges: Floats) -> Features:

@@ -18,7 +18,7 @@ from langview.selector.job import device_for
 from langview.steps import pooling, summaries
 from langview.steps.asking import STAGE, Asker
 from langview.steps.card import CARD, SELECTOR, model_folder, read_card
-from langview.steps.changes import change_points, spans_between
+from langview.steps.changes import change_points, without_pauses
 from langview.steps.features import Sight, ViewScores, Watcher, selector_folder
 from langview.steps.formats import Videos
 from langview.steps.segments import Floats, Segments
@@ -53,7 +53,9 @@ def untrained_spans(features: pooling.Features, duration: float, settings: Steps
     if len(features) > settings.max_windows:
         features = pooling.resample(features, pooling.evenly(settings.max_windows))
     shortest = max(1, math.ceil(settings.min_seconds / duration * len(features) - 1e-6))
-    return spans_between(change_points(features.astype(np.float64), settings.penalty, shortest), duration)
+    exact = features.astype(np.float64)
+    parts = without_pauses(exact, change_points(exact, settings.penalty, shortest))
+    return np.array(parts) / len(features) * duration
 
 
 class Predictor:

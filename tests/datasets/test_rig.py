@@ -32,3 +32,10 @@ def test_some_camera_sees_each_action_and_none_sees_most(cameras):
     seen = np.array([[scene.visibility(camera, step) >= VISIBLE for camera in scene.cameras] for step in scene.steps])
     assert seen.any(axis=1).all()
     assert seen.mean(axis=0).max() <= 0.6
+
+
+def test_uneven_takes_differ_in_the_number_of_their_steps_and_more_in_their_lengths():
+    one, other = (Scene(np.random.default_rng(seed), 1, 40, uneven=True).steps for seed in (0, 1))
+    lengths = [step.end - step.start for step in one]
+    assert len(one) != len(other)
+    assert max(lengths) > 3 * min(lengths)

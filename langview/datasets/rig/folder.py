@@ -21,15 +21,25 @@ _SPLITS = ("train", "test", "train", "val", "train", "test", "train", "test", "t
 
 
 def render_rig(
-    folder: PathLike, *, takes: int = 10, clips_per_take: int = 6, cameras: int = 3, seed: int = 0, fps: int = 10
+    folder: PathLike,
+    *,
+    takes: int = 10,
+    clips_per_take: int = 6,
+    cameras: int = 3,
+    seed: int = 0,
+    fps: int = 10,
+    uneven: bool = False,
 ) -> None:
-    """Write synthetic takes, half of them for training. A take that is already there is left alone."""
+    """Write synthetic takes, half of them for training. A take that is already there is left alone.
+
+    `uneven` takes have from half to one and a half times `clips_per_take` steps, which differ more in length.
+    """
     root = Location.of(folder)
     names = [f"take{index + 1:02d}" for index in range(takes)]
     missing = [(index, name) for index, name in enumerate(names) if not (root / name / _TRUTH).exists()]
     with progress("rendering the rig", len(missing), "takes") as advance:
         for index, name in missing:
-            _write_take(root / name, Scene(np.random.default_rng([seed, index]), cameras, clips_per_take), fps)
+            _write_take(root / name, Scene(np.random.default_rng([seed, index]), cameras, clips_per_take, uneven), fps)
             advance(1)
     splits = [(name, _SPLITS[index % len(_SPLITS)]) for index, name in enumerate(names)]
     _write_csv(root / "splits.csv", ("take", "split"), splits)

@@ -38,7 +38,7 @@ class Handling:
 class Scene:
     """A screen stands between each two cameras, so most places on the table are hidden from most of them."""
 
-    def __init__(self, generator: np.random.Generator, cameras: int, steps: int) -> None:
+    def __init__(self, generator: np.random.Generator, cameras: int, steps: int, uneven: bool = False) -> None:
         spacing = 2 * np.pi / cameras
         sectors = generator.uniform(0, 2 * np.pi) + spacing * np.arange(cameras)
         tint = generator.uniform(0.93, 1.07, 3)
@@ -53,11 +53,13 @@ class Scene:
             self._places[name] = self._find_place(generator, name, sectors[index % cameras], spacing)
 
         self.steps: list[Handling] = []
+        steps = int(generator.integers(max(1, steps // 2), steps + steps // 2 + 1)) if uneven else steps
+        longest_pause, longest_step = (3.0, 9.0) if uneven else (1.0, 4.0)
         order = [name for _ in range(0, steps, len(names)) for name in generator.permutation(names).tolist()]
         time = 0.0
         for name in order[:steps]:
-            start = round(time + generator.uniform(0.2, 1.0), 1)
-            time = round(start + generator.uniform(1.9, 4.0), 1)
+            start = round(time + generator.uniform(0.2, longest_pause), 1)
+            time = round(start + generator.uniform(1.9, longest_step), 1)
             self.steps.append(Handling(name, str(generator.choice(_VERBS)), start, time))
         self.duration = time + 0.5
 
