@@ -15,7 +15,6 @@ from benchmarks.peers.race import Race, Unavailable, require, timed
 from langview import models, runtime
 from langview.captioners import engines
 from langview.config import load_settings
-from langview.config.captioners import SMALLEST
 
 
 def label(inputs: Inputs) -> Race:
@@ -32,7 +31,8 @@ def ray_data_llm(inputs: Inputs) -> Race:
 
 def _race(inputs: Inputs, engine: dict, script: str) -> Race:
     take = inputs.for_a_model()
-    config = {"preset": "cpu", "captioners": [{"name": "c", "model": SMALLEST} | engine], "label": {"scorer": "cider"}}
+    small = load_settings("cpu").captioners[0].model
+    config = {"preset": "cpu", "captioners": [{"name": "c", "model": small} | engine], "label": {"scorer": "cider"}}
     (config_file := inputs.folder() / "config.yaml").write_text(json.dumps(config))
     settings = load_settings(config)
     captioner = engines.resolve(settings.captioners[0], settings.label, inputs.workspace(take), runtime.hardware())

@@ -1,9 +1,10 @@
 """From frames to the tensors that a transformers model takes. Scoring and fine-tuning share this."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 
 from langview.captioners.chat import answer_ids
@@ -46,6 +47,13 @@ class Prompter:
             return {"images": [list(clip) for clip in clips]}
         metadata = [video_metadata(len(request.frames), request.seconds) for request in requests]
         return {"videos": clips, "video_metadata": metadata, "do_sample_frames": False}
+
+
+def continued(prompts: Mapping[str, torch.Tensor], tokens: torch.Tensor) -> dict[str, torch.Tensor]:
+    """Give the inputs for prompts that go on with these tokens of text."""
+    appended = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+    appended |= {name: torch.zeros_like(tokens) for name in prompts if name.endswith("token_type_ids")}
+    return {**prompts} | {name: torch.cat([prompts[name], more], 1) for name, more in appended.items()}
 
 
 def _one_tile_per_frame(image_processor: Any) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from langview import models
 from langview.captioners.chat import CAPTION
 from langview.captioners.cpu_attention import speed_up_vision_tower
 from langview.captioners.tower_cache import cache_vision_tower
-from langview.captioners.transformers_inputs import Prompter
+from langview.captioners.transformers_inputs import Prompter, continued
 from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError
 from langview.streaming.stage import Answer, Request
@@ -85,25 +86,28 @@ class TransformersCaptioner:
         return [text.strip() for text in texts]
 
     def _likelihoods(self, request: Request) -> dict[str, Value]:
-        """Look at the frames once, then read every narration from a copy of that state."""
+        """Read the frames and the words that all narrations begin with once, then each rest from a copy of that."""
         texts = [query for query in request.queries if query != CAPTION]
         if not texts:
             return {}
         answers = [self._prompter.answer_ids(text) for text in texts]
         inputs = self._inputs([request])
         self._check_length(inputs["input_ids"].shape[1] + max(map(len, answers)))
-        seen = self._model(**inputs, use_cache=True, logits_to_keep=1)
-        first_token = seen.logits[0, -1].float().log_softmax(-1)
+        common = list(os.path.commonprefix([ids[:-1] for ids in answers]))
+        inputs = continued(inputs, inputs["input_ids"].new_tensor([common]))
+        seen = self._model(**inputs, use_cache=True, logits_to_keep=len(common) + 1)
+        logprobs = seen.logits[0].float().log_softmax(-1)
+        so_far = logprobs[-1] + sum(logprobs[position, token] for position, token in enumerate(common))
         totals: list[float] = []
         for first in range(0, len(answers), _NARRATIONS_AT_ONCE):
-            batch = answers[first : first + _NARRATIONS_AT_ONCE]
-            rest = self._continuations(seen[self._cache_argument], batch)
-            totals += (first_token[[ids[0] for ids in batch]] + rest).tolist()
+            batch = [ids[len(common) :] for ids in answers[first : first + _NARRATIONS_AT_ONCE]]
+            rest = self._continuations(seen[self._cache_argument], batch) if max(map(len, batch)) > 1 else 0
+            totals += (so_far[[ids[0] for ids in batch]] + rest).tolist()
         return dict(zip(texts, totals, strict=True))
 
     def _continuations(self, prefix: Any, answers: list[list[int]]) -> torch.Tensor:
         """Sum the log-probabilities of each answer's tokens after its first."""
-        longest = max(2, *map(len, answers))
+        longest = max(map(len, answers))
         # Attention is causal, so whatever pads the right changes nothing to its left.
         tokens = torch.tensor([ids + ids[-1:] * (longest - len(ids)) for ids in answers], device=self._device)
         cache = copy.deepcopy(prefix)

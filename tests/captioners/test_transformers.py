@@ -31,7 +31,7 @@ def test_likelihoods_from_a_shared_prefix_equal_one_whole_pass_each(captioner, f
     import torch
     import transformers
 
-    texts = ("The person touches the computer mouse with the index finger.", "Typing")
+    texts = ("The person touches the computer mouse with the index finger.", "The person types")
     (ours,) = captioner.answer([Request(frames, 1.0, texts)])
 
     folder = models.fetch(MODEL)
@@ -50,7 +50,7 @@ def test_likelihoods_from_a_shared_prefix_equal_one_whole_pass_each(captioner, f
 
 def test_an_overlong_narration_fails_alone_and_a_special_token_stays_text(captioner, frames):
     overlong, odd = captioner.answer(
-        [Request(frames, 1.0, ("word " * 9000,)), Request(frames, 1.0, ("an <image> tag", ""))]
+        [Request(frames, 1.0, ("word " * 9000,)), Request(frames, 1.0, ("an <image> tag", "Typing", ""))]
     )
     assert "too long" in str(overlong)
     assert odd["an <image> tag"] < 0

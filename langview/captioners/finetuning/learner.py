@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from langview.captioners.transformers_inputs import continued
 from langview.config.finetune import FinetuneSettings
 from langview.errors import InputError
 
@@ -53,10 +53,7 @@ class Learner(nn.Module):
         targets = prompt_ids.new_tensor([[*ids, *[_IGNORED] * (longest - len(ids))] for ids in answers])
         # Attention is causal, so whatever pads the right changes nothing to its left.
         tokens = prompt_ids.new_tensor([[*ids, *[ids[-1]] * (longest - len(ids))] for ids in answers])[:, :-1]
-        appended = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-        appended |= {name: torch.zeros_like(tokens) for name in prompts if name.endswith("token_type_ids")}
-        inputs = {**prompts} | {name: torch.cat([prompts[name], more], 1) for name, more in appended.items()}
-        logits = model(**inputs, use_cache=False, logits_to_keep=longest).logits
+        logits = model(**continued(prompts, tokens), use_cache=False, logits_to_keep=longest).logits
         losses = nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="none")
         return losses.view_as(targets).sum(1)
 
