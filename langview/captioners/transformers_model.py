@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-import os
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -93,7 +93,7 @@ class TransformersCaptioner:
         answers = [self._prompter.answer_ids(text) for text in texts]
         inputs = self._inputs([request])
         self._check_length(inputs["input_ids"].shape[1] + max(map(len, answers)))
-        common = list(os.path.commonprefix([ids[:-1] for ids in answers]))
+        common = _common_start([ids[:-1] for ids in answers])
         inputs = continued(inputs, inputs["input_ids"].new_tensor([common]))
         seen = self._model(**inputs, use_cache=True, logits_to_keep=len(common) + 1)
         logprobs = seen.logits[0].float().log_softmax(-1)
@@ -123,6 +123,10 @@ class TransformersCaptioner:
     def _check_length(self, tokens: int) -> None:
         if tokens > self._max_tokens:
             raise RunError(f"the prompt is too long: {tokens} tokens, where the model takes {self._max_tokens}")
+
+
+def _common_start(answers: list[list[int]]) -> list[int]:
+    return [tokens[0] for tokens in itertools.takewhile(lambda at: len(set(at)) == 1, zip(*answers, strict=False))]
 
 
 def _with_adapter(model: Any, adapter: str) -> Any:

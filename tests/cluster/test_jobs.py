@@ -24,7 +24,13 @@ def rows(work, table):
 def test_jobs_label_and_train_from_the_bucket_and_the_scores_are_those_of_a_local_run(
     cluster, prefix, sample_data, models_downloaded, outside, tmp_path
 ):
-    footage, work, local_work = sample_data / "footage/desk", prefix / "work", tmp_path / "work"
+    footage, work, local_work = tmp_path / "desk", prefix / "work", tmp_path / "work"
+    footage.mkdir()
+    for file in (sample_data / "footage/desk").iterdir():  # with two of its narrations, since the model is slow
+        is_text = file.suffix == ".srt"
+        (footage / file.name).write_bytes(
+            b"\n\n".join(file.read_bytes().split(b"\n\n")[:2]) if is_text else file.read_bytes()
+        )
     Location.of(footage).copy_to(prefix / "desk")
     langview.import_(prefix / "desk", work)
     langview.import_(footage, local_work)
@@ -43,7 +49,7 @@ def test_jobs_label_and_train_from_the_bucket_and_the_scores_are_those_of_a_loca
     cluster.submit("jobs/train.py", work, *QUICK_TRAINING, "--set", "train.workers=2")
     langview.select(work, config="cpu")
     langview.report(work)
-    langview.cut(prefix / "desk", prefix / "desk.mp4", model=work, config="cpu")
+    langview.cut(prefix / "desk", prefix / "desk.mp4", model=work, config="cpu", overrides={"cut.window_seconds": 8})
 
     assert len(rows(work, "selections")) == len(rows(work, "labels")) == len(rows(local_work, "clips"))
     assert b"<html" in (work / "runs/main/report.html").read_bytes()
