@@ -22,7 +22,7 @@ from langview.evaluation.training_text import TrainingText
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.progress import log
-from langview.streaming.pipeline import run_stages
+from langview.streaming.pipeline import StreamResult, run_stages
 from langview.streaming.units import survey
 from langview.workspace import Run, Workspace
 from langview.workspace.files import notes_of, parquet_bytes, read_parquet
@@ -48,7 +48,7 @@ def judge_of(settings: Settings) -> CaptionerSettings:
 
 
 def run_models(workspace: Workspace, run: Run, scope: Scope, settings: Settings, text: TrainingText) -> Looked:
-    """Compute the captions and the detections that are missing, on one decode."""
+    """Compute the captions and the detections that are missing."""
     hardware, ask = runtime.hardware(), functools.partial(asked, scope.split)
     untuned = resolve(judge_of(settings), settings.label, workspace, hardware)
     (judge,) = with_tuning([untuned], settings, workspace, run)
@@ -68,7 +68,11 @@ def run_models(workspace: Workspace, run: Run, scope: Scope, settings: Settings,
     if plan.baselines:
         stages.append(plan.stage(hardware, ask))
 
-    streamed = run_stages(workspace, stages, scope.picked, settings.media.decoder)
+    # Side by side, the far cheaper detectors would hold half of the cluster and mostly wait for the judge.
+    streamed = StreamResult({})
+    for stage in stages:
+        for problems in run_stages(workspace, [stage], scope.picked, settings.media.decoder).problems.values():
+            streamed.add_problems(problems)
     for take in scope.picked:
         run.problems.replace("evaluate", take, streamed.problems.get(take, []))
     terms = {name: plan.terms(name) for name in plan.baselines}

@@ -23,7 +23,7 @@ class MeteorScores:
 def meteor15(captions: Sequence[str], references: Sequence[Sequence[str]]) -> MeteorScores:
     """Score each caption against the best of its references. Both should have been through `ptb_tokenize`.
 
-    Each call starts Java and loads a table of paraphrases, which takes several seconds: pass all the pairs at once.
+    Each call starts Java and loads a table of paraphrases, which takes 10 to 25 s: pass all the pairs at once.
     """
     questions = [
         " ||| ".join(["SCORE", *map(_field, group or [""]), _field(caption)])

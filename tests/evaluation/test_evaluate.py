@@ -105,7 +105,7 @@ def test_it_warns_where_the_judge_made_the_labels_and_only_there(work):
 
 def test_a_methods_views_are_known_without_a_model(work):
     take = work.take("a")
-    with pytest.raises(InputError, match="no method 'longest_caption'. Choose from ego, random"):
+    with pytest.raises(InputError, match=r"no method 'longest_caption'. Choose from ego, random"):
         chosen_views(work, take, "longest_caption")
     evaluated(work)
     expected = {"selector": ["head", "right"], "labels:other": ["head", "left"], "longest_caption": ["right"] * 2}
@@ -127,7 +127,7 @@ def test_validation_clips_serve_where_there_are_no_test_clips(work):
     assert evaluated(work).notes[0].startswith("Split: val.")
     with pytest.raises(InputError, match="no narrated clip of the chosen takes is in the test split"):
         evaluated(work, split="test")
-    with pytest.raises(InputError, match="`evaluate.judge` is 'third', and `captioners` names only first, second"):
+    with pytest.raises(InputError, match=r"`evaluate.judge` is 'third', and `captioners` names only first, second"):
         evaluated(work, judge="third")
 
 
@@ -145,7 +145,7 @@ def test_a_detector_that_cannot_be_had_costs_only_its_baselines(work, monkeypatc
 def test_the_training_narrations_give_the_things_to_detect_and_figure_8(work, tmp_path, monkeypatch):
     need_resources(concepts.place)
     work.save_take(
-        paper_take("c", ["The man stirs the pots.", "She stirs a pot with her left hand.", "A wheel spins."])
+        paper_take("c", ["The man stirs the pots.", "She stirs a pot with her left hand.", "He lifts a wheel."])
     )
     assert TrainingText(work).vocabulary() == (("pot", "wheel"), [])
 

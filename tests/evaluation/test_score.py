@@ -1,6 +1,7 @@
 """`score`, and the metrics behind it."""
 
 import io
+import itertools
 import json
 import shutil
 import warnings
@@ -32,7 +33,7 @@ def scored(tmp_path, rows, metrics=None):
 def real_rows(sample_data, count):
     """Each clip's caption is the narration of the clip before. All with a line break are among them."""
     groups = pq.read_table(sample_data / "ego_exo4d_scores" / "clips.parquet")["narrations"].to_pylist()
-    rows = [(before[0], group) for before, group in zip(groups, groups[1:], strict=False)]
+    rows = [(before[0], group) for before, group in itertools.pairwise(groups)]
     return [row for index, row in enumerate(rows) if index < count or "\n" in "".join([row[0], *row[1]])]
 
 
@@ -44,7 +45,8 @@ def test_cider_and_meteor_equal_pycocoevalcaps_on_real_narrations(sample_data, t
 
     need_resources(java.program)
     monkeypatch.setenv("PATH", str(Path(java.program()).parent), prepend=":")
-    rows = real_rows(sample_data, 300)
+    odd = [("", ["He cuts."]), ("He cuts ||| 1 1/2 limes.", ["He ||| cuts 1 1/2 lemons."]), ("He cuts.", ["..."])]
+    rows = odd + real_rows(sample_data, 300)
     captions = PTBTokenizer().tokenize({index: [{"caption": row[0]}] for index, row in enumerate(rows)})
     references = PTBTokenizer().tokenize({i: [{"caption": text} for text in row[1]] for i, row in enumerate(rows)})
 
@@ -56,19 +58,22 @@ def test_cider_and_meteor_equal_pycocoevalcaps_on_real_narrations(sample_data, t
 
 
 @pytest.mark.slow
-def test_odd_text_and_a_read_only_install_break_no_java_program(tmp_path, monkeypatch):
+def test_odd_text_and_a_read_only_install_do_not_break_the_tokenizer():
     need_resources(java.program)
     package = Path(java.jar("tokenizer"))
     before = package.stat().st_mtime_ns  # root can write anywhere, so look for the trace of a write
     texts = ["One\r\ntwo\u2028three\x0cfour.", "", "...", "Ünï (切る) \ud800", "x <a", "href='y'> z", "The end!"]
     tokens = ptb_tokenize(texts)
     assert (tokens[:4], tokens[6:]) == (["one two three four", "", "", "ünï -lrb- 切る -rrb-"], ["the end"])
-
-    plain = "he cuts the onion"
-    captions = [plain, "he cuts ||| the\nonion", "", plain, "he |||||| cuts the onion\r"]
-    references = [[plain], ["he\r\ncuts the ||| onion"], [plain], [""], ["", plain]]
-    assert meteor15(captions, references).each.tolist() == [1, 1, 0, 0, 1]
     assert package.stat().st_mtime_ns == before
+
+
+def test_no_text_can_end_a_field_or_a_line_of_meteors_protocol(tmp_path, monkeypatch):
+    (tmp_path / "java").write_text(f"#!/bin/sh\nread -r line\nprintf %s \"$line\" > '{tmp_path}/line'\nyes 1\n")
+    (tmp_path / "java").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    meteor15(["a |||||| b\r\nc"], [["d\n||| e", ""]])
+    assert (tmp_path / "line").read_text() == "SCORE ||| d e |||  ||| a b c"
 
 
 def test_a_java_that_fails_is_quoted(tmp_path, monkeypatch):
@@ -76,7 +81,7 @@ def test_a_java_that_fails_is_quoted(tmp_path, monkeypatch):
     (tmp_path / "java").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     for call in (lambda: meteor15(["a"], [["a"]]), lambda: ptb_tokenize(["a", "b"])):
-        with pytest.raises(RunError, match="stopped early. Java said: Could not reserve the heap"):
+        with pytest.raises(RunError, match=r"stopped early. Java said: Could not reserve the heap"):
             call()
 
 
