@@ -4,6 +4,7 @@ python -m benchmarks.report [TAKES]
 """
 
 import resource
+import shutil
 import sys
 import tempfile
 import time
@@ -15,29 +16,36 @@ import langview
 from benchmarks.large_dataset import CAPTIONERS, CLIPS_PER_TAKE, VIEWS, write_workspace
 from langview.labeling.labels import take_labels
 from langview.workspace import TakeSelections, Workspace
+from langview.workspace.files import TakeFiles, parquet_bytes
 from tests.support.browser import chromium, tab
 
-PIXELS = 448
+PIXELS = 256
 
 
-def add_results(workspace: Workspace) -> None:
-    run, random = workspace.run("main"), np.random.default_rng(0)
-    for take in workspace.takes():
-        scores = random.poisson(2, (CLIPS_PER_TAKE, len(CAPTIONERS), VIEWS)).astype(float)
-        labels = take_labels(take, list(CAPTIONERS), (scores, None), "vote", "x")
-        run.save_labels(labels)
-        shares = random.dirichlet(np.ones(VIEWS), CLIPS_PER_TAKE)
-        run.save_selections(TakeSelections(take.name, labels.spans, labels.views, shares, "x"))
+def write_results(folder: Path, takes: int) -> Workspace:
+    """Store one take, with random labels and selections, under many names."""
+    workspace, random = write_workspace(folder, 1, PIXELS), np.random.default_rng(0)
+    (take,), run, files = workspace.takes(), workspace.run("main"), TakeFiles(workspace.root / "takes")
+    scores = random.poisson(2, (CLIPS_PER_TAKE, len(CAPTIONERS), VIEWS)).astype(float)
+    labels = take_labels(take, list(CAPTIONERS), (scores, None), "vote", "x")
+    shares, table = random.dirichlet(np.ones(VIEWS), CLIPS_PER_TAKE), files.read(take.name)
+    run.save_labels(labels)
+    run.save_selections(TakeSelections(take.name, labels.spans, labels.views, shares, "x"))
+    for name in (f"take{index:05d}" for index in range(1, takes)):
+        Path(files.location(name).uri).write_bytes(parquet_bytes(table.set_column(0, "name", [[name]])))
+        for results in (run.label_files, run.selection_files):
+            shutil.copyfile(results.location(take.name).uri, results.location(name).uri)
+    return workspace
 
 
 def measure(workspace: Workspace) -> None:
-    run, began = workspace.run("main"), time.perf_counter()
-    for take in workspace.takes():
-        run.labels(take.name), run.selections(take.name)
-    reading, began = time.perf_counter() - began, time.perf_counter()
+    run, names, began = workspace.run("main"), workspace.take_names(), time.process_time()
+    for name in names[::10]:
+        workspace.take(name), run.labels(name), run.selections(name)
+    reading, began = (time.process_time() - began) * len(names) / len(names[::10]), time.process_time()
     result = langview.report(workspace.root)
-    writing, page = time.perf_counter() - began, Path(result.path)
-    print(f"{result.clips:,} clips: {writing:.1f} s, which is {writing / reading:.1f} times reading ({reading:.1f} s)")
+    writing, page = time.process_time() - began, Path(result.path)
+    print(f"{result.clips:,} clips: {writing:.0f} CPU-s, {writing / reading:.1f} times reading (timed on a tenth)")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"The page has {page.stat().st_size / 1e6:.1f} MB; this process needed {peak:.0f} MiB")
     with chromium() as browser, tab(browser) as opened:
@@ -54,6 +62,4 @@ def measure(workspace: Workspace) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        large = write_workspace(Path(scratch), int(sys.argv[1]) if len(sys.argv) > 1 else 5040, PIXELS)
-        add_results(large)
-        measure(large)
+        measure(write_results(Path(scratch), int(sys.argv[1]) if len(sys.argv) > 1 else 5040))

@@ -103,7 +103,7 @@ def reach(page, count):
 
 def frames_on_show(page):
     script = """video => {
-        const canvas = Object.assign(document.createElement("canvas"), {width: video.videoWidth, height: video.videoHeight});
+        const canvas = Object.assign(document.createElement("canvas"), {width: 64, height: 48});
         canvas.getContext("2d").drawImage(video, 0, 0);
         return [...atob(canvas.toDataURL().split(",")[1])].map(sign => sign.charCodeAt(0));
     }"""

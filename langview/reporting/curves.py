@@ -85,7 +85,7 @@ def _key_chart(key: str, rows: Sequence[Row], keys: Sequence[str], metric: str) 
     places: Sequence[float]
     if not are_numbers or len(values) <= _MOST_CATEGORIES:
         places, axis = list(map(values.index, tried)), category_axis([shown(value)[-14:] for value in values])
-    elif 0 < 30 * values[0] < values[-1]:
+    elif values[0] > 0 and 5 * values[len(values) // 2] < values[-1]:
         axis = log_axis(places := [math.log10(value) for value in tried])
     else:
         places, axis = tried, number_axis(tried)

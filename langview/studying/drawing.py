@@ -2,6 +2,7 @@
 
 import functools
 import heapq
+import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -22,31 +23,23 @@ _WITHOUT_A_RUN = re.compile(r"^(labels|selector)(?=(:second|:worst)?$)")
 
 
 def prepare(workspace: Workspace, run: Run, store: Store, settings: StudySettings) -> list[Comparison]:
-    """Draw and save each comparison's pairs. Once a judge has answered one, they stay, and can only be added to."""
-    stored = (each for each in store.comparisons() if each.seed == settings.seed and store.is_begun(each))
-    begun = {(each.method, each.against): each for each in stored}
-    if settings.compare:
-        wanted = [parse_comparison(text, run.name) for text in settings.compare]
-    else:
-        wanted = list(begun) or _papers_comparisons(workspace, run)
-    drawing, comparisons = _Drawing(workspace, settings.seed), []
-    for methods in dict.fromkeys(wanted):
+    """Draw and save each comparison's pairs. Once judges have begun, they stay, and can only be added to."""
+    begun = {(each.method, each.against): each for each in store.begun() if each.seed == settings.seed}
+    drawing, count = _Drawing(workspace, settings.seed), settings.pairs or _PAPERS_PAIRS
+
+    def comparison(methods: tuple[str, str]) -> Comparison:
         earlier = begun.get(methods)
-        if earlier:
-            drawing.warn_if_changed(earlier)
-        if earlier and (settings.pairs or 0) <= len(earlier.pairs):
-            comparisons.append(earlier)
-            continue
-        try:
-            comparisons.append(
-                drawing.draw(*methods, settings.pairs or _PAPERS_PAIRS, earlier.pairs if earlier else ())
-            )
-        except _NoPairs as error:
-            if settings.compare or (methods == wanted[-1] and not comparisons):
-                raise
-            log.warning("%s", error)
-    for comparison in comparisons:
-        store.save(comparison)
+        if earlier is None:
+            return drawing.draw(*methods, count)
+        drawing.warn_if_changed(earlier)
+        return drawing.draw(*methods, count, earlier.pairs) if (settings.pairs or 0) > len(earlier.pairs) else earlier
+
+    wanted = dict.fromkeys(parse_comparison(text, run.name) for text in settings.compare or ()) or begun
+    drawn = list(map(comparison, wanted)) or _papers_comparisons(workspace, run, drawing, count)
+    keys = tuple(sorted(each.key for each in drawn))
+    comparisons = [each.model_copy(update={"shown_with": keys}) for each in drawn]
+    for each in comparisons:
+        store.save(each)
     return comparisons
 
 
@@ -58,26 +51,38 @@ def parse_comparison(text: str, run: str) -> tuple[str, str]:
     return names[0], names[1]
 
 
-def _papers_comparisons(workspace: Workspace, run: Run) -> list[tuple[str, str]]:
-    wanted = []
+def _papers_comparisons(workspace: Workspace, run: Run, drawing: "_Drawing", count: int) -> list[Comparison]:
+    rivals = {}
     if run.label_files.names():
-        wanted.append((f"labels:{run.name}", f"labels:{run.name}:worst"))
+        rivals[f"labels:{run.name}"] = [f"labels:{run.name}:worst"]
     if run.selection_files.names():
-        wanted.append((f"selector:{run.name}", _best_baseline(workspace)))
-    if not wanted:
+        rivals[f"selector:{run.name}"] = _baselines(workspace)
+    if not rivals:
         raise InputError(f"{workspace.root}: run {run.name!r} has no labels or selections. Label or select first.")
-    return wanted
+    comparisons, refusals = [], []
+    for method, candidates in rivals.items():
+        for against in candidates:
+            try:
+                comparisons.append(drawing.draw(method, against, count))
+                break
+            except _NoPairs as error:
+                refusals.append(error)
+    if not comparisons:
+        raise refusals[0]
+    for refusal in refusals:
+        log.warning("Left out %s", refusal)
+    return comparisons
 
 
-def _best_baseline(workspace: Workspace) -> str:
-    """Go by the evaluation's first metric. A single camera is no baseline of the paper's."""
+def _baselines(workspace: Workspace) -> list[str]:
+    """List the baselines, the best by the evaluation's first metric first."""
     table = last_evaluation(workspace)
-    baselines = [name for name in method_names(workspace) if ":" not in name]
     metric = next(iter(table.metrics), "") if table else ""
-    means = {name: table.methods[name][metric] for name in baselines if table and metric in table.methods.get(name, {})}
-    if means:
-        return max(means, key=means.__getitem__)
-    return "ego" if any(view.ego for take in workspace.takes() for view in take.views) else "random"
+    means = {name: row[metric] for name, row in table.methods.items() if metric in row} if table else {}
+    names = [name for name in method_names(workspace) if ":" not in name]
+    if not any(view.ego for take in workspace.takes() for view in take.views):
+        names.remove("ego")
+    return sorted(names, key=lambda name: -means.get(name, -math.inf))
 
 
 class _NoPairs(InputError):
@@ -88,7 +93,7 @@ class _Drawing:
     def __init__(self, workspace: Workspace, seed: int) -> None:
         self._workspace, self._seed = workspace, seed
 
-    def draw(self, method: str, against: str, count: int, kept: Sequence[Pair]) -> Comparison:
+    def draw(self, method: str, against: str, count: int, kept: Sequence[Pair] = ()) -> Comparison:
         """Add random clips on which the methods differ, from the test split if the workspace has one."""
         split, names = self._takes
         had = {(pair.take, pair.start, pair.end) for pair in kept}

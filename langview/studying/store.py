@@ -42,6 +42,8 @@ class Comparison(Record):
     same: int
     """Of those, how many give both the same view. They are never shown."""
     pairs: tuple[Pair, ...]
+    shown_with: tuple[str, ...] = ()
+    """The keys of all comparisons that judges get mixed with it."""
 
     @property
     def key(self) -> str:
@@ -78,8 +80,11 @@ class Store:
     def save(self, comparison: Comparison) -> None:
         (self.folder / comparison.key / "pairs.json").write_bytes(json_bytes(comparison.model_dump()))
 
-    def is_begun(self, comparison: Comparison) -> bool:
-        return bool(self._answer_files(comparison))
+    def begun(self) -> list[Comparison]:
+        """Give the comparisons that have an answer, and those whose pairs were still to come beside them."""
+        stored = self.comparisons()
+        keys = {key for each in stored if self._answer_files(each) for key in (each.key, *each.shown_with)}
+        return [each for each in stored if each.key in keys]
 
     def answers(self, comparison: Comparison, judge: str | None = None) -> list[Answer]:
         prefix = "" if judge is None else digest(judge)

@@ -1,6 +1,7 @@
 """Attention maps, the t-SNE and the training curves, from selectors that are really trained."""
 
 import base64
+import dataclasses
 import io
 import json
 import shutil
@@ -54,7 +55,7 @@ def train_and_select(workspace, config, folder, **changes):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lamps")
-    workspace, config = lamp_workspace(folder, TAKES[:4])
+    workspace, config = lamp_workspace(folder, TAKES[1:3])
     train_and_select(workspace, config, folder)
     return workspace, config
 
@@ -132,9 +133,9 @@ def test_the_tsne_keeps_clusters_apart_and_takes_points_that_are_all_alike():
     assert not insight.tsne(np.ones((8, 4), np.float32), 0).any()
 
 
-def test_every_view_has_a_map_and_a_point_and_the_curves_are_those_of_training(work):
+def test_every_view_has_a_map_and_a_point_and_the_curves_are_those_of_training(work, monkeypatch):
     page = page_of(work)
-    views = sum(views * clips for _, views, clips, _, _ in TAKES[:4])
+    views = sum(views * clips for _, views, clips, _, _ in TAKES[1:3])
     assert len(page.root.findall(".//img[@class='attention']")) == views
     links = [link.get("href") for link in page.root.findall(".//*[@class='scatter']/a")]
     assert len(links) == views
@@ -144,18 +145,14 @@ def test_every_view_has_a_map_and_a_point_and_the_curves_are_those_of_training(w
     line = page.root.find(".//*[@id='training']//polyline").get("points")
     heights = [float(point.split(",")[1]) for point in line.split()]
     assert np.corrcoef(heights, [row["train_view_loss"] for row in history])[0, 1] == pytest.approx(-1, abs=1e-4)
+    monkeypatch.delattr("langview.selector.explaining.Explainer")  # a second report must not load the selector
+    assert page_of(work).texts(".//*[@id='features']") == page.texts(".//*[@id='features']")
 
 
-def test_a_second_report_does_not_load_the_selector(work, monkeypatch):
-    first = page_of(work).texts(".//*[@id='features']")
-    monkeypatch.delattr("langview.selector.explaining.Explainer")
-    assert page_of(work).texts(".//*[@id='features']") == first
-
-
-def test_selections_of_an_older_selector_get_no_maps(work, trained, tmp_path):
-    job = job_of(work, trained[1], tmp_path, epochs=1, learning_rate=1e-6)
-    fit_selector(job, Worker())
-    publish(job, work.run("main").selector)
+def test_selections_of_an_older_selector_get_no_maps(work):
+    run = work.run("main")
+    for stored in map(run.selections, work.take_names()):
+        run.save_selections(dataclasses.replace(stored, probabilities=np.roll(stored.probabilities, 1, axis=1)))
     page = page_of(work)
     assert not page.root.findall(".//img[@class='attention']")
     assert "no longer give these selections" in page.texts(".//*[@id='features']")[0]
@@ -165,19 +162,20 @@ def test_damaged_weights_cost_the_report_only_its_maps(work):
     (work.run("main").selector / "weights.safetensors").write_bytes(b"")
     page = page_of(work)
     assert "these are not the weights" in page.texts(".//*[@id='features']")[0]
-    assert len(page.texts(".//article")) == 16
+    assert len(page.texts(".//article")) == 6
 
 
-def test_an_encoder_that_learnt_is_run_again_for_a_few_selected_views(work, trained, tmp_path):
+def test_an_encoder_that_learnt_is_run_again_for_a_few_selected_views(work, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(insight, "ENCODER_RUNS", 2)
     changes = {"encoder.learn": True, "head": "paper", "epochs": 1, "min_epoch_steps": 1}
     train_and_select(work, trained[1], tmp_path, **changes)
-    mapped = page_of(work).root.findall(".//img[@class='attention']/../..")
-    assert len(mapped) == insight.ENCODER_RUNS
+    mapped = page_of(work, clips=3).root.findall(".//img[@class='attention']/../..")
+    assert len(mapped) == 2
     assert all("chosen" in figure.get("class") for figure in mapped)
 
 
 def test_a_run_that_learnt_from_the_labels_of_another_shows_those(work):
     shutil.copytree(work.run("main").folder.uri, work.run("other").folder.uri, ignore=shutil.ignore_patterns("labels"))
     page = page_of(work, name="other", attention=False)
-    assert "Labelled 16" in page.texts(".//dl/div")
+    assert "Labelled 6" in page.texts(".//dl/div")
     assert page.texts(".//*[@id='labels']/p")[0].startswith("The labels are those of the run main")

@@ -43,16 +43,25 @@ def test_the_default_is_the_papers_two_comparisons_of_70_test_clips_on_which_the
 
 
 def test_the_selector_meets_the_evaluations_best_baseline_unless_judges_have_begun(work):
-    before = draw(work)[1]
+    assert draw(work)[1].against == "ego"
     means = {"oracle": 9, f"view:{KITCHEN}": 8, "selector:main": 7, "random_exo": 6, "ego": 5}
     methods = {name: {"cider": mean} for name, mean in means.items()}
     table = Evaluation(
         metrics={"cider": "CIDEr"}, methods=methods, intervals={}, under_test="", differences={}, clips=1, takes=1
     )
     save_evaluation(work, table)
-    assert draw(work)[1].against == "random_exo"
-    begin(work, before)
-    assert before in draw(work)
+    labels, selector = draw(work)
+    assert selector.against == "random_exo"
+    begin(work, labels)
+    save_evaluation(work, table.model_copy(update={"methods": {"random": {"cider": 1}}}))
+    assert draw(work) == [labels, selector]
+
+
+def test_a_baseline_that_never_differs_from_the_selector_gives_way_to_the_next(tmp_path, caplog):
+    workspace = Workspace.create(tmp_path)
+    add_take(workspace, "unseen", cameras()[1:], 20)
+    assert draw(workspace)[1].against == "random"
+    assert "Left out selector:main vs ego: they choose the same view in all 20" in caplog.text
 
 
 def test_pairs_stay_once_answered_and_more_can_be_added(work, caplog):

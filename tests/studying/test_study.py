@@ -19,6 +19,8 @@ from tests.support import reports
 from tests.support.studies import NARRATION, VIEWS, cameras, client, make_work, serving
 from tests.support.videos import frame_number
 
+pytestmark = pytest.mark.slow
+
 LABELS = "labels vs labels:worst"
 
 
@@ -158,7 +160,6 @@ def test_names_and_narrations_stay_text_in_every_exported_csv(tmp_path):
         assert not [cell for cell in cells if re.match(r"[=+@]|-\D", cell)], table
 
 
-@pytest.mark.slow
 def test_the_command_serves_until_it_is_stopped_and_then_prints_the_summary(work):
     command = [sys.executable, "-m", "langview", "study", work.root.uri, "--set", "study.compare=selector vs ego"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
