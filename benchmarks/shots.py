@@ -14,7 +14,7 @@ VIEWS, FPS = 8, 30
 
 def main() -> None:
     random = np.random.default_rng(0)
-    for hours, longest in (0.3, None), (3, None), (3, 8.0), (3, 2.1):
+    for hours, longest in (0.3, None), (3, None), (3, 8.0), (0.3, 2.1):
         seconds = round(hours * 3600)
         starts = np.sort(random.uniform(0, seconds, seconds // 2))
         spans = np.column_stack([starts, starts + random.uniform(0.2, 2, len(starts))])

@@ -4,7 +4,7 @@ import time
 
 from langview import runtime
 from langview.config import Settings
-from langview.editing.estimate import is_listening, quietly
+from langview.editing.estimate import core_gflops, is_listening, quietly
 from langview.editing.scores import Scores, from_labels
 from langview.errors import InputError
 from langview.keys import digest
@@ -15,8 +15,8 @@ from langview.workspace.files import json_bytes, read_json
 
 # For a first estimate, with the `cpu` preset's models. From then on the captioners' measured speed is used.
 _START_SECONDS = 25.0
-_CPU_SECONDS_A_FRAME = 3.0
-_CPU_SECONDS_AN_UTTERANCE = 8.0
+_GFLOP_A_FRAME = 200.0
+_GFLOP_AN_UTTERANCE = 500.0
 _SECONDS_BETWEEN_UTTERANCES = 6.0
 _ENOUGH_TO_MEASURE = 20
 
@@ -39,7 +39,7 @@ class Narrated:
         parts: dict[str, float | None] = {}
         if self._needs_speech and not self._was_transcribed():
             clips = self._take.duration / _SECONDS_BETWEEN_UTTERANCES
-            parts["transcribing"] = clips * _CPU_SECONDS_AN_UTTERANCE / min(4, runtime.hardware().cpus)
+            parts["transcribing"] = clips * _GFLOP_AN_UTTERANCE / core_gflops() / min(4, runtime.hardware().cpus)
             left = clips * len(self._take.views) * len(settings.captioners)
         else:
             with quietly():
@@ -95,7 +95,7 @@ class Narrated:
         if hardware.gpus or any(captioner.engine != "transformers" for captioner in settings.captioners):
             return None
         frames = max(captioner.frames or settings.label.frames for captioner in settings.captioners)
-        return frames * _CPU_SECONDS_A_FRAME / hardware.cpus
+        return frames * _GFLOP_A_FRAME / core_gflops() / hardware.cpus
 
     def _pace_file(self, settings: Settings) -> Location:
         hardware = runtime.hardware()

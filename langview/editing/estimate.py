@@ -4,9 +4,12 @@ import contextlib
 import logging
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from langview.config.cut import CutSettings
 from langview.editing.edit import sound_sources
@@ -71,6 +74,13 @@ def spoken(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds)) if seconds < 20 else round(seconds / 5) * 5} s"
     return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def core_gflops() -> float:
+    """Time one core on matrices that are too small to be shared among threads."""
+    matrices = np.ones((100, 64, 64), np.float32)
+    seconds = min(timeit.repeat(lambda: matrices @ matrices, number=1, repeat=10))
+    return 2 * 100 * 64**3 / seconds / 1e9
 
 
 def render_seconds(take: Take, canvas: Canvas, settings: CutSettings) -> float | None:

@@ -1,6 +1,7 @@
 """The best sequence of views, by dynamic programming."""
 
 import math
+from array import array
 from collections import deque
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ NO_VIEW = -1
 
 # Values are whole numbers of this unit. The penalties are so much larger than the gains that floats would lose those.
 _UNIT = 2.0**-32
+_DARK = -(2**62)
+_NONE: tuple[float, int] = (-math.inf, 0)
 
 
 def best_views(
@@ -65,33 +68,35 @@ def _best_unbroken(
     long_penalty = round((2 * np.nanmax(np.abs(gains), axis=1).sum() + cut_costs.sum() + 1) / _UNIT)
     limits = _Limits(edges, min_length, max_length or length, long_penalty * (length + 1), long_penalty)
     cameras = [_OpenShots(limits) for _ in range(views)]
-    dark, units = np.isnan(gains), np.rint(np.nan_to_num(gains) / _UNIT).astype(np.int64)
+    units = np.where(np.isnan(gains), _DARK, np.rint(gains / _UNIT)).astype(np.int64)
 
-    # By edge, the last shot (view and start) of the best plan so far, and of the best that ends on another view.
-    endings = np.zeros((cells + 1, 2, 2), np.int64)
+    # By cell, the view and the start of the last shot of the best plan so far, and of the best with another view.
+    endings = array("q")
     best: float = 0
     second: float = 0
     leader = NO_VIEW
-    for cell in range(cells):
-        cost = round(cut_costs[cell] / _UNIT) if cell else 0
-        ended = []
-        for view, (camera, gain, is_dark) in enumerate(
-            zip(cameras, units[cell].tolist(), dark[cell].tolist(), strict=True)
-        ):
-            if is_dark:
-                camera.interrupt()
-            else:
-                value, start = camera.extend(cell, (second if view == leader else best) - cost, gain)
-                ended.append((value, -view, start))
-        ended.sort(reverse=True)
-        best, leader = ended[0][0], -ended[0][1]
-        second, other, other_start = ended[1] if len(ended) > 1 else (-math.inf, 0, 0)
-        endings[cell + 1] = (leader, ended[0][2]), (-other, other_start)
+    for cell, cost in enumerate([0, *np.rint(cut_costs[1:cells] / _UNIT).astype(np.int64).tolist()]):
+        after_best, after_second, last_leader = best - cost, second - cost, leader
+        best = second = -math.inf
+        leader = leader_start = other = other_start = NO_VIEW
+        for view, gain in enumerate(units[cell].tolist()):
+            if gain == _DARK:
+                cameras[view].interrupt()
+                continue
+            value, start = cameras[view].extend(cell, after_second if view == last_leader else after_best, gain)
+            if value > best:
+                second, other, other_start = best, leader, leader_start
+                best, leader, leader_start = value, view, start
+            elif value > second:
+                second, other, other_start = value, view, start
+        endings.extend((leader, leader_start, other, other_start))
 
+    last_shots = np.reshape(endings, (cells, 2, 2))
     chosen = np.empty(cells, np.int64)
     end, view = cells, NO_VIEW
     while end:
-        view, start = endings[end, int(endings[end, 0, 0] == view)]
+        first_choice, second_choice = last_shots[end - 1]
+        view, start = second_choice if first_choice[0] == view else first_choice
         chosen[start:end] = view
         end = start
     return chosen
@@ -105,15 +110,16 @@ class _OpenShots:
 
     def __init__(self, limits: _Limits) -> None:
         self._limits = limits
+        self._has_maximum = limits.max_length < limits.edges[-1] - limits.edges[0]
         self._total = 0
         self._young: deque[tuple[float, int]] = deque()
         self._fitting: deque[tuple[float, int]] = deque()  # best first: one that is older and worse never wins
-        self._short = self._long = (-math.inf, 0)
+        self._short = self._long = _NONE
 
     def interrupt(self) -> None:
         self._young.clear()
         self._fitting.clear()
-        self._short = self._long = (-math.inf, 0)
+        self._short = self._long = _NONE
 
     def extend(self, cell: int, before: float, gain: int) -> tuple[float, int]:
         """Take in one more cell, and give the value and the start of the best shot that ends with it."""
@@ -122,9 +128,11 @@ class _OpenShots:
         end = edges[cell + 1]
         value = before - self._total
         self._total += gain
-        young.append((value, cell))
         if value > self._short[0]:
             self._short = value, cell
+            young.append(self._short)
+        elif self._has_maximum:  # only then can a better, earlier start cease to count
+            young.append((value, cell))
         while young and end - edges[young[0][1]] >= limits.min_length:
             grown = young.popleft()
             while fitting and fitting[-1][0] < grown[0]:
@@ -134,9 +142,9 @@ class _OpenShots:
             value, start = fitting.popleft()
             self._long = max(self._long, (value + limits.long_penalty * (edges[start] + limits.max_length), start))
 
-        value, start = self._short[0] - limits.short_penalty, self._short[1]
-        if (overlong := self._long[0] - limits.long_penalty * end) > value:
+        value, start = fitting[0] if fitting else _NONE
+        if self._long is not _NONE and (overlong := self._long[0] - limits.long_penalty * end) > value:
             value, start = overlong, self._long[1]
-        if fitting and fitting[0][0] >= value:
-            value, start = fitting[0]
+        if (short := self._short[0] - limits.short_penalty) > value:
+            value, start = short, self._short[1]
         return value + self._total, start

@@ -32,11 +32,8 @@ STAGE = "cut"
 
 def _write_timeline(text_of: Callable[[Layout], str], edit: Edit, path: Path, settings: Settings) -> None:
     layout = lay_out(edit)
-    sources = {piece.source for piece in layout.shots}
-    if not all(source.location.is_local for source in sources):
+    if not all(piece.source.location.is_local for piece in layout.shots):
         log.warning("The timeline points into a bucket. Copy the footage to a disk, and relink it in the editor.")
-    if text_of is edl_text and any(source.rate != edit.canvas.rate for source in sources):
-        log.warning("An EDL has one frame rate, and the cameras do not all have it. The other timelines mix rates.")
     Location.of(path).write_bytes(text_of(layout).encode())
 
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from langview.editing.timelines.layout import Layout, Piece, filled, one_line
 from langview.media.timecode import format_timecode
+from langview.progress import log
 
 _LONGEST_TITLE = 70
 
@@ -12,6 +13,11 @@ _LONGEST_TITLE = 70
 def edl_text(layout: Layout) -> str:
     rate = layout.canvas.rate
     base = round(rate)
+    sources = {piece.source for piece in layout.shots}
+    if any(source.rate != rate for source in sources):
+        log.warning("An EDL has one frame rate, and the cameras do not all have it. The other timelines mix rates.")
+    if len({source.name for source in sources}) < len(sources):
+        log.warning("An EDL knows files by name, and two of the take's share one. The other timelines tell them apart.")
 
     def record(frame: int) -> str:
         return format_timecode(frame, base, layout.drops)
