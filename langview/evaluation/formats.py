@@ -138,8 +138,8 @@ FORMATS: dict[str, Callable[[Evaluation], str]] = {
 def _legend(table: Evaluation) -> list[str]:
     parts = [f"{table.clips:,} clip{'s' * (table.clips != 1)} of {table.takes:,} take{'s' * (table.takes != 1)}."]
     parts += ["Figures are times 100."] * table.percent
-    parts += ["Each is a mean over all pairs of the ego view and one other."] * (table.protocol == "single_exo")
-    parts += [f"They are averaged over {len(table.folds)} disjoint sets of takes."] * bool(table.folds)
+    parts += ["Figures are means over all pairs of the ego view and one other."] * (table.protocol == "single_exo")
+    parts += [f"Figures are averaged over {len(table.folds)} disjoint sets of takes."] * bool(table.folds)
     if table.intervals:
         parts.append(f"Intervals are 95%, and * differs from {table.under_test} at p < {_SIGNIFICANT}, both by takes.")
     return parts + table.notes
