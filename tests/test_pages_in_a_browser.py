@@ -171,7 +171,7 @@ def test_on_a_phone_both_videos_and_the_buttons_fit_and_a_tap_answers(browser, t
         top, bottom, stop = (page.locator(part).bounding_box() for part in ("#left", "#right", "footer"))
         assert top["y"] + top["height"] <= bottom["y"] and top["height"] == bottom["height"] > 180
         assert stop["y"] + stop["height"] <= PHONE["viewport"]["height"] and not overflows(page)
-        page.get_by_role("button", name="Top").tap()
+        page.get_by_role("button", name="Top", exact=True).tap()
         reach(page, "2 of 3")
         page.get_by_role("button", name="Stop for now").tap()
         page.get_by_label("Your name").fill("Bo")

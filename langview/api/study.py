@@ -45,9 +45,8 @@ def study(
         comparisons = prepare(workspace, run, store, settings.study)
         with Server(Sitting(workspace, store, comparisons, settings), port) as server:
             for each in comparisons:
-                log.info(
-                    "%s vs %s: %d pair%s.", each.method, each.against, len(each.pairs), "s" * (len(each.pairs) != 1)
-                )
+                drawn = f"{len(each.pairs):,} of the {each.clips - each.same:,} clips in which they differ"
+                log.info("%s vs %s: %s.", each.method, each.against, drawn)
             with contextlib.suppress(KeyboardInterrupt):
                 ready(server.url)
                 server.serve_forever()

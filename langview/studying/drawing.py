@@ -114,13 +114,11 @@ class _Drawing:
         pairs = (*kept, *heapq.nsmallest(count - len(kept), differing(), key=lot))
         title = f"{method} vs {against}"
         if not clips:
-            raise _NoPairs(f"{title}: there is no {split} clip for which both have chosen a view.")
+            raise _NoPairs(f"{title}: there is no {split} clip for which both have a view. Check the names.")
         if not pairs:
             raise _NoPairs(
                 f"{title}: they choose the same view in all {clips:,} {split} clips, so nothing is to judge."
             )
-        if len(pairs) < count:
-            log.info("%s: they differ in only %d of the %d %s clips.", title, len(pairs), clips, split)
         return Comparison(method=method, against=against, seed=self._seed, clips=clips, same=same, pairs=pairs)
 
     def warn_if_changed(self, comparison: Comparison) -> None:

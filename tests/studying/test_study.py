@@ -11,9 +11,13 @@ from urllib.parse import urlsplit
 
 import av
 import pytest
+from typer.testing import CliRunner
 
 import langview
 from langview import InputError
+from langview.api.export import _TABLES
+from langview.cli.main import build_app
+from langview.records import Problem, Step
 from langview.studying.store import Store
 from tests.support import reports
 from tests.support.studies import NARRATION, VIEWS, cameras, client, make_work, serving
@@ -143,9 +147,6 @@ def test_a_file_of_the_study_that_cannot_be_read_is_named(work, content, message
 
 
 def test_names_and_narrations_stay_text_in_every_exported_csv(tmp_path):
-    from langview.api.export import _TABLES
-    from langview.records import Problem, Step
-
     names, formula = ("=cam", "@cam"), '=HYPERLINK("x"),\n+1'
     work = reports.make_work(tmp_path, takes=("-take",), views=names, text=formula)
     work.save_take(work.take("-take").model_copy(update={"steps": (Step(start=0, end=1, text=formula),)}))
@@ -171,5 +172,5 @@ def test_the_command_serves_until_it_is_stopped_and_then_prints_the_summary(work
         row = server.stdout.read().splitlines()[1]
     assert server.returncode == 0
     assert " ".join(row.split()) == "selector:main vs ego 100.0% 0.0% 0.0% 0.250 - - 3 1 25.0%"
-    printed = subprocess.run([*command[:5], "--summary", "--json"], capture_output=True, check=True).stdout
+    printed = CliRunner().invoke(build_app(), ["study", work.root.uri, "--summary", "--json"]).stdout
     assert json.loads(printed)["comparisons"][0]["win"] == 1
