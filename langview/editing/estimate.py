@@ -22,7 +22,7 @@ from langview.records import Take
 _LONG_TAKE_SECONDS = 60
 _LONG_WAIT_SECONDS = 10
 _FEW_PIXELS = 3e8  # a few seconds of rendering
-_TRIAL_PIXELS, _TRIAL_FRAMES = 4e7, (30, 300)
+_TRIAL_PIXELS, _TRIAL_FRAMES = 40_000_000, (30, 300)
 
 
 def is_listening() -> bool:
@@ -86,7 +86,9 @@ def core_gflops() -> float:
 def render_seconds(take: Take, canvas: Canvas, settings: CutSettings) -> float | None:
     """Time a short trial on this machine, with the take's own footage. None where no view can be read."""
     fewest, most = _TRIAL_FRAMES
-    frames = min(canvas.frames, most, max(fewest, round(_TRIAL_PIXELS / canvas.width / canvas.height)))
+    frames = min(
+        canvas.frames, max(fewest, min(most, canvas.frames // 20, _TRIAL_PIXELS // canvas.width // canvas.height))
+    )
     for view in sorted(take.views, key=lambda view: (-round(view.span[1] - view.span[0]), -view.width * view.height)):
         # The trial starts at each file's first frame, so that it does not time a seek.
         moved = view.model_copy(update={"offset": 0.0})

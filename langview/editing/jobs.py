@@ -84,12 +84,14 @@ class Job:
         )
 
     def windows(self, take: Take, model: Model) -> Windows:
-        return Windows(take, model.load(), self.settings.cut.window_seconds, self.workspace.root / "cuts" / "windows")
+        return Windows(
+            take, model.load(), self.settings.cut.window_seconds, self.workspace.root / "cutting" / "windows"
+        )
 
     @property
     def _record(self) -> Location:
         # By the file and not by the run: of two runs that write one file, only the later has it.
-        return self.workspace.root / "cuts" / f"{digest(self.out.uri)}.json"
+        return self.workspace.root / "cutting" / f"{digest(self.out.uri)}.json"
 
     def _stamp(self, take: Take) -> str:
         scores, steps = self.scores, self.steps
