@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from langview.api.export import existing_run
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
@@ -57,7 +58,10 @@ def steps_predict(
         raise InputError("--split is for a workspace, or for features with --annotations.")
 
     settings = settings_for_hardware(config, overrides)
-    predictor = Predictor(settings, place if model is None and is_workspace else model, name)
+    model = place if model is None and is_workspace else model
+    if model is not None and Workspace.is_at(model):
+        existing_run(Workspace.open(model), name)
+    predictor = Predictor(settings, model, name)
     if predictor.card is None:
         log.info("There is no step model, so the steps lie between change points.")
     if holds_features:

@@ -3,6 +3,8 @@
 import textwrap
 from typing import Any
 
+import numpy as np
+
 from langview.steps import soda
 from langview.steps.metrics import soda_rates
 from langview.steps.segments import Floats, Segments, iou
@@ -35,9 +37,8 @@ def alignment_picture(name: str, truth: Segments, predicted: Segments, ending: s
             (first, last), (start, stop) = truth.spans[row], predicted.spans[column]
             edges = [above[row], above[row], below[column] + 0.85, below[column] + 0.85]
             axes.fill([first, last, stop, start], edges, color=colours[row], alpha=0.2, linewidth=0)
-            axes.text(
-                (first + last + start + stop) / 4, 0, f"{ious[row, column]:.2f}", ha="center", va="center", size=8
-            )
+            middle = np.clip([first, last, start, stop], 0, limit).mean()
+            axes.text(middle, 0, f"{ious[row, column]:.2f}", ha="center", va="center", size=8)
         _bars(axes, truth.spans, above, colours)
         _bars(axes, predicted.spans, below, {column: colours[row] for row, column in partners.items()})
         for row, span in enumerate(truth.spans):

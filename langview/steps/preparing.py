@@ -31,6 +31,11 @@ class Source:
 
     def prepare(self, name: str, settings: Settings) -> tuple[Run, Examples]:
         if self.features is None and self.annotations is None and self.validation is None:
+            if not Workspace.is_at(self.work):
+                raise InputError(
+                    f"{Location.of(self.work)}: no workspace is here. Import takes into it, "
+                    "or learn from files with `WORK --features FOLDER --annotations FILE`."
+                )
             workspace = Workspace.open(self.work)
             return workspace.run(name), self._of_workspace(workspace, workspace.run(name), settings)
         if self.features is None or self.annotations is None:
