@@ -123,7 +123,7 @@ def _dots(shown: Sequence[TakeResults], insight: Insight) -> list[dict[str, Any]
         return []
     places = np.array(list(insight.points.values()))
     middle, reach = (places.max(axis=0) + places.min(axis=0)) / 2, np.ptp(places, axis=0).clip(min=1e-9)
-    dots = [
+    dots: list[dict[str, Any]] = [
         {"take": results.take.name, "clip": clip, "view": view.name, "best": bool(best)}
         | dict(zip("xy", (50 + 94 * (np.array(point) - middle) / reach).round(1).tolist(), strict=True))
         for results in shown

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from langview.studying import statistics
-from langview.studying.store import Answer, Comparison, Store
+from langview.studying.store import Answer, Comparison, Pair, Store
 
 _OUTCOMES = ("win", "loss", "tie")
 _TEXT, _NUMBER = pa.string(), pa.float64()
@@ -48,7 +48,7 @@ def verdicts(store: Store) -> list[Verdict]:
 
 
 def _verdict(comparison: Comparison, answers: Sequence[Answer]) -> Verdict:
-    counts = Counter((answer.pair, answer.outcome) for answer in answers)
+    counts: Counter[tuple[Pair, str]] = Counter((answer.pair, answer.outcome) for answer in answers)
     pairs = dict.fromkeys(answer.pair for answer in answers)
     votes = np.array([[counts[pair, outcome] for outcome in _OUTCOMES] for pair in pairs], np.int64)
     win, loss, tie = (votes.sum(axis=0) / len(answers)).tolist()
