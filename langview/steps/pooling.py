@@ -58,7 +58,7 @@ def resample(features: NDArray[Any], edges: Floats) -> Features:
     whole = np.minimum(at.astype(np.int64), len(features) - 1)
     sums = np.cumsum(features, axis=0, dtype=np.float64)
     integral = sums[whole] - (whole + 1 - at)[:, None] * features[whole]
-    return (np.diff(integral, axis=0) / np.diff(at)[:, None]).astype(np.float32)
+    return np.asarray(np.diff(integral, axis=0) / np.diff(at)[:, None], np.float32)
 
 
 def evenly(count: int) -> Floats:
