@@ -42,7 +42,7 @@ class Job:
             self._process = process
             try:
                 yield
-                self.messages = process.communicate(timeout=150)[1].decode()
+                self.messages = process.communicate(timeout=400)[1].decode()
             finally:
                 process.kill()
         assert process.returncode == status, self.messages

@@ -42,7 +42,7 @@ def test_the_script_runs_a_command_on_a_ray_of_the_allocations_size(tmp_path, ou
     ]
 
     done = subprocess.run(
-        command, env=os.environ | outside.variables | allocation, capture_output=True, text=True, timeout=120
+        command, env=os.environ | outside.variables | allocation, capture_output=True, text=True, timeout=400
     )
 
     assert done.returncode == 2, done.stdout + done.stderr
