@@ -34,10 +34,10 @@ def sound_at(times: np.ndarray) -> np.ndarray:
     random = np.random.default_rng(0)
     knots = np.arange(-10, 4000, 0.1)
     loudness = np.interp(times, knots, random.random(len(knots)) ** 4)
-    hiss = np.random.default_rng(1).uniform(-1, 1, 1_000_003)
     position = (times + 10) * 4000
     whole, part = np.floor(position).astype(np.int64), position % 1
-    noise = hiss[whole % len(hiss)] * (1 - part) + hiss[(whole + 1) % len(hiss)] * part
+    hiss = np.random.default_rng(1).uniform(-1, 1, whole.max() + 2)
+    noise = hiss[whole] * (1 - part) + hiss[whole + 1] * part
     beeping = (times - 5) % BEEP_EVERY_SECONDS < 0.05
     return 0.1 * loudness * noise + 0.8 * beeping * np.sin(2000 * np.pi * times)
 

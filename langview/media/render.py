@@ -2,7 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -23,6 +25,7 @@ from langview.media.render_views import cut_frames
 from langview.progress import progress
 
 PRESET = "veryfast"
+_MOST_FRAMES_AHEAD, _MOST_PIXELS_AHEAD = 48, 64_000_000
 
 
 def render_mp4(edit: Edit, path: Path, settings: Settings) -> None:
@@ -47,7 +50,7 @@ def _fill(container: OutputContainer, edit: Edit, settings: CutSettings, advance
     _add_chapters(container, edit)
     cuts = {shot.first for shot in edit.shots}
     tick = 1 / canvas.rate
-    with contextlib.closing(review_frames(edit) if settings.review else cut_frames(edit)) as frames:
+    with _ahead(review_frames(edit) if settings.review else cut_frames(edit), canvas) as frames:
         for index, frame in enumerate(frames):
             frame.pts, frame.duration, frame.time_base = index, 1, tick
             frame.pict_type = PictureType.I if index in cuts else PictureType.NONE
@@ -58,6 +61,25 @@ def _fill(container: OutputContainer, edit: Edit, settings: CutSettings, advance
     container.mux(video.encode(None))
     if sound:
         sound.finish()
+
+
+@contextlib.contextmanager
+def _ahead(frames: Generator[av.VideoFrame, None, None], canvas: Canvas) -> Iterator[Iterator[av.VideoFrame]]:
+    """Decode in a thread, so that the encoder has work while the next shot's view catches up from its key frame."""
+    count = max(2, min(_MOST_FRAMES_AHEAD, _MOST_PIXELS_AHEAD // (canvas.width * canvas.height)))
+    pool = ThreadPoolExecutor(1)
+
+    def in_order() -> Iterator[av.VideoFrame]:
+        coming = deque(pool.submit(lambda: next(frames, None)) for _ in range(count))
+        while (frame := coming.popleft().result()) is not None:
+            coming.append(pool.submit(lambda: next(frames, None)))
+            yield frame
+
+    try:
+        yield in_order()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        frames.close()
 
 
 def _add_video(container: OutputContainer, canvas: Canvas, crf: int) -> av.VideoStream:
