@@ -81,6 +81,7 @@ def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(
         assert chosen_views(workspace, take, name) == ["person"]
     assert table.descriptions["snap_angles"] == "google/owlvit-base-patch32 and facebook/sam2.1-hiera-tiny"
 
+    monkeypatch.setattr(runtime, "is_connected", lambda: False)
     monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("a model was run again"))
     langview.evaluate(workspace.root, config=config, overrides={"evaluate.border_penalty": 5})
     penalised = baseline_likings(workspace, take, read_sources(workspace))
