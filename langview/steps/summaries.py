@@ -1,5 +1,6 @@
 """A summary for each step that no step model wrote: the first captioner's caption of its best view."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -37,6 +38,11 @@ def merit_by_step(spans: Floats, windows: Floats, merit: Floats) -> Floats:
     return intersections(spans, windows) @ merit
 
 
+def first_sentence(caption: str) -> str:
+    """A captioner often runs on until its tokens are spent, in the middle of a later sentence."""
+    return re.split(r"(?<=[a-z]{2}[.!?]) (?=[A-Z])", tidy(caption), maxsplit=1)[0]
+
+
 def summary_stage(settings: Settings, asker: Asker, tuned_in: tuple[Workspace, Run] | None) -> Stage:
     hardware = runtime.hardware()
     captioner = resolve(settings.captioners[0], settings.label, asker.workspace, hardware)
@@ -52,6 +58,6 @@ def summarise(takes: Sequence[Unsummarised], stage: Stage, asker: Asker) -> tupl
         texts = [""] * len(each.spans)
         for steps, errand in own:
             for step, caption in zip(steps, asker.answers(stage, errand), strict=True):
-                texts[step] = tidy(caption) if isinstance(caption, str) else ""
+                texts[step] = first_sentence(caption) if isinstance(caption, str) else ""
         summarised.append(Segments.of(each.spans, texts, each.take.duration))
     return summarised, problems

@@ -10,6 +10,7 @@ from langview.steps import metrics, pooling, soda
 from langview.steps.changes import change_points, without_pauses
 from langview.steps.segments import Segments, iou
 from langview.steps.stills import first_alike
+from langview.steps.summaries import first_sentence
 from langview.steps.vocabulary import UNKNOWN, Vocabulary
 
 POSTER = np.array([[0.26, 0.32, 0, 0], [0.13, 0.49, 0.21, 0], [0, 0, 0, 0.75]])
@@ -117,3 +118,7 @@ def test_pauses_are_no_part_of_a_step_but_a_long_usual_look_is_one():
     features = np.array([0, 3, 3, 0, 0, 0, 0, 2, 0, 2, *[0] * 6], float)[:, None]
     assert without_pauses(features, [0, 4, 6, 10, 16]) == [(1, 3), (7, 10), (10, 16)]
     assert without_pauses(0 * features, [0, 16]) == [(0, 16)]
+
+
+def test_a_summary_is_the_captions_first_sentence():
+    assert first_sentence(" Mr. Li pours 1.5 l of\nmilk. The jug is on the") == "Mr. Li pours 1.5 l of milk."
