@@ -22,7 +22,7 @@ class ReportResult:
 def report(
     work: PathLike, *, name: str = "main", config: ConfigLike = None, overrides: Overrides = None
 ) -> ReportResult:
-    """Write the report of the run `name`: figures and charts, then clips with their views side by side. It opens offline."""
+    """Write the report of the run `name`: figures, charts and clips, in one file that opens offline."""
     settings = load_settings(config, overrides)
     workspace = Workspace.open(work)
     run = workspace.run(name)
