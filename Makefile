@@ -21,7 +21,7 @@ test: metrics
 	$(BIN)/python -m pytest -m 'not cluster'
 
 test-quick: setup
-	$(BIN)/python -m pytest -m 'not cluster and not slow'
+	$(BIN)/python -m pytest -m 'not slow' $(addprefix --ignore=tests/,captioners cli cluster datasets selector)
 
 test-cluster: setup
 	cluster/install_seaweedfs.sh

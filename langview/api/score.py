@@ -1,5 +1,6 @@
 """`langview.score`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from langview.config import ConfigLike, Overrides, load_settings
@@ -30,7 +31,7 @@ class ScoreResult:
 
 def score(file: PathLike, *, config: ConfigLike = None, overrides: Overrides = None) -> ScoreResult:
     """Measure captions against their references. The file has rows of `caption`, `references` and perhaps `take`."""
-    metrics = load_settings(config, overrides).evaluate.metrics or tuple(METRICS)
+    metrics: Sequence[str] = load_settings(config, overrides).evaluate.metrics or tuple(METRICS)
     rows = read_caption_file(Location.of(file))
     captions, references = [row.caption for row in rows], [row.references for row in rows]
     measures = measure(Corpus(captions, list(range(len(rows))), references, [row.take for row in rows]), metrics)

@@ -75,4 +75,4 @@ def steps_predict(
     results = writing.as_results(videos)
     if file is not None:
         writing.write_predictions(file, results)
-    return StepsPredictResult(results, predictor.card is not None, tuple(problems), file and file.uri)
+    return StepsPredictResult(results, predictor.card is not None, tuple(problems), file.uri if file else None)

@@ -42,7 +42,7 @@ def baseline_likings(workspace: Workspace, take: Take, sources: Sources) -> dict
 
 def run_likings(workspace: Workspace, take: Take, name: str) -> dict[str, Liking]:
     """Give what a run has for this take: the choices of its selector, and those of its labels."""
-    run, found = workspace.run(name), {}
+    run, found = workspace.run(name), dict[str, Liking]()
     if selections := run.selections(take.name):
         found |= selector_likings(name, _aligned(take, selections.spans, selections.views, selections.probabilities))
     if labels := run.labels(take.name):

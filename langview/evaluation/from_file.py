@@ -22,7 +22,7 @@ _USUAL_EGO_NAMES = ("ego*", "aria*", "fpv*")
 
 def evaluate_file(file: Location, takes: str | None, limit: int | None, settings: EvaluateSettings) -> Evaluation:
     table = read_score_file(file, value="score")
-    outcomes, views, egos = [], set(), set()
+    outcomes, views, egos = [], set[str](), set[str]()
     for name, rows in _by_take(table):
         if takes is not None and name != takes and not fnmatch.fnmatchcase(name, takes):
             continue

@@ -2,10 +2,9 @@
 
 from pydantic import Field, ValidationError
 
-from langview.errors import InputError
 from langview.records import Record
 from langview.workspace import Workspace
-from langview.workspace.files import damaged, json_bytes, read_json
+from langview.workspace.files import damaged, json_bytes, read_versioned
 
 FORMAT_VERSION = 1
 
@@ -77,14 +76,9 @@ def save_evaluation(workspace: Workspace, table: Evaluation) -> None:
 def last_evaluation(workspace: Workspace) -> Evaluation | None:
     """Give the table that `evaluate` last made of this workspace, or None where it never has."""
     file = workspace.root / "evaluation" / "table.json"
-    values = read_json(file)
+    values = read_versioned(file, FORMAT_VERSION, "the table")
     if values is None:
         return None
-    if isinstance(values, dict) and values.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(
-            f"{file}: the table has format {values['format']}, and this LangView reads format {FORMAT_VERSION}. "
-            "Upgrade LangView."
-        )
     try:
         return Evaluation.model_validate(values)
     except ValidationError as error:

@@ -42,7 +42,7 @@ def tabulate(
         return found[:, :, 0].reshape(len(takes), -1), found[:, :, 1].reshape(len(takes), -1)
 
     sums, counts = totals(None)
-    known = counts.any(axis=0).tolist()
+    known = np.asarray(counts.any(axis=0)).tolist()
 
     def by_cell(values: Sequence[T | None]) -> dict[str, dict[str, T]]:
         cells: dict[str, dict[str, T]] = {}
@@ -55,7 +55,8 @@ def tabulate(
         return by_cell(list(map(finite, statistics.means(sums * chosen, counts * chosen).tolist())))
 
     draws = settings.resamples, settings.seed
-    gains = tuple(part * weights for part in totals(under_test))
+    gained, compared = totals(under_test)
+    gains = gained * weights, compared * weights
     differences = [
         None if np.isnan(mean) else Difference(mean=mean, interval=interval(ends), p=finite(p))
         for mean, ends, p in zip(

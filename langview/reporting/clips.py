@@ -60,8 +60,8 @@ class TakeResults:
         rows = showable[places[places < len(showable)]]  # another job may have changed the run since it was counted
         views = tuple(view.model_copy(update={"poses": ()}) for view in self.take.views)
         take = Take(name=self.take.name, views=views, clips=tuple(self.take.clips[row] for row in rows))
-        arrays = self.scores, self.captions, self.best, self.confidence, self.probabilities
-        return TakeResults(take, self.captioners, *(array[rows] for array in arrays))
+        labels = self.scores[rows], self.captions[rows], self.best[rows], self.confidence[rows]
+        return TakeResults(take, self.captioners, *labels, self.probabilities[rows])
 
     @property
     def labelled(self) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ from langview.records import Record
 from langview.sampling import FrameSpec
 from langview.storage import Location
 from langview.workspace import Workspace
-from langview.workspace.files import read_json
+from langview.workspace.files import read_versioned
 
 CARD = "selector.json"
 WEIGHTS = "weights.safetensors"
@@ -70,14 +70,9 @@ class Card(Record):
 
 
 def read_card(folder: Location) -> Card | None:
-    values = read_json(folder / CARD)
+    values = read_versioned(folder / CARD, FORMAT_VERSION, "the selector")
     if values is None:
         return None
-    if isinstance(values, dict) and values.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(
-            f"{folder / CARD}: the selector has format {values['format']}, and this LangView reads "
-            f"format {FORMAT_VERSION}. Upgrade LangView."
-        )
     try:
         return Card.model_validate(values)
     except ValidationError as error:

@@ -18,7 +18,6 @@ from langview.selector.preparing import checkpoint_name
 from langview.training.campaign import trial_rows
 from langview.training.search import Interval, Point, Space, Trial
 from langview.training.space import Searched, logs_name
-from langview.training.space import shown as shown
 
 _POSE_KEYS = ("pose_bin_degrees", "pose_displacement", "pose_weight")
 SEARCHED = Searched("train", "sweep.space", PLACEMENT_KEYS, "labels and resources")

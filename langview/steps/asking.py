@@ -82,7 +82,8 @@ class Asker:
                     else:
                         requests[span] = Request(frames, span[1] - span[0], ("",))
                 answers = {}
-                for span, answer in zip(requests, requests and model().answer([*requests.values()]), strict=True):
+                replies = model().answer([*requests.values()]) if requests else []
+                for span, answer in zip(requests, replies, strict=True):
                     if isinstance(answer, Exception):
                         failed[span] = f"{stage.name}: {describe(answer)[:500]}"
                     else:

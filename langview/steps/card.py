@@ -12,7 +12,7 @@ from langview.selector.card import WEIGHTS
 from langview.steps.features import Sight
 from langview.storage import Location, PathLike
 from langview.workspace import Run, Workspace
-from langview.workspace.files import read_json
+from langview.workspace.files import read_versioned
 
 CARD = "step_model.json"
 SELECTOR = "selector"
@@ -62,14 +62,9 @@ def has_step_model(model: PathLike, name: str = "main") -> bool:
 
 
 def read_card(folder: Location) -> StepCard | None:
-    values = read_json(folder / CARD)
+    values = read_versioned(folder / CARD, FORMAT_VERSION, "the step model")
     if values is None:
         return None
-    if isinstance(values, dict) and values.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(
-            f"{folder / CARD}: the step model has format {values['format']}, and this LangView reads "
-            f"format {FORMAT_VERSION}. Upgrade LangView."
-        )
     try:
         card = StepCard.model_validate(values)
         StepsSettings.model_validate(card.recipe)

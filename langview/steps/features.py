@@ -45,7 +45,7 @@ class Sight(Record):
     def of(cls, selector: Card | None, workspace: Workspace, settings: Settings) -> Self:
         return cls(
             encoder=selector.encoder if selector else pin_encoder(workspace, settings.train.encoder),
-            selector=selector and selector.key,
+            selector=selector.key if selector else None,
             window_seconds=settings.steps.window_seconds,
             max_windows=settings.steps.max_windows,
         )

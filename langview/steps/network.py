@@ -109,8 +109,8 @@ class _Layer(nn.Module):
             placed = states + codes
             states = self.norms[2](states + self.dropout(self.mutual(placed, placed, states, need_weights=False)[0]))
         states = self.norms[0](states + self.dropout(self.attention(states + codes, centres, lengths, memory)))
-        states = self.norms[1](states + self.dropout(self.perceptron(states)))
-        return states
+        result: Tensor = self.norms[1](states + self.dropout(self.perceptron(states)))
+        return result
 
 
 def _perceptron(inputs: int, hidden: int, outputs: int, silent: bool = False) -> nn.Module:

@@ -55,7 +55,7 @@ def untrained_spans(features: pooling.Features, duration: float, settings: Steps
     shortest = max(1, math.ceil(settings.min_seconds / duration * len(features) - 1e-6))
     exact = features.astype(np.float64)
     parts = without_pauses(exact, change_points(exact, settings.penalty, shortest))
-    return np.array(parts) / len(features) * duration
+    return np.asarray(np.array(parts) / len(features) * duration)
 
 
 class Predictor:
@@ -66,7 +66,7 @@ class Predictor:
         self._folder = Location.of(models.cache_folder()) if model is None else model_folder(model, name)
         self.card = None if model is None else read_card(self._folder)
         workspace = Workspace.open(model) if model is not None and Workspace.is_at(model) else None
-        self._run = workspace and (workspace, workspace.run(name))
+        self._run = (workspace, workspace.run(name)) if workspace else None
         self._selector = selector_folder(*self._run) if self._run else self._folder
         self._selector_card = None if model is None else selectors.read_card(self._selector)
         if model is not None and not (self.card or self._run or self._selector_card):

@@ -13,7 +13,7 @@ from langview.evaluation.record import last_evaluation
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.progress import log
-from langview.records import Take
+from langview.records import Split, Take
 from langview.studying.store import Comparison, Pair, Store
 from langview.workspace import Run, Workspace
 
@@ -149,7 +149,7 @@ class _Drawing:
     @functools.cached_property
     def _takes(self) -> tuple[str, list[str]]:
         """Give the split to draw from, and its takes."""
-        names: dict[str, list[str]] = {"test": [], "val": [], "train": []}
+        names: dict[Split, list[str]] = {"test": [], "val": [], "train": []}
         for take in self._workspace.takes():
             for split in {clip.split for clip in take.clips}:
                 names[split].append(take.name)

@@ -57,6 +57,17 @@ def read_json(location: Location) -> Any:
         raise damaged(location) from error
 
 
+def read_versioned(location: Location, version: int, what: str) -> Any:
+    """Read a document that names its own format, and refuse any format but this one."""
+    values = read_json(location)
+    if isinstance(values, dict) and values.get("format", version) != version:
+        raise InputError(
+            f"{location}: {what} has format {values['format']}, and this LangView reads format {version}. "
+            "Upgrade LangView."
+        )
+    return values
+
+
 def damaged(location: Location) -> InputError:
     return InputError(f"{location}: this file of the workspace is damaged. Delete it, and it is made again.")
 

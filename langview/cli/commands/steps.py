@@ -1,6 +1,6 @@
 """`langview steps`: score, baseline, train, sweep and predict."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -120,7 +120,7 @@ def train(
 ) -> None:
     """Fit a step model to a workspace's takes, or to feature files."""
     files = {"features": features, "annotations": annotations, "validation": validation}
-    options = files | common.settings_of(config, assignments)
+    options: dict[str, Any] = files | common.settings_of(config, assignments)
     result = langview.steps_train(work, name=name, takes=takes, limit=limit, **options)
     done = "Trained" if result.trained else "Up to date: trained"
     lines = [
@@ -148,7 +148,7 @@ def sweep(
 ) -> None:
     """Search the settings of the step model, and keep the best model."""
     files = {"features": features, "annotations": annotations, "validation": validation}
-    options = files | common.settings_of(config, assignments)
+    options: dict[str, Any] = files | common.settings_of(config, assignments)
     result = langview.steps_sweep(work, name=name, takes=takes, limit=limit, **options)
     lines = sweep_summary(result, "videos", "Step model")
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems + result.failed > 0)
@@ -178,7 +178,8 @@ def predict(
     verbose: common.Verbose = False,
 ) -> None:
     """Find ordered steps, each with a summary."""
-    options = {"model": model, "annotations": annotations, "split": split} | common.settings_of(config, assignments)
+    given = {"model": model, "annotations": annotations, "split": split}
+    options: dict[str, Any] = given | common.settings_of(config, assignments)
     result = langview.steps_predict(source, out, name=name, takes=takes, limit=limit, **options)
     lines = []
     for video, steps in result.results.items() if result.path is None or len(result.results) == 1 else []:

@@ -24,7 +24,7 @@ class Segmenter:
             self._model = SamModel.from_pretrained(folder, **options)
             self._processor = SamProcessor.from_pretrained(folder)
         elif family in ("sam2", "sam2_video"):
-            config = Sam2Config.from_pretrained(folder)
+            config: Any = Sam2Config.from_pretrained(folder)
             # The work follows the pixels, so a small frame is not blown up to the model's own 1024 px.
             side = min(max(frame_size // _SIDE_STEP, 1) * _SIDE_STEP, config.prompt_encoder_config.image_size)
             config.prompt_encoder_config.image_size = side

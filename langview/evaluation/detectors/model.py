@@ -55,7 +55,7 @@ class Detectors:
 
     def _measured(self, frame: NDArray[np.uint8], wanted: set[str]) -> dict[str, float]:
         find = functools.cache(self._objects.look(frame))
-        people, found = find(("person",)).surest(_MOST_PEOPLE), {}
+        people, found = find(("person",)).surest(_MOST_PEOPLE), dict[str, float]()
 
         def things() -> Boxes:
             return find(self._vocabulary) if self._vocabulary else Boxes.none()
