@@ -15,7 +15,7 @@ def clip_frames(
 ) -> list[list[NDArray[np.uint8] | MissingFrame]]:
     """Give, for each spec and each span, an array of frames x height x width x RGB.
 
-    A clip that lacks any of its frames is missing as a whole.
+    A clip that lacks any of its frames is missing as a whole. A spec's arrays lie in order in one block of memory.
     """
     uses: dict[float, list[tuple[int, int, int]]] = {}
     for which, spec in enumerate(specs):
@@ -26,6 +26,7 @@ def clip_frames(
     largest = max(width for width, _ in shapes), max(height for _, height in shapes)
 
     clips: dict[tuple[int, int], NDArray[np.uint8] | MissingFrame] = {}
+    blocks: dict[int, NDArray[np.uint8]] = {}
     times = sorted(uses)
     for time, picture in zip(times, read_frames(view, times, largest, decoder), strict=True):
         fitted: dict[int, NDArray[np.uint8]] = {}
@@ -38,7 +39,9 @@ def clip_frames(
                 continue
             if which not in fitted:
                 fitted[which] = specs[which].fitted(picture, view)
+            if which not in blocks:
+                blocks[which] = np.empty((len(spans), specs[which].count, *fitted[which].shape), np.uint8)
             if frames is None:
-                frames = clips[which, clip] = np.empty((specs[which].count, *fitted[which].shape), np.uint8)
+                frames = clips[which, clip] = blocks[which][clip]
             frames[position] = fitted[which]
     return [[clips[which, clip] for clip in range(len(spans))] for which in range(len(specs))]

@@ -78,7 +78,15 @@ def _decode(
                 arrays.append(frames.ravel())
                 offset += frames.size
     manifest.problems += grouped(manifest.take, view.name, "decode", lost)
-    return np.concatenate(arrays) if arrays else None
+    return _joined(arrays) if arrays else None
+
+
+def _joined(arrays: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    """Mostly they are all the clips of one block, in order, and need no copy."""
+    block = arrays[0].base
+    if block is not None and all(one.base is block for one in arrays) and block.size == sum(map(len, arrays)):
+        return block.ravel()
+    return np.concatenate(arrays)
 
 
 class StageActor:
