@@ -10,7 +10,7 @@ from langview.parallel import thread_map
 from langview.records import Record
 from langview.storage import Location
 from langview.workspace import Run
-from langview.workspace.files import json_bytes, read_json
+from langview.workspace.files import check_format, json_bytes, read_json
 
 FORMAT_VERSION = 1
 
@@ -108,11 +108,7 @@ def _read(file: Location, kind: type[Stored]) -> Stored | None:
         values = read_json(file)
     except InputError as error:
         raise damaged from error
-    if isinstance(values, dict) and values.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(
-            f"{file}: the study has format {values['format']}, and this LangView reads "
-            f"format {FORMAT_VERSION}. Upgrade LangView."
-        )
+    check_format(file, values, FORMAT_VERSION, "the study")
     try:
         return None if values is None else kind.model_validate(values)
     except ValidationError as error:

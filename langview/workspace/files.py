@@ -60,12 +60,16 @@ def read_json(location: Location) -> Any:
 def read_versioned(location: Location, version: int, what: str) -> Any:
     """Read a document that names its own format, and refuse any format but this one."""
     values = read_json(location)
+    check_format(location, values, version, what)
+    return values
+
+
+def check_format(location: Location, values: Any, version: int, what: str) -> None:
     if isinstance(values, dict) and values.get("format", version) != version:
         raise InputError(
             f"{location}: {what} has format {values['format']}, and this LangView reads format {version}. "
             "Upgrade LangView."
         )
-    return values
 
 
 def damaged(location: Location) -> InputError:
