@@ -3,8 +3,8 @@
 import copy
 import inspect
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import torch
 import transformers
@@ -15,12 +15,16 @@ from langview.captioners.cpu_attention import speed_up_vision_tower
 from langview.captioners.tower_cache import cache_vision_tower
 from langview.captioners.transformers_inputs import Prompter, continued
 from langview.config.captioners import CaptionerSettings
-from langview.errors import RunError
-from langview.streaming.stage import Answer, Request
+from langview.errors import RunError, describe
+from langview.streaming.stage import Answer, ModelLost, Request
 from langview.workspace import Value
 
+_Values = dict[str, Value]
 _CAPTIONS_AT_ONCE = 8
 _NARRATIONS_AT_ONCE = 16
+# A GPU idles on one clip-view, while a CPU gains nothing by scoring more at once.
+_FRAMES_AT_ONCE_ON_A_GPU = 64
+_IGNORED = -100
 
 
 def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: int = 0) -> tuple[Any, Prompter]:
@@ -45,6 +49,8 @@ class TransformersCaptioner:
         self._device = torch.device("cuda" if captioner.gpus != 0 and torch.cuda.is_available() else "cpu")
         model, self._prompter = load_model(captioner, self._device, cache_bytes)
         self._model = model
+        on_a_gpu = _FRAMES_AT_ONCE_ON_A_GPU // (captioner.frames or 1) if self._device.type == "cuda" else 0
+        self._scored_at_once, self._captioned_at_once = max(1, on_a_gpu), max(_CAPTIONS_AT_ONCE, on_a_gpu)
         text_config = model.config.get_text_config()
         self._max_tokens: int = getattr(text_config, "max_position_embeddings", 1 << 30)
         # transformers renamed this argument, and old and new releases are both in use.
@@ -52,77 +58,89 @@ class TransformersCaptioner:
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
-        answers: list[dict[str, Value] | Exception] = []
-        for request in requests:
-            try:
-                answers.append(self._likelihoods(request))
-            except (RunError, torch.OutOfMemoryError) as error:
-                answers.append(error)
-        wanting = [
-            (request, answer)
-            for request, answer in zip(requests, answers, strict=True)
-            if CAPTION in request.queries and isinstance(answer, dict)
-        ]
-        for first in range(0, len(wanting), _CAPTIONS_AT_ONCE):
-            batch = wanting[first : first + _CAPTIONS_AT_ONCE]
-            for (_, answer), caption in zip(batch, self._captions([request for request, _ in batch]), strict=True):
-                answer[CAPTION] = caption
+        answers: list[Answer] = [{} for _ in requests]
+        for ask, wanting, at_once in (
+            (self._likelihoods, lambda queries: any(query != CAPTION for query in queries), self._scored_at_once),
+            (self._captions, lambda queries: CAPTION in queries, self._captioned_at_once),
+        ):
+            wanted = [at for at, one in enumerate(requests) if wanting(one.queries) and isinstance(answers[at], dict)]
+            for first in range(0, len(wanted), at_once):
+                batch = wanted[first : first + at_once]
+                for at, found in zip(batch, _in_halves(ask, [requests[at] for at in batch]), strict=True):
+                    answers[at] = found if isinstance(found, Exception) else {**cast(_Values, answers[at]), **found}
         return answers
 
     def _inputs(self, requests: Sequence[Request]) -> Any:
-        return self._prompter.inputs(requests).to(self._device, self._model.dtype)
+        return self._prompter.inputs(requests, self._device).to(self._device, self._model.dtype)
 
-    def _captions(self, requests: Sequence[Request]) -> list[str]:
+    def _captions(self, requests: Sequence[Request]) -> list[_Values]:
         inputs = self._inputs(requests)
         length = inputs["input_ids"].shape[1]
         self._check_length(length + self._settings.max_caption_tokens)
-        try:
-            tokens = self._model.generate(**inputs, do_sample=False, max_new_tokens=self._settings.max_caption_tokens)
-        except torch.OutOfMemoryError:
-            if len(requests) == 1:
-                raise
-            return [caption for request in requests for caption in self._captions([request])]
+        tokens = self._model.generate(**inputs, do_sample=False, max_new_tokens=self._settings.max_caption_tokens)
         texts = self._prompter.tokenizer.batch_decode(tokens[:, length:], skip_special_tokens=True)
-        return [text.strip() for text in texts]
+        return [{CAPTION: text.strip()} for text in texts]
 
-    def _likelihoods(self, request: Request) -> dict[str, Value]:
+    def _likelihoods(self, requests: Sequence[Request]) -> list[_Values]:
         """Read the frames and the words that all narrations begin with once, then each rest from a copy of that."""
-        texts = [query for query in request.queries if query != CAPTION]
-        if not texts:
-            return {}
-        answers = [self._prompter.answer_ids(text) for text in texts]
-        inputs = self._inputs([request])
-        self._check_length(inputs["input_ids"].shape[1] + max(map(len, answers)))
-        common = _common_start([ids[:-1] for ids in answers])
-        inputs = continued(inputs, inputs["input_ids"].new_tensor([common]))
-        seen = self._model(**inputs, use_cache=True, logits_to_keep=len(common) + 1)
-        logprobs = seen.logits[0].float().log_softmax(-1)
-        so_far = logprobs[-1] + sum(logprobs[position, token] for position, token in enumerate(common))
-        totals: list[float] = []
-        for first in range(0, len(answers), _NARRATIONS_AT_ONCE):
-            batch = [ids[len(common) :] for ids in answers[first : first + _NARRATIONS_AT_ONCE]]
-            rest = self._continuations(seen[self._cache_argument], batch) if max(map(len, batch)) > 1 else 0
-            totals += (so_far[[ids[0] for ids in batch]] + rest).tolist()
-        return dict(zip(texts, totals, strict=True))
+        texts = [[query for query in request.queries if query != CAPTION] for request in requests]
+        ids = {text: self._prompter.answer_ids(text) for text in set(itertools.chain(*texts))}
+        inputs = self._inputs(requests)
+        if not inputs["attention_mask"].all():
+            raise RunError("the prompts differ in length")  # padding would shift the positions
+        self._check_length(inputs["input_ids"].shape[1] + max(map(len, ids.values())))
+        common = _common_start([tokens[:-1] for tokens in ids.values()])
+        start = inputs["input_ids"].new_tensor([common] * len(requests))
+        seen = self._model(**continued(inputs, start), use_cache=True, logits_to_keep=len(common) + 1)
+        logprobs = seen.logits.float().log_softmax(-1)
+        so_far = logprobs[:, -1] + logprobs[:, :-1].gather(2, start[..., None]).sum(1)
+        most = max(map(len, texts))
+        rests = [[ids[text][len(common) :] for text in own + own[-1:] * (most - len(own))] for own in texts]
+        totals = [
+            self._continuations(
+                seen[self._cache_argument], so_far, [own[at : at + _NARRATIONS_AT_ONCE] for own in rests]
+            )
+            for at in range(0, most, _NARRATIONS_AT_ONCE)
+        ]
+        return [
+            dict(zip(own, row, strict=False)) for own, row in zip(texts, torch.cat(totals, 1).tolist(), strict=True)
+        ]
 
-    def _continuations(self, prefix: Any, answers: list[list[int]]) -> torch.Tensor:
-        """Sum the log-probabilities of each answer's tokens after its first."""
-        longest = max(map(len, answers))
+    def _continuations(self, prefix: Any, so_far: torch.Tensor, answers: list[list[list[int]]]) -> torch.Tensor:
+        """Sum the log-probabilities of each clip's answers. `so_far` holds those of any first token."""
+        rows = list(itertools.chain(*answers))
+        longest = max(map(len, rows))
         # Attention is causal, so whatever pads the right changes nothing to its left.
-        tokens = torch.tensor([ids + ids[-1:] * (longest - len(ids)) for ids in answers], device=self._device)
+        tokens = torch.tensor([ids + ids[-1:] * (longest - len(ids)) for ids in rows], device=self._device)
+        totals = so_far.gather(1, tokens[:, 0].view(len(answers), -1))
+        if longest == 1:
+            return totals
         cache = copy.deepcopy(prefix)
-        cache.batch_repeat_interleave(len(answers))
+        cache.batch_repeat_interleave(len(answers[0]))
         logits = self._model(input_ids=tokens[:, :-1], use_cache=True, **{self._cache_argument: cache}).logits
-        return torch.stack(
-            [
-                -torch.nn.functional.cross_entropy(row[: len(ids) - 1].float(), target[1 : len(ids)], reduction="sum")
-                for row, target, ids in zip(logits, tokens, answers, strict=True)
-            ]
-        )
+        targets = tokens.new_tensor([ids[1:] + [_IGNORED] * (longest - len(ids)) for ids in rows])
+        losses = [
+            torch.nn.functional.cross_entropy(own.flatten(0, 1).float(), wanted.flatten(), reduction="none")
+            for own, wanted in zip(logits.chunk(len(answers)), targets.chunk(len(answers)), strict=True)
+        ]
+        return totals - torch.stack(losses).view(*totals.shape, -1).sum(2)
 
     def _check_length(self, tokens: int) -> None:
         if tokens > self._max_tokens:
             raise RunError(f"the prompt is too long: {tokens} tokens, where the model takes {self._max_tokens}")
+
+
+def _in_halves(ask: Callable[[Sequence[Request]], list[_Values]], requests: Sequence[Request]) -> Sequence[Answer]:
+    """Ask about a batch. Where that fails, ask about each half, so that a request fails only by itself."""
+    try:
+        return ask(requests)
+    except (RunError, torch.OutOfMemoryError) as error:
+        if len(requests) == 1:
+            return [RunError(describe(error))]  # the error's traceback holds on to the GPU's memory
+    except torch.AcceleratorError as error:
+        raise ModelLost(describe(error)) from error
+    half = len(requests) // 2
+    return [*_in_halves(ask, requests[:half]), *_in_halves(ask, requests[half:])]
 
 
 def _common_start(answers: list[list[int]]) -> list[int]:

@@ -57,6 +57,31 @@ def test_an_overlong_narration_fails_alone_and_a_special_token_stays_text(captio
     assert any(word in odd[""].lower() for word in ("mouse", "computer", "keyboard", "desk"))
 
 
+@pytest.mark.parametrize("family", ["qwen3-vl", "internvl", "llava-onevision"])
+def test_clips_scored_together_as_on_a_gpu_score_as_they_do_alone(family, tmp_path):
+    from langview.captioners.transformers_model import TransformersCaptioner
+    from tests.support.tiny_captioners import write_model
+
+    model = TransformersCaptioner(
+        CaptionerSettings(
+            name="c", model=str(write_model(family, tmp_path)), precision="float32", frames=2, prompt=PROMPT, video=True
+        )
+    )
+    clips = np.random.default_rng(0).integers(0, 256, (5, 2, 64, 96, 3), np.uint8)
+    many = tuple(f"He cuts {count} leeks" for count in range(18))
+    asked = [("He cuts", "He stirs the pot"), many, ("word " * 400,), ("H",), ("He cuts",)]
+    requests = [Request(*one) for one in zip(clips, (1.0, 1.0, 1.0, 1.0, 600.0), asked, strict=True)]
+
+    model._scored_at_once = 1
+    alone = model.answer(requests)
+    model._scored_at_once = 5
+    together = model.answer(requests)
+
+    assert "too long" in str(together[2])
+    assert [together[at] for at in (0, 1, 3, 4)] == [pytest.approx(alone[at], abs=0.01) for at in (0, 1, 3, 4)]
+    assert abs(alone[0]["He cuts"] - alone[4]["He cuts"]) > 0.05, "an engine that mixed the clips up would pass"
+
+
 def test_attending_head_by_head_equals_torch():
     import torch
 
