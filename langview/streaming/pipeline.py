@@ -5,7 +5,7 @@ import itertools
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,12 +16,12 @@ from langview.errors import InputError, RunError, describe
 from langview.parallel import thread_map
 from langview.progress import log, progress
 from langview.records import Problem
-from langview.streaming.parcel import Manifest
+from langview.streaming.parcel import Manifest, unpack
 from langview.streaming.placement import Pass, share_out, take_turns
 from langview.streaming.stage import Stage
 from langview.streaming.timing import PassClock
 from langview.streaming.units import Survey, survey
-from langview.streaming.workers import StageActor, decode_units
+from langview.streaming.workers import StageActor, StageWorker, decode_units
 from langview.workspace import Picked, Workspace
 
 _RETRIES = 4
@@ -63,7 +63,24 @@ def run_stages(workspace: Workspace, stages: Sequence[Stage], picked: Picked, de
             if todo.units:
                 plan = share_out(group, hardware, todo.unit_count)
                 _run_pass(workspace, plan, todo, picked, decoder, result)
+    _compact(workspace, stages, picked)
+    return result
 
+
+def run_here(workspace: Workspace, stage: Stage, picked: Picked, decoder: str = "auto") -> StreamResult:
+    """Bring one stage up to date in this process. A single take is done sooner that way than Ray would start."""
+    todo = survey(workspace, [stage], picked)
+    result = StreamResult({stage.name: 0}, todo.problems)
+    if todo.units:
+        blocks = _input_blocks(todo, picked, 1)
+        parcels = (parcel for block in blocks for parcel in decode_units(block, workspace, [stage], decoder))
+        with contextlib.closing(StageWorker(workspace, stage)) as worker:
+            _follow((unpack(worker(parcel))[0] for parcel in parcels), [stage.name], todo, result)
+    _compact(workspace, [stage], picked)
+    return result
+
+
+def _compact(workspace: Workspace, stages: Sequence[Stage], picked: Picked) -> None:
     def compact(name: str) -> None:
         for view in workspace.take(name).views:
             for stage in stages:
@@ -71,36 +88,37 @@ def run_stages(workspace: Workspace, stages: Sequence[Stage], picked: Picked, de
 
     for _ in thread_map(compact, picked, workspace.threads):
         pass
-    return result
 
 
 def _run_pass(
     workspace: Workspace, plan: Pass, todo: Survey, picked: Picked, decoder: str, result: StreamResult
 ) -> None:
     names = [pool.stage.name for pool in plan.pools]
-    watches = [_Watch(name, todo.done[name], todo.left[name]) for name in names]
-    awaited = Counter({key: len(units) for key, units in todo.units.items()})
     log.info("Running %s on %s clip-views.", ", ".join(names), f"{todo.left.total():,}")
     clock = PassClock(plan)
     runtime.connect()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # retries have no other way in yet
         dataset = _dataset(workspace, plan, todo, picked, decoder)
-    with (
-        progress(", ".join(names), todo.left.total(), "clip-views") as advance,
-        contextlib.closing(_manifests(dataset, names)) as manifests,
-    ):
+    with contextlib.closing(_manifests(dataset, names)) as manifests:
+        _follow(map(clock.see, manifests), names, todo, result)
+    clock.stop()
+
+
+def _follow(manifests: Iterable[Manifest], names: list[str], todo: Survey, result: StreamResult) -> None:
+    """Count what the units report as they finish, and stop a job that cannot succeed."""
+    watches = [_Watch(name, todo.done[name], todo.left[name]) for name in names]
+    awaited = Counter({key: len(units) for key, units in todo.units.items()})
+    with progress(", ".join(names), todo.left.total(), "clip-views") as advance:
         for manifest in manifests:
             if manifest.fatal is not None:
                 raise (InputError if manifest.fatal_is_input else RunError)(manifest.fatal)
-            clock.see(manifest)
             awaited[manifest.take, manifest.view] -= 1
             result.add_problems(manifest.problems)
             for watch in watches:
                 result.computed[watch.name] += manifest.answered.get(watch.name, 0)
                 watch.see(manifest.answered.get(watch.name, 0), manifest.failures.get(watch.name, []))
             advance(manifest.planned)
-    clock.stop()
     for (take, view), count in (+awaited).items():
         reason = f"a worker died on each of {_RETRIES + 1} tries at {count} unit(s) of work"
         result.add_problems([Problem(take=take, view=view, stage="model", reason=reason)])

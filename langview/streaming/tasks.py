@@ -36,7 +36,9 @@ def guarded(function: Callable[[T], R], item: T) -> R | LangViewError:
         return RunError(describe(error))
 
 
-def run_tasks(function: Callable[[T], R], items: Sequence[T]) -> Generator[tuple[T, R | LangViewError], None, None]:
+def run_tasks(
+    function: Callable[[T], R], items: Sequence[T], gpus: float = 0
+) -> Generator[tuple[T, R | LangViewError], None, None]:
     """Yield each item with its result or its error, as they finish. Closing the generator stops the rest."""
     runtime.connect()
     import ray
@@ -44,7 +46,7 @@ def run_tasks(function: Callable[[T], R], items: Sequence[T]) -> Generator[tuple
     runtime.hush("ray")
     hardware = runtime.hardware()
     cpus = cpus_per_task(hardware, len(items))
-    task: Any = ray.remote(num_cpus=cpus, max_retries=_RETRIES_AFTER_A_DEATH)(guarded)
+    task: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES_AFTER_A_DEATH)(guarded)
     at_once = 2 * max(1, int(hardware.cpus) // cpus)
     waiting = iter(items)
     running: dict[Any, T] = {}

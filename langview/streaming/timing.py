@@ -38,13 +38,14 @@ class PassClock:
         self._seconds = defaultdict[str, float](float)
         self._answered = Counter[str]()
 
-    def see(self, manifest: Manifest) -> None:
+    def see(self, manifest: Manifest) -> Manifest:
         self._last = time.monotonic()
         for part, seconds in manifest.seconds.items():
             self._seconds[part] += seconds
         self._answered.update(manifest.answered)
         worked = sum(seconds for part, seconds in manifest.seconds.items() if part.endswith(("/model", "/write")))
         self._flowing_since = min(self._flowing_since, self._last - worked)
+        return manifest
 
     def stop(self) -> None:
         if not self._answered.total():

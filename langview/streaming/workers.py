@@ -89,12 +89,10 @@ def _joined(arrays: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
     return np.concatenate(arrays)
 
 
-class StageActor:
+class StageWorker:
     """Asks one model about each unit, writes the unit's part, and passes the frames on if others need them."""
 
-    def __init__(self, workspace: Workspace, stage: Stage, threads: int) -> None:
-        send_no_reports()
-        use_threads(threads)
+    def __init__(self, workspace: Workspace, stage: Stage) -> None:
         self._stage = stage
         self._outputs = workspace.outputs(stage.key)
         self._model: Model | Exception | None = None
@@ -106,11 +104,20 @@ class StageActor:
         if items and manifest.fatal is None:
             try:
                 self._work(manifest, items, pixels)
-            except ModelLost:
-                os._exit(1)  # Ray starts a new actor, and sends it this unit again
+            except ModelLost as error:
+                self._lost(manifest, error)
             except Exception as error:
                 manifest.stop(error, f"{self._stage.name}: ")
         return pack(manifest, pixels if manifest.items else None)
+
+    def close(self) -> None:
+        """Give back what the model holds. An engine's own processes would keep their GPU from the next stage."""
+        model, self._model = self._model, None
+        if close := getattr(model, "close", None):
+            close()
+
+    def _lost(self, manifest: Manifest, error: ModelLost) -> None:
+        manifest.stop(error, f"{self._stage.name}: ")
 
     def _work(self, manifest: Manifest, items: list[Item], pixels: NDArray[np.uint8]) -> None:
         name = self._stage.name
@@ -152,6 +159,20 @@ class StageActor:
         if isinstance(self._model, Exception):
             raise self._model
         return self._model
+
+
+class StageActor(StageWorker):
+    def __init__(self, workspace: Workspace, stage: Stage, threads: int) -> None:
+        send_no_reports()
+        use_threads(threads)
+        super().__init__(workspace, stage)
+
+    def __del__(self) -> None:
+        """Ray Data drops its actor's instance when the pass ends."""
+        self.close()
+
+    def _lost(self, manifest: Manifest, error: ModelLost) -> None:
+        os._exit(1)  # Ray starts a new actor, and sends it this unit again
 
 
 def _ask(model: Model, requests: list[Request]) -> Sequence[Answer]:
