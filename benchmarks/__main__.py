@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from langview.environment import send_no_reports, use_threads
+from langview.environment import LOOPBACK_ONLY, send_no_reports, use_threads
 
 # Each benchmark's module in `peers`, and its target.
 BENCHMARKS = {
@@ -28,6 +28,7 @@ _ROOT = Path(__file__).resolve().parent.parent
 def main() -> int:
     given = _arguments()
     send_no_reports()
+    os.environ.update(LOOPBACK_ONLY)
     use_threads(1)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_ROOT), os.environ.get("PYTHONPATH")]))
     from benchmarks.peers import race
@@ -35,7 +36,7 @@ def main() -> int:
 
     results = {}
     with tempfile.TemporaryDirectory() as scratch:
-        inputs = Inputs(given.take, given.narrations, Path(scratch), given.clip_views, given.as_is)
+        inputs = Inputs(given.take, given.narrations, Path(scratch), given.clip_views, given.as_is, given.config)
         for name in given.names or BENCHMARKS:
             module, target = BENCHMARKS[name]
             try:
@@ -62,6 +63,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--as-is", action="store_true", help="do not encode its views as Ego-Exo4D's first")
     parser.add_argument("--narrations", type=Path, default=data / "ego_exo4d_scores" / "clips.parquet")
     parser.add_argument("--clip-views", type=int, default=48, help="how many a real model is given")
+    parser.add_argument("--config", default="cpu", help="the settings whose first captioner `engine` runs")
     given = parser.parse_args()
     if unknown := [name for name in given.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")

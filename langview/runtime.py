@@ -14,18 +14,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from langview.environment import send_no_reports
+from langview.environment import LOOPBACK_ONLY, send_no_reports
 from langview.errors import RunError, describe
 from langview.hardware import Hardware, Node, this_machine
 from langview.progress import log
 from langview.reaper import Reaper
 
 _JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
-_LOOPBACK_ONLY = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    "VLLM_HOST_IP": "127.0.0.1",
-}
 # Ray shows and logs a runtime environment, so credentials never travel in one.
 _FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "LANGVIEW_STORE_PATIENCE_SECONDS")
 _MAX_OBJECT_STORE_BYTES = (2 if sys.platform == "darwin" else 32) << 30
@@ -107,7 +102,7 @@ def _start_private() -> None:
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     (folder / "token").write_text(secrets.token_hex(32))
     os.environ.pop("RAY_AUTH_TOKEN", None)
-    os.environ.update(_LOOPBACK_ONLY, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN_PATH=str(folder / "token"))
+    os.environ.update(LOOPBACK_ONLY, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN_PATH=str(folder / "token"))
 
     import ray._private.ray_constants
     import ray._raylet

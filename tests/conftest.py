@@ -10,6 +10,8 @@ from langview.environment import send_no_reports
 ROOT = Path(__file__).parent.parent
 
 send_no_reports()
+if not os.environ.get("LANGVIEW_TEST_GPU"):  # a GPU would change the preset, and with it the models that are fetched
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 # Ray's workers and the programs that tests start import tests.support.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)

@@ -26,6 +26,8 @@ class Inputs:
     """How many a real model is given."""
     as_is: bool = True
     """Otherwise the views are first encoded as Ego-Exo4D's downscaled videos are."""
+    config: str = "cpu"
+    """A preset or a file. `engine` runs its first captioner."""
 
     @functools.cached_property
     def take(self) -> Take:
@@ -87,9 +89,11 @@ class Inputs:
         return Take(name=self.take.name, views=tuple(views), clips=tuple(clips))
 
     def for_a_model(self) -> Take:
-        """The take's views, with clips of half a second spread evenly over them."""
+        """The take's views, with clips of half a second spread evenly over them, and at most two a second."""
         views = list(self.take.views)
         count, last = max(2, self.clip_views // len(views)), min(view.duration for view in views) - 0.5
+        if count > 2 * last + 1:
+            return self.narrated([self.looped(view, count / 2 + 1) for view in views], dense_spans(count / 2))
         return self.narrated(views, [(at * last / count, at * last / count + 0.5) for at in range(count)])
 
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import multiprocessing
+import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import langview
 from benchmarks.peers.frames import SPEC
@@ -20,7 +22,6 @@ from langview.streaming.units import units_of
 from tests.support import standin
 
 _FEED_SECONDS_PER_CPU = 240
-_model = None
 
 
 def feed(inputs: Inputs) -> Race:
@@ -44,7 +45,7 @@ def feed(inputs: Inputs) -> Race:
         return whole - start_up, all_ - first
 
     def bare():
-        with _processes(cpus, use_threads, 1) as pool:
+        with _processes(cpus) as pool:
             return timed(lambda: sum(pool.starmap(_sample, work, 1)))()
 
     label(1)  # the first job also starts Ray Data's own actors
@@ -59,65 +60,94 @@ def feed(inputs: Inputs) -> Race:
 
 def engine(inputs: Inputs) -> Race:
     """Ours is charged for all its decoding on top, since some of that is done while the model loads."""
-    take, settings, hardware = inputs.for_a_model(), load_settings("cpu"), runtime.hardware()
+    take, settings, hardware = inputs.for_a_model(), load_settings(inputs.config), runtime.hardware()
+    settings = settings.model_copy(update={"captioners": settings.captioners[:1]})
     workspace = inputs.workspace(take)
     captioner = engines.resolve(settings.captioners[0], settings.label, workspace, hardware)
     scorer = SCORERS[settings.label.scorer](workspace, settings.label)
     stage = engines.captioner_stage(captioner, hardware, scorer.queries)
-    (replicas,) = share_out([stage], hardware, len(take.views)).pools
     spans, queries = [clip.span for clip in take.clips], scorer.queries(take)
-    ready = [
-        [Request(frames, 0.5, asked) for frames, asked in zip(clips, queries, strict=True)]
+    units = [
+        (view, [spans[at] for at in unit.clips], [queries[at] for at in unit.clips])
         for view in take.views
-        for clips in clip_frames(view, spans, [stage.frames])
+        for unit in units_of(take, [stage.frames], None)
     ]
+    (pool,) = share_out([stage], hardware, len(units)).pools
+    shares = [(captioner, pool.threads, units[at :: pool.replicas]) for at in range(pool.replicas)]
 
     def ours():
         fresh = inputs.workspace(take)
         langview.label(fresh.root, config=settings)
         timing = fresh.run("main").timings()["label"]
         (found,) = timing.passes
-        answers = [fresh.outputs(stage.key).read(view) for view in take.views]
+        runtime.disconnect()  # or the other side could meet a GPU that is not yet free
+        answers = {view.name: fresh.outputs(stage.key).read(view) for view in take.views}
         return timing.seconds - found.start_up_seconds + found.decode_cpu_seconds / hardware.cpus, answers
 
     def alone():
-        with _processes(replicas.replicas, _load, captioner, replicas.threads) as pool:
-            return timed(lambda: pool.map(_answer, ready, 1))()
+        context = multiprocessing.get_context("spawn")
+        with context.Manager() as manager, ProcessPoolExecutor(len(shares), context) as processes:
+            ready = manager.Barrier(len(shares))
+            running = [processes.submit(_replica, *share, stage.needs.concurrency, ready) for share in shares]
+            seconds, answers = zip(*(one.result() for one in running), strict=True)
+        return max(seconds), [answer for own in answers for answer in own]
 
     def check(our, their):
-        for stored, answers in zip(our, their, strict=True):
-            for span, answer in zip(spans, answers, strict=True):
-                require(all(abs(stored[*span, text] - answer[text]) < 0.1 for text in answer), "the scores differ")
+        pairs = [(our[view][*span, text], value) for view, span, answer in their for text, value in answer.items()]
+        require(len(pairs) == sum(map(len, our.values())), "the two were asked different things")
+        captions = [one == other for one, other in pairs if isinstance(one, str)]
+        require(2 * sum(captions) >= len(captions), "the captions differ")
+        # In bfloat16 an answer depends a little on its batch, and vLLM's batches depend on the moment.
+        apart = [abs(one - other) for one, other in pairs if isinstance(one, float)] or [0]
+        require((statistics.fmean if captioner.engine == "vllm" else max)(apart) < 0.1, "the scores differ")
 
-    work = f"{len(spans) * len(ready)} clip-views, the cpu preset in {captioner.precision}"
+    work = (
+        f"{len(spans) * len(take.views):,} clip-views of {captioner.frames} frame(s) by {settings.label.scorer}, "
+        f"on {pool.replicas} of {captioner.engine} in {captioner.precision}"
+    )
     return Race(work, ours, {"the model alone": alone}, check, repeats=3)
 
 
+def _replica(captioner, threads, units, concurrency, ready):
+    """Decode, load the model and wait for the other replicas. Only then does the clock start."""
+    try:
+        use_threads(threads)
+        stage = engines.captioner_stage(captioner, None, None)
+        batches = [
+            [Request(frames, 0.5, asked) for frames, asked in zip(clips, queries, strict=True)]
+            for view, spans, queries in units
+            for clips in clip_frames(view, spans, [stage.frames])
+        ]
+        model = stage.load()
+    except BaseException:
+        ready.abort()
+        raise
+    ready.wait()
+    with ThreadPoolExecutor(concurrency) as calls:
+        seconds, answers = timed(lambda: list(calls.map(model.answer, batches)))()
+    getattr(model, "close", lambda: None)()
+    return seconds, [
+        (view.name, span, answer)
+        for (view, spans, _), own in zip(units, answers, strict=True)
+        for span, answer in zip(spans, own, strict=True)
+    ]
+
+
 @contextlib.contextmanager
-def _processes(count, prepare, *arguments):
+def _processes(count):
     """Give a pool only once each of its processes is ready."""
     context = multiprocessing.get_context("spawn")
     ready = context.Barrier(count + 1)
-    with context.Pool(count, _start, (ready, prepare, arguments)) as pool:
+    with context.Pool(count, _start, (ready,)) as pool:
         ready.wait(timeout=600)
         time.sleep(0.1)
         yield pool
 
 
-def _start(ready, prepare, arguments):
-    prepare(*arguments)
+def _start(ready):
+    use_threads(1)
     ready.wait()
 
 
 def _sample(view, spans):
     return len(clip_frames(view, spans, [SPEC])[0])
-
-
-def _load(captioner, threads):
-    global _model
-    use_threads(threads)
-    _model = engines.captioner_stage(captioner, None, None).load()
-
-
-def _answer(requests):
-    return _model.answer(requests)

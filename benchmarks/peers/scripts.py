@@ -20,7 +20,7 @@ from langview.config import load_settings
 def label(inputs: Inputs) -> Race:
     if importlib.util.find_spec("decord") is None:
         raise Unavailable("the plain script needs decord")
-    return _race(inputs, {"engine": "transformers", "gpus": 0}, "plain_label")
+    return _race(inputs, {"engine": "transformers"}, "plain_label")
 
 
 def ray_data_llm(inputs: Inputs) -> Race:

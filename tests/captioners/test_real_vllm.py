@@ -1,6 +1,6 @@
 """The `vllm` and `server` engines on real vLLM, against the `transformers` engine. Skipped where vLLM is missing.
 
-With a GPU, vLLM uses it. With none, this needs a build of vLLM for CPUs. `pytest -s` prints the differences.
+`make test-gpu` runs them on a GPU. With none, this needs a build of vLLM for CPUs. `pytest -s` prints the differences.
 """
 
 import contextlib
@@ -40,7 +40,13 @@ pytestmark = [
 HERE = Hardware((this_machine(),))
 SMOLVLM = load_settings("cpu").captioners[0].model
 NARRATIONS = ("The person holds up a hand.", "2 cooks grate the Gruyère 🧀")
-QUICK_START = {"enforce_eager": True, "skip_mm_profiling": True, "max_model_len": 1024}
+CACHE_BYTES = 1 << 29
+QUICK_START = {
+    "enforce_eager": True,
+    "skip_mm_profiling": True,
+    "max_model_len": 1024,
+    "kv_cache_memory_bytes": CACHE_BYTES,
+}
 # In nats per narration, in float32.
 TOLERANCE = 0.05
 
@@ -91,7 +97,8 @@ def served(model, log, monkeypatch, *options):
     command = [
         *(sys.executable, "-m", "vllm.entrypoints.openai.api_server", f"--host={LOOPBACK}", f"--port={port}"),
         *(f"--model={models.fetch(str(model))}", "--served-model-name=served", "--dtype=float32"),
-        *("--enforce-eager", "--skip-mm-profiling", "--max-model-len=1024", "--gpu-memory-utilization=0.4", *options),
+        *("--enforce-eager", "--skip-mm-profiling", "--max-model-len=1024", "--gpu-memory-utilization=0.4"),
+        *(f"--kv-cache-memory-bytes={CACHE_BYTES}", *options),
     ]
     with log.open("w") as sink, subprocess.Popen(command, stdout=sink, stderr=sink) as process:
         try:
