@@ -10,6 +10,7 @@ from langview.datasets.values import quoted
 from langview.errors import InputError
 from langview.storage import Location
 from langview.storage.text import line_error
+from langview.workspace.formats import without_guards
 
 _LINES_ABOVE_THE_HEADER = 100
 _TIME_COLUMNS = ("start", "end", "timestamp", "offset", "duration")
@@ -38,7 +39,8 @@ def read_delimited(file: Location, text: str, columns: Columns) -> Iterator[Row]
         if is_comment or cells == header.cells:
             continue
         cells = _fitted(file, line, cells, header)
-        row = Row(file, f"line {line}", {column: cells[index] for column, index in header.positions.items()})
+        own = {column: without_guards(cells[index]) for column, index in header.positions.items()}
+        row = Row(file, f"line {line}", own)
         if any(map(row.has, row.cells)):
             marks.note(row)
             yield row

@@ -16,6 +16,7 @@ from langview.datasets.tables import read_parquet_columns, read_rows
 from langview.datasets.values import parse_name, parse_number
 from langview.errors import InputError
 from langview.storage import Location
+from langview.workspace.formats import without_guards
 
 SCHEMA = pa.schema(
     {
@@ -30,11 +31,8 @@ SCHEMA = pa.schema(
 )
 
 _NAMES = ("take", "view", "captioner")
-_TEXTS = (*_NAMES, "caption")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-# `export --format csv` puts an apostrophe before text that a spreadsheet would take for a formula.
-_GUARDED = r"^'([\t\r\n]| *[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}])"
 
 
 def read_score_file(
@@ -53,11 +51,6 @@ def read_score_file(
         table = pa.Table.from_pylist([_record(row, defaults) for row in rows], SCHEMA)
     if not len(table):
         raise InputError(f"{location}: the file has no rows.")
-    if location.suffix not in (".parquet", *_JSON_SUFFIXES):
-        for name in _TEXTS:
-            if pc.any(pc.starts_with(table[name], "'")).as_py():
-                plain = pc.replace_substring_regex(table[name], _GUARDED, r"\1")
-                table = table.set_column(SCHEMA.get_field_index(name), name, plain)
     return table
 
 
@@ -86,6 +79,7 @@ def _read_columns(file: Location, columns: Columns, defaults: dict[str, str | No
             # An unclosed quotation mark swallows the rest of the file without complaint.
             if data.count(b'"') % 2:
                 return None
+            given = pa.table({name: _without_guards(given[name]) for name in given.column_names})
     filled = {}
     for field in SCHEMA:
         column = (
@@ -97,6 +91,12 @@ def _read_columns(file: Location, columns: Columns, defaults: dict[str, str | No
         filled[field.name] = column.fill_null(defaults[field.name]) if defaults.get(field.name) else column
     table = pa.table(filled, SCHEMA)
     return table if _is_sound(table) else None
+
+
+def _without_guards(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type != pa.string() or not pc.any(pc.match_substring_regex(column, r"(^|[;\t\r\n])'")).as_py():
+        return column
+    return pa.chunked_array([[cell and without_guards(cell) for cell in column.to_pylist()]], pa.string())
 
 
 def _is_sound(table: pa.Table) -> bool:

@@ -12,8 +12,16 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-# A spreadsheet may trim blanks first, and in East Asian locales it takes the full-width signs too.
-_FORMULA = re.compile(r"[\t\r\n]| *[=+\-@\uff1d\uff0b\uff0d\uff20]")
+# A spreadsheet that parts cells at `;` or tabs does not heed our quotation marks, so for it a cell also begins after
+# either of those, or after a line's end. It may trim blanks, and in East Asian locales it takes the full-width signs.
+_CELL_START = r"(?<![^;\t\r\n])"
+_FORMULA = r"""(?=['"\s]*+[=+\-@\uff1d\uff0b\uff0d\uff20])"""
+_UNGUARDED, _GUARD = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_START}'{_FORMULA}")
+
+
+def without_guards(cell: str) -> str:
+    """Take out the apostrophes that kept a spreadsheet from running a CSV cell's text as a formula."""
+    return _GUARD.sub("", cell) if "'" in cell else cell
 
 
 def _rows(piece: pa.Table) -> Iterator[dict[str, Any]]:
@@ -37,8 +45,8 @@ def _csv(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
 def _cell(value: object) -> object:
     """Write a list or a mapping as JSON, and keep a spreadsheet from running text as a formula."""
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+        return re.sub(f";{_FORMULA}", r"\\u003b", json.dumps(value, ensure_ascii=False))
+    return _UNGUARDED.sub("'", value) if isinstance(value, str) else value
 
 
 def _parquet(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
