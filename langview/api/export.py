@@ -1,6 +1,5 @@
 """`langview.export`."""
 
-import codecs
 import os
 from typing import BinaryIO
 
@@ -11,7 +10,7 @@ from langview.storage import Location, PathLike
 from langview.studying.store import Store
 from langview.studying.summary import answers_table
 from langview.workspace import Run, Workspace
-from langview.workspace.formats import WRITERS
+from langview.workspace.formats import WRITERS, write_table
 from langview.workspace.tables import SCHEMAS, read_table
 
 _TABLES = [*SCHEMAS, "answers"]
@@ -45,9 +44,7 @@ def export(
     format = format or file.suffix.removeprefix(".")
     if format not in WRITERS:
         raise InputError(f"{file}: end the name in .jsonl, .csv or .parquet, or give a format.")
-    with file.staged() as scratch, scratch.open("wb") as sink:
-        sink.write(codecs.BOM_UTF8 if format == "csv" else b"")  # or Excel reads it in a legacy encoding
-        WRITERS[format](pieces, sink)
+    write_table(file, pieces, format)
     return None
 
 

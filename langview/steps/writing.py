@@ -1,6 +1,5 @@
 """Writing predicted steps, and tables."""
 
-import codecs
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -10,12 +9,12 @@ import pyarrow as pa
 from langview.errors import InputError
 from langview.steps.segments import Segments
 from langview.storage import Location, PathLike
-from langview.workspace.formats import WRITERS
+from langview.workspace import formats
 
 Results: TypeAlias = dict[str, list[dict[str, Any]]]
 """By video, each step's `timestamp` and `sentence`."""
 
-TABLE_ENDINGS = tuple(f".{name}" for name in WRITERS)
+TABLE_ENDINGS = tuple(f".{name}" for name in formats.WRITERS)
 PREDICTION_ENDINGS = (".json", *TABLE_ENDINGS)
 _ROWS = pa.schema({"take": pa.string(), "start": pa.float64(), "end": pa.float64(), "text": pa.string()}.items())
 
@@ -51,6 +50,4 @@ def write_predictions(file: Location, results: Results) -> None:
 
 
 def write_table(file: Location, table: pa.Table) -> None:
-    with file.staged() as scratch, scratch.open("wb") as sink:
-        sink.write(codecs.BOM_UTF8 if file.suffix == ".csv" else b"")
-        WRITERS[file.suffix[1:]](iter([table]), sink)
+    formats.write_table(file, iter([table]), file.suffix[1:])

@@ -1,5 +1,6 @@
 """Writing a table as JSON Lines, CSV or Parquet."""
 
+import codecs
 import csv
 import io
 import itertools
@@ -11,6 +12,8 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from langview.storage import Location
 
 # A spreadsheet that parts cells at `;` or tabs does not heed our quotation marks, so for it a cell also begins after
 # either of those, or after a line's end. It may trim blanks, and in East Asian locales it takes the full-width signs.
@@ -68,3 +71,9 @@ WRITERS: dict[str, Callable[[Iterator[pa.Table], BinaryIO], None]] = {
     "csv": _csv,
     "parquet": _parquet,
 }
+
+
+def write_table(file: Location, pieces: Iterator[pa.Table], format: str) -> None:
+    with file.staged() as scratch, scratch.open("wb") as sink:
+        sink.write(codecs.BOM_UTF8 if format == "csv" else b"")  # or Excel reads it in a legacy encoding
+        WRITERS[format](pieces, sink)
