@@ -8,6 +8,7 @@ from langview.evaluation.formats import FORMATS
 from langview.evaluation.record import Evaluation
 from langview.progress import log
 from langview.storage import Location, PathLike
+from langview.workspace.picking import check_limit
 
 _ENDINGS = {".txt": "text", ".json": "json", ".csv": "csv", ".tex": "latex"}
 
@@ -31,8 +32,7 @@ def evaluate(
     """
     if work is not None and scores is not None:
         raise InputError("give a workspace or --scores FILE, not both.")
-    if limit is not None and limit < 1:
-        raise InputError(f"the limit is {limit}, and must be at least 1.")
+    check_limit(limit)
     if format is not None and format not in FORMATS:
         raise InputError(f"there is no format {format!r}. Choose from {', '.join(FORMATS)}.")
     file = None if out is None else Location.of(out)

@@ -10,6 +10,7 @@ from langview.datasets.layouts import read_source
 from langview.errors import InputError
 from langview.records import Problem, Take, View
 from langview.storage import Location, PathLike
+from langview.workspace.picking import check_limit
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,7 @@ def import_(
     """
     settings = load_settings(config, overrides)
     origin, root = Location.of(source), Location.of(work)
-    if limit is not None and limit < 1:
-        raise InputError(f"the limit is {limit}, and must be at least 1.")
+    check_limit(limit)
     if origin == root:
         raise InputError(f"{root}: the workspace needs a folder of its own, apart from the footage.")
     layout, plans = read_source(origin, settings.import_, ignored=[root])

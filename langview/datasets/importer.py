@@ -1,7 +1,6 @@
 """Bringing a workspace's takes into line with a source."""
 
 import contextlib
-import fnmatch
 import os
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -20,6 +19,7 @@ from langview.progress import progress
 from langview.records import Problem, Take, View
 from langview.storage import Location
 from langview.workspace import Workspace
+from langview.workspace.picking import matching
 
 _ALPHA = "import/alpha"
 
@@ -46,13 +46,8 @@ class Importer:
 
     def check(self, pattern: str | None) -> list[TakePlan]:
         """Give the plans that match the pattern."""
-        chosen = [
-            p for p in self._plans if pattern is None or p.name == pattern or fnmatch.fnmatchcase(p.name, pattern)
-        ]
-        if not chosen:
-            raise InputError(
-                f"{self._source}: no take matches {pattern!r}. The first is named {self._plans[0].name!r}."
-            )
+        names = set(matching([plan.name for plan in self._plans], pattern, self._source))
+        chosen = [plan for plan in self._plans if plan.name in names]
         for plan in chosen:
             check_limits(plan)
             if plan.fault and self._settings.broken_takes == "stop":

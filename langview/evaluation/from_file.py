@@ -1,6 +1,5 @@
 """The table for a file of scores. It needs no workspace and no model."""
 
-import fnmatch
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +15,7 @@ from langview.evaluation.record import Evaluation
 from langview.evaluation.tabulating import tabulate
 from langview.storage import Location
 from langview.text.words import words
+from langview.workspace.picking import matches
 
 _USUAL_EGO_NAMES = ("ego*", "aria*", "fpv*")
 
@@ -24,7 +24,7 @@ def evaluate_file(file: Location, takes: str | None, limit: int | None, settings
     table = read_score_file(file, value="score")
     outcomes, views, egos = [], set[str](), set[str]()
     for name, rows in _by_take(table):
-        if takes is not None and name != takes and not fnmatch.fnmatchcase(name, takes):
+        if not matches(name, takes):
             continue
         names, values = _laid_out(file, name, rows)
         values = values[:limit]

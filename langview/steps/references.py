@@ -1,6 +1,5 @@
 """Which videos a command works on, and what they are scored against."""
 
-import fnmatch
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from langview.records import Split
 from langview.steps.formats import read_names, read_truth, spelt_as_in
 from langview.steps.segments import Segments
 from langview.storage import Location, PathLike
+from langview.workspace import picking
 
 
 @dataclass(frozen=True)
@@ -22,17 +22,13 @@ class Choice:
     split: Split | None = None
 
     def __post_init__(self) -> None:
-        if self.limit is not None and self.limit < 1:
-            raise InputError(f"the limit is {self.limit}, and must be at least 1.")
+        picking.check_limit(self.limit)
 
     def matching(self, names: Iterable[str]) -> list[str]:
-        glob = "*" if self.glob is None else self.glob
-        return [name for name in names if name == glob or fnmatch.fnmatchcase(name, glob)][: self.limit]
+        return [name for name in names if picking.matches(name, self.glob)][: self.limit]
 
     def among(self, names: Sequence[str], origin: Location) -> list[str]:
-        if not (chosen := self.matching(names)):
-            raise InputError(f"{origin}: no video matches {self.glob!r}. The first is named {names[0]!r}.")
-        return chosen
+        return picking.matching(names, self.glob, origin, "video")[: self.limit]
 
 
 def locations(paths: "PathLike | Sequence[PathLike]") -> list[Location]:

@@ -1,6 +1,5 @@
 """Opening a workspace, and its takes."""
 
-import fnmatch
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -13,6 +12,7 @@ from langview.storage import Location, PathLike
 from langview.workspace.files import TakeFiles, json_bytes, read_json
 from langview.workspace.frozen import Frozen
 from langview.workspace.outputs import Outputs
+from langview.workspace.picking import check_limit, matching
 from langview.workspace.problems import ProblemLog
 from langview.workspace.runs import Run
 
@@ -106,14 +106,10 @@ class Workspace:
         names = self.take_names()
         if not names:
             raise InputError(f"{self.root}: the workspace has no takes. Import some first.")
-        if takes is not None:
-            first, names = names[0], [name for name in names if name == takes or fnmatch.fnmatchcase(name, takes)]
-            if not names:
-                raise InputError(f"{self.root}: no take matches {takes!r}. The first is named {first!r}.")
+        names = matching(names, takes, self.root)
         if limit is None:
             return dict.fromkeys(names)
-        if limit < 1:
-            raise InputError(f"the limit is {limit}, and must be at least 1.")
+        check_limit(limit)
         picked: Picked = {}
         for name in names:
             if limit <= 0:
