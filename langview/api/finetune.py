@@ -12,7 +12,7 @@ from langview.errors import InputError
 from langview.progress import log
 from langview.records import Problem
 from langview.storage import PathLike
-from langview.workspace import Run, Workspace
+from langview.workspace import Workspace
 from langview.workspace.timings import Timing
 
 _WHO_CAN = "only one on the transformers or vllm engine, with no `adapter`, can be fine-tuned"
@@ -65,7 +65,7 @@ def finetune(
         log.warning("Leaving %s as is: %s.", ", ".join(left_out), _WHO_CAN)
     hardware = runtime.hardware()
     train, validation = frozen_examples(workspace, takes, limit, refresh)
-    tuned, problems, began = [], set(), time.monotonic()
+    tuned, problems, began = [], set[Problem](), time.monotonic()
     for job in plan_jobs(workspace, settings, hardware, train, validation):
         card, trained = finish_job(job, run, settings, hardware)
         kept = card.history[card.kept_epoch - 1]
@@ -82,7 +82,7 @@ def finetune(
                 path=(job.folder / WEIGHTS).uri,
             )
         )
-    _record(run, problems)
+    run.problems.replace_all("finetune", sorted(problems, key=lambda problem: (problem.view, problem.reason)))
     if any(captioner.trained for captioner in tuned):
         run.save_timing("finetune", Timing(seconds=time.monotonic() - began, rest="tuning"))
     return FinetuneResult(tuple(tuned), len(train), len(validation), len(problems))
@@ -98,9 +98,3 @@ def finetune_if_enabled(
         log.warning("No captioner is fine-tuned: %s.", _WHO_CAN)
         return None
     return finetune(work, name=name, takes=takes, limit=limit, config=config)
-
-
-def _record(run: Run, problems: set[Problem]) -> None:
-    ordered = sorted(problems, key=lambda problem: (problem.view, problem.reason))
-    for take in {*run.problems.takes("finetune"), *(problem.take for problem in problems)}:
-        run.problems.replace("finetune", take, [problem for problem in ordered if problem.take == take])

@@ -94,7 +94,7 @@ def _conclude(
     best = best_trial(trials, probability)
     job = jobs(trials[best].point)
     problems = [*jobs.problems, *unreadable_views(job)]
-    preparing.record_problems(run, problems)
+    run.problems.replace_all("train", problems)
     run.save_settings("train", settings_at(base, trials[best].point).dump("train", "media"))
     publish(job, run.selector)
 

@@ -102,7 +102,7 @@ def _fit(job: Job, resources: Resources, run: Run, problems: list[Problem]) -> t
         with steps_shown("Training", job.settings.epochs * job.steps_per_epoch) as on_report:
             launch(job, resources, on_report, job.settings.retries)
     problems = problems + unreadable_views(job)
-    preparing.record_problems(run, problems)
+    run.problems.replace_all("train", problems)
     card = publish(job, run.selector)
     job.checkpoint.parent.delete_tree()
     return card, problems

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from langview.config.section import Presets, Section
+from langview.config.section import Section
 
 
 class ImportSettings(Section):
@@ -27,6 +27,3 @@ class ImportSettings(Section):
 
 class MediaSettings(Section):
     decoder: Literal["auto", "pyav", "decord"] = "auto"
-
-
-PRESETS: Presets = {}

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from langview.config import captioners, evaluate, finetune, footage, label, steps, train
+from langview.config import captioners, evaluate, finetune, label, steps, train
 from langview.config.captioners import CaptionerSettings
 from langview.config.cut import CutSettings
 from langview.config.evaluate import EvaluateSettings
@@ -18,7 +18,7 @@ from langview.config.study import StudySettings
 from langview.config.train import SweepSettings, TrainSettings
 
 PRESET_NAMES = ("cpu", "gpu", "paper")
-_PRESET_PARTS = [module.PRESETS for module in (captioners, evaluate, finetune, footage, label, steps, train)]
+_PRESET_PARTS = [module.PRESETS for module in (captioners, evaluate, finetune, label, steps, train)]
 
 
 class Settings(Section):

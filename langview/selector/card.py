@@ -103,5 +103,4 @@ def pin_encoder(workspace: Workspace, settings: EncoderSettings) -> PinnedEncode
         return pinned(models.identify(file.uri), checkpoint=file.uri)
     if models.is_stored(model):
         return pinned(models.identify(model), model=Location.of(model).uri)
-    commit = workspace.frozen.value("models/" + digest(model, revision), lambda: models.identify(model, revision))
-    return pinned(commit)
+    return pinned(workspace.revision_of(model, revision))

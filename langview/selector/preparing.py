@@ -1,6 +1,6 @@
 """What `train` and `sweep` both do before the first update."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from langview.config.train import Device, TrainSettings
 from langview.keys import digest
@@ -42,17 +42,6 @@ def checkpoint_name(
     """Name a checkpoint by all that it depends on, so that only the same training resumes from it."""
     lacking = sorted({(problem.take, problem.view or "") for problem in problems})
     return f"{digest(inputs_key(settings, examples), encoder.identity, lacking)}.safetensors"
-
-
-def record_problems(run: Run, problems: Sequence[Problem]) -> None:
-    """Replace the problems of training, which is one piece of work over all takes."""
-    by_take: Mapping[str, list[Problem]] = {
-        take: [] for take in [*run.problems.takes("train"), *(problem.take for problem in problems)]
-    }
-    for problem in problems:
-        by_take[problem.take].append(problem)
-    for take, found in by_take.items():
-        run.problems.replace("train", take, found)
 
 
 def announce(settings: TrainSettings, examples: Examples) -> None:

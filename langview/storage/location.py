@@ -58,6 +58,11 @@ class Location:
         return not self.uri.startswith(_S3)
 
     @property
+    def threads(self) -> int:
+        """How many small files here are worth reading at once."""
+        return 1 if self.is_local else 16
+
+    @property
     def name(self) -> str:
         return posixpath.basename(self.uri)
 

@@ -70,7 +70,6 @@ class Answer(Record):
 class Store:
     def __init__(self, run: Run) -> None:
         self.folder = run.folder / "study"
-        self._threads = 1 if self.folder.is_local else 16
 
     def comparisons(self) -> list[Comparison]:
         files = (entry.location / "pairs.json" for entry in self.folder.entries() if entry.is_dir)
@@ -89,7 +88,7 @@ class Store:
     def answers(self, comparison: Comparison, judge: str | None = None) -> list[Answer]:
         prefix = "" if judge is None else digest(judge)
         files = [file for file in self._answer_files(comparison) if file.name.startswith(prefix)]
-        return list(filter(None, thread_map(lambda file: _read(file, Answer), files, self._threads)))
+        return list(filter(None, thread_map(lambda file: _read(file, Answer), files, self.folder.threads)))
 
     def record(self, comparison: Comparison, answer: Answer) -> None:
         """Save an answer, in place of the judge's earlier one to that pair."""

@@ -1,6 +1,6 @@
 """What was set aside, by stage and take. Doing a take again replaces its problems."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -21,6 +21,14 @@ class ProblemLog:
             files.write(take, pa.Table.from_pylist([problem.model_dump() for problem in problems], SCHEMA))
         else:
             files.delete(take)
+
+    def replace_all(self, stage: str, problems: Iterable[Problem]) -> None:
+        """Replace the problems of a stage that is one piece of work over all takes."""
+        by_take: dict[str, list[Problem]] = {take: [] for take in self.takes(stage)}
+        for problem in problems:
+            by_take.setdefault(problem.take, []).append(problem)
+        for take, found in by_take.items():
+            self.replace(stage, take, found)
 
     def takes(self, stage: str) -> list[str]:
         """Name the takes that have problems at a stage."""

@@ -5,7 +5,9 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
+from langview import models
 from langview.errors import InputError
+from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Take
 from langview.storage import Location, PathLike
@@ -31,7 +33,7 @@ class Workspace:
         self.frozen = Frozen(root / "frozen")
         self.problems = ProblemLog(root / "problems")
         """Problems of import. Each run has its own for the later stages."""
-        self.threads = 1 if root.is_local else 16
+        self.threads = root.threads
         """How many takes are worth reading at once."""
         self._takes = TakeFiles(root / "takes")
 
@@ -118,6 +120,10 @@ class Workspace:
             picked[name] = None if clips <= limit else limit
             limit -= clips
         return picked
+
+    def revision_of(self, model: str, revision: str | None = None) -> str:
+        """Give the commit of a model on the Hub. The workspace keeps to the one that it first used."""
+        return str(self.frozen.value(f"models/{digest(model, revision)}", lambda: models.identify(model, revision)))
 
     def outputs(self, key: str) -> Outputs:
         return Outputs(self.root / "outputs" / key)

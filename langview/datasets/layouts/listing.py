@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from langview.errors import InputError
 from langview.storage import Location
 
-THREADS_FOR_A_BUCKET = 16
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _MADE_BY_THE_SYSTEM = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "lost+found")
 
@@ -17,7 +16,7 @@ class Listing:
         self.ignored = ignored
         self.files = [entry.location for entry in entries if not entry.is_dir]
         self.folders = [entry.location for entry in entries if entry.is_dir and entry.location not in ignored]
-        self.threads = 1 if folder.is_local else THREADS_FOR_A_BUCKET
+        self.threads = folder.threads
 
     @classmethod
     def of_source(cls, source: Location, ignored: Collection[Location] = ()) -> "Listing":

@@ -116,7 +116,7 @@ def _pinned(workspace: Workspace, model: str) -> Pinned:
         return Pinned(model, mediapipe.RELEASE)
     if models.is_stored(model):
         return Pinned(Location.of(model).uri, models.identify(model))
-    return Pinned(model, workspace.frozen.value(f"models/{digest(model, None)}", lambda: models.identify(model)))
+    return Pinned(model, workspace.revision_of(model))
 
 
 def _load(detectors: dict[str, Pinned], vocabulary: tuple[str, ...], size: int, gpu: bool) -> Model:
