@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from langview.datasets.calibration import Matrix, inverted, parse_matrix
 from langview.datasets.rows import Row
@@ -22,15 +22,7 @@ class Camera(NamedTuple):
 
 
 def read_cameras(file: Location) -> dict[str, Camera]:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        members: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in members:
-                raise InputError(f"{file}: `{key}` is given twice.")
-            members[key] = value
-        return members
-
-    document = parse_json(file, read_text(file).rstrip() or "{}", pairs=without_repeats)
+    document = parse_json(file, read_text(file).rstrip() or "{}", refuses_repeats=True)
     if not isinstance(document, dict):
         raise InputError(f'{file}: it should map each view to its camera, such as {{"left": {{"offset": 1.5}}}}.')
     entries = {

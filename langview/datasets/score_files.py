@@ -4,10 +4,12 @@ import contextlib
 import re
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.json
+from numpy.typing import NDArray
 
 from langview.datasets import limits
 from langview.datasets.narrations import span_in
@@ -52,6 +54,14 @@ def read_score_file(
     if not len(table):
         raise InputError(f"{location}: the file has no rows.")
     return table
+
+
+def rows_by_take(table: pa.Table) -> dict[str, NDArray[np.intp]]:
+    """Give the numbers of each take's rows, in order."""
+    takes = table["take"].combine_chunks().dictionary_encode()
+    codes = takes.indices.to_numpy()
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(takes.dictionary.to_pylist(), groups, strict=True))
 
 
 def _read_columns(file: Location, columns: Columns, defaults: dict[str, str | None]) -> pa.Table | None:

@@ -1,12 +1,15 @@
 """Text and JSON files, within the limits on size."""
 
 import contextlib
+import functools
 import json
 import re
-from collections.abc import Callable
+from collections import Counter
 from typing import Any
 
 from langview.datasets import limits
+from langview.datasets.values import quoted
+from langview.errors import InputError
 from langview.storage import Location
 from langview.storage.text import decode_text, line_error
 
@@ -22,10 +25,9 @@ def read_text(file: Location, limit: int = limits.TAKE_FILE_BYTES) -> str:
     return _FENCE.sub("", text) if text.lstrip().startswith("```") else text
 
 
-def parse_json(
-    file: Location, text: str, first_line: int = 1, pairs: Callable[[list[tuple[str, Any]]], Any] | None = None
-) -> Any:
+def parse_json(file: Location, text: str, first_line: int = 1, *, refuses_repeats: bool = False) -> Any:
     """Parse JSON, allowing the comments and last commas that people type into it."""
+    pairs = functools.partial(_without_repeats, file) if refuses_repeats else None
     try:
         with contextlib.suppress(json.JSONDecodeError):
             return json.loads(text, object_pairs_hook=pairs, strict=False)
@@ -42,3 +44,10 @@ def parse_json(
 
 def read_json(file: Location, limit: int = limits.DATASET_FILE_BYTES) -> Any:
     return parse_json(file, read_text(file, limit))
+
+
+def _without_repeats(file: Location, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"{file}: {quoted(key)} is given twice.")
+    return members

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from langview.config.evaluate import EvaluateSettings
-from langview.datasets.score_files import read_score_file
+from langview.datasets.score_files import read_score_file, rows_by_take
 from langview.errors import InputError
 from langview.evaluation.choices import ego_views
 from langview.evaluation.outcomes import IN_HINDSIGHT, JudgedTake, outcomes_of
@@ -67,10 +67,7 @@ def _spelt_two_ways(file: Location, table: pa.Table, column: str) -> list[str]:
 
 def _by_take(table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
     table = table.drop_columns("caption").combine_chunks()
-    takes = table["take"].chunk(0).dictionary_encode()
-    codes = takes.indices.to_numpy()
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    for name, rows in sorted(zip(takes.dictionary.to_pylist(), groups, strict=True), key=lambda pair: pair[0]):
+    for name, rows in sorted(rows_by_take(table).items()):
         yield name, table.take(rows)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from langview.datasets.score_files import read_score_file
+from langview.datasets.score_files import read_score_file, rows_by_take
 from langview.errors import InputError
 from langview.records import Problem, Take
 from langview.storage import Location
@@ -21,10 +21,7 @@ class GivenFile:
         self._table = read_score_file(location, value=value)
         self.captioners: list[str] = pc.unique(self._table["captioner"]).to_pylist()
         """In the order of their first rows, which decides where no two agree."""
-        takes = self._table["take"].combine_chunks().dictionary_encode()
-        codes = takes.indices.to_numpy()
-        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        self._rows = dict(zip(takes.dictionary.to_pylist(), groups, strict=False))
+        self._rows = rows_by_take(self._table)
 
     @property
     def takes(self) -> set[str]:

@@ -29,13 +29,7 @@ def read_predictions(file: Location) -> Videos:
     if file.suffix in _TABLES:
         return _from_table(file)
 
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            names = [name for name, _ in pairs]
-            raise InputError(f"{file}: {quoted(next(name for name in found if names.count(name) > 1))} is given twice.")
-        return found
-
-    whole = parse_json(file, read_text(file, limits.DATASET_FILE_BYTES), pairs=without_repeats)
+    whole = parse_json(file, read_text(file, limits.DATASET_FILE_BYTES), refuses_repeats=True)
     videos = whole.get("results", whole.get("database", whole)) if isinstance(whole, dict) else None
     if not isinstance(videos, dict):
         raise InputError(f"{file}: an object with the steps of each video is needed, as in ActivityNet Captions.")

@@ -91,7 +91,7 @@ def test_any_pose_is_accepted_however_it_was_rounded_and_inverts(turn, place, de
         ('{"a": {"ofset": 1}}', "unknown key `ofset`. The nearest is `offset`"),
         ('{"a": {"offset": NaN}}', "view `a`: `offset`"),
         ('{"a": {"ego": "maybe"}}', "neither true nor false"),
-        ('{"a": {}, "a": {}}', "`a` is given twice"),
+        ('{"a": {}, "a": {}}', "'a' is given twice"),
         ('{"a": {"world_to_camera": [[1, 0, 0], [0, 1, 0], [0, 0, 1]]}}', "not a 3 x 4 or 4 x 4 matrix"),
         ('{"a": {"world_to_camera": [[900, 0, 640, 0], [0, 900, 360, 0], [0, 0, 1, 0]]}}', "include the lens"),
         ('{"a": {"world_to_camera": [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [4, 5, 6, 1]]}}', "by columns"),
