@@ -11,9 +11,10 @@ from langview.evaluation.ranking import Array, Liking, Marks, only
 from langview.evaluation.sources import Sources, Term, read_sources
 from langview.keys import digest
 from langview.labeling.consensus import standardised_means
-from langview.records import Span, Take
+from langview.records import Take
 from langview.text.words import words
 from langview.workspace import Value, Workspace
+from langview.workspace.results import aligned
 
 NAIVE = ("ego", "random", "random_exo")
 
@@ -44,12 +45,12 @@ def run_likings(workspace: Workspace, take: Take, name: str) -> dict[str, Liking
     """Give what a run has for this take: the choices of its selector, and those of its labels."""
     run, found = workspace.run(name), dict[str, Liking]()
     if selections := run.selections(take.name):
-        found |= selector_likings(name, _aligned(take, selections.spans, selections.views, selections.probabilities))
+        found |= selector_likings(name, aligned(take, selections, selections.probabilities))
     if labels := run.labels(take.name):
         scores = standardised_means(labels.scores)
         on_top = np.where(labels.best, _ABOVE_ANY_STANDARDISED_SCORE, scores)
-        found[f"labels:{name}"] = Liking(_aligned(take, labels.spans, labels.views, on_top))
-        found[f"labels:{name}:worst"] = Liking(_aligned(take, labels.spans, labels.views, -on_top))
+        found[f"labels:{name}"] = Liking(aligned(take, labels, on_top))
+        found[f"labels:{name}:worst"] = Liking(aligned(take, labels, -on_top))
     return found
 
 
@@ -103,12 +104,3 @@ def _liking(workspace: Workspace, take: Take, method: str) -> Liking | None:
 
 def _number(answer: Value | None) -> float:
     return len(words(answer)) if isinstance(answer, str) else answer if isinstance(answer, float) else np.nan
-
-
-def _aligned(take: Take, spans: list[Span], views: list[str], scores: Array) -> Array:
-    """The take may have changed since, so clips are matched by span and views by name."""
-    padded = np.pad(scores, ((0, 1), (0, 1)), constant_values=np.nan)
-    row_of = {span: row for row, span in enumerate(spans)}
-    rows = np.array([row_of.get(clip.span, -1) for clip in take.clips], int)
-    columns = np.array([views.index(view.name) if view.name in views else -1 for view in take.views], int)
-    return np.asarray(padded[np.ix_(rows, columns)])

@@ -1,15 +1,15 @@
 """A take's clips, joined with what a run made of them."""
 
 import math
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from langview.labeling.consensus import top_views
-from langview.records import Span, Take
+from langview.records import Take
 from langview.workspace import Run
+from langview.workspace.results import aligned
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,15 @@ class TakeResults:
             confidence=np.full(clips, math.nan),
             probabilities=np.full((clips, views), math.nan),
         )
-        # The take may have been imported again since, with other clips or views.
         if labels:
-            (rows, stored_rows), (columns, stored_columns) = _matches(take, labels.spans, labels.views)
-            each = np.arange(len(captioners))
-            here, there = np.ix_(rows, each, columns), np.ix_(stored_rows, each, stored_columns)
-            results.scores[here] = labels.scores[there]
+            results.scores[:] = aligned(take, labels, labels.scores)
             if labels.captions is not None:
-                results.captions[here] = labels.captions[there]
-            results.best[np.ix_(rows, columns)] = labels.best[np.ix_(stored_rows, stored_columns)]
-            results.confidence[rows] = labels.confidence[stored_rows]
+                results.captions[:] = aligned(take, labels, labels.captions, None)
+            results.best[:] = aligned(take, labels, labels.best, False)
+            by_span = dict(zip(labels.spans, labels.confidence, strict=True))
+            results.confidence[:] = [by_span.get(clip.span, math.nan) for clip in take.clips]
         if selections:
-            (rows, stored_rows), (columns, stored_columns) = _matches(take, selections.spans, selections.views)
-            results.probabilities[np.ix_(rows, columns)] = selections.probabilities[np.ix_(stored_rows, stored_columns)]
+            results.probabilities[:] = aligned(take, selections, selections.probabilities)
         return results
 
     def only(self, places: NDArray[np.int64]) -> "TakeResults":
@@ -85,14 +81,3 @@ class TakeResults:
         """Clips x captioners x views: each captioner's best views. It has none where it scores all alike."""
         tops = top_views(self.scores)
         return np.asarray(tops & (tops != ~np.isnan(self.scores)).any(axis=2, keepdims=True))
-
-
-def _matches(take: Take, spans: list[Span], views: list[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """For clips and then views, give the indices in the take above the indices in what was stored."""
-    return _pairs([clip.span for clip in take.clips], spans), _pairs([view.name for view in take.views], views)
-
-
-def _pairs(ours: Sequence[Hashable], stored: Sequence[Hashable]) -> NDArray[np.intp]:
-    places = {item: index for index, item in enumerate(stored)}
-    pairs = [(index, places[item]) for index, item in enumerate(ours) if item in places]
-    return np.array(pairs, np.intp).reshape(-1, 2).T

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from langview.records import Span
+from langview.records import Span, Take
 from langview.workspace.files import notes_of
 
 
@@ -76,6 +76,21 @@ class TakeSelections:
     def from_table(cls, table: pa.Table) -> "TakeSelections":
         notes = notes_of(table)
         return cls(spans=_spans(table), probabilities=_array(table, "probabilities", (len(notes["views"]),)), **notes)
+
+
+def aligned(
+    take: Take, stored: TakeLabels | TakeSelections, array: NDArray[Any], fill: object = np.nan
+) -> NDArray[Any]:
+    """Lay a stored array of clips x ... x views out as the take now is, with `fill` where it has nothing.
+
+    The take may have been imported again since, so clips are matched by span and views by name.
+    """
+    row_of = {span: row for row, span in enumerate(stored.spans)}
+    rows = np.array([row_of.get(clip.span, -1) for clip in take.clips], int)
+    columns = np.array([stored.views.index(view.name) if view.name in stored.views else -1 for view in take.views], int)
+    padded = np.full((len(array) + 1, *array.shape[1:-1], array.shape[-1] + 1), fill, array.dtype)
+    padded[:-1, ..., :-1] = array
+    return np.asarray(padded[rows][..., columns])
 
 
 def _span_columns(spans: list[Span]) -> dict[str, pa.Array]:
