@@ -46,6 +46,14 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None
         yield report
 
 
+def duration(seconds: float) -> str:
+    """Word a length of time in its two largest units."""
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "min")] if hours else [(minutes, "min"), (seconds, "s")]
+    return " ".join(f"{count:,} {unit}" for count, unit in parts if count) or "0 s"
+
+
 class _Meter:
     def __init__(self, total: int, unit: str) -> None:
         self.done = 0

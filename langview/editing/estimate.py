@@ -16,7 +16,7 @@ from langview.editing.edit import sound_sources
 from langview.errors import InputError
 from langview.media.render import render
 from langview.media.render_edit import Canvas, Edit, Shot, Sound
-from langview.progress import log
+from langview.progress import duration, log
 from langview.records import Take
 
 _LONG_TAKE_SECONDS = 60
@@ -65,15 +65,14 @@ def expectation(parts: dict[str, float | None]) -> str:
     unknown = " and ".join(name for name in parts if name not in known)
     if not known:
         return f"The time depends on {unknown}, whose speed is not known yet. Its progress shows what is left."
-    shares = ", ".join(f"{name} {spoken(seconds)}" if len(known) > 1 else name for name, seconds in known.items())
+    shares = ", ".join(f"{name} {_roughly(seconds)}" if len(known) > 1 else name for name, seconds in known.items())
     rest = f", plus {unknown}, whose speed is not known yet" if unknown else ""
-    return f"Expected to take about {spoken(sum(known.values()))} ({shares}){rest}."
+    return f"Expected to take about {_roughly(sum(known.values()))} ({shares}){rest}."
 
 
-def spoken(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(1, round(seconds)) if seconds < 20 else round(seconds / 5) * 5} s"
-    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+def _roughly(seconds: float) -> str:
+    step = 1 if seconds < 20 else 5 if seconds < 90 else 60 if seconds < 5400 else 300
+    return duration(max(1, round(seconds / step)) * step)
 
 
 def core_gflops() -> float:

@@ -359,6 +359,6 @@ def test_a_long_cut_says_first_how_long_it_will_take_and_a_short_one_does_not(ta
 
 def test_an_estimate_adds_up_what_is_known_and_names_what_is_not():
     assert expectation({"scoring": 7000, "finding steps": None, "rendering": 200}) == (
-        "Expected to take about 2.0 h (scoring 1.9 h, rendering 3 min), "
+        "Expected to take about 2 h (scoring 1 h 55 min, rendering 3 min), "
         "plus finding steps, whose speed is not known yet."
     )

@@ -7,6 +7,7 @@ import typer
 import langview
 from langview.cli import common
 from langview.cli.common import counted
+from langview.progress import duration
 
 if TYPE_CHECKING:
     from langview.api.label import LabelResult
@@ -68,4 +69,4 @@ def _plan(result: "LabelResult") -> list[str]:
 def _estimate(hours: float | None) -> str:
     if hours is None:
         return "There is no measured rate to estimate the time from. Label a trial first, with --limit 50."
-    return f"Estimate: {hours:,.2f} hours ({common.duration(hours * 3600)}), at the rates measured in this workspace."
+    return f"Estimate: {hours:,.2f} hours ({duration(hours * 3600)}), at the rates measured in this workspace."

@@ -6,7 +6,8 @@ import typer
 
 import langview
 from langview.cli import common
-from langview.cli.common import counted, duration
+from langview.cli.common import counted
+from langview.progress import duration
 
 if TYPE_CHECKING:
     from langview.api.status import RunStatus, Status
