@@ -72,8 +72,7 @@ def steps_sweep(
     rows = trial_rows(trials, best)
     (run.folder / "step-trials.parquet").write_bytes(parquet_bytes(pa.Table.from_pylist(rows)))
     plot.write_bytes(sweep_png(trials, best, "SODA-D"))
-    in_use = [place for job in (jobs(trial.point) for trial in trials) for place in (job.checkpoint, job.logs)]
-    clear_away([template.folder, template.logs], {record, *in_use})
+    clear_away(record, [jobs(trial.point) for trial in trials])
     return SweepResult(
         trials=rows,
         ran=ran,

@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from langview import runtime
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides
-from langview.progress import log
 from langview.records import Problem
 from langview.steps.card import folder_in, is_current, read_card
 from langview.steps.job import StepJob, publish, resources_for
 from langview.steps.preparing import Source, announce
 from langview.steps.references import Choice
 from langview.storage import PathLike
-from langview.training.checkpoints import read_standing
-from langview.training.launch import launch
-from langview.training.showing import steps_shown
+from langview.training.resuming import train_to_the_end
 
 
 @dataclass(frozen=True)
@@ -62,12 +59,7 @@ def steps_train(
     card = read_card(folder)
     if trained := card is None or not is_current(folder, card, job.inputs):
         announce(examples)
-        standing = read_standing(job.checkpoint)
-        if standing is None or not standing.finished:
-            if standing is not None:
-                log.info("Going on from the checkpoint, in epoch %d.", len(standing.history) + 1)
-            with steps_shown("Training", settings.steps.epochs * job.steps_per_epoch, "updates") as on_report:
-                launch(job, resources, on_report, settings.train.retries)
+        train_to_the_end(job, resources, settings.train.retries, settings.steps.epochs * job.steps_per_epoch, "updates")
         card = publish(job, folder)
         job.folder.delete_tree()
     assert card is not None

@@ -101,8 +101,7 @@ def _conclude(
     table, plot = trials_table(base.train, trials, best), run.folder / "sweep.png"
     (run.folder / "trials.parquet").write_bytes(parquet_bytes(table))
     plot.write_bytes(sweep_png(trials, best, base.sweep.metric))
-    in_use = [place for trial in trials for place in (jobs(trial.point).checkpoint, jobs(trial.point).logs)]
-    clear_away([record.parent, job.logs.parent], {record, *in_use})
+    clear_away(record, [jobs(trial.point) for trial in trials])
     return SweepResult(
         trials=table.to_pylist(),
         ran=ran,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from langview import runtime
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides
-from langview.progress import log
 from langview.records import Problem
 from langview.selector import preparing
 from langview.selector.card import Card, pin_encoder, read_card
@@ -14,10 +13,8 @@ from langview.selector.job import Job, device_for, inputs_key, resources_for
 from langview.selector.portable import is_whole, publish, unreadable_views
 from langview.storage import PathLike
 from langview.streaming.timing import recorded
-from langview.training.checkpoints import read_standing
-from langview.training.launch import launch
 from langview.training.resources import Resources
-from langview.training.showing import steps_shown
+from langview.training.resuming import train_to_the_end
 from langview.workspace import Run, Workspace
 
 
@@ -95,12 +92,7 @@ def train(
 
 def _fit(job: Job, resources: Resources, run: Run, problems: list[Problem]) -> tuple[Card, list[Problem]]:
     preparing.announce(job.settings, job.examples)
-    standing = read_standing(job.checkpoint)
-    if standing is None or not standing.finished:
-        if standing is not None:
-            log.info("Going on from the checkpoint, in epoch %d.", len(standing.history) + 1)
-        with steps_shown("Training", job.settings.epochs * job.steps_per_epoch) as on_report:
-            launch(job, resources, on_report, job.settings.retries)
+    train_to_the_end(job, resources, job.settings.retries, job.settings.epochs * job.steps_per_epoch)
     problems = problems + unreadable_views(job)
     run.problems.replace_all("train", problems)
     card = publish(job, run.selector)

@@ -1,24 +1,23 @@
 """The portable folder: safetensors and JSON, enough to apply a selector with no workspace."""
 
+import contextlib
 import hashlib
+from collections.abc import Iterator
 
-from langview.errors import InputError, RunError
+from langview.errors import InputError
 from langview.keys import digest
-from langview.records import Problem
+from langview.records import Problem, Record
 from langview.selector.card import CARD, HISTORY, WEIGHTS, Card, PinnedEncoder
 from langview.selector.job import Job, inputs_key
 from langview.storage import Location
-from langview.training.checkpoints import read_checkpoint, read_standing, tensor_bytes
+from langview.training.checkpoints import Standing, read_result, read_standing, tensor_bytes
 from langview.workspace.files import json_bytes
 
 
 def publish(job: Job, folder: Location) -> Card:
     """Make a portable folder of the weights that a job's checkpoint has kept."""
-    found = read_checkpoint(job.checkpoint)
-    if found is None:
-        raise RunError(f"{job.checkpoint}: training left no checkpoint here. The workers must share the workspace.")
-    standing, parts = found
-    weights, layout = parts["kept"], standing.notes["layout"]
+    standing, weights = read_result(job.checkpoint)
+    layout = standing.notes["layout"]
     if layout is None and not job.encoder.is_on_the_hub:  # its files may not be where the folder is going
         from langview.selector.encoders import load_encoder
 
@@ -37,12 +36,22 @@ def publish(job: Job, folder: Location) -> Card:
         measures=standing.kept,
         trained_on=tuple(digest(take.take) for take in job.examples.train),
     )
-    # The card goes first and comes last, so that a crash never leaves it beside weights that are not its own.
-    (folder / CARD).delete()
+    with replacing(folder / CARD, card):
+        write_weights(folder, data, standing)
+    return card
+
+
+@contextlib.contextmanager
+def replacing(file: Location, card: Record) -> Iterator[None]:
+    """The card goes first and comes last, so that a crash never leaves it beside weights that are not its own."""
+    file.delete()
+    yield
+    file.write_bytes(json_bytes(card.model_dump(mode="json")))
+
+
+def write_weights(folder: Location, data: bytes, standing: Standing) -> None:
     (folder / WEIGHTS).write_bytes(data)
     (folder / HISTORY).write_bytes(json_bytes(standing.history))
-    (folder / CARD).write_bytes(json_bytes(card.model_dump(mode="json")))
-    return card
 
 
 def read_weights(folder: Location, card: Card) -> bytes:

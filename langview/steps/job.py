@@ -6,19 +6,18 @@ from dataclasses import dataclass
 from langview.config import Settings
 from langview.config.steps import StepsSettings
 from langview.config.train import TrainSettings
-from langview.errors import InputError, RunError
+from langview.errors import InputError
 from langview.hardware import Hardware
 from langview.keys import digest
-from langview.selector.card import HISTORY, WEIGHTS
 from langview.selector.job import device_for
+from langview.selector.portable import replacing, write_weights
 from langview.steps.card import CARD, SELECTOR, StepCard, weights_key
 from langview.steps.examples import Examples
 from langview.storage import Location
-from langview.training.checkpoints import read_checkpoint, tensor_bytes
+from langview.training.checkpoints import read_result, tensor_bytes
 from langview.training.plan import steps_per_epoch
 from langview.training.resources import Resources, plan_resources
 from langview.training.worker import Worker
-from langview.workspace.files import json_bytes
 
 FEWEST_TO_CHOOSE_BY = 10
 """With fewer validation videos the best epoch would be a matter of luck, so the last is kept."""
@@ -71,11 +70,8 @@ def resources_for(settings: Settings, hardware: Hardware, runs: int = 1) -> Reso
 
 def publish(job: StepJob, folder: Location) -> StepCard:
     """Make a portable folder of the weights that a job's checkpoint has kept."""
-    found = read_checkpoint(job.checkpoint)
-    if found is None:
-        raise RunError(f"{job.checkpoint}: training left no checkpoint here. The workers must share the workspace.")
-    (standing, parts), examples = found, job.examples
-    data = tensor_bytes({name.removeprefix("model."): tensor for name, tensor in parts["kept"].items()})
+    (standing, weights), examples = read_result(job.checkpoint), job.examples
+    data = tensor_bytes({name.removeprefix("model."): tensor for name, tensor in weights.items()})
     card = StepCard(
         key=weights_key(data),
         inputs=job.inputs,
@@ -87,12 +83,9 @@ def publish(job: StepJob, folder: Location) -> StepCard:
         kept_epoch=standing.kept_epoch,
         measures=standing.kept,
     )
-    # The card goes first and comes last, so that a crash never leaves it beside weights that are not its own.
-    (folder / CARD).delete()
-    (folder / SELECTOR).delete_tree()
-    if examples.selector is not None:  # a copy, since the run's own may be trained anew
-        examples.selector.copy_to(folder / SELECTOR)
-    (folder / WEIGHTS).write_bytes(data)
-    (folder / HISTORY).write_bytes(json_bytes(standing.history))
-    (folder / CARD).write_bytes(json_bytes(card.model_dump(mode="json")))
+    with replacing(folder / CARD, card):
+        (folder / SELECTOR).delete_tree()
+        if examples.selector is not None:  # a copy, since the run's own may be trained anew
+            examples.selector.copy_to(folder / SELECTOR)
+        write_weights(folder, data, standing)
     return card

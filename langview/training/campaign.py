@@ -1,6 +1,6 @@
 """A sweep from its record to its best trial, whichever model it fits."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from langview.config.train import SweepSettings
@@ -10,7 +10,7 @@ from langview.storage import Location
 from langview.training import search
 from langview.training.search import Point, Space, Trial
 from langview.training.sweep import Sweep, run_sweep
-from langview.training.trial import TrialPlan
+from langview.training.trial import Fitting, TrialPlan
 
 _OPTUNA_TRIALS = 16
 
@@ -67,8 +67,9 @@ def trial_rows(trials: Sequence[Trial], best: int, always: Point | None = None) 
     ]
 
 
-def clear_away(folders: Sequence[Location], in_use: Collection[Location]) -> None:
-    """Delete what earlier sweeps of a run left, now that this one has replaced them."""
-    for entry in [entry for folder in folders for entry in folder.entries()]:
+def clear_away(record: Location, jobs: Sequence[Fitting]) -> None:
+    """Delete what earlier sweeps of a run left beside the record and the logs of this one's jobs."""
+    in_use = {record, *(place for job in jobs for place in (job.checkpoint, job.logs))}
+    for entry in [*record.parent.entries(), *jobs[0].logs.parent.entries()]:
         if entry.location not in in_use:
             entry.location.delete_tree() if entry.is_dir else entry.location.delete()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from langview.errors import RunError
 from langview.storage import Location
 from langview.workspace.files import damaged
 
@@ -66,6 +67,14 @@ def read_checkpoint(file: Location) -> tuple[Standing, dict[str, dict[str, "Tens
         part, _, name = key.partition("/")
         parts.setdefault(part, {})[name] = tensor
     return _standing(file, data[:8], lambda length: data[8 : 8 + length]), parts
+
+
+def read_result(file: Location) -> tuple[Standing, dict[str, "Tensor"]]:
+    """Give how training ended, and the weights that it kept."""
+    found = read_checkpoint(file)
+    if found is None:
+        raise RunError(f"{file}: training left no checkpoint here. The workers must share the workspace.")
+    return found[0], found[1]["kept"]
 
 
 def tensor_bytes(tensors: Mapping[str, "Tensor"], metadata: dict[str, str] | None = None) -> bytes:

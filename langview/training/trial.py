@@ -22,6 +22,9 @@ class Fitting(Protocol):
     @property
     def checkpoint(self) -> Location: ...
 
+    @property
+    def logs(self) -> Location: ...
+
     def __call__(self, worker: Worker) -> object: ...
 
 

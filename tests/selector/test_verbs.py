@@ -27,7 +27,7 @@ def without_ray(tmp_path, monkeypatch):
     workspace, config = lamp_workspace(tmp_path)
     job_of(workspace, config, tmp_path)
     forbid_ray(monkeypatch)
-    monkeypatch.setattr("langview.api.train.launch", lambda job, _, report, __: job(Worker(report=report)))
+    monkeypatch.setattr("langview.training.resuming.launch", lambda job, _, report, __: job(Worker(report=report)))
     return workspace, config
 
 
@@ -98,7 +98,7 @@ def test_a_stopped_train_goes_on_from_its_checkpoint(without_ray, monkeypatch):
 
         job(Worker(report=report))
 
-    monkeypatch.setattr("langview.api.train.launch", stops_after_an_epoch)
+    monkeypatch.setattr("langview.training.resuming.launch", stops_after_an_epoch)
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             langview.train(workspace.root, config=config)
