@@ -68,7 +68,8 @@ def steps_sweep(
 
     best, plot = best_trial(trials), run.folder / "step-sweep.png"
     run.save_settings("steps", SEARCHED.settings_at(base, trials[best].point).dump("steps", "sweep"))
-    publish(jobs(trials[best].point), folder_in(run))
+    chosen = SEARCHED.overrides(trials[best].point)
+    publish(jobs(trials[best].point), folder_in(run), chosen)
     rows = trial_rows(trials, best)
     (run.folder / "step-trials.parquet").write_bytes(parquet_bytes(pa.Table.from_pylist(rows)))
     plot.write_bytes(sweep_png(trials, best, "SODA-D"))
@@ -79,7 +80,7 @@ def steps_sweep(
         failed=sum(not trial.is_settled for trial in trials),
         metric=_METRIC,
         best_trial=best,
-        best=SEARCHED.overrides(trials[best].point),
+        best=chosen,
         problems=len(examples.problems),
         plot=plot.uri,
         path=folder_in(run).uri,

@@ -96,7 +96,8 @@ def _conclude(
     problems = [*jobs.problems, *unreadable_views(job)]
     run.problems.replace_all("train", problems)
     run.save_settings("train", settings_at(base, trials[best].point).dump("train", "media"))
-    publish(job, run.selector)
+    chosen = SEARCHED.overrides(trials[best].point)
+    publish(job, run.selector, chosen)
 
     table, plot = trials_table(base.train, trials, best), run.folder / "sweep.png"
     (run.folder / "trials.parquet").write_bytes(parquet_bytes(table))
@@ -108,7 +109,7 @@ def _conclude(
         failed=sum(not trial.is_settled for trial in trials),
         metric=base.sweep.metric,
         best_trial=best,
-        best=SEARCHED.overrides(trials[best].point),
+        best=chosen,
         problems=len(problems),
         plot=plot.uri,
         path=run.selector.uri,

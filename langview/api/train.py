@@ -10,7 +10,7 @@ from langview.selector import preparing
 from langview.selector.card import Card, pin_encoder, read_card
 from langview.selector.examples import count_clips
 from langview.selector.job import Job, device_for, inputs_key, resources_for
-from langview.selector.portable import is_whole, publish, unreadable_views
+from langview.selector.portable import is_whole, keep_if_swept, publish, unreadable_views
 from langview.storage import PathLike
 from langview.streaming.timing import recorded
 from langview.training.resources import Resources
@@ -58,6 +58,7 @@ def train(
     resources = resources_for(settings, hardware)
 
     card = read_card(run.selector)
+    swept = card.swept if card else None
     made_from = inputs_key(settings, examples), encoder.identity
     if card is not None and ((card.inputs, card.encoder.identity) != made_from or not is_whole(run.selector, card)):
         card = None
@@ -74,6 +75,7 @@ def train(
 
         trained = card is None
         if card is None:
+            keep_if_swept(run.selector, swept, "selector")
             checkpoint = run.folder / "checkpoints" / preparing.checkpoint_name(settings, encoder, examples, problems)
             job = Job(workspace, settings, encoder, examples, checkpoint, run.folder / "logs" / "train", decoder)
             card, problems = _fit(job, resources, run, problems)

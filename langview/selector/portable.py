@@ -3,18 +3,21 @@
 import contextlib
 import hashlib
 from collections.abc import Iterator
+from typing import Any
 
 from langview.errors import InputError
 from langview.keys import digest
+from langview.progress import log
 from langview.records import Problem, Record
 from langview.selector.card import CARD, HISTORY, WEIGHTS, Card, PinnedEncoder
 from langview.selector.job import Job, inputs_key
 from langview.storage import Location
 from langview.training.checkpoints import Standing, read_result, read_standing, tensor_bytes
+from langview.training.space import shown
 from langview.workspace.files import json_bytes
 
 
-def publish(job: Job, folder: Location) -> Card:
+def publish(job: Job, folder: Location, swept: dict[str, Any] | None = None) -> Card:
     """Make a portable folder of the weights that a job's checkpoint has kept."""
     standing, weights = read_result(job.checkpoint)
     layout = standing.notes["layout"]
@@ -35,6 +38,7 @@ def publish(job: Job, folder: Location) -> Card:
         kept_epoch=standing.kept_epoch,
         measures=standing.kept,
         trained_on=tuple(digest(take.take) for take in job.examples.train),
+        swept=swept,
     )
     with replacing(folder / CARD, card):
         write_weights(folder, data, standing)
@@ -52,6 +56,16 @@ def replacing(file: Location, card: Record) -> Iterator[None]:
 def write_weights(folder: Location, data: bytes, standing: Standing) -> None:
     (folder / WEIGHTS).write_bytes(data)
     (folder / HISTORY).write_bytes(json_bytes(standing.history))
+
+
+def keep_if_swept(folder: Location, swept: dict[str, Any] | None, what: str) -> None:
+    """Before plain training replaces the model in a folder, copy it aside if a sweep chose it, and say so."""
+    if swept is not None:
+        aside = folder.parent / f"swept-{folder.name}"
+        aside.delete_tree()
+        folder.copy_to(aside)
+        chosen = ", ".join(f"{key}={shown(value)}" for key, value in swept.items())
+        log.warning("This replaces the %s that a sweep chose (%s). That one is kept in %s.", what, chosen, aside)
 
 
 def read_weights(folder: Location, card: Card) -> bytes:

@@ -42,6 +42,8 @@ class StepCard(Record):
     epochs: int
     kept_epoch: int
     measures: dict[str, int | float | None]
+    swept: dict[str, Any] | None = None
+    """Where it is the best trial of a sweep: the settings that were searched, as overrides."""
 
     @property
     def settings(self) -> StepsSettings:

@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import dataclass
+from typing import Any
 
 from langview.config import Settings
 from langview.config.steps import StepsSettings
@@ -68,7 +69,7 @@ def resources_for(settings: Settings, hardware: Hardware, runs: int = 1) -> Reso
     )
 
 
-def publish(job: StepJob, folder: Location) -> StepCard:
+def publish(job: StepJob, folder: Location, swept: dict[str, Any] | None = None) -> StepCard:
     """Make a portable folder of the weights that a job's checkpoint has kept."""
     (standing, weights), examples = read_result(job.checkpoint), job.examples
     data = tensor_bytes({name.removeprefix("model."): tensor for name, tensor in weights.items()})
@@ -82,6 +83,7 @@ def publish(job: StepJob, folder: Location) -> StepCard:
         epochs=len(standing.history),
         kept_epoch=standing.kept_epoch,
         measures=standing.kept,
+        swept=swept,
     )
     with replacing(folder / CARD, card):
         (folder / SELECTOR).delete_tree()

@@ -11,6 +11,7 @@ import langview
 from langview import runtime
 from langview.cli.commands.sweep import summary
 from langview.errors import InputError
+from langview.selector.portable import publish
 from langview.selector.state import selection_state, selector_state
 from langview.training.worker import Worker
 from tests.support.selectors import TAKES, add_take, job_of, lamp_workspace, lit_view
@@ -107,6 +108,22 @@ def test_a_stopped_train_goes_on_from_its_checkpoint(without_ray, monkeypatch):
     assert langview.load_selector(workspace.root).key == langview.load_selector(workspace.root, "calm").key
 
 
+def test_train_says_that_it_replaces_a_swept_selector_and_keeps_that_one(without_ray, tmp_path, caplog):
+    workspace, config = without_ray
+    run, best = workspace.run("main"), {"train.pose_weight": 0.1}
+    job = job_of(workspace, config, tmp_path, pose_weight=0.1)
+    job(Worker())
+    swept = publish(job, run.selector, best)
+    assert not langview.train(workspace.root, config=config, overrides=best).trained
+    for epochs in (1, 2):
+        assert langview.train(workspace.root, config=config, overrides={"train.epochs": epochs}).trained
+    aside = run.folder / "swept-selector"
+    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == [
+        f"This replaces the selector that a sweep chose (train.pose_weight=0.1). That one is kept in {aside}."
+    ]
+    assert langview.load_selector(aside).key == swept.key != langview.load_selector(workspace.root).key
+
+
 def test_one_clip_with_no_validation_is_enough(without_ray):
     workspace, config = without_ray
     result = langview.train(workspace.root, takes="b", limit=1, config=config)
@@ -165,6 +182,7 @@ def test_a_sweep_resumes_stops_poor_trials_and_leaves_the_best_selector(private_
     forbid_ray(monkeypatch)
     card = json.loads((tmp_path / "work/runs/main/selector/selector.json").read_text())
     assert card["measures"]["validation_probability"] == rows[result.best_trial]["metric"]
+    assert card["swept"] == result.best
     assert selector_state(workspace, workspace.run("main")) == "done"
     assert not langview.train(workspace.root, config=config, overrides=result.best).trained
     assert langview.select(workspace.root).selected == 22

@@ -5,6 +5,8 @@ from safetensors.torch import load_file
 import langview
 from langview import InputError
 from langview.cli.commands.sweep import summary
+from langview.steps.card import read_card
+from langview.storage import Location
 from langview.training.worker import Worker
 from tests.support import selectors, standin
 from tests.support.steps import config, job_of, toy_features
@@ -39,6 +41,7 @@ def test_a_sweep_tries_the_matchers_and_keeps_the_best(private_ray, files, tmp_p
     assert result.trials[result.best_trial]["metric"] == max(row["metric"] for row in result.trials)
     assert f"--set steps.matcher={result.best['steps.matcher']}" in summary(result)[-3]
     assert not langview.steps_train(tmp_path / "work", **files, config=config(), overrides=result.best).trained
+    assert read_card(Location.of(result.path)).swept == result.best
     assert langview.steps_sweep(tmp_path / "work", **options).ran == 0
 
 
