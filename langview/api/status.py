@@ -23,6 +23,8 @@ class RunStatus:
     train: str
     """done, stale or left."""
     select: dict[str, int]
+    steps: str | None
+    """The step model: done, stale or left. None where its training was never begun."""
     problems: int
     time: dict[str, StageTime]
     """By stage, the last call that had work to do."""
@@ -69,9 +71,19 @@ def _run_status(workspace: Workspace, run: Run) -> RunStatus:
     label, select, clips = dict.fromkeys(_STATES, 0), dict.fromkeys(_STATES, 0), 0
     for labelled, count, selected in thread_map(look, workspace.take_names(), workspace.threads):
         label[labelled] += 1
-        select[selected.replace("missing", "left")] += 1
+        select[selected] += 1
         clips += count
-    train = selector_state(workspace, run).replace("missing", "left")
+    train = selector_state(workspace, run)
     timings = run.timings()
     times = {stage: stage_time(timings[stage]) for stage in _STAGES if stage in timings}
-    return RunStatus(label, clips, train, select, sum(1 for _ in run.problems), times, bottleneck(times))
+    return RunStatus(
+        label, clips, train, select, _steps(workspace, run), sum(1 for _ in run.problems), times, bottleneck(times)
+    )
+
+
+def _steps(workspace: Workspace, run: Run) -> str | None:
+    if run.settings("steps") is None:
+        return None
+    from langview.steps.state import step_model_state
+
+    return step_model_state(workspace, run)

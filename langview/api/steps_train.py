@@ -7,7 +7,7 @@ from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides
 from langview.records import Problem
 from langview.selector.portable import keep_if_swept
-from langview.steps.card import folder_in, is_current, read_card
+from langview.steps.card import folder_in, is_whole, read_card
 from langview.steps.job import StepJob, publish, resources_for
 from langview.steps.preparing import Source, announce
 from langview.steps.references import Choice
@@ -58,7 +58,7 @@ def steps_train(
 
     folder = folder_in(run)
     card = read_card(folder)
-    if trained := card is None or not is_current(folder, card, job.inputs):
+    if trained := card is None or card.inputs != job.inputs or not is_whole(folder, card):
         keep_if_swept(folder, card.swept if card else None, "step model")
         announce(examples)
         train_to_the_end(job, resources, settings.train.retries, settings.steps.epochs * job.steps_per_epoch, "updates")

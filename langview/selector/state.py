@@ -11,14 +11,14 @@ from langview.selector.examples import collect_examples, labels_run
 from langview.selector.job import inputs_key
 from langview.workspace import Run, Workspace
 
-State: TypeAlias = Literal["missing", "stale", "done"]
+State: TypeAlias = Literal["left", "stale", "done"]
 
 
 def selector_state(workspace: Workspace, run: Run) -> State:
     """Say whether the selector is what training on all takes, with the run's stored settings, would give now."""
     card = read_card(run.selector)
     if card is None:
-        return "missing"
+        return "left"
     settings = TrainSettings.model_validate((run.settings("train") or {}).get("train", card.settings))
     try:
         examples = collect_examples(workspace, labels_run(workspace, run, settings.labels), workspace.pick())
@@ -31,7 +31,7 @@ def selection_state(workspace: Workspace, run: Run, take: Take) -> State:
     """Say whether every clip of the take has been judged by the run's present selector."""
     selections, card = run.selections(take.name), read_card(run.selector)
     if selections is None:
-        return "missing"
+        return "left"
     return "done" if card is not None and selections.stamp == selection_stamp(card, take) else "stale"
 
 

@@ -34,6 +34,8 @@ class StepCard(Record):
     """The SHA-256 of the weights."""
     inputs: str
     """Names the features, the steps and the settings."""
+    takes: str | None = None
+    """The stamp of the takes that it learnt from. None for a model of feature files."""
     recipe: dict[str, Any]
     shape: Shape
     sight: Sight | None
@@ -86,11 +88,10 @@ def read_weights(folder: Location, card: StepCard) -> bytes:
     return data
 
 
-def is_current(folder: Location, card: StepCard, inputs: str) -> bool:
-    """Say whether the folder is whole, and was made from these inputs."""
+def is_whole(folder: Location, card: StepCard) -> bool:
     try:
         read_weights(folder, card)
     except InputError:
         return False
     needs_selector = card.sight is not None and card.sight.selector is not None
-    return card.inputs == inputs and (not needs_selector or (folder / SELECTOR / WEIGHTS).is_file())
+    return not needs_selector or (folder / SELECTOR / WEIGHTS).is_file()

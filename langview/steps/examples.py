@@ -1,7 +1,8 @@
 """What a step model learns from: a file of features and the true steps, for each video."""
 
+import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +43,8 @@ class Examples:
     problems: tuple[Problem, ...] = ()
     sight: Sight | None = None
     selector: Location | None = None
+    takes: str | None = None
+    """The stamp of the workspace's takes that these come from."""
 
     @functools.cached_property
     def key(self) -> str:
@@ -49,7 +52,7 @@ class Examples:
             [(each.fingerprint, each.steps.spans.tolist(), each.steps.sentences) for each in split]
             for split in (self.train, self.validation)
         ]
-        return digest(splits, self.sight and self.sight.model_dump(mode="json"))
+        return digest(splits, self.sight and self.sight.model_dump(mode="json"), self.takes)
 
     @functools.cached_property
     def shape(self) -> Shape:
@@ -75,7 +78,7 @@ def from_files(folder: FeatureFolder, train: Mapping[str, Segments], validation:
 
 def from_takes(workspace: Workspace, takes: list[Take], watcher: Watcher, selector: Location) -> Examples:
     """Pool the features of the takes that have steps and do not test, and keep them in the workspace."""
-    takes = [take for take in takes if take.steps and split_of(take) != "test"]
+    takes = [take for take in takes if _teaches(take)]
     train, validation = (
         {take.name: true_steps(take) for take in takes if split_of(take) == split} for split in ("train", "val")
     )
@@ -93,9 +96,24 @@ def from_takes(workspace: Workspace, takes: list[Take], watcher: Watcher, select
                 files[take.name] = file
             advance(1)
     found = _collect(files, train, validation, problems)
-    return Examples(
-        found.train, found.validation, found.width, found.problems, sight, selector if sight.selector else None
+    return dataclasses.replace(
+        found, sight=sight, selector=selector if sight.selector else None, takes=takes_stamp(takes)
     )
+
+
+def takes_stamp(takes: Iterable[Take]) -> str:
+    """Name the footage, the steps and the splits that a step model would learn from, with no features read."""
+    return digest(
+        [
+            digest([view.key for view in take.views], [step.model_dump() for step in take.steps], split_of(take))
+            for take in takes
+            if _teaches(take)
+        ]
+    )
+
+
+def _teaches(take: Take) -> bool:
+    return bool(take.steps) and split_of(take) != "test"
 
 
 def _collect(

@@ -76,6 +76,7 @@ def publish(job: StepJob, folder: Location, swept: dict[str, Any] | None = None)
     card = StepCard(
         key=weights_key(data),
         inputs=job.inputs,
+        takes=examples.takes,
         recipe=job.settings.recipe(),
         shape=examples.shape,
         sight=examples.sight,

@@ -58,7 +58,7 @@ def test_what_is_stale_follows_the_labels_the_takes_and_the_settings(without_ray
     def states():
         return selector_state(workspace, run), selection_state(workspace, run, take)
 
-    assert states() == ("missing", "missing")
+    assert states() == ("left", "left")
     langview.train(workspace.root, config=config)
     langview.select(workspace.root, limit=2)
     assert states() == ("done", "stale")

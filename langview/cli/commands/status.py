@@ -40,6 +40,7 @@ def summary(result: "Status") -> list[str]:
             f"  label   {_takes(run.label)}; {counted(run.labelled_clips, 'clip')} labelled",
             f"  train   {run.train}",
             f"  select  {_takes(run.select)}",
+            *[f"  steps   {run.steps}"] * bool(run.steps),
             *_times(run),
         ]
     return lines
