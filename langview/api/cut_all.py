@@ -21,7 +21,7 @@ from langview.hardware import this_machine
 from langview.parallel import thread_map
 from langview.progress import log, progress
 from langview.records import Problem, Take
-from langview.selector.card import read_card
+from langview.selector.card import find_selector
 from langview.storage import Location, PathLike
 from langview.streaming.tasks import cpus_per_task, guarded, run_tasks
 from langview.workspace import Run, Workspace
@@ -128,10 +128,7 @@ def _score_source(
         table = read_score_file(file, value="score", default_take=names[0] if len(names) == 1 else None)
         return lambda take: from_table(take, table, file)
     if model is not None:
-        folder = Workspace.open(model).run(run.name).selector if Workspace.is_at(model) else Location.of(model)
-        if (card := read_card(folder)) is None:
-            raise InputError(f"{folder}: there is no selector here. `langview train` makes one.")
-        selector = Model(folder, card)
+        selector = Model(*find_selector(Location.of(model), run.name))
         return lambda take: selector
 
     def stored(take: Take) -> Scores:

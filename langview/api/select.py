@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 from langview import runtime
 from langview.config import ConfigLike, Overrides, load_settings
-from langview.errors import InputError
 from langview.parallel import thread_map
-from langview.selector.card import CARD, Card, read_card
+from langview.selector.card import card_of, find_selector
 from langview.selector.job import device_for
 from langview.selector.state import selection_stamp
 from langview.storage import Location, PathLike
@@ -51,7 +50,7 @@ def select(
     run = workspace.run(name)
     picked = workspace.pick(takes, limit)
     settings = load_settings(config, overrides)
-    card = _card_of(run)
+    card = card_of(run)
 
     def is_done(take: str) -> bool:
         selections = run.selections(take)
@@ -72,23 +71,10 @@ def select(
 
 def load_selector(path: PathLike, name: str = "main") -> "Selector":
     """Load the selector of a workspace's run, or one from a portable folder. It works without Ray."""
-    folder = Location.of(path)
-    card = read_card(folder)
-    if card is None:
-        if not Workspace.is_at(folder):
-            raise InputError(f"{folder}: this is neither a workspace nor a selector's folder, which has {CARD}.")
-        run = Workspace.open(folder).run(name)
-        folder, card = run.selector, _card_of(run)
+    folder, card = find_selector(Location.of(path), name)
     from langview.selector.inference import Selector
 
     return Selector(folder, card)
-
-
-def _card_of(run: Run) -> Card:
-    card = read_card(run.selector)
-    if card is None:
-        raise InputError(f"{run.folder}: the run {run.name!r} has no selector. Run `langview train` first.")
-    return card
 
 
 def _result(workspace: Workspace, run: Run, picked: Picked, stale_takes: int, encoded: int) -> SelectResult:

@@ -11,7 +11,7 @@ from langview.keys import digest
 from langview.records import Record
 from langview.sampling import FrameSpec
 from langview.storage import Location
-from langview.workspace import Workspace
+from langview.workspace import Run, Workspace
 from langview.workspace.files import read_versioned
 
 CARD = "selector.json"
@@ -79,6 +79,23 @@ def read_card(folder: Location) -> Card | None:
         return Card.model_validate(values)
     except ValidationError as error:
         raise InputError(f"{folder / CARD}: this does not describe a selector.") from error
+
+
+def card_of(run: Run) -> Card:
+    card = read_card(run.selector)
+    if card is None:
+        raise InputError(f"{run.folder}: the run {run.name!r} has no selector. Run `langview train` first.")
+    return card
+
+
+def find_selector(place: Location, name: str) -> tuple[Location, Card]:
+    """Give the folder and the card of a portable selector, or of that of a workspace's run."""
+    if card := read_card(place):
+        return place, card
+    if not Workspace.is_at(place):
+        raise InputError(f"{place}: this is neither a workspace nor a selector's folder, which has {CARD}.")
+    run = Workspace.open(place).run(name)
+    return run.selector, card_of(run)
 
 
 def pin_encoder(workspace: Workspace, settings: EncoderSettings) -> PinnedEncoder:
