@@ -1,24 +1,25 @@
 """Scoring one take's narrations for `cut`, by `import` and `label` in a workspace of LangView's cache."""
 
-import time
+import math
+from collections.abc import Mapping
 
 from langview import runtime
+from langview.captioners.engines import resolve
 from langview.config import Settings
 from langview.editing.estimate import core_gflops, is_listening, quietly
 from langview.editing.scores import Scores, from_labels
 from langview.errors import InputError
-from langview.keys import digest
+from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.records import Problem, Take
 from langview.storage import Location
+from langview.streaming.units import WINDOW_SECONDS
 from langview.workspace import Workspace
-from langview.workspace.files import json_bytes, read_json
 
 # For a first estimate, with the `cpu` preset's models. From then on the captioners' measured speed is used.
 _START_SECONDS = 25.0
 _GFLOP_A_FRAME = 200.0
 _GFLOP_AN_UTTERANCE = 500.0
 _SECONDS_BETWEEN_UTTERANCES = 6.0
-_ENOUGH_TO_MEASURE = 20
 
 
 class Narrated:
@@ -40,14 +41,13 @@ class Narrated:
         if self._needs_speech and not self._was_transcribed():
             clips = self._take.duration / _SECONDS_BETWEEN_UTTERANCES
             parts["transcribing"] = clips * _GFLOP_AN_UTTERANCE / core_gflops() / min(4, runtime.hardware().cpus)
-            left = clips * len(self._take.views) * len(settings.captioners)
+            left = {captioner.name: math.ceil(clips) * len(self._take.views) for captioner in settings.captioners}
         else:
             with quietly():
                 self._import(settings)
-                left = sum(label(self._work, dry_run=True, config=settings).left.values())
-        if left:
-            pace = self._pace(settings)
-            parts["scoring"] = None if pace is None else _START_SECONDS + left * pace
+                left = label(self._work, dry_run=True, config=settings).left
+        if any(left.values()):
+            parts["scoring"] = self._measured(settings, left) or _guessed(settings, sum(left.values()))
         return parts
 
     def scored(self, settings: Settings) -> tuple[Take, Scores, list[Problem]]:
@@ -61,12 +61,7 @@ class Narrated:
                 f"{self._source}: the take has no narrations, and no speech was found. "
                 "Use a narrations file, --model or --scores."
             )
-        began = time.monotonic()
-        computed = sum(label(self._work, config=settings).computed.values())
-        if computed >= _ENOUGH_TO_MEASURE:
-            seconds = time.monotonic() - began
-            pace = max(seconds - _START_SECONDS, seconds / 2) / computed
-            self._pace_file(settings).write_bytes(json_bytes({"format": 1, "seconds_per_clip_view": pace}))
+        label(self._work, config=settings)
         run = workspace.run("main")
         labels, unlabelled = run.labels(take.name), list(run.problems)
         if labels is None or not labels.best.any():
@@ -88,19 +83,23 @@ class Narrated:
         earlier = Workspace.open(self._work).takes() if Workspace.is_at(self._work) else ()
         return any(map(_has_narrations, earlier))
 
-    def _pace(self, settings: Settings) -> float | None:
-        if measured := read_json(self._pace_file(settings)):
-            return float(measured["seconds_per_clip_view"])
-        hardware = runtime.hardware()
-        if hardware.gpus or any(captioner.engine != "transformers" for captioner in settings.captioners):
+    def _measured(self, settings: Settings, left: Mapping[str, int]) -> float | None:
+        """Give the seconds that scoring would take at the rates of earlier cuts, of any take."""
+        earlier = (Workspace(entry.location) for entry in self._work.parent.entries() if entry.is_dir)
+        if not (rates := measured_rates(earlier, settings.label.scorer)):
             return None
-        frames = max(captioner.frames or settings.label.frames for captioner in settings.captioners)
-        return frames * _GFLOP_A_FRAME / core_gflops() / hardware.cpus
+        workspace, hardware = Workspace.create(self._work), runtime.hardware()
+        captioners = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
+        units = len(self._take.views) * math.ceil(self._take.duration / WINDOW_SECONDS)
+        return captioning_seconds(captioners, left, units, rates, hardware)
 
-    def _pace_file(self, settings: Settings) -> Location:
-        hardware = runtime.hardware()
-        key = digest(settings.dump("captioners", "label"), hardware.cpus, hardware.gpus)
-        return self._work.parent / "speeds" / f"{key}.json"
+
+def _guessed(settings: Settings, clip_views: int) -> float | None:
+    hardware = runtime.hardware()
+    if hardware.gpus or any(captioner.engine != "transformers" for captioner in settings.captioners):
+        return None
+    frames = max(captioner.frames or settings.label.frames for captioner in settings.captioners)
+    return _START_SECONDS + clip_views * frames * _GFLOP_A_FRAME / core_gflops() / hardware.cpus
 
 
 def _has_narrations(take: Take) -> bool:

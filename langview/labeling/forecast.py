@@ -1,7 +1,9 @@
-"""How long the work that is left would take, by the rates that a workspace has measured."""
+"""How long the work that is left would take, by the rates that workspaces have measured."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from langview.captioners.engines import captioner_stage, output_key
+from langview.config.captioners import CaptionerSettings
 from langview.hardware import Hardware
 from langview.streaming.placement import share_out, take_turns
 from langview.streaming.stage import Stage
@@ -11,12 +13,23 @@ from langview.workspace.timings import PassTime, PoolTime
 Rates = dict[str, tuple[PassTime, PoolTime]]
 
 
-def measured_rates(workspace: Workspace, scorer: str) -> Rates:
+def measured_rates(workspaces: Iterable[Workspace], scorer: str) -> Rates:
     """Give, by a model's key, the largest pass in which any run asked it this scorer's questions."""
-    timings = [workspace.run(name).timings().get("label") for name in workspace.run_names()]
+    timings = [each.run(name).timings().get("label") for each in workspaces for name in each.run_names()]
     passes = [found for timing in timings if timing and timing.asked == scorer for found in timing.passes]
     pools = [(found, pool) for found in passes for pool in found.pools if pool.clip_views]
     return {pool.key: (found, pool) for found, pool in sorted(pools, key=lambda pair: pair[1].clip_views)}
+
+
+def captioning_seconds(
+    captioners: Sequence[CaptionerSettings], left: Mapping[str, int], units: int, rates: Rates, hardware: Hardware
+) -> float | None:
+    """Give the time for the clip-views that resolved captioners have `left`, or None where one has no rate yet."""
+    busy = [captioner for captioner in captioners if left[captioner.name]]
+    if not all(output_key(captioner) in rates for captioner in busy):
+        return None
+    stages = [captioner_stage(captioner, hardware, lambda take: ()) for captioner in busy]
+    return seconds_left(stages, left, units, rates, hardware)
 
 
 def seconds_left(

@@ -10,7 +10,7 @@ from langview.config import Settings
 from langview.errors import InputError
 from langview.hardware import Hardware
 from langview.keys import digest
-from langview.labeling.forecast import measured_rates, seconds_left
+from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.given import GivenFile
 from langview.labeling.labels import scores_from_outputs, take_labels, unfinished_clips
 from langview.labeling.scorers import SCORERS, Cider
@@ -57,12 +57,9 @@ def from_captioners(
     verdicts = thread_map(is_due, picked, workspace.threads)
     due = {name: limit for (name, limit), verdict in zip(picked.items(), verdicts, strict=True) if verdict}
     if dry_run:
-        todo, rates = survey(workspace, stages, due), measured_rates(workspace, settings.label.scorer)
-        work = Work(len(due), left=dict(todo.left))
-        if all(stage.key in rates for stage in stages if todo.left[stage.name]):
-            placed = [captioner_stage(one, hardware, scorer.queries) for one in captioners if todo.left[one.name]]
-            work.hours = seconds_left(placed, todo.left, todo.unit_count, rates, hardware) / 3600
-        return work
+        todo, rates = survey(workspace, stages, due), measured_rates([workspace], settings.label.scorer)
+        seconds = captioning_seconds(captioners, todo.left, todo.unit_count, rates, hardware)
+        return Work(len(due), left=dict(todo.left), hours=None if seconds is None else seconds / 3600)
     if due:
         stages = [captioner_stage(captioner, hardware, scorer.queries) for captioner in captioners]
     streamed = run_stages(workspace, stages, due, settings.media.decoder)

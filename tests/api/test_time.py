@@ -5,20 +5,28 @@ import re
 import pytest
 
 import langview
+from langview import runtime
 from langview.api import bottleneck
+from langview.api.cut_narrations import Narrated
+from langview.captioners.engines import output_key, resolve
 from langview.cli.commands.status import summary
 from langview.config import load_settings
+from langview.datasets import read_one_take
 from langview.hardware import Hardware, Node
 from langview.labeling.forecast import measured_rates, seconds_left
 from langview.sampling import FrameSpec
+from langview.storage import Location
 from langview.streaming.stage import Needs, Stage
+from langview.workspace import Workspace
 from langview.workspace.timings import PassTime, PoolTime, Timing
+from tests.support import standin
+from tests.support.videos import write_take
 from tests.support.workspaces import paper_take, workspace_of
 
 
-def timing(model=190, write=1, decode=20, cpu=20, start_up=10):
+def timing(model=190, write=1, decode=20, cpu=20, start_up=10, key="k"):
     """100 s of work by two replicas and four decoders, and 5 s of scoring."""
-    pool = PoolTime(name="c", key="k", slots=2, clip_views=50, load_seconds=4, model_seconds=model, write_seconds=write)
+    pool = PoolTime(name="c", key=key, slots=2, clip_views=50, load_seconds=4, model_seconds=model, write_seconds=write)
     found = PassTime(
         start_up_seconds=start_up,
         working_seconds=100,
@@ -76,6 +84,21 @@ def test_all_advice_names_settings_that_exist():
 def test_the_estimate_scales_a_trial_to_the_slowest_pool_of_the_cluster(workspace, cpus, gpus, seconds):
     workspace.run("trial").save_timing("label", timing())
     stage = Stage("c", "k", FrameSpec(1, 32), load=None, needs=Needs(gpus=1))
-    rates = measured_rates(workspace, "contrast")
+    rates = measured_rates([workspace], "contrast")
     assert seconds_left([stage], {"c": 5000}, 500, rates, Hardware((Node(cpus, gpus, 0),))) == pytest.approx(seconds)
-    assert not measured_rates(workspace, "cider")
+    assert not measured_rates([workspace], "cider")
+
+
+def test_a_cut_expects_the_speed_that_the_cut_of_another_take_measured(tmp_path, caplog):
+    caplog.set_level("INFO", "langview")
+    settings = load_settings(standin.config(), {"captioners.0.replicas": 1})
+    source, cuts = Location.of(write_take(tmp_path / "take")), Location.of(tmp_path / "cuts")
+    take, _ = read_one_take(source, settings)
+    narrated = Narrated(take, source, cuts / "this", settings)
+    assert narrated.expected(settings) == {"scoring": None}
+
+    other = Workspace.create(cuts / "other")
+    key = output_key(resolve(settings.captioners[0], settings.label, other, runtime.hardware()))
+    other.run("main").save_timing("label", timing(model=199, key=key))
+    # 10 s to start, and 200 s for every 50 clip-views.
+    assert narrated.expected(settings) == {"scoring": pytest.approx(10 + 4 * len(take.clips) * len(take.views))}
