@@ -106,7 +106,9 @@ class Predictor:
         return found, problems
 
     def _watcher(self, asker: Asker) -> Watcher:
-        device = device_for(self._settings.train, runtime.hardware())
+        train = self._settings.train
+        # The cluster may have GPUs where this process has none.
+        device = device_for(train, runtime.hardware()) if asker.on_ray else train.device
         if self.card is None:
             return Watcher(
                 Sight.of(self._selector_card, asker.workspace, self._settings), self._selector, asker, device
