@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.editing.optimum import NO_VIEW, best_views
+from langview.scores import centred, in_units, nan_mean
 
 _GRID_SECONDS = 0.25
 _LEAST_CUT_COST = 1e-6  # of two equal plans, the one with fewer cuts wins
@@ -20,12 +21,8 @@ def standardised(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     Each clip's mean is taken out first, since only differences between its views matter. A view
     with no score ranks below those that have one, and a clip with no scores at all stays NaN.
     """
-    scores = np.where(np.isfinite(scores), scores, np.nan)
-    # Equal scores must centre to exactly 0, or rounding errors would be scaled up to a preference.
-    scores = scores - np.fmax.reduce(scores, axis=2, keepdims=True)
-    centred = scores - _mean(scores, 2)[:, :, None]
-    deviations = np.sqrt(_mean(centred**2, (0, 2)))
-    merged = _mean(centred / np.where(deviations > 0, deviations, 1)[:, None], 1)
+    about = centred(np.where(np.isfinite(scores), scores, np.nan))
+    merged = nan_mean(in_units(about, np.sqrt(nan_mean(about**2, (0, 2)))[:, None]), 1)
     return np.where(np.isnan(merged), np.fmin.reduce(merged, axis=1, keepdims=True) - 1, merged)
 
 
@@ -90,9 +87,3 @@ def _places_to_cut(
     changes = np.concatenate([[0, frames], starts, ends, pictures])
     around = [changes + sign * length for length in limits for sign in (-1, 1)]
     return np.unique(np.clip(np.concatenate([changes, *around, np.arange(0, frames, grid)]), 0, frames))
-
-
-def _mean(values: NDArray[np.float64], axis: int | tuple[int, ...]) -> NDArray[np.float64]:
-    """Like `np.nanmean`, without its warning where all are NaN."""
-    counts = (~np.isnan(values)).sum(axis)
-    return np.where(counts > 0, np.nansum(values, axis) / np.maximum(counts, 1), np.nan)

@@ -10,9 +10,10 @@ from langview.datasets.score_files import read_score_file, rows_by_take
 from langview.errors import InputError
 from langview.evaluation.choices import ego_views
 from langview.evaluation.outcomes import IN_HINDSIGHT, JudgedTake, outcomes_of
-from langview.evaluation.ranking import Array, mean_of, only
+from langview.evaluation.ranking import Array, only
 from langview.evaluation.record import Evaluation
 from langview.evaluation.tabulating import tabulate
+from langview.scores import nan_mean
 from langview.storage import Location
 from langview.text.words import words
 from langview.workspace.picking import matches
@@ -88,5 +89,5 @@ def _laid_out(file: Location, take: str, rows: pa.Table) -> tuple[list[str], Arr
             f"{file}: take {take}, view {names[cell[1][row]]}, {span.real:g} to {span.imag:g} s has two different "
             "scores. If they come from two captioners, add a `captioner` column."
         )
-    merged = mean_of(values, ~np.isnan(values))
+    merged = nan_mean(values, axis=-1)
     return names, merged[~np.isnan(merged).all(axis=1)]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from langview.evaluation.choices import naive_likings
-from langview.evaluation.ranking import Array, Liking, Marks, best_fixed, mean_of, outcome
+from langview.evaluation.ranking import Array, Liking, Marks, best_fixed, outcome
+from langview.scores import nan_mean
 
 IN_HINDSIGHT = {
     "best_fixed": "the take's best view on its other clips",
@@ -56,7 +57,7 @@ def outcomes_of(take: JudgedTake, protocol: str) -> TakeOutcomes:
         stacked = np.stack(each[name] or [np.full(take.values.shape[:2], np.nan)], axis=-1)
         by_first_metric = Liking(liking.scores[0]) if liking.scores.ndim == 3 else liking
         agreement = [outcome(by_first_metric, values, judged) for values in take.people.values()]
-        methods[name] = np.vstack([mean_of(stacked, ~np.isnan(stacked)), *agreement])
+        methods[name] = np.vstack([nan_mean(stacked, axis=-1), *agreement])
     return TakeOutcomes(take.name, ~np.isnan(methods["random"][0]), methods)
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from langview.scores import nan_mean
+
 Array = NDArray[np.float64]
 Marks = NDArray[np.bool_]
 
@@ -45,9 +47,4 @@ def best_fixed(values: Array) -> Liking:
 
 def outcome(liking: Liking, values: Array, offered: Marks) -> Array:
     """Give the value of the view that is chosen of those that are on offer and have one. NaN where none is."""
-    return mean_of(values, liking.chosen(offered & ~np.isnan(values)))
-
-
-def mean_of(values: Array, marked: Marks) -> Array:
-    counts = marked.sum(axis=-1)
-    return np.where(counts > 0, np.where(marked, values, 0.0).sum(axis=-1) / np.maximum(counts, 1), np.nan)
+    return nan_mean(np.where(liking.chosen(offered & ~np.isnan(values)), values, np.nan), axis=-1)

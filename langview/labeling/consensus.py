@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-Scores = NDArray[np.float64]
+from langview.scores import Scores, centred, in_units, nan_mean, standardised_means
+
 Marks = NDArray[np.bool_]
 
 _ROUNDING = 1e-9
@@ -32,17 +33,12 @@ def borda(scores: Scores) -> Marks:
     """Take the views that beat the most others, a tie counting a half."""
     ours, theirs = scores[..., :, None], scores[..., None, :]
     points = (ours > theirs).sum(axis=-1) + ((ours == theirs).sum(axis=-1) - 1) / 2
-    return top_views(_mean(np.where(np.isnan(scores), np.nan, points), axis=1), _ROUNDING)
+    return top_views(nan_mean(np.where(np.isnan(scores), np.nan, points), axis=1), _ROUNDING)
 
 
 def mean_standardised(scores: Scores) -> Marks:
     """Take the views with the best mean, once each captioner's scores of a clip have mean 0 and deviation 1."""
     return top_views(standardised_means(scores), _ROUNDING)
-
-
-def standardised_means(scores: Scores) -> Scores:
-    centred = _centred(scores)
-    return _mean(_over(centred, np.sqrt(_mean(centred**2, axis=2))[..., None]), axis=1)
 
 
 RULES: dict[str, Callable[[Scores], Marks]] = {"vote": vote, "borda": borda, "mean": mean_standardised}
@@ -54,28 +50,12 @@ def confidence(scores: Scores, best: Marks) -> NDArray[np.float64]:
     The margin m lies between the label's worst view and the best other view. Its unit is the usual
     distance of a score from its clip's mean in this take, so it means the same for every scorer.
     """
-    centred = _centred(scores)
-    unit = np.sqrt(_mean(_mean(centred**2, axis=2), axis=0))
-    merged = _mean(_over(centred, unit[None, :, None]), axis=1)
+    about = centred(scores)
+    unit = np.sqrt(nan_mean(nan_mean(about**2, axis=2), axis=0))
+    merged = nan_mean(in_units(about, unit[None, :, None]), axis=1)
     worst_in = np.fmin.reduce(np.where(best, merged, np.nan), axis=1)
     best_out = np.fmax.reduce(np.where(best, np.nan, merged), axis=1)
     margin = np.nan_to_num(worst_in - best_out).clip(min=0)
     tops = top_views(scores)
     agreement = (tops & best[:, None]).any(axis=2).sum(axis=1) / np.maximum(tops.any(axis=2).sum(axis=1), 1)
     return np.asarray(agreement * margin / (1 + margin))
-
-
-def _centred(scores: Scores) -> Scores:
-    # Shifting by the top first makes equal scores exactly 0, where their mean might be off by a rounding.
-    shifted = scores - np.fmax.reduce(scores, axis=2, keepdims=True)
-    return np.asarray(shifted - _mean(shifted, axis=2)[..., None])
-
-
-def _mean(values: Scores, axis: int) -> Scores:
-    """Like `nanmean`, but silent where there is nothing to average."""
-    counts = (~np.isnan(values)).sum(axis=axis)
-    return np.where(counts > 0, np.nansum(values, axis=axis) / np.maximum(counts, 1), np.nan)
-
-
-def _over(values: Scores, scale: Scores) -> Scores:
-    return values / np.where(scale > 0, scale, 1.0)

@@ -11,6 +11,7 @@ from langview.errors import InputError
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Span, Take, View
+from langview.scores import standardised_means
 from langview.workspace import Picked, Run, TakeLabels, Workspace
 
 
@@ -94,14 +95,6 @@ def require_lessons(examples: Examples, labelled: Run) -> None:
     )
 
 
-def standardised(scores: NDArray[np.float64]) -> NDArray[np.float32]:
-    """Turn clips x captioners x views into clips x views. Captioners' scales differ, so each is standardised first."""
-    known = np.ma.masked_invalid(scores)
-    centred = known - known.mean(axis=2, keepdims=True)
-    deviation = centred.std(axis=2, keepdims=True).filled(0)
-    return np.asarray((centred / np.where(deviation > 0, deviation, 1)).mean(axis=1).filled(np.nan), np.float32)
-
-
 def _by_split(take: Take, labels: TakeLabels, limit: int | None) -> Iterator[tuple[str, TakeExamples]]:
     # The take may have changed since it was labelled, so clips are matched by span and views by name.
     columns = [labels.views.index(view.name) for view in take.views if view.name in labels.views]
@@ -118,7 +111,7 @@ def _by_split(take: Take, labels: TakeLabels, limit: int | None) -> Iterator[tup
                     tuple(view.model_copy(update={"poses": ()}) for view in views),
                     spans,
                     labels.best[rows][:, columns],
-                    standardised(labels.scores[rows][:, :, columns]),
+                    standardised_means(labels.scores[rows][:, :, columns]).astype(np.float32),
                     np.nan_to_num(labels.confidence[rows]).astype(np.float32),
                     tuple(_poses(view, spans) for view in views),
                 ),

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from langview.scores import standardised_means
 from langview.selector import losses
 from langview.selector.batches import soft_targets
-from langview.selector.examples import standardised
 from langview.selector.pose import UNKNOWN
 
 
@@ -50,4 +50,4 @@ def test_soft_targets_are_a_softmax_over_the_scored_views():
 
 def test_each_captioner_counts_alike_whatever_its_scale():
     scores = np.array([[[-100, -300, np.nan], [0.2, 0.1, np.nan], [5, 5, np.nan]]])
-    np.testing.assert_allclose(standardised(scores), [[2 / 3, -2 / 3, np.nan]], rtol=1e-6)
+    np.testing.assert_allclose(standardised_means(scores), [[2 / 3, -2 / 3, np.nan]], rtol=1e-6)
