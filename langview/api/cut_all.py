@@ -151,7 +151,8 @@ def _do(jobs: list[Job]) -> Generator[tuple[Job, TakeCut | LangViewError], None,
         with contextlib.suppress(InputError):  # the take's own job reports it
             log.info("%s", expectation(_expected(jobs, uses_ray)))
     if uses_ray:
-        yield from run_tasks(Job.do, jobs)
+        gpus = first.steps.gpus(first.settings, runtime.hardware()) if isinstance(first.steps, StepPredictor) else 0
+        yield from run_tasks(Job.do, jobs, gpus)
         return
     for job in jobs:
         with quietly() if len(jobs) > 1 else contextlib.nullcontext():

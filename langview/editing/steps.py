@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from langview.config import Settings
 from langview.datasets.narrations import STEP_COLUMNS, read_steps, steps_in
@@ -11,10 +12,14 @@ from langview.datasets.values import parse_name
 from langview.editing.scores import Scores
 from langview.editing.shots import standardised
 from langview.errors import InputError
+from langview.hardware import Hardware
 from langview.keys import digest
 from langview.progress import log
 from langview.records import Problem, Step, Take
 from langview.storage import Location, PathLike
+
+if TYPE_CHECKING:
+    from langview.steps.card import StepCard
 
 PREDICT = "predict"
 
@@ -39,12 +44,22 @@ class StepPredictor:
 
     def key(self, settings: Settings) -> str:
         """Name all that shapes the steps, but for the take and its scores."""
-        from langview.steps.card import model_folder, read_card
-
-        card = None if self.model is None else read_card(model_folder(self.model, self.name))
+        card = self._card()
         return digest(
             card and card.key, str(self.model), self.name, settings.dump("steps", "captioners", "label", "train")
         )
+
+    def gpus(self, settings: Settings, hardware: Hardware) -> float:
+        """Give what one take must reserve: with no step model, a captioner summarises its steps in its own process."""
+        captioner = settings.captioners[0]
+        if not settings.steps.summaries or captioner.engine == "server" or self._card() is not None:
+            return 0
+        return min(hardware.gpus, 1 if captioner.gpus is None else captioner.gpus)
+
+    def _card(self) -> "StepCard | None":
+        from langview.steps.card import model_folder, read_card
+
+        return None if self.model is None else read_card(model_folder(self.model, self.name))
 
     def of(self, take: Take, scores: Scores, settings: Settings) -> tuple[list[Step], list[Problem]]:
         from langview.steps.predicting import steps_of_take

@@ -6,6 +6,9 @@ import pytest
 
 import langview
 from langview import InputError, RunError, cut_all
+from langview.config import load_settings
+from langview.editing.steps import StepPredictor
+from langview.hardware import Hardware, Node
 from langview.streaming.tasks import run_tasks
 from tests.support.cuts import numbers
 from tests.support.program import langview as program
@@ -108,3 +111,12 @@ def test_a_task_that_kills_its_worker_costs_only_itself(private_ray):
     assert outcomes[5] == 2
     assert isinstance(outcomes[0], RunError) and "ZeroDivisionError" in str(outcomes[0])
     assert "kept dying" in str(outcomes[-1])
+
+
+@pytest.mark.parametrize(
+    ("gpus", "overrides", "reserved"),
+    [(2, {}, 1), (0, {}, 0), (2, {"captioners.0.gpus": 0.5}, 0.5), (2, {"steps.summaries": False}, 0)],
+)
+def test_a_take_whose_steps_a_captioner_summarises_reserves_that_captioners_gpu(gpus, overrides, reserved):
+    hardware = Hardware((Node(16, gpus, 0),))
+    assert StepPredictor(None, "main").gpus(load_settings("gpu", overrides), hardware) == reserved
