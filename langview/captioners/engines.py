@@ -47,18 +47,16 @@ def resolve(
         key: getattr(label, key) for key in ("prompt", "frames", "size", "fit") if getattr(captioner, key) is None
     }
     captioner = _engine(captioner).prepare(captioner.model_copy(update=inherited), hardware)
-    if not _has_weights(captioner) or models.is_stored(captioner.model):
+    if not has_weights(captioner) or models.is_stored(captioner.model):
         return captioner
-    model, revision = captioner.model, captioner.revision
-    commit = workspace.frozen.value(f"models/{digest(model, revision)}", lambda: models.identify(model, revision))
-    return captioner.model_copy(update={"revision": commit})
+    return captioner.model_copy(update={"revision": workspace.revision_of(captioner.model, captioner.revision)})
 
 
 def output_key(captioner: CaptionerSettings) -> str:
     """Name a resolved captioner's outputs. Its name, its address and its share of the cluster do not count."""
     # Defaults are left out, so that a setting added later changes no old key.
     facts = captioner.model_dump(mode="json", include=_SHAPE_AN_ANSWER, exclude_defaults=True)
-    if _has_weights(captioner):
+    if has_weights(captioner):
         if models.is_stored(captioner.model):
             facts["model"] = models.identify(captioner.model)
         if captioner.adapter:
@@ -86,7 +84,7 @@ def captioner_stage(
     )
 
 
-def _has_weights(captioner: CaptionerSettings) -> bool:
+def has_weights(captioner: CaptionerSettings) -> bool:
     """Say whether we load the weights ourselves. Otherwise `model` is only a name."""
     return captioner.engine in ("transformers", "vllm")
 

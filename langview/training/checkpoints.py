@@ -74,7 +74,7 @@ def read_result(file: Location) -> tuple[Standing, dict[str, "Tensor"]]:
     found = read_checkpoint(file)
     if found is None:
         raise RunError(f"{file}: training left no checkpoint here. The workers must share the workspace.")
-    return found[0], found[1]["kept"]
+    return found[0], found[1].get("kept", {})
 
 
 def tensor_bytes(tensors: Mapping[str, "Tensor"], metadata: dict[str, str] | None = None) -> bytes:

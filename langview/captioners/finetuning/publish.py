@@ -16,7 +16,7 @@ from langview.captioners.finetuning.tuned import WEIGHTS, Card, write_card
 from langview.errors import RunError
 from langview.records import Problem
 from langview.storage import Location
-from langview.training.checkpoints import read_checkpoint, tensor_bytes
+from langview.training.checkpoints import read_result, tensor_bytes
 from langview.workspace.files import json_bytes
 
 if TYPE_CHECKING:
@@ -26,15 +26,14 @@ _TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 
 def publish(job: Job) -> Card:
-    found = read_checkpoint(job.checkpoint)
-    if found is None or not found[0].finished:
+    standing, kept = read_result(job.checkpoint)
+    if not standing.finished:
         raise RunError(f"{job.checkpoint}: the workers left no finished checkpoint. They must share the workspace.")
-    standing, parts = found
     problems = [Problem(**note) for name, note in standing.notes.items() if name.startswith("unreadable ")]
     if standing.kept.get("train_loss") is None:
         job.checkpoint.delete()
         raise RunError(f"no training clip could be read. {problems[0].take}, {problems[0].view}: {problems[0].reason}")
-    tuned = {name: parts["kept"][f"weights.{at}"] for at, name in enumerate(standing.notes["names"])}
+    tuned = {name: kept[f"weights.{at}"] for at, name in enumerate(standing.notes["names"])}
     data, target = tensor_bytes(tuned), job.folder / WEIGHTS
     if config := standing.notes["adapter_config"]:
         (target / "adapter_model.safetensors").write_bytes(data)

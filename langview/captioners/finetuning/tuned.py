@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langview import models
+from langview.captioners.engines import has_weights
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
@@ -45,7 +46,7 @@ def write_card(folder: Location, card: Card) -> None:
 
 
 def can_be_tuned(captioner: CaptionerSettings) -> bool:
-    return captioner.engine in ("transformers", "vllm") and not captioner.adapter
+    return has_weights(captioner) and not captioner.adapter
 
 
 def adopt(run: Run, settings: Settings, captioner: CaptionerSettings, key: str) -> None:

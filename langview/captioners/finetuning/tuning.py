@@ -15,10 +15,11 @@ from langview.errors import InputError
 from langview.hardware import Hardware
 from langview.keys import digest
 from langview.parallel import thread_map
-from langview.progress import log, progress
+from langview.progress import log
 from langview.training.checkpoints import read_standing
 from langview.training.launch import launch
 from langview.training.resources import Resources
+from langview.training.showing import steps_shown
 from langview.training.worker import Report
 from langview.workspace import Run, Workspace
 
@@ -83,15 +84,8 @@ def _fit(job: Job, hardware: Hardware, launcher: Launcher) -> None:
     resources = job.resources(hardware)
     if not len(job.validation):
         log.warning("No clip is in the validation split, so all %d epochs run and the last is kept.", job.epochs)
-    done = len(standing.history) * job.steps_per_epoch + standing.step if standing else 0
-    title = f"Fine-tuning {job.captioner.name}{', from the checkpoint' if done else ''}"
-    with progress(title, job.epochs * job.steps_per_epoch - done, "steps") as advance:
-
-        def on_report(report: Report) -> None:
-            nonlocal done
-            advance(max(0, report["steps"] - done))
-            done = max(done, report["steps"])
-
+    title = f"Fine-tuning {job.captioner.name}{', from the checkpoint' if standing else ''}"
+    with steps_shown(title, job.epochs * job.steps_per_epoch) as on_report:
         launcher(job, resources, on_report, job.settings.retries)
 
 
