@@ -46,6 +46,23 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None
         yield report
 
 
+@contextlib.contextmanager
+def each_message_once() -> Iterator[None]:
+    """For work on many takes, of which each would say the same."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(said)
+        said.add(record.getMessage())
+        return len(said) > count
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
 def duration(seconds: float) -> str:
     """Word a length of time in its two largest units."""
     minutes, seconds = divmod(round(seconds), 60)

@@ -19,7 +19,7 @@ from langview.editing.write import STAGE, check_ending
 from langview.errors import InputError, LangViewError
 from langview.hardware import this_machine
 from langview.parallel import thread_map
-from langview.progress import log, progress
+from langview.progress import each_message_once, log, progress
 from langview.records import Problem, Take
 from langview.selector.card import find_selector
 from langview.storage import Location, PathLike
@@ -88,7 +88,11 @@ def cut_all(
     jobs = [job for job in outcomes.values() if isinstance(job, Job)]
     if jobs:
         check_writable(jobs[0].out)
-        with contextlib.closing(_do(jobs)) as finished, progress("Cutting", len(jobs), "takes") as advance:
+        with (
+            each_message_once(),
+            contextlib.closing(_do(jobs)) as finished,
+            progress("Cutting", len(jobs), "takes") as advance,
+        ):
             for job, outcome in finished:
                 outcomes[job.take] = outcome
                 advance(1)

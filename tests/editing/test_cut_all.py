@@ -48,6 +48,13 @@ def test_only_the_cuts_that_are_missing_or_stale_are_written_again(work, tmp_pat
     assert [shown(tmp_path / "cuts" / f"{take}.otio") for take in BEST] == [["left.mp4"], ["left.mp4"], ["right.mp4"]]
 
 
+def test_a_warning_that_holds_for_every_take_is_given_once(work, tmp_path, caplog):
+    cut_all(work, tmp_path / "{take}.edl")
+    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == [
+        "An EDL has one frame rate, here 30, and the footage has 10. The other timelines mix rates."
+    ]
+
+
 def test_a_wrong_call_writes_nothing(work, tmp_path):
     with pytest.raises(InputError, match=r"there are 3 takes to cut. Name a folder, or a file such as .*\{take\}.edl"):
         cut_all(work, tmp_path / "cuts" / "all.edl")

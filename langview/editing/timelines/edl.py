@@ -14,8 +14,12 @@ def edl_text(layout: Layout) -> str:
     rate = layout.canvas.rate
     base = round(rate)
     sources = {piece.source for piece in layout.shots}
-    if any(source.rate != rate for source in sources):
-        log.warning("An EDL has one frame rate, and the cameras do not all have it. The other timelines mix rates.")
+    if others := sorted({source.rate for source in sources} - {rate}):
+        log.warning(
+            "An EDL has one frame rate, here %.4g, and the footage has %s. The other timelines mix rates.",
+            rate,
+            " and ".join(f"{float(other):.4g}" for other in others),
+        )
     if len({source.name for source in sources}) < len(sources):
         log.warning("An EDL knows files by name, and two of the take's share one. The other timelines tell them apart.")
 
