@@ -31,7 +31,10 @@ Name = Annotated[str, typer.Option("--name", help="The run, for keeping experime
 Takes = Annotated[str | None, typer.Option("--takes", metavar="GLOB", help="Only the takes whose names match.")]
 Limit = Annotated[int | None, typer.Option("--limit", metavar="N", min=1, help="Only the first N clips.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit with status 1 if anything was set aside.")]
-Sync = Annotated[str | None, typer.Option("--sync", metavar="audio", help="Find each camera's offset from its sound.")]
+Sync = Annotated[
+    str | None,
+    typer.Option("--sync", metavar="audio|none", help="Find each camera's offset from its sound, or undo that."),
+]
 Transcribe = Annotated[bool, typer.Option("--transcribe", help="Make narrations from speech where there are none.")]
 
 

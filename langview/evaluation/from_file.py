@@ -13,6 +13,7 @@ from langview.evaluation.outcomes import IN_HINDSIGHT, JudgedTake, outcomes_of
 from langview.evaluation.ranking import Array, only
 from langview.evaluation.record import Evaluation
 from langview.evaluation.tabulating import tabulate
+from langview.progress import log
 from langview.scores import nan_mean
 from langview.storage import Location
 from langview.text.words import words
@@ -51,7 +52,7 @@ def evaluate_file(file: Location, takes: str | None, limit: int | None, settings
     if egos:
         descriptions = {"ego": f"the view named {', '.join(sorted(egos)[:5])}"} | descriptions
     else:
-        notes.append("No view is named as an ego view. `--set evaluate.ego=NAME` adds the rows ego and random_exo.")
+        log.info("No view is named as an ego view. `--set evaluate.ego=NAME` adds the rows ego and random_exo.")
     warnings = [*_spelt_two_ways(file, table, "take"), *_spelt_two_ways(file, table, "view"), *result.warnings]
     return result.model_copy(
         update={"percent": False, "descriptions": descriptions, "notes": notes, "warnings": warnings}
