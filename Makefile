@@ -1,7 +1,8 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
+TEST_PROCESSES ?= 2
 
-.PHONY: setup metrics demo test test-quick test-cluster lint pins
+.PHONY: setup metrics demo test test-quick test-cluster test-gpu lint pins
 
 setup: .venv/.ready
 
@@ -18,7 +19,7 @@ demo: setup
 	$(BIN)/langview demo
 
 test: metrics
-	$(BIN)/python -m pytest -m 'not cluster'
+	$(BIN)/python -m pytest -m 'not cluster' --numprocesses $(TEST_PROCESSES) --dist loadfile
 
 test-quick: setup
 	$(BIN)/python -m pytest -m 'not slow' $(addprefix --ignore=tests/,captioners cli cluster datasets selector)
@@ -26,6 +27,9 @@ test-quick: setup
 test-cluster: setup
 	cluster/install_seaweedfs.sh
 	$(BIN)/python -m pytest -m cluster
+
+test-gpu: setup
+	LANGVIEW_TEST_GPU=1 $(BIN)/python -m pytest $(addprefix tests/captioners/test_,real_vllm.py transformers.py finetuning.py)
 
 lint: setup
 	$(BIN)/ruff check .
