@@ -21,7 +21,8 @@ from langview.streaming.stage import Request
 from langview.streaming.units import units_of
 from tests.support import standin
 
-_FEED_SECONDS_PER_CPU = 240
+# Starting a worker costs some seconds, in one call and not in the next. A short job would measure mostly that.
+_FEED_SECONDS_PER_CPU = 900
 
 
 def feed(inputs: Inputs) -> Race:

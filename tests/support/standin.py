@@ -77,7 +77,8 @@ class StandIn:
             raise ModelLost
         if self._triggered("fail", request):
             return RunError("the prompt is too long")
-        seen = zlib.crc32(request.frames[:, ::4, ::4].tobytes(), zlib.crc32(self.model.encode()))
+        step = max(4, request.frames.shape[1] // 8)
+        seen = zlib.crc32(request.frames[:, ::step, ::step].tobytes(), zlib.crc32(self.model.encode()))
         self._record("answers", seen)
         caption = " ".join(WORDS[int(digit)] for digit in str(seen)[-6:])
         return {
