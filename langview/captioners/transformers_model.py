@@ -59,13 +59,15 @@ class TransformersCaptioner:
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
         answers: list[Answer] = [{} for _ in requests]
-        for ask, wanting, at_once in (
-            (self._likelihoods, lambda queries: any(query != CAPTION for query in queries), self._scored_at_once),
-            (self._captions, lambda queries: CAPTION in queries, self._captioned_at_once),
+        scored = [at for at, request in enumerate(requests) if set(request.queries) - {CAPTION}]
+        captioned = [at for at, request in enumerate(requests) if CAPTION in request.queries]
+        for ask, wanted, at_once in (
+            (self._likelihoods, scored, self._scored_at_once),
+            (self._captions, captioned, self._captioned_at_once),
         ):
-            wanted = [at for at, one in enumerate(requests) if wanting(one.queries) and isinstance(answers[at], dict)]
-            for first in range(0, len(wanted), at_once):
-                batch = wanted[first : first + at_once]
+            alive = [at for at in wanted if not isinstance(answers[at], Exception)]
+            for first in range(0, len(alive), at_once):
+                batch = alive[first : first + at_once]
                 for at, found in zip(batch, _in_halves(ask, [requests[at] for at in batch]), strict=True):
                     answers[at] = found if isinstance(found, Exception) else {**cast(_Values, answers[at]), **found}
         return answers
