@@ -86,7 +86,9 @@ def tabulate(
 def deal(takes: Sequence[str], folds: int) -> np.ndarray:
     """Give each take a fold, by a hash of its name, so that the folds differ by one take at most."""
     if folds > len(takes):
-        raise InputError(f"`evaluate.folds` is {folds}, and there are only {len(takes)} take(s) to deal.")
+        raise InputError(
+            f"`evaluate.folds` is {folds}, and must be at most the number of takes, which is {len(takes)}."
+        )
     return np.asarray(np.argsort(np.argsort([digest(name) for name in takes])) % folds)
 
 
