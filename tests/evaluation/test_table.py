@@ -156,7 +156,7 @@ def test_one_take_has_no_intervals_and_a_trial_keeps_to_its_clips(tmp_path):
     ("extra", "settings", "message"),
     [
         ("a,0,1,ego,7\n", {}, "take a, view ego, 0 to 1 s has two different scores"),
-        ("", {"folds": 3}, "only 2 take"),
+        ("", {"folds": 3}, "number of takes, which is 2"),
         ("", {"ego": "head"}, "no view is named head"),
     ],
 )
