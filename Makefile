@@ -19,7 +19,8 @@ demo: setup
 	$(BIN)/langview demo
 
 test: metrics
-	$(BIN)/python -m pytest -m 'not cluster' --numprocesses $(TEST_PROCESSES) --dist loadfile
+	$(BIN)/python -m pytest -m 'not cluster and not ddp' -n $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest -m ddp
 
 test-quick: setup
 	$(BIN)/python -m pytest -m 'not slow' $(addprefix --ignore=tests/,captioners cli cluster datasets selector)
@@ -29,7 +30,7 @@ test-cluster: setup
 	$(BIN)/python -m pytest -m cluster
 
 test-gpu: setup
-	LANGVIEW_TEST_GPU=1 $(BIN)/python -m pytest $(addprefix tests/captioners/test_,real_vllm.py transformers.py finetuning.py)
+	LANGVIEW_TEST_GPU=1 $(BIN)/python -m pytest -m 'not ddp' $(addprefix tests/captioners/test_,real_vllm.py transformers.py finetuning.py)
 
 lint: setup
 	$(BIN)/ruff check .

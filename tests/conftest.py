@@ -5,13 +5,16 @@ import pytest
 from hypothesis import settings
 
 from langview import runtime
-from langview.environment import send_no_reports
+from langview.environment import send_no_reports, use_threads
 
 ROOT = Path(__file__).parent.parent
 
 send_no_reports()
 if not os.environ.get("LANGVIEW_TEST_GPU"):  # a GPU would change the preset, and with it the models that are fetched
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+if "PYTEST_XDIST_WORKER" in os.environ:  # the test processes share the cores, and must not starve each other's Ray
+    use_threads(1)
+    os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 # Ray's workers and the programs that tests start import tests.support.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -22,6 +25,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "private_ray" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+    # Quick files come last, so that the test processes end together.
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
 
 
 @pytest.fixture(scope="session")

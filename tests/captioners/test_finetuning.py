@@ -272,6 +272,7 @@ def test_what_cannot_be_tuned_is_refused_in_one_line(workspace):
         assert finetune_if_enabled(workspace.root.uri, name="main", takes=None, limit=None, config=config) is None
 
 
+@pytest.mark.ddp
 def test_two_ray_workers_learn_what_one_process_does_and_label_uses_it(private_ray, workspace, model_of):
     settings = settings_for(model_of("qwen3-vl"), {"fit": "keep"}, epochs=2, workers=2)
     job, alone, _ = tune(workspace, settings)

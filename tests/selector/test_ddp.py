@@ -16,6 +16,8 @@ from langview.training.resources import Resources
 from langview.training.worker import Worker
 from tests.support.selectors import job_of, kept
 
+pytestmark = pytest.mark.ddp
+
 # The last step of a pass has three clips for two workers, and with batches of one the second worker has none.
 SAME_UPDATE = {
     "uneven": {"loss": "random", "dropout": 0},

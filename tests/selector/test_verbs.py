@@ -189,6 +189,7 @@ def test_a_sweep_resumes_stops_poor_trials_and_leaves_the_best_selector(private_
     assert not [file for file in workspace.root.walk() if file.suffix in (".pkl", ".pt")]
 
 
+@pytest.mark.ddp
 def test_ddp_trials_fill_the_machine_and_a_stopped_one_frees_it(private_ray, lamps, monkeypatch, tmp_path):
     import ray
 

@@ -18,6 +18,7 @@ def files(tmp_path):
     return {"features": features, "annotations": annotations}
 
 
+@pytest.mark.ddp
 def test_two_workers_learn_what_one_does_and_a_second_call_does_nothing(private_ray, files, tmp_path):
     """Five videos in batches of three leave the second worker none in every other update."""
     own = {"matcher": "softsoda", "dropout": 0, "learning_rate": 1e-4}
