@@ -25,16 +25,12 @@ class Prompter:
             [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
         )
 
-    def inputs(self, requests: Sequence[Request], device: torch.device | None = None) -> Any:
-        """Give a prompt for each request's frames. They are padded on the left, so all end together.
-
-        Frames are prepared on `device` where that is a GPU.
-        """
+    def inputs(self, requests: Sequence[Request]) -> Any:
+        """Give a prompt for each request's frames. They are padded on the left, so all end together."""
         start = self.tokenizer.bos_token
         return self._processor(
             text=[self._prompt] * len(requests),
             **self._frames(requests),
-            **({"device": device} if device and device.type == "cuda" else {}),
             add_special_tokens=not (start and self._prompt.startswith(start)),
             padding=True,
             padding_side="left",

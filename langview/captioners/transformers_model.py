@@ -73,7 +73,7 @@ class TransformersCaptioner:
         return answers
 
     def _inputs(self, requests: Sequence[Request]) -> Any:
-        return self._prompter.inputs(requests, self._device).to(self._device, self._model.dtype)
+        return self._prompter.inputs(requests).to(self._device, self._model.dtype)
 
     def _captions(self, requests: Sequence[Request]) -> list[_Values]:
         inputs = self._inputs(requests)
