@@ -2,7 +2,6 @@
 
 import contextlib
 import multiprocessing
-import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -96,11 +95,8 @@ def engine(inputs: Inputs) -> Race:
     def check(our, their):
         pairs = [(our[view][*span, text], value) for view, span, answer in their for text, value in answer.items()]
         require(len(pairs) == sum(map(len, our.values())), "the two were asked different things")
-        captions = [one == other for one, other in pairs if isinstance(one, str)]
-        require(2 * sum(captions) >= len(captions), "the captions differ")
-        # In bfloat16 an answer depends a little on its batch, and vLLM's batches depend on the moment.
-        apart = [abs(one - other) for one, other in pairs if isinstance(one, float)] or [0]
-        require((statistics.fmean if captioner.engine == "vllm" else max)(apart) < 0.1, "the scores differ")
+        for one, other in pairs:
+            require(one == other if isinstance(one, str) else abs(one - other) < 0.1, "the answers differ")
 
     work = (
         f"{len(spans) * len(take.views):,} clip-views of {captioner.frames} frame(s) by {settings.label.scorer}, "
