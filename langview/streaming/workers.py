@@ -104,10 +104,8 @@ class StageWorker:
         if items and manifest.fatal is None:
             try:
                 self._work(manifest, items, pixels)
-            except ModelLost as error:
-                self._lost(manifest, error)
             except Exception as error:
-                manifest.stop(error, f"{self._stage.name}: ")
+                self._failed(manifest, error)
         return pack(manifest, pixels if manifest.items else None)
 
     def close(self) -> None:
@@ -116,7 +114,7 @@ class StageWorker:
         if close := getattr(model, "close", None):
             close()
 
-    def _lost(self, manifest: Manifest, error: ModelLost) -> None:
+    def _failed(self, manifest: Manifest, error: Exception) -> None:
         manifest.stop(error, f"{self._stage.name}: ")
 
     def _work(self, manifest: Manifest, items: list[Item], pixels: NDArray[np.uint8]) -> None:
@@ -171,8 +169,10 @@ class StageActor(StageWorker):
         """Ray Data drops its actor's instance when the pass ends."""
         self.close()
 
-    def _lost(self, manifest: Manifest, error: ModelLost) -> None:
-        os._exit(1)  # Ray starts a new actor, and sends it this unit again
+    def _failed(self, manifest: Manifest, error: Exception) -> None:
+        if isinstance(error, ModelLost):
+            os._exit(1)  # Ray starts a new actor, and sends it this unit again
+        super()._failed(manifest, error)
 
 
 def _ask(model: Model, requests: list[Request]) -> Sequence[Answer]:
