@@ -8,7 +8,7 @@ from typing import Any
 from unittest import mock
 
 from cluster.local.ports import LOOPBACK, free_ports
-from langview.environment import send_no_reports
+from langview.environment import LOOPBACK_ONLY, send_no_reports
 
 _OBJECT_STORE_BYTES = 512 << 20
 
@@ -32,9 +32,7 @@ class Nodes:
         }
         send_no_reports()
         os.environ.update(
-            self.variables,
-            GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
-            VLLM_HOST_IP=LOOPBACK,
+            LOOPBACK_ONLY | self.variables,
             RAY_TMPDIR=str(folder),
             # A job's `python` is this one, and finds the models that are downloaded already.
             PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
