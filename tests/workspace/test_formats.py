@@ -10,7 +10,20 @@ from langview.datasets.score_files import read_score_file
 from langview.storage import Location
 from langview.workspace.formats import WRITERS
 
-HIDDEN = ["a;=1+1;b", "a\t=1", 'a;"=1";', "a; @x", "a\n-1", "a\r+1", "\t=1", "'=1", "a;'=1", "it's; 'so'"]
+HIDDEN = [
+    "a;=1+1;b",
+    "a\t=1",
+    'a;"=1";',
+    "a; @x",
+    "a\n-1",
+    "a\r+1",
+    "\t=1",
+    "\r=1",
+    "\n=1",
+    "'=1",
+    "a;'=1",
+    "it's; 'so'",
+]
 
 
 def written(table):
