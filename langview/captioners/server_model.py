@@ -4,7 +4,7 @@ import base64
 import io
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,7 @@ class ServerCaptioner:
         for request in requests:
             body = self._body(request)
             asked.append({query: self._pool.submit(self._ask, body, query) for query in request.queries})
+        wait([future for futures in asked for future in futures.values()])  # after a failure too, none is left running
         answers: list[Answer] = []
         for futures in asked:
             try:

@@ -1,6 +1,7 @@
 """The `server` engine against a mock server on loopback. test_real_vllm.py has it against a real one."""
 
 import base64
+import contextlib
 import email.utils
 import io
 import json
@@ -141,6 +142,27 @@ def test_a_server_without_likelihoods_says_to_use_cider(mock, status):
     with pytest.raises(InputError, match=r"gives no likelihoods .* label\.scorer=cider"):
         model(mock).answer([request("cuts")] * 50)
     assert len(mock.seen) <= 16
+
+
+@pytest.mark.parametrize("status", [400, 401], ids=["a clip's failure", "the job's"])
+def test_no_request_outlives_the_call_that_made_it(mock, status):
+    both, late = threading.Barrier(2, timeout=20), []
+
+    def respond(body):
+        if body["messages"][-1]["content"] == "cuts":
+            both.wait()
+            time.sleep(0.2)
+            late.append(body)
+        elif "prompt_logprobs" not in body:
+            both.wait()
+            return status, {}, {}
+        return chat(body)
+
+    mock.respond = respond
+    with contextlib.suppress(InputError):
+        model(mock).answer([request(CAPTION, "cuts")])
+
+    assert len(late) == 1
 
 
 def test_a_refused_clip_fails_alone_and_is_not_taken_for_a_server_without_likelihoods(mock):
