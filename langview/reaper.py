@@ -41,6 +41,7 @@ class Reaper:
 
 def _reap(folder: str, keep: str) -> None:
     family: set[psutil.Process] = set()  # these know a process from a later one with its id
+    seen: list[int] = []
     while True:
         if select.select([sys.stdin], [], [], _SECONDS_BETWEEN_LOOKS)[0]:
             if not (line := sys.stdin.readline()):
@@ -48,6 +49,9 @@ def _reap(folder: str, keep: str) -> None:
             for pid in json.loads(line):
                 with contextlib.suppress(psutil.Error):
                     family.add(psutil.Process(pid))
+        elif seen == psutil.pids():  # a look reads every process's parent, which costs 1% of a core
+            continue
+        seen = psutil.pids()
         family = {process for process in family if process.is_running()}
         for parent in list(family):
             with contextlib.suppress(psutil.Error):

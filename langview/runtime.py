@@ -25,6 +25,8 @@ _JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "LANGVIEW_STORE_PATIENCE_SECONDS")
 _MAX_OBJECT_STORE_BYTES = (2 if sys.platform == "darwin" else 32) << 30
 _MAX_NODES_OF_A_KIND = 1024
+# With no dashboard, nothing reads these, and each of Ray's processes would gather them all the time.
+_NO_TELEMETRY = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0, "event_stats": False}
 
 
 def joins_a_cluster() -> bool:
@@ -117,7 +119,7 @@ def _start_private() -> None:
     object_store = min(machine.memory_bytes // 5, _MAX_OBJECT_STORE_BYTES)
     log.debug("Starting a private Ray in %s", folder)
     home = str(Path.home())
-    with _home(folder):
+    with _home(folder), _without_idle_services():
         _init(
             address="local",
             num_cpus=int(machine.cpus),
@@ -126,6 +128,7 @@ def _start_private() -> None:
             _memory=machine.memory_bytes - object_store,
             include_dashboard=False,
             _temp_dir=str(folder),
+            _system_config=dict(_NO_TELEMETRY),
             runtime_env={"env_vars": {"HOME": home}},
         )
     reaper.adopt_new_processes()
@@ -168,6 +171,18 @@ def _quiet_core() -> Iterator[None]:
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)
+
+
+@contextlib.contextmanager
+def _without_idle_services() -> Iterator[None]:
+    """One node with no dashboard needs no autoscaler and no API server. `ray.init` has no switch for them."""
+    from unittest import mock
+
+    from ray._private.node import Node as Head
+
+    idle = ["start_monitor", "start_api_server", *([] if is_verbose() else ["start_log_monitor"])]
+    with mock.patch.multiple(Head, **dict.fromkeys(idle, mock.DEFAULT)):
+        yield
 
 
 @contextlib.contextmanager

@@ -20,7 +20,9 @@ time.sleep(3)  # the head makes its look-ups just after it starts
 family = [psutil.Process(), *psutil.Process().children(recursive=True)]
 listening = [c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"]
 folder = os.path.dirname(os.environ["RAY_AUTH_TOKEN_PATH"])
-print(json.dumps({{"home": home, "listening": listening, "folder": folder, "cpus": ray.cluster_resources()["CPU"]}}))
+programs = [os.path.basename(word) for p in family for word in p.cmdline()[:3]]
+cpus = ray.cluster_resources()["CPU"]
+print(json.dumps({{"home": home, "listening": listening, "folder": folder, "cpus": cpus, "programs": programs}}))
 """
 
 
@@ -56,6 +58,7 @@ def test_a_private_ray_contacts_nothing_listens_on_loopback_and_leaves_nothing(t
     seen = json.loads(done.stdout)
     assert requests == []
     assert {address.removeprefix("::ffff:") for address in seen["listening"]} == {"127.0.0.1"}
+    assert {"raylet", "monitor.py", "log_monitor.py", "dashboard.py"} & set(seen["programs"]) == {"raylet"}
     assert (seen["home"], seen["cpus"]) == (str(tmp_path), 1)
     assert list(tmp_path.iterdir()) == []
     assert not os.path.exists(seen["folder"])
