@@ -16,6 +16,7 @@ from langview.errors import InputError, RunError, describe
 from langview.parallel import thread_map
 from langview.progress import log, progress
 from langview.records import Problem
+from langview.streaming.pace import paced
 from langview.streaming.parcel import Manifest, unpack
 from langview.streaming.placement import Pass, share_out, take_turns
 from langview.streaming.stage import Stage
@@ -217,8 +218,10 @@ def _manifests(dataset: Any, names: list[str]) -> Any:
     import ray
 
     try:
-        for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            yield from map(Manifest.model_validate_json, block["manifest"].to_pylist())
+        with paced() as stir:
+            for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                stir()
+                yield from map(Manifest.model_validate_json, block["manifest"].to_pylist())
     except ray.exceptions.RayError as error:
         cause = describe(getattr(error, "cause", error))
         raise RunError(
