@@ -17,6 +17,8 @@ def main() -> None:
     import ray
     from ray.data.llm import build_processor, vLLMEngineProcessorConfig
 
+    runtime.hush("ray", "ray.data")
+
     def read(view):
         import decord
 
@@ -34,11 +36,21 @@ def main() -> None:
         }
 
     tile = {"do_image_splitting": False, "size": {"longest_edge": job["size"]}}
+    # Each stage is an actor. With a whole CPU each, they would leave a small machine none for the tasks.
+    light = {"num_cpus": 0.1}
+    on_cpus = {
+        "placement_group_config": {"bundles": [{"CPU": 0.5, "GPU": 0}]},
+        "runtime_env": {"env_vars": {"OMP_NUM_THREADS": str(int(job["cpus"] or 1))}},
+    }
     config = vLLMEngineProcessorConfig(
         model_source=job["model"],
         engine_kwargs={"dtype": job["precision"], "mm_processor_kwargs": tile} | job["engine_args"],
         batch_size=16,
-        prepare_multimodal_stage=True,
+        prepare_multimodal_stage=light | {"chat_template_content_format": "openai"},  # or the prompt differs
+        chat_template_stage=light,
+        tokenize_stage=False,  # vLLM does both itself, and two actors fewer start sooner
+        detokenize_stage=False,
+        **(on_cpus if job["gpus"] == 0 else {}),
     )
     caption = build_processor(config, ask, lambda item: {"row": item["row"], "caption": item["generated_text"]})
     views = [{"rows": json.dumps(list(rows))} for _, rows in itertools.groupby(job["rows"], lambda row: row["view"])]

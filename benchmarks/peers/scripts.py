@@ -15,6 +15,7 @@ from benchmarks.peers.race import Race, Unavailable, require, timed
 from langview import models, runtime
 from langview.captioners import engines
 from langview.config import load_settings
+from langview.hardware import cpu_has_bfloat16
 
 
 def label(inputs: Inputs) -> Race:
@@ -24,9 +25,14 @@ def label(inputs: Inputs) -> Race:
 
 
 def ray_data_llm(inputs: Inputs) -> Race:
-    if importlib.util.find_spec("vllm") is None or not runtime.hardware().gpus:
-        raise Unavailable("it needs vLLM and a GPU")
-    return _race(inputs, {"engine": "vllm", "replicas": 1, "engine_args": {"max_model_len": 1024}}, "plain_ray_llm")
+    """One engine on each side, with the same arguments. With no GPU it has all cores, and needs a build for CPUs."""
+    if importlib.util.find_spec("vllm") is None:
+        raise Unavailable("it needs vLLM")
+    engine = {"engine": "vllm", "replicas": 1, "engine_args": {"max_model_len": 1024}}
+    if not (hardware := runtime.hardware()).gpus:
+        engine |= {"gpus": 0, "cpus": hardware.cpus, "precision": "bfloat16" if cpu_has_bfloat16() else "float32"}
+        engine["engine_args"] |= {"enforce_eager": True, "skip_mm_profiling": True, "kv_cache_memory_bytes": 1 << 30}
+    return _race(inputs, engine, "plain_ray_llm")
 
 
 def _race(inputs: Inputs, engine: dict, script: str) -> Race:
@@ -43,7 +49,7 @@ def _race(inputs: Inputs, engine: dict, script: str) -> Race:
         for view in take.views
         for clip in take.clips
     ]
-    job = captioner.model_dump(include={"precision", "prompt", "size", "engine_args"}) | {
+    job = captioner.model_dump(include={"precision", "prompt", "size", "engine_args", "gpus", "cpus"}) | {
         "model": str(models.fetch(captioner.model, captioner.revision)),
         "max_tokens": captioner.max_caption_tokens,
         "rows": rows,
