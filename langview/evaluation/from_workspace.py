@@ -63,6 +63,7 @@ def evaluate_workspace(
     frequency = _frequency(table, baselines, scope, outcomes, text, settings)
     additions = {
         "descriptions": _descriptions(table, looked, scope),
+        "selectors": {name: card.key for name, card in shown.items() if card},
         "frequency": frequency,
         "notes": _notes(table, looked, scope) + _sampled(text) * bool(frequency),
         "warnings": [

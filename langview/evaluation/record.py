@@ -3,6 +3,7 @@
 from pydantic import Field, ValidationError
 
 from langview.records import Record
+from langview.selector.card import read_card
 from langview.workspace import Workspace
 from langview.workspace.files import damaged, json_bytes, read_versioned
 
@@ -55,6 +56,8 @@ class Evaluation(Record):
     """For every other method, by metric."""
     descriptions: dict[str, str] = Field(default_factory=dict)
     """By method: its detector, or what else a reader should know."""
+    selectors: dict[str, str] = Field(default_factory=dict)
+    """By run: the key of the weights that were evaluated."""
     percent: bool = True
     """Whether tables show the figures times 100."""
     protocol: str = "all"
@@ -74,12 +77,18 @@ def save_evaluation(workspace: Workspace, table: Evaluation) -> None:
 
 
 def last_evaluation(workspace: Workspace) -> Evaluation | None:
-    """Give the table that `evaluate` last made of this workspace, or None where it never has."""
+    """Give the table that `evaluate` last made of this workspace, or None. It warns of selectors trained since."""
     file = workspace.root / "evaluation" / "table.json"
     values = read_versioned(file, FORMAT_VERSION, "the table")
     if values is None:
         return None
     try:
-        return Evaluation.model_validate(values)
+        table = Evaluation.model_validate(values)
     except ValidationError as error:
         raise damaged(file) from error
+    outdated = [
+        f"The selector of {name} has been replaced since this evaluation. Run `langview evaluate` again."
+        for name, key in table.selectors.items()
+        if (card := read_card(workspace.run(name).selector)) and card.key != key
+    ]
+    return table.model_copy(update={"warnings": [*outdated, *table.warnings]})

@@ -183,3 +183,7 @@ def test_a_real_selector_chooses_by_itself_among_pairs_too_and_its_training_take
 
     make_test_take("a")
     assert "The selector of main was trained on footage of the evaluated a." in evaluated(workspace).warnings
+
+    assert not any("replaced" in line for line in last_evaluation(workspace).warnings)
+    langview.train(workspace.root, config=config, overrides={"train.epochs": 1})
+    assert last_evaluation(workspace).warnings[0].startswith("The selector of main has been replaced")
