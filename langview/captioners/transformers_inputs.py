@@ -12,6 +12,8 @@ from langview.captioners.video import video_metadata
 from langview.config.captioners import CaptionerSettings
 from langview.streaming.stage import Request
 
+_IGNORED = -100
+
 
 class Prompter:
     def __init__(self, captioner: CaptionerSettings, folder: Path) -> None:
@@ -54,6 +56,12 @@ def continued(prompts: Mapping[str, torch.Tensor], tokens: torch.Tensor) -> dict
     appended = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
     appended |= {name: torch.zeros_like(tokens) for name in prompts if name.endswith("token_type_ids")}
     return {**prompts} | {name: torch.cat([prompts[name], more], 1) for name, more in appended.items()}
+
+
+def padded_targets(like: torch.Tensor, answers: Sequence[Sequence[int]]) -> torch.Tensor:
+    """Pad answers on the right with the target that `cross_entropy` ignores."""
+    longest = max(map(len, answers))
+    return like.new_tensor([[*ids, *[_IGNORED] * (longest - len(ids))] for ids in answers])
 
 
 def _one_tile_per_frame(image_processor: Any) -> None:

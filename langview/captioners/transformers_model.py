@@ -13,7 +13,7 @@ from langview import models
 from langview.captioners.chat import CAPTION
 from langview.captioners.cpu_attention import speed_up_vision_tower
 from langview.captioners.tower_cache import cache_vision_tower
-from langview.captioners.transformers_inputs import Prompter, continued
+from langview.captioners.transformers_inputs import Prompter, continued, padded_targets
 from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError, describe
 from langview.streaming.stage import Answer, ModelLost, Request
@@ -24,7 +24,6 @@ _CAPTIONS_AT_ONCE = 8
 _NARRATIONS_AT_ONCE = 16
 # A GPU idles on one clip-view, while a CPU gains nothing by scoring more at once.
 _FRAMES_AT_ONCE_ON_A_GPU = 64
-_IGNORED = -100
 
 
 def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: int = 0) -> tuple[Any, Prompter]:
@@ -120,7 +119,7 @@ class TransformersCaptioner:
         cache = copy.deepcopy(prefix)
         cache.batch_repeat_interleave(len(answers[0]))
         logits = self._model(input_ids=tokens[:, :-1], use_cache=True, **{self._cache_argument: cache}).logits
-        targets = tokens.new_tensor([ids[1:] + [_IGNORED] * (longest - len(ids)) for ids in rows])
+        targets = padded_targets(tokens, [ids[1:] for ids in rows])
         losses = [
             torch.nn.functional.cross_entropy(own.flatten(0, 1).float(), wanted.flatten(), reduction="none")
             for own, wanted in zip(logits.chunk(len(answers)), targets.chunk(len(answers)), strict=True)

@@ -6,12 +6,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from langview.captioners.transformers_inputs import continued
+from langview.captioners.transformers_inputs import continued, padded_targets
 from langview.config.finetune import FinetuneSettings
 from langview.errors import InputError
 
 _CONNECTOR = re.compile(r"(?:^|\.)((?:connector|multi_modal_projector|merger|deepstack_merger_list)\..+)")
-_IGNORED = -100
 
 
 class Learner(nn.Module):
@@ -50,7 +49,7 @@ class Learner(nn.Module):
         [model] = self._model
         prompt_ids = prompts["input_ids"]
         longest = max(map(len, answers))
-        targets = prompt_ids.new_tensor([[*ids, *[_IGNORED] * (longest - len(ids))] for ids in answers])
+        targets = padded_targets(prompt_ids, answers)
         # Attention is causal, so whatever pads the right changes nothing to its left.
         tokens = prompt_ids.new_tensor([[*ids, *[ids[-1]] * (longest - len(ids))] for ids in answers])[:, :-1]
         logits = model(**continued(prompts, tokens), use_cache=False, logits_to_keep=longest).logits
