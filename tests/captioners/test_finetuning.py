@@ -14,6 +14,7 @@ from langview.captioners.finetuning.schedule import learning_rate
 from langview.captioners.finetuning.tuned import with_tuning
 from langview.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
 from langview.config import load_settings
+from langview.environment import LOOPBACK_ONLY
 from langview.errors import InputError, RunError
 from langview.records import Clip, Take
 from langview.streaming.stage import Request
@@ -290,10 +291,10 @@ def test_two_ray_workers_learn_what_one_process_does_and_label_uses_it(private_r
 @pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="vLLM is not installed")
 @pytest.mark.parametrize("method", ["lora", "connector"])
 def test_vllm_scores_a_tuned_real_model_as_transformers_does(workspace, method, monkeypatch):
-    from tests.captioners.test_real_vllm import LOOPBACK, SMOLVLM, own_engine
+    from tests.captioners.test_real_vllm import SMOLVLM, own_engine
 
-    monkeypatch.setenv("VLLM_HOST_IP", LOOPBACK)
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    for name, value in LOOPBACK_ONLY.items():
+        monkeypatch.setenv(name, value)
     settings = settings_for(
         SMOLVLM, {"frames": 1, "size": 512}, method=method, epochs=1, learning_rate=3e-4, cache_gib=0
     )

@@ -26,6 +26,7 @@ from langview.captioners import server, transformers, vllm
 from langview.captioners.chat import CAPTION
 from langview.config import load_settings
 from langview.config.captioners import CaptionerSettings
+from langview.environment import LOOPBACK_ONLY
 from langview.errors import InputError
 from langview.hardware import Hardware, this_machine
 from langview.streaming.stage import ModelLost, Request
@@ -53,7 +54,7 @@ TOLERANCE = 0.05
 
 @pytest.fixture(autouse=True, scope="module")
 def on_loopback():
-    with mock.patch.dict(os.environ, VLLM_HOST_IP=LOOPBACK, GLOO_SOCKET_IFNAME="lo"):
+    with mock.patch.dict(os.environ, LOOPBACK_ONLY):
         yield
 
 
