@@ -1,6 +1,10 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 TEST_PROCESSES ?= 2
+IN_PARALLEL := -n $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
+
+# The tests start hundreds of processes, and each would compile the project anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup metrics demo test test-quick test-cluster test-gpu lint pins
 
@@ -19,11 +23,11 @@ demo: setup
 	$(BIN)/langview demo
 
 test: metrics
-	$(BIN)/python -m pytest -m 'not cluster and not ddp' -n $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest -m 'not cluster and not ddp' $(IN_PARALLEL)
 	$(BIN)/python -m pytest -m ddp
 
 test-quick: setup
-	$(BIN)/python -m pytest -m 'not slow' $(addprefix --ignore=tests/,captioners cli cluster datasets selector)
+	$(BIN)/python -m pytest -m 'not slow' $(IN_PARALLEL) $(addprefix --ignore=tests/,captioners cli cluster datasets selector)
 
 test-cluster: setup
 	cluster/install_seaweedfs.sh

@@ -66,9 +66,10 @@ class Job:
         return len(standin.lines(self.control, "answers"))
 
     def wait_for(self, condition):
+        """Look seldom until the end is near, where the moments are brief: looking takes CPU from the job."""
         while not condition():
             assert self.started[-1].poll() is None, self.started[-1].stderr.read()
-            time.sleep(0.002)
+            time.sleep(0.002 if self.answers() > CLIP_VIEWS - 2 * IN_FLIGHT else 0.05)
 
     def finish(self):
         (self.control / "delay").unlink()

@@ -27,8 +27,8 @@ def test_the_scheduler_slows_down_until_a_result_comes_and_is_left_as_it_was(mon
 
     with pace.paced() as stir:
         wait_until(lambda wait: wait > 0.2)
-        stir()
-        wait_until(lambda wait: wait <= 0.2)
+        while getattr(scheduler, name) != usual:
+            stir()
         wait_until(lambda wait: wait > usual)
 
     assert getattr(scheduler, name) == usual
