@@ -24,7 +24,7 @@ demo: setup
 
 test: metrics
 	$(BIN)/python -m pytest -m 'not cluster and not ddp' $(IN_PARALLEL)
-	$(BIN)/python -m pytest -m ddp
+	$(BIN)/python -m pytest -m ddp $(IN_PARALLEL)
 
 test-quick: setup
 	$(BIN)/python -m pytest -m 'not slow' $(IN_PARALLEL) $(addprefix --ignore=tests/,captioners cli cluster datasets selector)
