@@ -3,7 +3,7 @@ BIN := .venv/bin
 TEST_PROCESSES ?= 2
 IN_PARALLEL := -n $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
 
-# The tests start hundreds of processes, and each would compile the project anew.
+# The tests start many processes, and each would compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup metrics demo test test-quick test-cluster test-gpu lint pins
