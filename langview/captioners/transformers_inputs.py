@@ -58,10 +58,13 @@ def continued(prompts: Mapping[str, torch.Tensor], tokens: torch.Tensor) -> dict
     return {**prompts} | {name: torch.cat([prompts[name], more], 1) for name, more in appended.items()}
 
 
-def padded_targets(like: torch.Tensor, answers: Sequence[Sequence[int]]) -> torch.Tensor:
-    """Pad answers on the right with the target that `cross_entropy` ignores."""
+def padded(answers: Sequence[Sequence[int]], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """Give the answers as tokens for the model, and as targets whose padding `cross_entropy` ignores."""
     longest = max(map(len, answers))
-    return like.new_tensor([[*ids, *[_IGNORED] * (longest - len(ids))] for ids in answers])
+    # Attention is causal, so whatever pads the right changes nothing to its left.
+    tokens = [[*ids, *[ids[-1]] * (longest - len(ids))] for ids in answers]
+    targets = [[*ids, *[_IGNORED] * (longest - len(ids))] for ids in answers]
+    return torch.tensor(tokens, device=device), torch.tensor(targets, device=device)
 
 
 def _one_tile_per_frame(image_processor: Any) -> None:

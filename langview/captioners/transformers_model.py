@@ -13,7 +13,7 @@ from langview import models
 from langview.captioners.chat import CAPTION
 from langview.captioners.cpu_attention import speed_up_vision_tower
 from langview.captioners.tower_cache import cache_vision_tower
-from langview.captioners.transformers_inputs import Prompter, continued, padded_targets
+from langview.captioners.transformers_inputs import Prompter, continued, padded
 from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError, describe
 from langview.streaming.stage import Answer, ModelLost, Request
@@ -109,20 +109,16 @@ class TransformersCaptioner:
 
     def _continuations(self, prefix: Any, so_far: torch.Tensor, answers: list[list[list[int]]]) -> torch.Tensor:
         """Sum the log-probabilities of each clip's answers. `so_far` holds those of any first token."""
-        rows = list(itertools.chain(*answers))
-        longest = max(map(len, rows))
-        # Attention is causal, so whatever pads the right changes nothing to its left.
-        tokens = torch.tensor([ids + ids[-1:] * (longest - len(ids)) for ids in rows], device=self._device)
+        tokens, targets = padded(list(itertools.chain(*answers)), self._device)
         totals = so_far.gather(1, tokens[:, 0].view(len(answers), -1))
-        if longest == 1:
+        if tokens.shape[1] == 1:
             return totals
         cache = copy.deepcopy(prefix)
         cache.batch_repeat_interleave(len(answers[0]))
         logits = self._model(input_ids=tokens[:, :-1], use_cache=True, **{self._cache_argument: cache}).logits
-        targets = padded_targets(tokens, [ids[1:] for ids in rows])
         losses = [
             torch.nn.functional.cross_entropy(own.flatten(0, 1).float(), wanted.flatten(), reduction="none")
-            for own, wanted in zip(logits.chunk(len(answers)), targets.chunk(len(answers)), strict=True)
+            for own, wanted in zip(logits.chunk(len(answers)), targets[:, 1:].chunk(len(answers)), strict=True)
         ]
         return totals - torch.stack(losses).view(*totals.shape, -1).sum(2)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from langview.captioners.transformers_inputs import continued, padded_targets
+from langview.captioners.transformers_inputs import continued, padded
 from langview.config.finetune import FinetuneSettings
 from langview.errors import InputError
 
@@ -47,12 +47,8 @@ class Learner(nn.Module):
     def forward(self, prompts: Mapping[str, Tensor], answers: Sequence[Sequence[int]]) -> Tensor:
         """Give each answer's cross-entropy, summed over its own tokens. The prompts must all end together."""
         [model] = self._model
-        prompt_ids = prompts["input_ids"]
-        longest = max(map(len, answers))
-        targets = padded_targets(prompt_ids, answers)
-        # Attention is causal, so whatever pads the right changes nothing to its left.
-        tokens = prompt_ids.new_tensor([[*ids, *[ids[-1]] * (longest - len(ids))] for ids in answers])[:, :-1]
-        logits = model(**continued(prompts, tokens), use_cache=False, logits_to_keep=longest).logits
+        tokens, targets = padded(answers, prompts["input_ids"].device)
+        logits = model(**continued(prompts, tokens[:, :-1]), use_cache=False, logits_to_keep=tokens.shape[1]).logits
         losses = nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="none")
         return losses.view_as(targets).sum(1)
 
