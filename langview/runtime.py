@@ -37,7 +37,7 @@ def is_connected() -> bool:
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
-def hardware() -> Hardware:
+def hardware(wants_gpus: bool = False) -> Hardware:
     """Say what work would run on. A private Ray is not started to find out."""
     if not is_connected() and not joins_a_cluster():
         return Hardware((this_machine(),))

@@ -63,7 +63,7 @@ def finetune(
         raise InputError(f"captioner {left_out[0]}: {_WHO_CAN}.")
     if left_out:
         log.warning("Leaving %s as is: %s.", ", ".join(left_out), _WHO_CAN)
-    hardware = runtime.hardware()
+    hardware = runtime.hardware(settings.wants_gpus)
     train, validation = frozen_examples(workspace, takes, limit, refresh)
     tuned, problems, began = [], set[Problem](), time.monotonic()
     for job in plan_jobs(workspace, settings, hardware, train, validation):

@@ -70,8 +70,9 @@ def label(
     if refresh:
         refresh_statistics(workspace)
     if file is None:
+        hardware = runtime.hardware(settings.wants_gpus)
         with recorded(run, "label", "planning and scoring", settings.label.scorer, only_with_passes=True):
-            done = relabel.from_captioners(workspace, run, picked, settings, runtime.hardware(), dry_run)
+            done = relabel.from_captioners(workspace, run, picked, settings, hardware, dry_run)
     else:
         done = relabel.from_file(workspace, run, picked, settings, file, scores is None, dry_run)
     return _result(workspace, run, picked, done)

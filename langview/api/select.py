@@ -62,7 +62,7 @@ def select(
     if stale:
         from langview.selector.selecting import select_takes
 
-        device = device_for(settings.train, runtime.hardware())
+        device = device_for(settings.train, runtime.hardware(settings.wants_gpus))
         with recorded(run, "select", "selecting"):
             encoded = select_takes(workspace, run, card, stale, settings.media.decoder, device)
     run.save_settings("select", settings.dump("media") | {"selector": card.key})

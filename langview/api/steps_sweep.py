@@ -42,7 +42,8 @@ def steps_sweep(
     The videos are those of `steps_train`, and the search is by the `sweep` section, as for the selector.
     """
     base = settings_for_hardware(config, overrides)
-    campaign, hardware, train = Campaign(search_space(base), base.sweep), runtime.hardware(), base.train
+    campaign, train = Campaign(search_space(base), base.sweep), base.train
+    hardware = runtime.hardware(base.wants_gpus)
     fitting = runs_that_fit(
         hardware, train.workers or 1, gpu=device_for(train, hardware) == "cuda", fed=False, cpus=train.cpus
     )

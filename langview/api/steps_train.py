@@ -48,7 +48,7 @@ def steps_train(
     An interrupted call goes on from its checkpoint. With nothing changed, a second call does nothing.
     """
     settings = settings_for_hardware(config, overrides)
-    resources = resources_for(settings, runtime.hardware())
+    resources = resources_for(settings, runtime.hardware(settings.wants_gpus))
     run, examples = Source(work, features, annotations, validation, Choice(takes, limit)).prepare(name, settings)
     job = StepJob(
         settings.steps, settings.train, examples, run.folder / "step-checkpoints", run.folder / "logs" / "steps"

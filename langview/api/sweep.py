@@ -66,7 +66,7 @@ def sweep(
     encoders = {settings: pin_encoder(workspace, settings) for settings in encoders_of(base, space)}
     campaign = Campaign(space, base.sweep)
 
-    hardware = runtime.hardware()
+    hardware = runtime.hardware(base.wants_gpus)
     heaviest = settings_at(base, {"encoder.learn": any(encoder.learn for encoder in encoders)}).train
     concurrent = min(campaign.count, base.sweep.concurrent or trials_that_fit(heaviest, hardware))
     resources = resources_for(heaviest, hardware, concurrent)

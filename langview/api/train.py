@@ -52,7 +52,7 @@ def train(
     run = workspace.run(name)
     picked = workspace.pick(takes, limit)
     whole = settings_for_hardware(config, overrides)
-    settings, decoder, hardware = whole.train, whole.media.decoder, runtime.hardware()
+    settings, decoder, hardware = whole.train, whole.media.decoder, runtime.hardware(whole.wants_gpus)
     examples = preparing.examples_for(workspace, run, settings, picked)
     encoder = pin_encoder(workspace, settings.encoder)
     resources = resources_for(settings, hardware)

@@ -22,7 +22,7 @@ def _set_verbose(verbose: bool) -> bool:
 
 Work = Annotated[str, typer.Argument(metavar="WORK", help="The workspace: a folder or an s3:// prefix.")]
 Config = Annotated[
-    str | None, typer.Option("--config", metavar="PRESET_OR_YAML", help="cpu, gpu, paper, or a YAML file.")
+    str | None, typer.Option("--config", metavar="PRESET_OR_YAML", help="cpu, gpu, gpu-small, paper, or a YAML file.")
 ]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -31,6 +31,9 @@ Name = Annotated[str, typer.Option("--name", help="The run, for keeping experime
 Takes = Annotated[str | None, typer.Option("--takes", metavar="GLOB", help="Only the takes whose names match.")]
 Limit = Annotated[int | None, typer.Option("--limit", metavar="N", min=1, help="Only the first N clips.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit with status 1 if anything was set aside.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Allow replacing finished work, or a file that LangView did not write.")
+]
 Sync = Annotated[
     str | None,
     typer.Option("--sync", metavar="audio|none", help="Find each camera's offset from its sound, or undo that."),

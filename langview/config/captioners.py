@@ -84,9 +84,16 @@ _ON_GPUS = [
     {"name": "internvl", "engine": "vllm", "model": "OpenGVLab/InternVL3_5-8B-HF"},
     {"name": "llava-onevision", "engine": "vllm", "model": "llava-hf/llava-onevision-qwen2-7b-ov-hf"},
 ]
+# The same families, for a card of 16 GB.
+_ON_SMALL_GPUS = [
+    {"name": "qwen3-vl-2b", "engine": "vllm", "model": "Qwen/Qwen3-VL-2B-Instruct"},
+    {"name": "internvl-2b", "engine": "vllm", "model": "OpenGVLab/InternVL3_5-2B-HF"},
+    {"name": "llava-onevision-0.5b", "engine": "vllm", "model": "llava-hf/llava-onevision-qwen2-0.5b-ov-hf"},
+]
 
 PRESETS: Presets = {
     "cpu": {"captioners": [{"name": "smolvlm2", "model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}]},
     "gpu": {"captioners": _ON_GPUS},
+    "gpu-small": {"captioners": _ON_SMALL_GPUS},
     "paper": {"captioners": _ON_GPUS},  # vLLM runs none of the paper's own three
 }

@@ -17,7 +17,7 @@ from langview.config.steps import StepsSettings
 from langview.config.study import StudySettings
 from langview.config.train import SweepSettings, TrainSettings
 
-PRESET_NAMES = ("cpu", "gpu", "paper")
+PRESET_NAMES = ("cpu", "gpu", "gpu-small", "paper")
 _PRESET_PARTS = [module.PRESETS for module in (captioners, evaluate, finetune, label, steps, train)]
 
 
@@ -44,6 +44,11 @@ class Settings(Section):
                 raise ValueError(f"two captioners are named {name!r}")
         return self
 
+    @property
+    def wants_gpus(self) -> bool:
+        """Whether to ask a cluster that has no GPU yet for one."""
+        return self.preset != "cpu"
+
     def dump(self, *sections: str) -> dict[str, Any]:
         """Give the named sections, or all, as plain data that loads again."""
         whole = self.model_dump(mode="json", by_alias=True)
@@ -51,4 +56,6 @@ class Settings(Section):
 
 
 def preset_values(name: str) -> dict[str, Any]:
-    return {key: value for part in _PRESET_PARTS for key, value in part.get(name, {}).items()} | {"preset": name}
+    """Give what a preset changes from the defaults. Where a module has no part for `gpu-small`, that of `gpu` holds."""
+    parts = [part.get(name) or part.get(name.removesuffix("-small"), {}) for part in _PRESET_PARTS]
+    return {key: value for part in parts for key, value in part.items()} | {"preset": name}

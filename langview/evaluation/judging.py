@@ -49,7 +49,7 @@ def judge_of(settings: Settings) -> CaptionerSettings:
 
 def run_models(workspace: Workspace, run: Run, scope: Scope, settings: Settings, text: TrainingText) -> Looked:
     """Compute the captions and the detections that are missing."""
-    hardware, ask = runtime.hardware(), functools.partial(asked, scope.split)
+    hardware, ask = runtime.hardware(settings.wants_gpus), functools.partial(asked, scope.split)
     untuned = resolve(judge_of(settings), settings.label, workspace, hardware)
     (judge,) = with_tuning([untuned], settings, workspace, run)
     judge = judge.model_copy(update={"name": "judge"})

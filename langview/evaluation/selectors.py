@@ -21,7 +21,7 @@ def bring_up_to_date(workspace: Workspace, run: Run, card: Card, scope: Scope, s
     if stale:
         from langview.selector.selecting import select_takes
 
-        device = device_for(settings.train, runtime.hardware())
+        device = device_for(settings.train, runtime.hardware(settings.wants_gpus))
         select_takes(workspace, run, card, dict.fromkeys(stale), settings.media.decoder, device)
 
 

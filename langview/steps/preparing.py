@@ -63,7 +63,7 @@ class Source:
         if selector is None and any(len(take.views) > 1 for take in takes):
             log.info("There is no selector, so all views count alike. `langview train` makes one.")
         asker = Asker(workspace, settings.media.decoder, on_ray=True)
-        device = device_for(settings.train, runtime.hardware())
+        device = device_for(settings.train, runtime.hardware(settings.wants_gpus))
         return from_takes(
             workspace, takes, Watcher(Sight.of(selector, workspace, settings), folder, asker, device), folder
         )

@@ -44,7 +44,7 @@ def first_sentence(caption: str) -> str:
 
 
 def summary_stage(settings: Settings, asker: Asker, tuned_in: tuple[Workspace, Run] | None) -> Stage:
-    hardware = runtime.hardware()
+    hardware = runtime.hardware(settings.wants_gpus)
     captioner = resolve(settings.captioners[0], settings.label, asker.workspace, hardware)
     if tuned_in is not None:
         (captioner,) = with_tuning([captioner], settings, *tuned_in)
