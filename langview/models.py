@@ -17,6 +17,7 @@ from langview.storage import Location
 
 T = TypeVar("T")
 
+_LARGEST_HEADER_BYTES = 100_000_000  # the limit of the safetensors format
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 # Weights come as safetensors only: the other formats are pickles, which can run code.
 _MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
@@ -54,14 +55,12 @@ def fetch(model: str, revision: str | None = None) -> Path:
         return _stored_copy(Location.of(model))
     send_no_reports()
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     commit = identify(model, revision)
     # A snapshot folder exists as soon as its first file does, so a note marks those that are whole.
     note = cache_folder() / "downloaded" / digest(model, commit)
     if note.exists() and any((known := Path(note.read_text())).glob("*.safetensors")):
         return known
-    disable_progress_bars()
     folder = Path(
         _from_hub(
             model,
@@ -75,16 +74,39 @@ def fetch(model: str, revision: str | None = None) -> Path:
 
 
 def count_weights(model: str, revision: str | None = None) -> int:
-    """Count a model's parameters, to plan memory. This downloads the model, once for all replicas on this machine."""
-    total = 0
-    for file in fetch(model, revision).glob("*.safetensors"):
-        with file.open("rb") as stream:
-            try:
-                header = json.loads(stream.read(min(int.from_bytes(stream.read(8), "little"), 1 << 27)))
-            except ValueError as error:
-                raise InputError(f"{file}: this is not a safetensors file.") from error
-        total += sum(math.prod(tensor["shape"]) for name, tensor in header.items() if name != "__metadata__")
-    return total
+    """Count a model's parameters, to plan memory. Only the headers of its files are read, so nothing is downloaded."""
+    if is_stored(model):
+        root = Location.of(model)
+        if not root.exists():
+            raise InputError(f"{root}: there is no model here.")
+        files = [root] if root.is_file() else [entry.location for entry in root.entries()]
+        return sum(_count_in(file) for file in files if file.suffix == ".safetensors")
+    commit = identify(model, revision)
+    if cached := _cached_weights(model, commit):
+        return sum(_count_in(Location.of(file)) for file in cached)
+    from huggingface_hub import get_safetensors_metadata
+
+    return sum(_from_hub(model, lambda: get_safetensors_metadata(model, revision=commit)).parameter_count.values())
+
+
+def _count_in(file: Location) -> int:
+    length = min(int.from_bytes(file.read_range(0, 8), "little"), _LARGEST_HEADER_BYTES)
+    try:
+        header = json.loads(file.read_range(8, 8 + length))
+        return sum(math.prod(tensor["shape"]) for name, tensor in header.items() if name != "__metadata__")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{file}: this is not a safetensors file.") from error
+
+
+def _cached_weights(model: str, commit: str) -> list[Path]:
+    """Give a commit's files of weights if this machine has them all."""
+    send_no_reports()
+    from huggingface_hub import try_to_load_from_cache
+
+    index = try_to_load_from_cache(model, "model.safetensors.index.json", revision=commit)
+    names = json.loads(Path(index).read_bytes())["weight_map"].values() if isinstance(index, str) else []
+    files = [try_to_load_from_cache(model, name, revision=commit) for name in {*names} or {"model.safetensors"}]
+    return [Path(str(file)) for file in files] if all(isinstance(file, str) for file in files) else []
 
 
 def cache_folder() -> Path:
@@ -115,9 +137,13 @@ def _stored_copy(source: Location) -> Path:
 
 def _from_hub(model: str, action: Callable[[], T]) -> T:
     from huggingface_hub import errors
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
+    disable_progress_bars()
     try:
         return action()
+    except errors.NotASafetensorsRepoError as error:
+        raise InputError(f"{model}: it has no safetensors weights, and no other kind is loaded.") from error
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
         raise InputError(f"{model}: this is no folder, and the Hugging Face Hub offers you no such model.") from error
     except Exception as error:
