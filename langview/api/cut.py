@@ -13,7 +13,7 @@ from langview.editing.result import CutResult
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.scores import from_file
 from langview.editing.steps import StepFile, StepPredictor, step_source, with_steps
-from langview.editing.target import VIDEO, check_is_no_input, check_writable, checked_canvas
+from langview.editing.target import VIDEO, check_is_no_input, check_replaceable, check_writable, checked_canvas
 from langview.editing.windows import Windows
 from langview.editing.write import check_ending, write_cut
 from langview.errors import InputError
@@ -34,6 +34,7 @@ def cut(
     scores: "PathLike | None" = None,
     steps: "PathLike | None" = None,
     name: str = "main",
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> CutResult:
@@ -43,6 +44,7 @@ def cut(
     workspace, whose run `name` is used, or a selector's folder), from the file `scores`, or with neither from
     the take's narrations. What a model computes is kept in LangView's cache, so another shot length runs no model.
     Chapters come from the take's steps.csv, or from `steps`: a file, a step model, or the word `predict`.
+    Only with `overwrite` is a file replaced that LangView did not write.
     """
     if model is not None and scores is not None:
         raise InputError("give either --model or --scores, not both.")
@@ -61,6 +63,8 @@ def cut(
     if isinstance(chapters, StepFile) and given is None:
         raise InputError(f"{chapters.location}: the file has no steps for take {recorded.name!r}.")
     check_writable(target)
+    inputs = [chapters.location] if isinstance(chapters, StepFile) else []
+    check_replaceable(target, inputs, overwrite)
 
     cache = Location.of(models.cache_folder()) / "cuts"
     work = cache / digest(source.uri)
@@ -86,9 +90,8 @@ def cut(
         announce(recorded, canvas, settings.cut, ({"selecting": seconds} if seconds else {}) | later)
         scored = windows.scores()
 
-    inputs = []
     if isinstance(chapters, StepFile):
-        recorded, inputs = with_steps(recorded, given), [chapters.location]
+        recorded = with_steps(recorded, given)
     elif isinstance(chapters, StepPredictor):
         predicted, unnamed = chapters.of(recorded, scored, settings)
         recorded, problems = with_steps(recorded, predicted), problems + unnamed

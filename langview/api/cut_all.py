@@ -14,7 +14,7 @@ from langview.editing.jobs import Job, Model, TakeCut
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.scores import Scores, from_labels, from_selections, from_table
 from langview.editing.steps import StepFile, StepPredictor, step_source
-from langview.editing.target import VIDEO, check_is_no_input, check_writable, checked_canvas
+from langview.editing.target import VIDEO, check_is_no_input, check_replaceable, check_writable, checked_canvas
 from langview.editing.write import STAGE, check_ending
 from langview.errors import InputError, LangViewError
 from langview.hardware import this_machine
@@ -54,6 +54,7 @@ def cut_all(
     name: str = "main",
     takes: str | None = None,
     limit: int | None = None,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> CutAllResult:
@@ -81,6 +82,7 @@ def cut_all(
         if done := job.earlier(take):
             return done
         check_is_no_input(target, take, {Location.of(view.uri).parent for view in take.views})
+        check_replaceable(target, inputs, overwrite)
         checked_canvas(take, target, settings.cut)
         return job
 

@@ -7,7 +7,7 @@ from langview.errors import InputError
 from langview.evaluation.formats import FORMATS
 from langview.evaluation.record import Evaluation
 from langview.progress import log
-from langview.storage import Location, PathLike
+from langview.storage import Location, PathLike, provenance
 from langview.workspace.picking import check_limit
 
 _ENDINGS = {".txt": "text", ".json": "json", ".csv": "csv", ".tex": "latex"}
@@ -22,6 +22,7 @@ def evaluate(
     name: str = "main",
     takes: str | None = None,
     limit: int | None = None,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> Evaluation:
@@ -29,6 +30,7 @@ def evaluate(
 
     Every run of the workspace has a row, and the run `name` is tested against all other rows. With `out`, the table is
     also written there. `format` is text, json, csv or latex; by default the path's ending decides.
+    Only with `overwrite` is a file replaced that LangView did not write.
     """
     if work is not None and scores is not None:
         raise InputError("give a workspace or --scores FILE, not both.")
@@ -38,14 +40,16 @@ def evaluate(
     file = None if out is None else Location.of(out)
     if file is not None and not (format := format or _ENDINGS.get(file.suffix)):
         raise InputError(f"{file}: end the name in {', '.join(_ENDINGS)}, or give a format.")
+    if file is not None:
+        if scores is not None and file == Location.of(scores):
+            raise InputError(f"{file}: the table would overwrite the scores. Name another file.")
+        provenance.check_replaceable(file, overwrite)
 
     if work is not None:
         table = _of_workspace(work, name, takes, limit, config, overrides)
     elif scores is not None:
         from langview.evaluation.from_file import evaluate_file
 
-        if file is not None and file.uri == Location.of(scores).uri:
-            raise InputError(f"{file}: the table would overwrite the scores. Name another file.")
         table = evaluate_file(Location.of(scores), takes, limit, load_settings(config, overrides).evaluate)
     else:
         raise InputError("give a workspace, or --scores FILE.")
@@ -53,7 +57,7 @@ def evaluate(
         log.warning("%s", warning)
     if file is not None and format is not None:
         mark = codecs.BOM_UTF8 if format == "csv" else b""  # or Excel reads it in a legacy encoding
-        file.write_bytes(mark + FORMATS[format](table).encode())
+        provenance.write_bytes(file, mark + FORMATS[format](table).encode())
     return table
 
 

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from langview.errors import InputError
-from langview.storage import Location, PathLike
+from langview.storage import Location, PathLike, provenance
 from langview.studying.store import Store
 from langview.studying.summary import answers_table
 from langview.workspace import Run, Workspace
@@ -23,10 +23,12 @@ def export(
     *,
     format: str | None = None,
     name: str = "main",
+    overwrite: bool = False,
 ) -> pa.Table | None:
     """Give one of the workspace's tables, or write it to `out` a take at a time.
 
     `out` is a path or a binary stream. `format` is jsonl, csv or parquet; by default the path's ending decides.
+    Only with `overwrite` is a file replaced that LangView did not write.
     """
     workspace = Workspace.open(work)
     run = existing_run(workspace, name)
@@ -44,7 +46,9 @@ def export(
     format = format or file.suffix.removeprefix(".")
     if format not in WRITERS:
         raise InputError(f"{file}: end the name in .jsonl, .csv or .parquet, or give a format.")
-    write_table(file, pieces, format)
+    provenance.check_replaceable(file, overwrite)
+    with provenance.staged(file) as scratch:
+        write_table(Location.of(scratch), pieces, format)
     return None
 
 

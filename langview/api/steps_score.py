@@ -16,7 +16,8 @@ from langview.steps.picture import PICTURE_ENDINGS, alignment_picture
 from langview.steps.references import locations, read_references
 from langview.steps.scoring import NOTHING, Figures, References, Soda
 from langview.steps.segments import Segments
-from langview.storage import Location, PathLike
+from langview.storage import Location, PathLike, provenance
+from langview.workspace.formats import write_table
 
 _MOST_PAIRS_UNASKED = 50_000
 
@@ -52,16 +53,20 @@ def steps_score(
     per_video: "PathLike | None" = None,
     plot: "PathLike | None" = None,
     video: str | None = None,
+    overwrite: bool = False,
 ) -> StepsScoreResult:
     """Score predicted steps against one or more files of true steps, or a workspace.
 
     SODA-C needs Java. Unless `soda_c` says otherwise, it is given where it can be had in about a minute.
     `split`, and the list in the file `videos`, choose the videos. `per_video` is a table to write, and `plot`
-    a picture of the alignment of `video`, by default the first.
+    a picture of the alignment of `video`, by default the first. Only with `overwrite` do these replace
+    a file that LangView did not write.
     """
     source, files, listed = Location.of(predictions), locations(truth), None if videos is None else Location.of(videos)
     table = writing.target(per_video, writing.TABLE_ENDINGS, [source, *files, listed])
     picture = writing.target(plot, PICTURE_ENDINGS, [])
+    for file in filter(None, (table, picture)):
+        provenance.check_replaceable(file, overwrite)
     if video is not None and picture is None:
         raise InputError("--video chooses the video of --plot, so give both.")
     every, given = read_references(files, split, listed), read_predictions(source)
@@ -78,14 +83,16 @@ def steps_score(
         shown = next(iter(found or scores)) if video is None else spelt_as_in(scores, video)
         if shown not in scores:
             raise InputError(f"{video!r} is not among the videos that are scored, such as {next(iter(scores))!r}.")
-        picture.write_bytes(alignment_picture(shown, scores[shown].truth, predicted[shown], picture.suffix))
+        drawn = alignment_picture(shown, scores[shown].truth, predicted[shown], picture.suffix)
+        provenance.write_bytes(picture, drawn)
     by_captions = None if soda_c is False else _soda_c(references, predicted, insist=bool(soda_c))
     if table is not None:
         rows = [
             scoring.video_row(name, score, predicted[name], by_captions[at] if by_captions else None)
             for at, (name, score) in enumerate(scores.items())
         ]
-        writing.write_table(table, pa.Table.from_pylist(rows))
+        with provenance.staged(table) as scratch:
+            write_table(Location.of(scratch), iter([pa.Table.from_pylist(rows)]), table.suffix[1:])
 
     odd = Counter[str]()
     for name, steps in found.items():

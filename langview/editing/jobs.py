@@ -59,6 +59,7 @@ class Job:
             if (
                 (record["format"], record["stamp"]) == (_FORMAT, self._stamp(take))
                 and self.out.exists()
+                and record.get("fingerprint") in (None, self.out.fingerprint())
                 and all(Location(file).exists() for file in record["chapter_files"])
             ):
                 return TakeCut(**record["cut"], problems=tuple(Problem(**problem) for problem in record["problems"]))
@@ -78,7 +79,8 @@ class Job:
         fields = {"take": self.take, "path": self.out.uri, **counts}
         if not unnamed and not any(problem.view for problem in unmet):  # what could not be read is tried again
             record = {"format": _FORMAT, "stamp": stamp, "cut": fields, "chapter_files": result.chapter_files}
-            self._record.write_bytes(json_bytes(record | {"problems": [problem.model_dump() for problem in unmet]}))
+            record |= {"fingerprint": self.out.fingerprint(), "problems": [problem.model_dump() for problem in unmet]}
+            self._record.write_bytes(json_bytes(record))
         return TakeCut(
             self.take, self.out.uri, result.duration, len(result.shots), len(result.chapters), (*unnamed, *unmet)
         )

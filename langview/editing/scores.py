@@ -1,5 +1,6 @@
 """The scores that a cut follows, from each of their sources."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -54,7 +55,15 @@ def from_table(take: Take, table: pa.Table, file: Location) -> Scores:
     columns = {captioner: index for index, captioner in enumerate(dict.fromkeys(captioners))}
     values = np.full((len(spans), len(columns), len(views)), np.nan)
     for start, end, view, captioner, score in zip(starts, ends, names, captioners, scores, strict=True):
-        values[spans[start, end], columns[captioner], views[view]] = np.nan if score is None else score
+        if score is None or math.isnan(score):
+            continue
+        cell = spans[start, end], columns[captioner], views[view]
+        if not math.isnan(values[cell]) and values[cell] != score:
+            raise InputError(
+                f"{file}: take {take.name}, view {view}, {start:g} to {end:g} s has two different scores. "
+                "If they come from two captioners, add a `captioner` column."
+            )
+        values[cell] = score
     inside = np.array([start <= take.duration and end >= 0 for start, end in spans], bool)
     if not np.isfinite(values[inside]).any():
         raise InputError(f"{file}: no score falls within the {take.duration:g} s of take {take.name!r}.")

@@ -3,16 +3,15 @@
 import contextlib
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from langview.config.cut import CutSettings
 from langview.editing.edit import sound_sources
 from langview.editing.shape import canvas_for
 from langview.errors import InputError, StorageError
 from langview.media.render_edit import Canvas
-from langview.progress import log
 from langview.records import Take
-from langview.storage import Location
+from langview.storage import Location, provenance
 
 VIDEO = ".mp4"
 _LONGEST_NAME_BYTES = 245  # most disks allow 255, and the chapters' files have longer names than the cut
@@ -40,12 +39,22 @@ def check_is_no_input(out: Location, take: Take, folders: Iterable[Location]) ->
     tracks = [*take.views, *([take.sound] if take.sound else [])]
     beside_the_footage = out.suffix == VIDEO and any(is_same(out.parent, folder) for folder in folders)
     # A video in the take's folder is an input even where it was set aside as unreadable.
-    if (beside_the_footage and out.exists()) or any(
+    if (beside_the_footage and out.exists() and not provenance.is_ours(out)) or any(
         is_same(out, Location.of(file.uri)) for track in tracks for file in track.files
     ):
         raise InputError(f"{out}: this is an input of the take, and is never overwritten. Name another file.")
-    if beside_the_footage:
-        log.warning("%s will count as a view of the take from now on. Move it elsewhere afterwards.", out)
+
+
+def chapter_files(out: Location, inputs: Sequence[Location]) -> list[Location]:
+    """Give the lists of chapters that belong to a cut. One that the cut is made from does not."""
+    files = (out.parent / f"{out.stem}.chapters{ending}" for ending in (".vtt", ".txt"))
+    return [file for file in files if not any(is_same(file, given) for given in inputs)]
+
+
+def check_replaceable(out: Location, inputs: Sequence[Location], overwrite: bool) -> None:
+    """Check all that a cut replaces or deletes."""
+    for file in out, *chapter_files(out, inputs):
+        provenance.check_replaceable(file, overwrite)
 
 
 def checked_canvas(take: Take, out: Location, settings: CutSettings) -> Canvas:

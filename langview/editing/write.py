@@ -12,7 +12,7 @@ from langview.editing.edit import plan_edit
 from langview.editing.optimum import stretches
 from langview.editing.result import CutResult, Shot
 from langview.editing.scores import Scores
-from langview.editing.target import VIDEO, checked_canvas, is_same
+from langview.editing.target import VIDEO, chapter_files, checked_canvas
 from langview.editing.timelines.edl import edl_text
 from langview.editing.timelines.fcp7 import fcp7_text
 from langview.editing.timelines.fcpxml import fcpxml_text
@@ -25,7 +25,7 @@ from langview.media.render_edit import Canvas, Edit
 from langview.media.render_views import NoPicture
 from langview.progress import log
 from langview.records import Problem, Span, Take, View
-from langview.storage import Location
+from langview.storage import Location, provenance
 
 STAGE = "cut"
 
@@ -69,7 +69,7 @@ def write_cut(
         has_sound=bool(edit.sounds),
         problems=len(problems),
         path=out.uri,
-        chapter_files=_write_chapters(edit, out, inputs) if edit.chapters else (),
+        chapter_files=_write_chapters(edit, out, inputs),
     )
     return result, problems
 
@@ -82,7 +82,7 @@ def _write_edit(take: Take, scores: Scores, out: Location, settings: Settings) -
     while True:
         edit, unmet = plan_edit(take, scores, canvas, settings.cut, damaged)
         try:
-            with out.staged() as scratch:
+            with provenance.staged(out) as scratch:
                 WRITERS[out.suffix](edit, scratch, settings)
         except NoPicture as fault:
             if fault.view.name in damaged:
@@ -101,13 +101,18 @@ def _damaged_spans(view: View, canvas: Canvas) -> list[Span]:
 
 
 def _write_chapters(edit: Edit, out: Location, inputs: Sequence[Location]) -> tuple[str, ...]:
+    """Write the lists that this cut has, and delete those that only an earlier one had."""
     duration = edit.canvas.seconds(edit.canvas.frames)
-    written = []
-    for ending, text in (".vtt", webvtt(edit.chapters, duration)), (".txt", youtube_list(edit.chapters, duration)):
-        file = out.parent / f"{out.stem}.chapters{ending}"
-        if text is None:
+    texts: dict[str, str | None] = {}
+    if edit.chapters:
+        texts = {".vtt": webvtt(edit.chapters, duration), ".txt": youtube_list(edit.chapters, duration)}
+        if texts[".txt"] is None:
             log.info("No list for YouTube, which wants three chapters of ten seconds or more.")
-        elif not any(is_same(file, given) for given in inputs):
-            file.write_bytes(text.encode())
+    written = []
+    for file in chapter_files(out, inputs):
+        if text := texts.get(file.suffix):
+            provenance.write_bytes(file, text.encode())
             written.append(file.uri)
+        elif file.exists():
+            provenance.delete(file)
     return tuple(written)

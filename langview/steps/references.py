@@ -43,7 +43,7 @@ def split_named(split: str | None) -> Split | None:
 
 
 def read_references(files: Sequence[Location], split: str | None, videos: Location | None) -> dict[str, list[Segments]]:
-    """Give each video's true steps from every file that has any. `videos` is a list of those to keep."""
+    """Give each video's true steps from every file that has any, the fewest first. `videos` lists those to keep."""
     if not files:
         raise InputError("name at least one file of true steps.")
     references: dict[str, list[Segments]] = {}
@@ -51,6 +51,8 @@ def read_references(files: Sequence[Location], split: str | None, videos: Locati
         for name, steps in read_truth(file, split_named(split)).items():
             if len(steps):
                 references.setdefault(name, []).append(steps)
+    for annotated in references.values():  # the first wins a tie, which the order of the files must not decide
+        annotated.sort(key=lambda steps: (len(steps), steps.spans.tolist(), steps.sentences, steps.duration or 0))
     if videos is None:
         return references
     kept = {}

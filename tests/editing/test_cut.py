@@ -204,7 +204,7 @@ def test_an_interrupted_render_leaves_the_earlier_file_and_nothing_else(take, tm
     out.parent.mkdir()
     out.write_bytes(b"earlier")
     with pytest.raises(KeyboardInterrupt):
-        langview.cut(take, out, scores=score_file(tmp_path, ["left"] * 4))
+        langview.cut(take, out, scores=score_file(tmp_path, ["left"] * 4), overwrite=True)
     assert [(file, file.read_bytes()) for file in out.parent.iterdir()] == [(out, b"earlier")]
 
 
@@ -362,3 +362,12 @@ def test_an_estimate_adds_up_what_is_known_and_names_what_is_not():
         "Expected to take about 2 h (scoring 1 h 55 min, rendering 3 min), "
         "plus finding steps, whose speed is not known yet."
     )
+
+
+def test_two_different_scores_for_one_view_and_span_are_refused_and_a_repeat_is_not(take, tmp_path):
+    scores = score_file(tmp_path, ["left"] * 4)
+    scores.write_text(scores.read_text() + "".join(f"{at},{at + 1},left,{s}\n" for at in range(4) for s in ("1", "")))
+    assert shots(langview.cut(take, tmp_path / "out.otio", scores=scores)) == [(0, 4, "left")]
+    scores.write_text(scores.read_text() + "2,3,left,-5\n")
+    with pytest.raises(InputError, match="view left, 2 to 3 s has two different scores"):
+        langview.cut(take, tmp_path / "out.otio", scores=scores)

@@ -49,6 +49,7 @@ def cut(
     takes: common.Takes = None,
     limit: common.Limit = None,
     strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -68,7 +69,7 @@ def cut(
         settings["overrides"] |= {"cut.pin": [*given.pin, *(pin or ())], "cut.ban": [*given.ban, *(ban or ())]}
     if review:
         settings["overrides"]["cut.review"] = True
-    settings |= {"model": model, "scores": scores, "steps": steps, "name": name}
+    settings |= {"model": model, "scores": scores, "steps": steps, "name": name, "overwrite": overwrite}
     if Workspace.is_at(take):
         if sync or transcribe:
             raise InputError(

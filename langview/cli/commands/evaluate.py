@@ -26,6 +26,7 @@ def evaluate(
     takes: common.Takes = None,
     limit: common.Limit = None,
     strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -39,7 +40,15 @@ def evaluate(
         raise langview.InputError(f"--json and --format {format} both want standard output. Add --output FILE.")
     settings = common.settings_of(config, assignments)
     table = langview.evaluate(
-        work, scores=scores, out=output, format=format, name=name, takes=takes, limit=limit, **settings
+        work,
+        scores=scores,
+        out=output,
+        format=format,
+        name=name,
+        takes=takes,
+        limit=limit,
+        overwrite=overwrite,
+        **settings,
     )
     failed = strict and table.problems > 0
     if output is None and format in ("json", "csv", "latex"):

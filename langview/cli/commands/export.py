@@ -26,6 +26,7 @@ def export(
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
     ] = None,
     name: common.Name = "main",
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -35,7 +36,7 @@ def export(
     common.check_settings(config, assignments)
     if output is None and format == "parquet" and sys.stdout.isatty():
         raise langview.InputError("Parquet is not for a terminal: add --output FILE, or redirect it.")
-    langview.export(work, table, output or sys.stdout.buffer, format=format, name=name)
+    langview.export(work, table, output or sys.stdout.buffer, format=format, name=name, overwrite=overwrite)
     if output is not None:
         common.finish({"path": output}, [f"Wrote {output}"], as_json=as_json)
     sys.stdout.flush()

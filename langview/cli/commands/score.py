@@ -16,6 +16,7 @@ def score(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="CSV, JSON Lines or Parquet, with the columns caption and references.")
     ],
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,

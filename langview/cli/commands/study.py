@@ -26,6 +26,7 @@ def study(
         int, typer.Option(min=0, max=65535, metavar="N", help="Any free one unless given.", show_default=False)
     ] = 0,
     name: common.Name = "main",
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
