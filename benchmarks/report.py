@@ -27,7 +27,7 @@ def write_results(folder: Path, takes: int) -> Workspace:
     workspace, random = write_workspace(folder, 1, PIXELS), np.random.default_rng(0)
     (take,), run, files = workspace.takes(), workspace.run("main"), TakeFiles(workspace.root / "takes")
     scores = random.poisson(2, (CLIPS_PER_TAKE, len(CAPTIONERS), VIEWS)).astype(float)
-    labels = take_labels(take, list(CAPTIONERS), (scores, None), "vote", "x")
+    labels = take_labels(take, list(CAPTIONERS), (scores, None), "vote")
     shares, table = random.dirichlet(np.ones(VIEWS), CLIPS_PER_TAKE), files.read(take.name)
     run.save_labels(labels)
     run.save_selections(TakeSelections(take.name, labels.spans, labels.views, shares, "x"))

@@ -13,6 +13,10 @@ class InputError(LangViewError):
     exit_status = 2
 
 
+class StaleError(InputError):
+    """Stored results no longer follow from the footage or the settings. The message names the command to run."""
+
+
 class RunError(LangViewError):
     """The input was sound, but the run could not finish."""
 

@@ -2,8 +2,11 @@
 
 from dataclasses import asdict, dataclass
 
+from langview.api.current import make_current
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.reporting.page import write_report
+from langview.selector.card import read_card
+from langview.selector.examples import labels_run
 from langview.storage import PathLike
 from langview.studying.store import Store
 from langview.studying.summary import verdicts
@@ -26,5 +29,8 @@ def report(
     settings = load_settings(config, overrides)
     workspace = Workspace.open(work)
     run = workspace.run(name)
+    card = read_card(run.selector)
+    make_current(workspace, labels_run(workspace, run, card.settings.get("labels")) if card else run, selections=False)
+    make_current(workspace, run, labels=False)
     written = write_report(workspace, run, settings, [asdict(verdict) for verdict in verdicts(Store(run))])
     return ReportResult(written.summary.takes, written.summary.clips, written.shown, run.report.uri)

@@ -58,7 +58,7 @@ def status(work: PathLike, *, name: str | None = None) -> Status:
 
 
 def _run_status(workspace: Workspace, run: Run) -> RunStatus:
-    stamps = Stamps(workspace, (run.settings("label") or {}).get("recipe", ""))
+    stamps = Stamps.of_run(workspace, run)
 
     def look(name: str) -> tuple[str, int, str]:
         take, labels = workspace.take(name), run.labels(name)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from langview import runtime
+from langview.api.current import make_lessons_current
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, Settings
 from langview.errors import InputError
@@ -57,6 +58,7 @@ def sweep(
     run = workspace.run(name)
     picked = workspace.pick(takes, limit)
     base = settings_for_hardware(config, overrides)
+    make_lessons_current(workspace, run, base.train.labels, picked)
     examples = preparing.examples_for(workspace, run, base.train, picked)
     if not any(take.teaches.any() for take in examples.validation):
         raise InputError(

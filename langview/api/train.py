@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from langview import runtime
+from langview.api.current import make_lessons_current
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides
 from langview.records import Problem
@@ -53,6 +54,7 @@ def train(
     picked = workspace.pick(takes, limit)
     whole = settings_for_hardware(config, overrides)
     settings, decoder, hardware = whole.train, whole.media.decoder, runtime.hardware(whole.wants_gpus)
+    make_lessons_current(workspace, run, settings.labels, picked)
     examples = preparing.examples_for(workspace, run, settings, picked)
     encoder = pin_encoder(workspace, settings.encoder)
     resources = resources_for(settings, hardware)

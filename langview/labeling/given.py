@@ -1,5 +1,6 @@
 """Scores or captions that come from a file instead of a captioner."""
 
+import shlex
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ _SAME_TIME_SECONDS = 0.0051  # a spreadsheet may have rounded to hundredths
 class GivenFile:
     def __init__(self, location: Location, value: Literal["score", "caption"]) -> None:
         self.location = location
+        self.option = f"--{value}s {shlex.quote(location.uri)}"
         self._value = value
         self._table = read_score_file(location, value=value)
         self.captioners: list[str] = pc.unique(self._table["captioner"]).to_pylist()

@@ -32,8 +32,8 @@ def unfinished_clips(take: Take, stages: Sequence[Stage], scores: NDArray[np.flo
     return unfinished
 
 
-def take_labels(take: Take, captioners: list[str], scored: Scored, rule: str, stamp: str) -> TakeLabels:
-    """Label the clips of which at least one view has a score."""
+def take_labels(take: Take, captioners: list[str], scored: Scored, rule: str) -> TakeLabels:
+    """Label the clips of which at least one view has a score. `Stamps` marks the result."""
     scores, captions = scored
     kept = np.asarray(~np.isnan(scores).all(axis=(1, 2)))
     best = RULES[rule](scores[kept])
@@ -46,5 +46,5 @@ def take_labels(take: Take, captioners: list[str], scored: Scored, rule: str, st
         captions=None if captions is None else captions[kept],
         best=best,
         confidence=confidence(scores[kept], best),
-        stamp=stamp,
+        stamp="",
     )

@@ -1,5 +1,6 @@
 """Bringing a run's labels up to date, take by take, from captioners or from a file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from langview.captioners.engines import captioner_stage, resolve
 from langview.captioners.finetuning.tuned import with_tuning
 from langview.config import Settings
+from langview.config.captioners import CaptionerSettings
+from langview.config.label import LabelSettings
 from langview.errors import InputError
 from langview.hardware import Hardware
 from langview.keys import digest
@@ -19,6 +22,7 @@ from langview.parallel import thread_map
 from langview.progress import log, progress
 from langview.records import Problem, Take
 from langview.streaming.pipeline import run_stages
+from langview.streaming.stage import Stage
 from langview.streaming.units import survey
 from langview.workspace import Picked, Run, Workspace
 
@@ -46,9 +50,7 @@ def from_captioners(
     untuned = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
     captioners = with_tuning(untuned, settings, workspace, run)
     stages = [captioner_stage(captioner, None, scorer.queries) for captioner in captioners]
-    names = [stage.name for stage in stages]
-    rules = settings.label.model_dump(include=_SHAPE_A_LABEL[settings.label.scorer])
-    recipe = digest([(stage.name, stage.key) for stage in stages], rules)
+    names, recipe = [stage.name for stage in stages], _recipe(stages, settings.label)
     stamps = Stamps(workspace, recipe)
 
     def is_due(name: str) -> bool:
@@ -69,14 +71,57 @@ def from_captioners(
     def finish(name: str) -> None:
         take = workspace.take(name)
         scored = scores_from_outputs(workspace, take, stages, scorer)
-        stamp = "" if unfinished_clips(take, stages, scored[0]).any() else stamps.of(take)
+        unfinished = unfinished_clips(take, stages, scored[0])
+        # Past the limit, a clip would be labelled by whichever of its views happen to have outputs.
+        scored[0][unfinished & (np.arange(len(take.clips)) >= (due[name] or len(take.clips)))] = np.nan
+        labels = take_labels(take, names, scored, settings.label.aggregate)
         run.problems.replace("label", name, streamed.problems.get(name, []))
-        run.save_labels(take_labels(take, names, scored, settings.label.aggregate, stamp))
+        run.save_labels(stamps.mark(take, labels, whole=not unfinished.any()))
 
     with progress("scoring", len(due), "takes") as advance:
         for _ in thread_map(finish, due, workspace.threads):
             advance(1)
     return Work(len(due), computed=streamed.computed)
+
+
+def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[str]:
+    """Label stale takes again as the run last did, asking no model. Give those for which outputs are lacking."""
+    stored = run.settings("label") or {}
+    if "captioners" not in stored:
+        return list(takes)
+    settings = LabelSettings.model_validate(stored["label"])
+    scorer = SCORERS[settings.scorer](workspace, settings)
+    try:
+        stages = [captioner_stage(CaptionerSettings(**each), None, scorer.queries) for each in stored["captioners"]]
+    except InputError:  # the weights or the engine are not on this machine
+        return list(takes)
+    if _recipe(stages, settings) != stored["recipe"]:
+        return list(takes)
+    stamps = Stamps(workspace, stored["recipe"])
+
+    def rebuild(name: str) -> bool:
+        take, old = workspace.take(name), run.labels(name)
+        if old is None or old.given:
+            return False
+        scores, captions = scores_from_outputs(workspace, take, stages, scorer)
+        unfinished = unfinished_clips(take, stages, scores)
+        had = dict(zip(old.spans, np.isfinite(old.scores).sum(axis=(1, 2)), strict=True))
+        for index in np.flatnonzero(unfinished):
+            count = had.get(take.clips[index].span, 0)
+            if old.stamp or np.isfinite(scores[index]).sum() < count:
+                return False
+            if not count:
+                scores[index] = np.nan
+        labels = take_labels(take, [stage.name for stage in stages], (scores, captions), settings.aggregate)
+        run.save_labels(stamps.mark(take, labels, whole=not unfinished.any()))
+        return True
+
+    return [name for name, done in zip(takes, thread_map(rebuild, takes, workspace.threads), strict=True) if not done]
+
+
+def _recipe(stages: Sequence[Stage], settings: LabelSettings) -> str:
+    rules = settings.model_dump(include=_SHAPE_A_LABEL[settings.scorer])
+    return digest([(stage.name, stage.key) for stage in stages], rules)
 
 
 def from_file(
@@ -112,7 +157,7 @@ def from_file(
         if limit is not None:
             scores[limit:] = np.nan
         scored = scores, texts if np.not_equal(texts, np.array(None)).any() else None
-        stamp = stamps.of(take) if limit is None else ""
+        labels = take_labels(take, file.captioners, scored, settings.label.aggregate)
         run.problems.replace("label", take.name, problems)
-        run.save_labels(take_labels(take, file.captioners, scored, settings.label.aggregate, stamp))
+        run.save_labels(stamps.mark(take, labels, whole=limit is None, given=file.option))
     return Work(len(names))

@@ -1,5 +1,6 @@
 """Telling whether a take's stored labels still follow from its footage, its narrations and the settings."""
 
+import dataclasses
 import uuid
 from typing import Literal
 
@@ -15,18 +16,60 @@ _REFRESHED = "label-refreshed"
 class Stamps:
     def __init__(self, workspace: Workspace, recipe: str) -> None:
         """`recipe` names all the settings that shape a label."""
-        self._base = recipe, workspace.frozen.peek(_REFRESHED)
+        self._recipe, self._refreshed = recipe, workspace.frozen.peek(_REFRESHED)
+
+    @classmethod
+    def of_run(cls, workspace: Workspace, run: Run) -> "Stamps":
+        """Judge by the settings with which the run was last labelled."""
+        return cls(workspace, (run.settings("label") or {}).get("recipe", ""))
 
     def of(self, take: Take) -> str:
-        views = [(view.name, view.key) for view in take.views]
-        return digest(self._base, views, [(clip.span, clip.narrations) for clip in take.clips if clip.narrations])
+        clips = [(clip.span, clip.narrations) for clip in take.clips if clip.narrations]
+        return digest((self._recipe, self._refreshed), _views(take), clips)
+
+    def mark(self, take: Take, labels: TakeLabels, *, whole: bool, given: str = "") -> TakeLabels:
+        """Note on labels what they came from."""
+        stamp = self.of(take) if whole else ""
+        return dataclasses.replace(labels, stamp=stamp, inputs=_inputs(take), recipe=self._key(given), given=given)
 
     def state(self, run: Run, take: Take, labels: TakeLabels | None) -> State:
         if labels is None:
             return "left" if any(clip.narrations for clip in take.clips) else "done"
-        if labels.stamp:
-            return "done" if labels.stamp == self.of(take) else "stale"
-        return "failed" if run.problems.read("label", take.name) else "left"
+        if self.is_stale(run, take, labels):
+            return "stale"
+        return "done" if labels.stamp else "failed" if run.problems.read("label", take.name) else "left"
+
+    def is_stale(self, run: Run, take: Take, labels: TakeLabels) -> bool:
+        if labels.inputs:
+            return labels.inputs != _inputs(take) or labels.recipe != self._key(labels.given)
+        # Older files have only the stamp, and not even that where something is missing.
+        if self._recipe and labels.stamp:
+            return labels.stamp != self.of(take)
+        can_be_rebuilt = {"captioners", "recipe"} <= set(run.settings("label") or {})
+        return can_be_rebuilt or labels.views != [view.name for view in take.views]
+
+    def _key(self, given: str) -> str:
+        """The run's captioners do not shape what a file gave, and no statistic shapes a given score."""
+        return "" if given.startswith("--scores") else digest(None if given else self._recipe, self._refreshed)
+
+
+def is_partial(take: Take, labels: TakeLabels) -> bool:
+    """Say whether a narrated clip that some camera recorded has no label."""
+    labelled = set(labels.spans)
+    return any(
+        view.span[0] <= clip.start and clip.end <= view.span[1]
+        for clip in take.clips
+        if clip.narrations and clip.span not in labelled
+        for view in take.views
+    )
+
+
+def _views(take: Take) -> list[tuple[str, str]]:
+    return [(view.name, view.key) for view in take.views]
+
+
+def _inputs(take: Take) -> str:
+    return digest(_views(take), [(clip.span, clip.narrations) for clip in take.clips])
 
 
 def refresh_statistics(workspace: Workspace) -> None:

@@ -35,9 +35,10 @@ def select_takes(workspace: Workspace, run: Run, card: Card, picked: Picked, dec
             shares = from_tokens(
                 selector, read_tokens(workspace.outputs(stage.key), take.views, spans), len(take.views)
             )
-        stamp = selection_stamp(card, take) if not problems and len(spans) == len(take.clips) else ""
+        inputs = selection_stamp(card, take)
+        stamp = inputs if not problems and len(spans) == len(take.clips) else ""
         run.problems.replace("select", name, problems)
-        run.save_selections(TakeSelections(name, spans, [view.name for view in take.views], shares, stamp))
+        run.save_selections(TakeSelections(name, spans, [view.name for view in take.views], shares, stamp, inputs))
 
     with progress("Selecting", len(picked), "takes") as advance:
         for _ in thread_map(select, picked, min(workspace.threads, 4)):

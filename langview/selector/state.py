@@ -11,7 +11,7 @@ from langview.selector.examples import collect_examples, labels_run
 from langview.selector.job import inputs_key
 from langview.workspace import Run, Workspace
 
-State: TypeAlias = Literal["left", "stale", "done"]
+State: TypeAlias = Literal["left", "stale", "failed", "done"]
 
 
 def selector_state(workspace: Workspace, run: Run) -> State:
@@ -32,7 +32,9 @@ def selection_state(workspace: Workspace, run: Run, take: Take) -> State:
     selections, card = run.selections(take.name), read_card(run.selector)
     if selections is None:
         return "left"
-    return "done" if card is not None and selections.stamp == selection_stamp(card, take) else "stale"
+    if card is None or (selections.inputs or selections.stamp) != selection_stamp(card, take):
+        return "stale"
+    return "done" if selections.stamp else "failed" if run.problems.read("select", take.name) else "left"
 
 
 def selection_stamp(card: Card, take: Take) -> str:

@@ -27,6 +27,12 @@ class TakeLabels:
     """Per clip, from 0 to 1."""
     stamp: str
     """Names the take and the settings that these came from. Empty while anything is still missing."""
+    inputs: str = ""
+    """Names the take as it was, whether or not anything is missing. Empty in files older than this field."""
+    recipe: str = ""
+    """Names the settings in the same way. Empty where none can outdate these."""
+    given: str = ""
+    """Where some came from a file, the option that named it: `--scores FILE`."""
 
     def to_table(self) -> tuple[pa.Table, dict[str, Any]]:
         columns = {
@@ -38,7 +44,7 @@ class TakeLabels:
         if self.captions is not None:
             columns["captions"] = _rows(self.captions, pa.string())
         notes = {"take": self.take, "views": self.views, "captioners": self.captioners, "stamp": self.stamp}
-        return pa.table(columns), notes
+        return pa.table(columns), notes | {"inputs": self.inputs, "recipe": self.recipe, "given": self.given}
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "TakeLabels":
@@ -63,6 +69,8 @@ class TakeSelections:
     """Clips x views. NaN where a view has no picture; the rest of a row sums to 1."""
     stamp: str
     """Names the take and the selector that these came from. Empty while anything is still missing."""
+    inputs: str = ""
+    """Like `stamp`, whether or not anything is missing. Empty in files older than this field."""
 
     def chosen(self) -> list[str | None]:
         """Name each clip's most probable view."""
@@ -70,7 +78,7 @@ class TakeSelections:
 
     def to_table(self) -> tuple[pa.Table, dict[str, Any]]:
         columns = {**_span_columns(self.spans), "probabilities": _rows(self.probabilities, pa.float64())}
-        return pa.table(columns), {"take": self.take, "views": self.views, "stamp": self.stamp}
+        return pa.table(columns), {"take": self.take, "views": self.views, "stamp": self.stamp, "inputs": self.inputs}
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "TakeSelections":

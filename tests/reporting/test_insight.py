@@ -18,6 +18,7 @@ from langview.selector.explaining import attention_maps
 from langview.selector.inference import Selector, from_tokens, selection_stage
 from langview.selector.network import Network
 from langview.selector.portable import publish
+from langview.selector.state import selection_stamp
 from langview.selector.task import fit_selector
 from langview.selector.tokens import read_tokens
 from langview.streaming.decode import clip_frames
@@ -49,7 +50,8 @@ def train_and_select(workspace, config, folder, **changes):
             blobs = stage.load().blobs(clip_frames(view, spans, [stage.frames])[0])
             outputs.write(outputs.part(view.key, 0, "x"), {(*a, ""): b for a, b in zip(spans, blobs, strict=True)})
         shares = from_tokens(selector, read_tokens(outputs, take.views, spans), len(take.views))
-        run.save_selections(TakeSelections(take.name, spans, [view.name for view in take.views], shares, "x"))
+        views = [view.name for view in take.views]
+        run.save_selections(TakeSelections(take.name, spans, views, shares, selection_stamp(card, take)))
 
 
 @pytest.fixture(scope="module")

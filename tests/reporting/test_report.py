@@ -89,14 +89,13 @@ def test_footage_that_has_gone_leaves_the_scores_and_says_so(tmp_path):
     assert page.texts(".//figure")[0].startswith("No picture: 0.mp4: the file is not there. left Best")
 
 
-def test_results_stay_with_their_clips_and_views_after_the_take_is_imported_anew(tmp_path):
+def test_results_are_not_shown_after_the_take_is_imported_anew(tmp_path):
     workspace = make_work(tmp_path)
     take = workspace.take("soup")
     clips = (Clip(start=0, end=0.5), take.clips[3])
     workspace.save_take(Take(name="soup", views=take.views[::-1], clips=clips))
-    page = page_of(workspace)
-    assert page.texts(".//*[@class='name']") == ["right Selected", "left Best"]
-    assert page.frame_numbers() == [1035, 35]
+    with pytest.raises(InputError, match="the labels of the take 'soup' are stale"):
+        page_of(workspace)
 
 
 def test_a_run_that_does_not_exist_is_an_error_that_names_the_others(tmp_path):

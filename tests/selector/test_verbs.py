@@ -61,7 +61,7 @@ def test_what_is_stale_follows_the_labels_the_takes_and_the_settings(without_ray
     assert states() == ("left", "left")
     langview.train(workspace.root, config=config)
     langview.select(workspace.root, limit=2)
-    assert states() == ("done", "stale")
+    assert states() == ("done", "left")
     langview.select(workspace.root)
     assert states() == ("done", "done")
     assert langview.select(workspace.root, limit=2).clips == 2

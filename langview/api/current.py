@@ -1,0 +1,113 @@
+"""Making a run's labels and selections current, before anything uses them."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from langview.errors import StaleError
+from langview.labeling.stamps import Stamps, is_partial
+from langview.parallel import thread_map
+from langview.progress import log
+from langview.selector.card import Card, read_card
+from langview.selector.examples import labels_run
+from langview.selector.state import selection_state
+from langview.workspace import Picked, Run, Workspace
+
+
+@dataclass(frozen=True)
+class Partial:
+    """The takes that have results for only some of their clips, as a trial leaves them."""
+
+    labels: frozenset[str]
+    selections: frozenset[str]
+
+
+def make_current(
+    workspace: Workspace, run: Run, takes: Iterable[str] | None = None, *, labels: bool = True, selections: bool = True
+) -> Partial:
+    """Rebuild the stale labels and selections of `takes` from stored model outputs.
+
+    Raise StaleError, naming the command to run, where a model would have to see footage or a file be read again.
+    """
+    chosen = set(workspace.take_names() if takes is None else takes)
+    labelled = [name for name in run.label_files.names() if name in chosen] if labels else []
+    selected = [name for name in run.selection_files.names() if name in chosen] if selections else []
+    return Partial(_labels(workspace, run, labelled), _selections(workspace, run, selected))
+
+
+def make_lessons_current(workspace: Workspace, run: Run, named: str | None, picked: Picked) -> None:
+    """Do so for the labels that teach `run`. `named` is the setting `train.labels`."""
+    make_current(workspace, labels_run(workspace, run, named), picked, selections=False)
+
+
+def command(verb: str, workspace: Workspace, run: Run, options: str = "") -> str:
+    """Write a command as a message quotes it."""
+    name = "" if run.name == "main" else f"--name {run.name}"
+    return f"`{' '.join(filter(None, ['langview', verb, shlex.quote(str(workspace.root)), name, options]))}`"
+
+
+def _labels(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
+    stamps = Stamps.of_run(workspace, run)
+
+    def look(name: str) -> str:
+        take, labels = workspace.take(name), run.labels(name)
+        if labels is None:
+            return "none"
+        return "stale" if stamps.is_stale(run, take, labels) else "partial" if is_partial(take, labels) else "whole"
+
+    states = dict(zip(names, thread_map(look, names, workspace.threads), strict=True))
+    if stale := [name for name in names if states[name] == "stale"]:
+        from langview.labeling.relabel import from_outputs
+
+        if lacking := from_outputs(workspace, run, stale):
+            first = run.labels(lacking[0])
+            raise _refusal(run, "labels", lacking, command("label", workspace, run, first.given if first else ""))
+        log.info("Brought the labels of %d take(s) up to date, from stored model outputs.", len(stale))
+        states |= zip(stale, thread_map(look, stale, workspace.threads), strict=True)
+    return frozenset(name for name in names if states[name] == "partial")
+
+
+def _selections(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
+    card = read_card(run.selector) if names else None
+    partial: set[str] = set()
+    stale: Picked = {}
+
+    def look(name: str) -> None:
+        take, found = workspace.take(name), run.selections(name)
+        if found is None:
+            return
+        if not found.stamp and len(found.spans) < len(take.clips):
+            partial.add(name)
+        if card:
+            is_stale = selection_state(workspace, run, take) == "stale"
+        else:
+            is_stale = bool(found.inputs) or found.views != [view.name for view in take.views]
+        if is_stale:
+            stale[name] = len(found.spans) if name in partial else None
+
+    list(thread_map(look, names, workspace.threads))
+    if stale and card is None:
+        advice = f"{command('train', workspace, run)}, and then {command('select', workspace, run)}"
+        raise _refusal(run, "selections", sorted(stale), advice)
+    if stale and card:
+        _select_again(workspace, run, card, stale)
+    return frozenset(partial)
+
+
+def _select_again(workspace: Workspace, run: Run, card: Card, stale: Picked) -> None:
+    from langview.selector.inference import selection_stage
+    from langview.selector.selecting import select_takes
+    from langview.streaming.units import survey
+
+    if lacking := survey(workspace, [selection_stage(run.selector, card, "cpu")], stale).units:
+        raise _refusal(run, "selections", sorted({take for take, _ in lacking}), command("select", workspace, run))
+    select_takes(workspace, run, card, stale, "auto", "cpu")
+    log.info("Brought the selections of %d take(s) up to date, from stored model outputs.", len(stale))
+
+
+def _refusal(run: Run, what: str, takes: list[str], advice: str) -> StaleError:
+    which = f"the take {takes[0]!r}" + (f" and {len(takes) - 1:,} more" if len(takes) > 1 else "")
+    return StaleError(
+        f"{run.folder}: the {what} of {which} are stale, as the cameras, the clips or the settings have changed. "
+        f"Run {advice}."
+    )
