@@ -125,7 +125,7 @@ def test_two_views_that_no_browser_could_play_loop_in_step(browser, tmp_path, co
             page.add_init_script("HTMLMediaElement.prototype.canPlayType = () => ''")
         start(page, url)
         reach(page, "1 of 1")
-        assert page.locator("#left").get_attribute("src").endswith(container)
+        assert page.locator("#left").get_attribute("src").partition("?")[0].endswith(container)
         page.locator("#left").evaluate("video => new Promise(done => video.addEventListener('seeked', done))")
         page.locator("#left").evaluate(
             "video => new Promise(done => setInterval(() => video.currentTime > 0.3 && !video.ended && done(), 10))"
@@ -155,8 +155,12 @@ def test_a_judge_answers_by_key_goes_back_and_goes_on_after_a_restart(browser, t
             reach(page, "2 of 3")
         page.keyboard.press("ArrowDown")
         page.get_by_text("Your answer may not have been saved").wait_for()
-        with studies.serving(workspace, port=urlsplit(url).port):
+        with studies.serving(workspace, port=urlsplit(url).port) as url:
             page.get_by_role("button", name="Try again").click()
+            page.get_by_text("open its new address").wait_for()
+            page.goto(url)
+            reach(page, "2 of 3")
+            page.keyboard.press("ArrowDown")
             reach(page, "3 of 3")
             page.keyboard.press("ArrowDown")
             page.get_by_text("You have judged all 3 pairs").wait_for()
@@ -186,9 +190,9 @@ def test_a_page_from_another_origin_cannot_answer(browser, tmp_path):
     with studies.serving(workspace) as url, studies.client(url) as judge, tab(browser) as page:
         ticket = judge.post("/turn", json={"judge": "a"}).json()["ticket"]
         body = {"judge": "a", "answer": {"ticket": ticket, "choice": "left", "seconds": 1}}
-        post = """([url, body]) => Promise.allSettled(["cors", "no-cors"].map(mode => fetch(url + "turn",
+        post = """([url, body]) => Promise.allSettled(["cors", "no-cors"].map(mode => fetch(url,
             {method: "POST", mode, headers: {"Content-Type": "application/json"}, body: JSON.stringify(body)})))"""
         for address, saved in [((tmp_path / "other.html").as_uri(), []), (url, ["left"])]:
             page.goto(address)
-            page.evaluate(post + ".then(() => 0)", [url, body])
+            page.evaluate(post + ".then(() => 0)", [url.replace("?", "turn?"), body])
             assert answers(workspace, "choice") == saved

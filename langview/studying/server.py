@@ -1,13 +1,19 @@
-"""The study's page and its few requests, on loopback."""
+"""The study's page and its few requests, on loopback.
+
+Every user of a machine can reach loopback, so each request carries the token of the printed address. A cookie would
+not do: a browser sends it to every port of the host, and so to other users' servers.
+"""
 
 import dataclasses
 import json
 import re
+import secrets
 import socketserver
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib import resources
 from typing import Any, Literal
+from urllib.parse import parse_qs
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -52,12 +58,13 @@ class Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, sitting: Sitting, port: int) -> None:
         self.sitting = sitting
+        self.token = secrets.token_hex(24)
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except (OSError, OverflowError) as error:
             cause = getattr(error, "strerror", None) or "no such port"
             raise InputError(f"port {port} cannot be used ({cause}). Name another, or none.") from error
-        self.url = f"http://127.0.0.1:{self.server_address[1]}/"
+        self.url = f"http://127.0.0.1:{self.server_address[1]}/?token={self.token}"
 
     def server_close(self) -> None:
         super().server_close()
@@ -76,10 +83,12 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
             self._refuse(HTTPStatus.FORBIDDEN)
+        elif not self._has_the_token():
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", b"Open the whole address that `langview study` printed.")
         elif path in _FILES:
             name, kind = _FILES[path]
             data = (resources.files("langview.studying") / "page" / name).read_bytes()
-            self._send(HTTPStatus.OK, f"{kind}; charset=utf-8", data)
+            self._send(HTTPStatus.OK, f"{kind}; charset=utf-8", data.replace(b"{token}", self.server.token.encode()))
         elif (asked := _VIDEO.fullmatch(path)) and (
             video := self.server.sitting.video(asked[1], int(asked[2] == "right"), asked[3])
         ):
@@ -92,9 +101,9 @@ class _Handler(BaseHTTPRequestHandler):
         if not length.isdecimal() or int(length) > _MAX_BODY_BYTES:
             return self._refuse(HTTPStatus.BAD_REQUEST)
         body = self.rfile.read(int(length))
-        if not self._is_from_the_page():
+        if not (self._is_from_the_page() and self._has_the_token()):
             return self._refuse(HTTPStatus.FORBIDDEN)
-        if self.path != "/turn":
+        if self.path.partition("?")[0] != "/turn":
             return self._refuse(HTTPStatus.NOT_FOUND)
         try:
             request = _Request.model_validate_json(body)
@@ -117,6 +126,10 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             turn = sitting.turn(judge, request.container, request.again)
             self._send(HTTPStatus.OK, "application/json", json.dumps(dataclasses.asdict(turn)).encode())
+
+    def _has_the_token(self) -> bool:
+        given = parse_qs(self.path.partition("?")[2]).get("token", [""])[0]
+        return secrets.compare_digest(given.encode(), self.server.token.encode())
 
     def _is_from_the_page(self) -> bool:
         """Another site's page can send JSON only after asking leave, which is never given, and names its origin."""

@@ -109,6 +109,21 @@ def test_an_answer_that_is_not_from_the_page_is_refused(work, headers):
     assert not len(langview.export(work.root, "answers"))
 
 
+def test_without_the_token_of_this_start_nothing_is_served_and_nothing_saved(work):
+    with serving(work) as earlier:
+        pass
+    with serving(work) as url, client(url) as page:
+        ticket = turn(page, "a")["ticket"]
+        body = {"judge": "a", "answer": {"ticket": ticket, "choice": "left", "seconds": 1}}
+        base, token = url.split("?token=")
+        for query in "", "token=", "token=\xe9", f"token={token[:-1]}", urlsplit(earlier).query:
+            with client(f"{base}?{query}") as other:
+                replies = [other.get(path) for path in ("/", "/page.js", "/page.css", f"/videos/{ticket}-left.mp4")]
+                replies.append(other.post("/turn", json=body))
+            assert [(each.status_code, token in each.text) for each in replies] == [(403, False)] * 5
+    assert not len(langview.export(work.root, "answers"))
+
+
 def test_only_the_page_and_its_videos_are_served_and_bad_requests_save_nothing(work):
     with serving(work) as url, client(url) as page:
         assert urlsplit(url).hostname == "127.0.0.1"

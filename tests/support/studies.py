@@ -63,4 +63,6 @@ def serving(workspace, port=0, **study):
 
 
 def client(url):
-    return httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60)  # plain HTTP: certificates load slowly
+    """Send the address's token with every request. It is plain HTTP, and certificates load slowly."""
+    base, _, query = url.partition("?")
+    return httpx.Client(base_url=base, params=query, trust_env=False, verify=False, timeout=60)

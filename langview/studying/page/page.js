@@ -31,13 +31,15 @@ async function ask(request) {
   shownAt = retry = null;
   setBusy(true);
   byId("trouble").hidden = true;
+  let advice = "Is the study still running?";
   try {
-    const response = await fetch("turn", {
+    const response = await fetch(`turn${location.search}`, {
       method: "POST",
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify({ judge, container, ...request }),
     });
-    if (response.status === 409) return await ask({}); // the study was started anew, with other pairs
+    if (response.status === 409) return await ask({}); // the pair is not this judge's
+    if (response.status === 403) advice = "The study has been started again: open its new address.";
     if (!response.ok) throw new Error(response.statusText);
     turn = await response.json();
     request = { again: turn.ticket };
@@ -45,7 +47,7 @@ async function ask(request) {
     await (turn.ticket ? play() : finish());
   } catch {
     const what = request.answer ? "Your answer may not have been saved." : "The videos could not be loaded.";
-    byId("trouble").firstChild.textContent = `${what} Is the study still running?`;
+    byId("trouble").firstChild.textContent = `${what} ${advice}`;
     byId("trouble").hidden = false;
     retry = request;
   }
@@ -63,7 +65,7 @@ async function play() {
   byId("count").textContent = `${turn.done + 1} of ${turn.total}`;
   Object.assign(byId("progress"), { max: turn.total, value: turn.done });
   for (const video of videos) {
-    video.src = `videos/${turn.ticket}-${video.id}.${container}`;
+    video.src = `videos/${turn.ticket}-${video.id}.${container}${location.search}`;
     video.load(); // phones may ignore `preload`
   }
   await Promise.all(videos.map((video) => next(video, "loadeddata")));
