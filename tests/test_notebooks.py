@@ -28,7 +28,7 @@ def test_the_notebooks_run(tmp_path, monkeypatch):
     encoder = {"model": "egovlpv2", "checkpoint": str(tmp_path / "encoder.safetensors"), "size": 32}
     config = standin.config() | {
         "train": {"encoder": encoder, "min_epoch_steps": 1},
-        "evaluate": {"detector_baselines": [], "metrics": ["cider", "v_iou"]},
+        "evaluate": {"judge": "standin", "detector_baselines": [], "metrics": ["cider", "v_iou"]},
     }
     # One kernel starts Ray once. Its names are cleared between notebooks, so none leans on another's.
     cells = []

@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
+from langview.config.captioners import CaptionerSettings
 from langview.config.section import Presets, Section
 
 Metric = Literal["cider", "meteor", "cider_paper", "meteor_nltk", "v_iou", "n_iou", "nc_iou"]
@@ -13,8 +14,10 @@ MEDIAPIPE = "mediapipe"
 
 
 class EvaluateSettings(Section):
+    judges: tuple[CaptionerSettings, ...] = ()
+    """Captioners that only judge. The first whose model made no run's labels captions the views."""
     judge: str | None = None
-    """The captioner whose captions judge the views. With none, the first."""
+    """The name of one of `judges` or of `captioners`, to judge whatever it has labelled."""
     metrics: tuple[Metric, ...] | None = Field(default=None, min_length=1)
     """With none, `score` gives all, and `evaluate` all but the authors' variants of CIDEr and METEOR."""
     split: Literal["auto", "test", "val", "train", "all"] = "auto"
@@ -50,7 +53,13 @@ class EvaluateSettings(Section):
         return tuple(dict.fromkeys(filter(None, (name.strip().lower() for name in names))))
 
 
+_SMALL = {"name": "smolvlm2-256m", "model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}
+_MEDIUM = {"name": "smolvlm2-500m", "model": "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"}
+_LARGE = {"name": "smolvlm2-2.2b", "model": "HuggingFaceTB/SmolVLM2-2.2B-Instruct"}
+
 _ON_GPUS = {
+    # Of none of the captioners' families, whose language models are all Qwen's. Either fits a card of 16 GB.
+    "judges": [judge | {"engine": "vllm"} for judge in (_LARGE, _MEDIUM)],
     "objects": "IDEA-Research/grounding-dino-base",
     "masks": "facebook/sam2.1-hiera-large",
     "pose": "usyd-community/vitpose-plus-large",
@@ -59,6 +68,7 @@ _ON_GPUS = {
 }
 
 PRESETS: Presets = {
+    "cpu": {"evaluate": {"judges": [_MEDIUM, _SMALL]}},
     "gpu": {"evaluate": _ON_GPUS},
     "paper": {
         "evaluate": _ON_GPUS

@@ -1,12 +1,13 @@
 """What would flatter a run: a judge that also made its labels, or test footage that it was trained on."""
 
 from langview.config.captioners import CaptionerSettings
+from langview.evaluation.judges import labelled_by
 from langview.evaluation.scope import Scope
 from langview.keys import digest
 from langview.records import Take
 from langview.selector.card import Card
 from langview.selector.examples import labels_run
-from langview.workspace import Run, Workspace
+from langview.workspace import Workspace
 
 
 def judge_made_labels(workspace: Workspace, runs: dict[str, Card | None], judge: CaptionerSettings) -> list[str]:
@@ -15,12 +16,12 @@ def judge_made_labels(workspace: Workspace, runs: dict[str, Card | None], judge:
     def is_suspect(name: str) -> bool:
         run = workspace.run(name)
         teacher = labels_run(workspace, run, card.settings.get("labels")) if (card := runs[name]) else run
-        return _labelled_by(run, judge) or _labelled_by(teacher, judge)
+        return labelled_by(run, judge) or labelled_by(teacher, judge)
 
     if suspects := list(filter(is_suspect, runs)):
         return [
             f"The judge, {judge.name}, also made the labels of {_some(suspects)}, so it favours them and what learnt "
-            "from them. Name a captioner of another family in `evaluate.judge`."
+            "from them. Without `evaluate.judge`, a model that made no labels judges."
         ]
     return []
 
@@ -47,16 +48,6 @@ def trained_on_test(workspace: Workspace, scope: Scope, runs: dict[str, Card | N
     if scope.split in ("val", "all"):
         found.append("Validation clips are evaluated, and those may have chosen each selector's epoch and settings.")
     return found
-
-
-def _labelled_by(run: Run, judge: CaptionerSettings) -> bool:
-    if captioners := (run.settings("label") or {}).get("captioners"):
-        # A tuned captioner's model is a folder, and only `finetune` knows what it was tuned from.
-        bases = (run.settings("finetune") or {}).get("captioners", [])
-        names = {captioner["name"] for captioner in captioners}
-        return any(each["model"] == judge.model and each["name"] in names for each in [*captioners, *bases])
-    first = next(filter(None, map(run.labels, run.label_files.names())), None)
-    return first is not None and judge.name in first.captioners
 
 
 def _files(take: Take) -> set[str]:

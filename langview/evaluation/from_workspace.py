@@ -9,6 +9,7 @@ from langview.config.evaluate import EvaluateSettings
 from langview.evaluation import cautions, selectors
 from langview.evaluation.choices import NAIVE, baseline_likings, run_likings
 from langview.evaluation.frequency import gain_by_count, rarest_counts
+from langview.evaluation.judges import choose_judge, labelled_by
 from langview.evaluation.judging import Looked, measure_captions, run_models
 from langview.evaluation.outcomes import IN_HINDSIGHT, JudgedTake, TakeOutcomes, outcomes_of
 from langview.evaluation.people import PEOPLE, agreement
@@ -33,7 +34,8 @@ def evaluate_workspace(
     scope = scope_of(workspace, takes, limit, settings)
     runs = {name: read_card(workspace.run(name).selector) for name in workspace.run_names()}
     cards = {name: card for name, card in runs.items() if card}
-    looked = run_models(workspace, run, scope, whole, text)
+    chosen = choose_judge(whole, lambda judge: any(labelled_by(workspace.run(name), judge) for name in runs))
+    looked = run_models(workspace, run, scope, whole, chosen, text)
     for name, card in cards.items():
         selectors.bring_up_to_date(workspace, workspace.run(name), card, scope, whole)
     measures, values = measure_captions(workspace, scope, looked.sources, settings.metrics or _METRICS)

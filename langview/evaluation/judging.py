@@ -12,7 +12,7 @@ from langview.captioners.engines import captioner_stage, resolve
 from langview.captioners.finetuning.tuned import with_tuning
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
-from langview.errors import InputError, RunError
+from langview.errors import RunError
 from langview.evaluation.detectors.plan import DetectorPlan
 from langview.evaluation.metrics import METRICS, Corpus, Measured, Measures, measure
 from langview.evaluation.ranking import Array
@@ -39,19 +39,13 @@ class Looked:
     problems: int
 
 
-def judge_of(settings: Settings) -> CaptionerSettings:
-    by_name = {captioner.name: captioner for captioner in settings.captioners}
-    name = settings.evaluate.judge or settings.captioners[0].name
-    if name not in by_name:
-        raise InputError(f"`evaluate.judge` is {name!r}, and `captioners` names only {', '.join(by_name)}.")
-    return by_name[name]
-
-
-def run_models(workspace: Workspace, run: Run, scope: Scope, settings: Settings, text: TrainingText) -> Looked:
+def run_models(
+    workspace: Workspace, run: Run, scope: Scope, settings: Settings, chosen: CaptionerSettings, text: TrainingText
+) -> Looked:
     """Compute the captions and the detections that are missing."""
     hardware, ask = runtime.hardware(settings.wants_gpus), functools.partial(asked, scope.split)
-    untuned = resolve(judge_of(settings), settings.label, workspace, hardware)
-    (judge,) = with_tuning([untuned], settings, workspace, run)
+    untuned = resolve(chosen, settings.label, workspace, hardware)
+    (judge,) = with_tuning([untuned], settings, workspace, run) if chosen in settings.captioners else (untuned,)
     judge = judge.model_copy(update={"name": "judge"})
     captions = functools.partial(ask, (CAPTION,))
     stages = [captioner_stage(judge, None, captions)]

@@ -70,7 +70,7 @@ def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(
     views = [still_video(tmp_path / f"{name}.mp4", picture) for name, picture in pictures.items()]
     take = Take(name="a", views=views, clips=[Clip(start=0, end=1, narrations=["She holds a cup."], split="test")])
     workspace = workspace_of(tmp_path / "work", take)
-    config = standin.config() | {"evaluate": {"metrics": "cider_paper", "vocabulary": "cup, chair"}}
+    config = standin.config() | {"evaluate": {"judge": "standin", "metrics": "cider_paper", "vocabulary": "cup, chair"}}
 
     table = langview.evaluate(workspace.root, config=config)
 

@@ -8,8 +8,10 @@ from langview import runtime
 from langview.captioners.chat import CAPTION
 from langview.captioners.engines import output_key, resolve
 from langview.config import load_settings
+from langview.config.settings import PRESET_NAMES
 from langview.errors import InputError, RunError
 from langview.evaluation.choices import chosen_views, method_names
+from langview.evaluation.judges import choose_judge
 from langview.evaluation.record import last_evaluation
 from langview.evaluation.training_text import TrainingText
 from langview.text import concepts
@@ -22,7 +24,8 @@ from tests.support.workspaces import paper_take, workspace_of
 
 VIEWS = ["head", "left", "right"]
 NARRATIONS = ["she stirs a pot", "he turns the wheel"]
-QUICK = {"metrics": ["cider_paper"], "detector_baselines": [], "resamples": 200}
+QUICK = {"judges": [standin.captioner("first"), standin.captioner("second")]}
+QUICK |= {"metrics": ["cider_paper"], "detector_baselines": [], "resamples": 200}
 CONFIG = standin.config("first", "second") | {"evaluate": QUICK}
 
 
@@ -103,6 +106,21 @@ def test_it_warns_where_the_judge_made_the_labels_and_only_there(work):
     assert not warned("first")
 
 
+def test_the_default_judge_is_the_first_that_made_no_runs_labels(work):
+    table = evaluated(work)
+    assert "Judge: second" in table.notes[0] and not any("made the labels" in line for line in table.warnings)
+    work.run("main").save_settings("label", {"captioners": [{"name": "renamed", "model": "second"}]})
+    with pytest.raises(InputError, match="has no model that made no labels"):
+        evaluated(work)
+
+
+@pytest.mark.parametrize("preset", PRESET_NAMES)
+def test_each_preset_has_a_judge_that_is_none_of_its_captioners(preset):
+    settings = load_settings(preset)
+    assert choose_judge(settings).model not in {captioner.model for captioner in settings.captioners}
+    assert choose_judge(settings).engine == settings.captioners[0].engine
+
+
 def test_a_methods_views_are_known_without_a_model(work):
     take = work.take("a")
     with pytest.raises(InputError, match=r"no method 'longest_caption'. Choose from ego, random"):
@@ -127,7 +145,7 @@ def test_validation_clips_serve_where_there_are_no_test_clips(work):
     assert evaluated(work).notes[0].startswith("Split: val.")
     with pytest.raises(InputError, match="no narrated clip of the chosen takes is in the test split"):
         evaluated(work, split="test")
-    with pytest.raises(InputError, match=r"`evaluate.judge` is 'third', and `captioners` names only first, second"):
+    with pytest.raises(InputError, match=r"`evaluate.judge` is 'third'. Choose from first, second"):
         evaluated(work, judge="third")
 
 
