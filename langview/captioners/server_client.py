@@ -31,9 +31,10 @@ class ChatClient:
     def __init__(self, captioner: CaptionerSettings) -> None:
         self._settings = captioner
         self.url = str(captioner.url).rstrip("/").removesuffix(_ROUTE)
-        self._key = os.environ.get(captioner.api_key_env, "").strip()
+        variable = captioner.key_variable
+        self._key = os.environ.get(variable, "").strip() if variable else ""
         if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"the key in {captioner.api_key_env} holds a character that HTTP cannot carry.")
+            raise InputError(f"the key in {variable} holds a character that HTTP cannot carry.")
         self._http = httpx.Client(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=captioner.timeout_seconds,
@@ -70,13 +71,15 @@ class ChatClient:
             time.sleep(min(_FIRST_PAUSE_SECONDS * 2 ** (tries - 1), _LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1))
 
     def _reply(self, response: httpx.Response) -> Any:
-        status, variable = response.status_code, self._settings.api_key_env
+        status, variable = response.status_code, self._settings.key_variable
         if response.is_success:
             try:
                 return response.json()
-            except ValueError:
+            except (ValueError, RecursionError):
                 raise RunError(f"{self.url} did not answer in JSON. Is it an OpenAI-compatible address?") from None
         complaint = f"{self.url} {self._complaint(response)}"
+        if status in (401, 403) and variable is None:
+            raise InputError(f"{complaint}. No key was sent: name the variable that holds it in `api_key_env`.")
         if status in (401, 403):
             advice = f"Check the key in {variable}" if self._key else f"Set {variable} on the nodes that run the job"
             raise InputError(f"{complaint}. {advice}.")
@@ -87,7 +90,7 @@ class ChatClient:
     def _complaint(self, response: httpx.Response) -> str:
         try:
             said = response.json()
-        except ValueError:
+        except (ValueError, RecursionError):
             said = response.text
         for wrapper in ("error", "message"):
             said = said.get(wrapper, said) if isinstance(said, dict) else said

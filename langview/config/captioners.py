@@ -4,12 +4,13 @@ import re
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
+from langview.config.secrets import holds_secret, shown_key
 from langview.config.section import Presets, Section
 from langview.sampling import Fit
 
-_SECRET_ARGUMENTS = {"api_key", "authorization", "hf_token", "password", "token"}
+_OPENAI_KEY = "OPENAI_API_KEY"
 
 
 class CaptionerSettings(Section):
@@ -44,10 +45,27 @@ class CaptionerSettings(Section):
 
     url: str | None = None
     """This and the rest are for the `server` engine."""
-    api_key_env: str = "OPENAI_API_KEY"
-    """The environment variable that holds the key."""
+    api_key_env: str | None = None
+    """The environment variable that holds the key. With none, only OpenAI's own address is sent a key."""
     timeout_seconds: float = Field(120, gt=0)
     retries: int = Field(6, ge=0, le=100)
+
+    @property
+    def key_variable(self) -> str | None:
+        """The environment variable whose value may be sent to `url`."""
+        address = urlsplit(self.url or "")
+        is_openai = (address.scheme, address.hostname, address.port or 443) == ("https", "api.openai.com", 443)
+        return self.api_key_env or (_OPENAI_KEY if is_openai else None)
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _a_variable_may_have_its_dollar(cls, name: str | None) -> str | None:
+        return name and name.removeprefix("$")
+
+    @field_serializer("api_key_env")
+    def _as_named(self, name: str | None) -> str | None:
+        """The dollar tells the user's choice from a default in stored settings: see `without_implied_key`."""
+        return f"${name}" if name == _OPENAI_KEY else name
 
     @model_validator(mode="after")
     def _gpus_can_be_placed(self) -> Self:
@@ -59,15 +77,35 @@ class CaptionerSettings(Section):
     @model_validator(mode="after")
     def _holds_no_secret(self) -> Self:
         advice = "Settings are stored, so put the key in the environment variable that `api_key_env` names"
-        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.api_key_env):
+        if self.api_key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.api_key_env):
             raise ValueError("`api_key_env` takes the name of a variable, such as OPENAI_API_KEY, and not the key")
         if self.url is not None and re.search(r"[@?#]", self.url):
             raise ValueError(f"`url` may hold no user, password or query. {advice}")
         if self.url is not None and not _is_web_address(self.url):
             raise ValueError("`url` must be an address such as http://127.0.0.1:8000/v1")
-        if secrets := _SECRET_ARGUMENTS & {name.lower() for name in self.engine_args}:
-            raise ValueError(f"`engine_args` may not hold `{min(secrets)}`. Settings are stored: use the environment")
+        for name, value in self.engine_args.items():
+            if holds_secret({name: value}):
+                raise ValueError(
+                    f"`engine_args.{shown_key(name)}` seems to hold a secret. Settings are stored, so put it in the "
+                    "environment: in HF_TOKEN for the Hub, or for a server in the variable that `api_key_env` names"
+                )
         return self
+
+
+def without_implied_key(stored: dict[str, Any]) -> dict[str, Any]:
+    """Make a stage's stored settings safe to use again.
+
+    Earlier workspaces have OPENAI_API_KEY whether or not the user named it, and may have secrets in `engine_args`.
+    """
+
+    def safe(captioner: dict[str, Any]) -> dict[str, Any]:
+        arguments = captioner.get("engine_args", {})
+        changes: dict[str, Any] = {"api_key_env": None} if captioner.get("api_key_env") == _OPENAI_KEY else {}
+        if holds_secret(arguments):
+            changes["engine_args"] = {name: item for name, item in arguments.items() if not holds_secret({name: item})}
+        return captioner | changes
+
+    return stored | {"captioners": list(map(safe, stored["captioners"]))} if stored.get("captioners") else stored
 
 
 def _is_web_address(url: str) -> bool:

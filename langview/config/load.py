@@ -6,10 +6,11 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, get_args
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
+from langview.config.secrets import shown_key
 from langview.config.settings import PRESET_NAMES, Settings, preset_values
+from langview.config.yaml_text import MOST_BYTES, MOST_LEVELS, YamlError, parse_yaml
 from langview.errors import InputError
 from langview.progress import log
 from langview.storage import Location
@@ -20,17 +21,19 @@ ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Settings | 
 Overrides: TypeAlias = Mapping[str, Any] | None
 """Values by dotted key, such as `{"label.frames": 4}`."""
 
+_WANTS_A_COLLECTION = ("dict_type", "model_type", "list_type", "tuple_type")
+
 
 def load_settings(
     config: ConfigLike = None, overrides: Overrides = None, default_preset: Callable[[], str] = lambda: "cpu"
 ) -> Settings:
     """Lay `config` over its preset, and `overrides` over both."""
-    source, given = _given(config)
+    source, given = given_values(config)
     overrides = dict(overrides or {})
     preset = str(overrides.get("preset") or given.get("preset") or default_preset()).lower()
     if preset not in PRESET_NAMES:
         raise InputError(f"{source}: there is no preset {preset!r}. Choose from {', '.join(PRESET_NAMES)}.")
-    values = _merged(preset_values(preset), given)
+    values = merged(preset_values(preset), given)
     for key, value in overrides.items():
         _assign(values, key, value)
     try:
@@ -46,15 +49,16 @@ def load_settings(
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """Read `key=value` pairs. A value is read as YAML where it looks like a list, a mapping or nothing."""
     overrides: dict[str, Any] = {}
-    for assignment in assignments:
+    for number, assignment in enumerate(assignments, 1):
+        # No message quotes the value, which may be a secret.
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or not key:
-            raise InputError(f"--set {assignment}: write it as key=value, such as label.frames=4.")
+            raise InputError(f"--set number {number}: write it as key=value, such as label.frames=4.")
         try:
-            value = yaml.load(text, _Loader)
-        except yaml.YAMLError as error:
+            value = parse_yaml(text)
+        except YamlError as error:
             if text.startswith(("[", "{")):
-                raise InputError(f"--set {assignment}: the value is not a whole list or mapping.") from error
+                raise InputError(f"--set {shown_key(key)}: {error}.") from None
             value = text
         # YAML would read a revision such as 0123 as a number, and cut a prompt at a colon or a #.
         as_typed = (
@@ -64,20 +68,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where YAML would silently drop the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _given(config: ConfigLike) -> tuple[str, dict[str, Any]]:
+def given_values(config: ConfigLike) -> tuple[str, dict[str, Any]]:
     if config is None:
         return "settings", {}
     if isinstance(config, Settings):
@@ -97,16 +88,15 @@ def _text(file: Location) -> str:
 
 
 def _read_yaml(file: Location) -> dict[str, Any]:
+    if file.size() > MOST_BYTES:
+        raise InputError(f"{file}: a file of settings may have {MOST_BYTES >> 20} MiB at most.")
     text = _text(file)
     # Editors indent with tabs, and pages copied from a browser with no-break spaces; YAML takes neither.
     lines = [line.replace("\xa0", " ").expandtabs(2) for line in text.splitlines()]
     try:
-        values = yaml.load("\n".join(lines) + "\n", _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{file}{line}: this is not valid YAML: {error.problem}.") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{file}: this is not a YAML text file.") from error
+        values = parse_yaml("\n".join(lines) + "\n")
+    except YamlError as error:
+        raise InputError(f"{file}{f', line {error.line}' if error.line else ''}: {error}.") from None
     if values is not None and not isinstance(values, dict):
         raise InputError(f"{file}: settings are a mapping, such as `label: {{frames: 4}}`.")
     if not values:
@@ -115,17 +105,19 @@ def _read_yaml(file: Location) -> dict[str, Any]:
     return {key: value for key, value in (values or {}).items() if value is not None}
 
 
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = copy.deepcopy(dict(base))
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    values = copy.deepcopy(dict(base))
     for key, value in changes.items():
-        both_mappings = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merged(merged[key], value) if both_mappings else copy.deepcopy(value)
-    return merged
+        both_mappings = isinstance(value, Mapping) and isinstance(values.get(key), Mapping)
+        values[key] = merged(values[key], value) if both_mappings else copy.deepcopy(value)
+    return values
 
 
 def _assign(values: dict[str, Any], key: str, value: Any) -> None:
     """Set a dotted key. An item of a list is addressed by its position or its `name`."""
     *path, last = key.split(".")
+    if len(path) >= MOST_LEVELS:
+        raise InputError(f"--set {shown_key(path[0])}: the key is more than {MOST_LEVELS} levels deep.")
     node: Any = values
     for part in path:
         slot = _slot(node, part, key)
@@ -136,29 +128,31 @@ def _assign(values: dict[str, Any], key: str, value: Any) -> None:
         node = node[slot]
     slot = _slot(node, last, key)
     old = node.get(slot) if isinstance(node, dict) else node[slot]
-    node[slot] = _merged(old, value) if isinstance(old, Mapping) and isinstance(value, Mapping) else value
+    node[slot] = merged(old, value) if isinstance(old, Mapping) and isinstance(value, Mapping) else value
 
 
 def _slot(node: Any, part: str, key: str) -> Any:
     if isinstance(node, dict):
         return part
     if not isinstance(node, list):
-        raise InputError(f"--set {key}: there is a plain value where `{part}` is looked for.")
+        raise InputError(f"--set {shown_key(key)}: there is a plain value where `{shown_key(part)}` is looked for.")
     names = [str(item.get("name")) if isinstance(item, dict) else str(index) for index, item in enumerate(node)]
     if part in names:
         return names.index(part)
     if part.isdecimal() and int(part) < len(node):
         return int(part)
-    raise InputError(f"--set {key}: the list has no item `{part}`. It has {', '.join(names)}.")
+    raise InputError(f"--set {shown_key(key)}: the list has no item `{shown_key(part)}`. It has {', '.join(names)}.")
 
 
 def _explain(key: str, fault: Mapping[str, Any]) -> str:
+    key = shown_key(key)
     if fault["type"] == "extra_forbidden":
         return f"unknown key `{key}`. The nearest is `{_nearest_key(key)}`."
     if fault["type"] == "missing":
         return f"`{key}` is needed."
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
-    if isinstance(fault["input"], dict | list | tuple):
+    # A text in place of a mapping or a list is mostly one that was mistyped, with all that it holds.
+    if isinstance(fault["input"], dict | list | tuple | set) or fault["type"] in _WANTS_A_COLLECTION:
         return f"`{key}`: {reason}." if key else f"{reason}."
     return f"`{key}` is {fault['input']!r}, but {reason[0].lower()}{reason[1:]}."
 

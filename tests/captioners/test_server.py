@@ -87,6 +87,7 @@ def clock(monkeypatch):
 
 def model(mock, **settings):
     given = {"name": "remote", "engine": "server", "model": "m", "url": mock.url, "prompt": "What is done?"}
+    given["api_key_env"] = "OPENAI_API_KEY"
     return server.load(server.prepare(CaptionerSettings(**given | settings), LAPTOP))
 
 
@@ -245,6 +246,13 @@ def test_a_wrong_key_or_address_stops_the_job_and_the_message_holds_no_key(mock,
     assert len(mock.seen) == 1
 
 
+def test_openais_key_is_not_sent_to_another_server_unasked(mock):
+    mock.respond = lambda body: (401, {"error": "who are you?"}, {})
+    with pytest.raises(InputError, match=r"No key was sent: name the variable .* `api_key_env`"):
+        model(mock, api_key_env=None).answer([request()])
+    assert [seen["headers"]["Authorization"] for seen in mock.seen] == [None]
+
+
 def test_the_key_comes_from_the_named_variable_or_is_left_out(mock, monkeypatch):
     monkeypatch.delenv("OTHER_KEY", raising=False)
     model(mock, api_key_env="OTHER_KEY").answer([request()])
@@ -254,7 +262,16 @@ def test_the_key_comes_from_the_named_variable_or_is_left_out(mock, monkeypatch)
     assert [seen["headers"]["Authorization"] for seen in mock.seen] == [None, "Bearer other"]
 
 
-@pytest.mark.parametrize("reply", [b"<html>", [], {"choices": []}, {"choices": [{"message": {"content": None}}]}])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"<html>",
+        pytest.param(b"[" * 9999, id="deep"),
+        [],
+        {"choices": []},
+        {"choices": [{"message": {"content": None}}]},
+    ],
+)
 def test_a_reply_without_a_caption_is_a_failure_and_never_a_result(mock, reply):
     mock.script.append((200, reply, {}))
 

@@ -1,3 +1,5 @@
+import traceback
+
 import pytest
 
 from langview.config import load_settings, parse_assignments
@@ -87,3 +89,67 @@ def test_a_mistake_is_named(tmp_path, text, message):
 def test_a_wrong_override_is_named(pair, message):
     with pytest.raises(InputError, match=message):
         load_settings("cpu", parse_assignments([pair]))
+
+
+def aliases(width, levels):
+    lists = [f"&a{level + 1} [{', '.join([f'*a{level}'] * width)}]" for level in range(levels)]
+    return f"[&a0 x, {', '.join(lists)}]"
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        pytest.param(aliases(10, 10), "with aliases written out, the settings need more than 1 MiB", id="wide"),
+        pytest.param(aliases(1, 2000), "nested more than 32 levels deep", id="long"),
+        pytest.param("[&a [*a]]", "nested more than 32 levels deep", id="endless"),
+        pytest.param("[" * 5000 + "]" * 5000, "nested more than 32 levels deep", id="deep"),
+        pytest.param("[2020-13-45]", "looks like a date or a number", id="date"),
+    ],
+)
+def test_yaml_past_the_limits_is_refused_in_a_file_and_in_an_override(tmp_path, value, message):
+    with pytest.raises(InputError, match=f"config.yaml.*{message}"):
+        load_settings(saved(tmp_path, f"cut: {{pin: {value}}}"))
+    with pytest.raises(InputError, match=f"--set cut.pin: .*{message}"):
+        parse_assignments([f"cut.pin={value}"])
+
+
+def test_a_key_with_thousands_of_dots_is_refused():
+    with pytest.raises(InputError, match="more than 32 levels deep"):
+        load_settings("cpu", {"captioners.0.engine_args" + ".a" * 5000: 1})
+
+
+def test_aliases_and_merges_serve_within_the_limits(tmp_path):
+    text = "captioners:\n- &first {name: a, model: m, frames: 3}\n- {<<: *first, name: b}"
+    assert [(each.name, each.frames) for each in load_settings(saved(tmp_path, text)).captioners] == [
+        ("a", 3),
+        ("b", 3),
+    ]
+
+
+MISTYPED = ["{a: {b: hunter2}", "{a: *hunter2}", "{a: !hunter2 b}", "{a: !!int hunter2}", "{a: !!bool hunter2}"]
+MISTYPED += ["{a: !hunter2!x b}", "[a: hunter2]", "a:hunter2", "{a:hunter2, a:hunter2}"]
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *(f"captioners.0.engine_args={value}" for value in MISTYPED),
+        "captioners.0.engine_args.Authorization: Basic hunter2",
+        "captioners.0.engine_args.Authorization: Basic hunter2==",
+        "captioners.0.api_key:hunter2==",
+        "captioners={name: a, api_key: hunter2}",
+        "captioners=name: a, api_key: hunter2",
+        "hunter2",
+    ],
+)
+def test_a_mistyped_override_is_not_quoted(pair):
+    with pytest.raises(InputError) as caught:
+        load_settings("cpu", parse_assignments([pair]))
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("value", MISTYPED)
+def test_a_mistyped_file_is_not_quoted(tmp_path, value):
+    with pytest.raises(InputError) as caught:
+        load_settings(saved(tmp_path, f"captioners:\n- name: a\n  model: m\n  engine_args: {value}"))
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
