@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from langview.environment import send_no_reports
 from langview.errors import InputError, RunError, describe
@@ -87,6 +87,27 @@ def count_weights(model: str, revision: str | None = None) -> int:
     from huggingface_hub import get_safetensors_metadata
 
     return sum(_from_hub(model, lambda: get_safetensors_metadata(model, revision=commit)).parameter_count.values())
+
+
+def read_config(model: str, revision: str | None = None) -> dict[str, Any]:
+    """Read a model's `config.json`, without downloading its weights."""
+    if is_stored(model):
+        file = Location.of(model) / "config.json"
+    else:
+        commit = identify(model, revision)
+        send_no_reports()
+        from huggingface_hub import hf_hub_download
+
+        file = Location.of(_from_hub(model, lambda: hf_hub_download(model, "config.json", revision=commit)))
+    try:
+        config = json.loads(file.read_bytes())
+    except FileNotFoundError as error:
+        raise InputError(f"{model}: there is no model here, for it has no config.json.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file}: this is not JSON ({error}).") from error
+    if not isinstance(config, dict):
+        raise InputError(f"{file}: a model's configuration must be a JSON object.")
+    return config
 
 
 def _count_in(file: Location) -> int:
