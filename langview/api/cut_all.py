@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 from langview import runtime
+from langview.api.current import command, make_current
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.datasets.score_files import read_score_file
@@ -72,7 +73,7 @@ def cut_all(
     chapters = step_source(steps, model, name)
     settings = (settings_for_hardware if isinstance(chapters, StepPredictor) else load_settings)(config, overrides)
     check_rules(read_rules(settings.cut), thread_map(workspace.take, names, workspace.threads))
-    scores_of = _score_source(run, model, scores, names)
+    scores_of = _score_source(workspace, run, model, scores, names)
     inputs = (chapters.location,) if isinstance(chapters, StepFile) else ()
 
     def prepare(name: str) -> Job | TakeCut:
@@ -127,7 +128,7 @@ def _target(pattern: Location, take: str) -> Location:
 
 
 def _score_source(
-    run: Run, model: "PathLike | None", scores: "PathLike | None", names: Sequence[str]
+    workspace: Workspace, run: Run, model: "PathLike | None", scores: "PathLike | None", names: Sequence[str]
 ) -> Callable[[Take], Scores | Model]:
     if scores is not None:
         file = Location.of(scores)
@@ -137,11 +138,34 @@ def _score_source(
         selector = Model(*find_selector(Location.of(model), run.name))
         return lambda take: selector
 
+    return _stored_scores(workspace, run, names)
+
+
+def _stored_scores(workspace: Workspace, run: Run, names: Sequence[str]) -> Callable[[Take], Scores]:
+    """Follow a take's labels if it has all of them, and else its selections if it has all of those."""
+    some_labels = make_current(workspace, run, names, selections=False).labels
+
+    def is_labelled(name: str) -> bool:
+        return name not in some_labels and (labels := run.labels(name)) is not None and bool(labels.best.any())
+
+    others = {
+        name for name, whole in zip(names, thread_map(is_labelled, names, workspace.threads), strict=True) if not whole
+    }
+    some_selections = make_current(workspace, run, others, labels=False).selections
+
     def stored(take: Take) -> Scores:
-        if (labels := run.labels(take.name)) and labels.best.any():
+        name = take.name
+        if name not in others and (labels := run.labels(name)):
             return from_labels(take, labels)
-        if (selections := run.selections(take.name)) and any(selections.chosen()):
+        if name not in some_selections and (selections := run.selections(name)) and any(selections.chosen()):
             return from_selections(take, selections)
+        if name in some_labels:
+            raise InputError(
+                f"only some of its clips are labelled. Run {command('label', workspace, run)}. "
+                "To cut by those alone, export the table `scores` and give it to --scores."
+            )
+        if name in some_selections:
+            raise InputError(f"only some of its clips have a selection. Run {command('select', workspace, run)}.")
         raise InputError(f"the run {run.name!r} has no scores for it. Run `langview label` or `langview select` first.")
 
     return stored

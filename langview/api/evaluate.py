@@ -1,6 +1,7 @@
 """`langview.evaluate`."""
 
 import codecs
+import functools
 
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.errors import InputError
@@ -51,10 +52,10 @@ def evaluate(
         from langview.evaluation.from_file import evaluate_file
 
         table = evaluate_file(Location.of(scores), takes, limit, load_settings(config, overrides).evaluate)
+        for warning in table.warnings:
+            log.warning("%s", warning)
     else:
         raise InputError("give a workspace, or --scores FILE.")
-    for warning in table.warnings:
-        log.warning("%s", warning)
     if file is not None and format is not None:
         mark = codecs.BOM_UTF8 if format == "csv" else b""  # or Excel reads it in a legacy encoding
         provenance.write_bytes(file, mark + FORMATS[format](table).encode())
@@ -64,11 +65,12 @@ def evaluate(
 def _of_workspace(
     work: PathLike, name: str, takes: str | None, limit: int | None, config: ConfigLike, overrides: Overrides
 ) -> Evaluation:
-    from langview.api.export import existing_run
+    from langview.api.export import existing_run, make_method_current
     from langview.api.settings import settings_for_hardware
     from langview.evaluation.from_workspace import evaluate_workspace
     from langview.workspace import Workspace
 
     workspace = Workspace.open(work)
     run = existing_run(workspace, name)
-    return evaluate_workspace(workspace, run, takes, limit, settings_for_hardware(config, overrides))
+    settings = settings_for_hardware(config, overrides)
+    return evaluate_workspace(workspace, run, takes, limit, settings, functools.partial(make_method_current, workspace))

@@ -1,10 +1,12 @@
 """`langview.export`."""
 
 import os
+from collections.abc import Iterable
 from typing import BinaryIO
 
 import pyarrow as pa
 
+from langview.api.current import make_current
 from langview.errors import InputError
 from langview.storage import Location, PathLike, provenance
 from langview.studying.store import Store
@@ -34,6 +36,7 @@ def export(
     run = existing_run(workspace, name)
     if table not in _TABLES:
         raise InputError(f"there is no table {table!r}. Choose from {', '.join(_TABLES)}.")
+    make_current(workspace, run, labels=table in ("labels", "scores"), selections=table == "selections")
     pieces = answers_table(Store(run)) if table == "answers" else read_table(workspace, run, table)
     if out is None:
         return pa.concat_tables(pieces)
@@ -58,3 +61,11 @@ def existing_run(workspace: Workspace, name: str) -> Run:
     if name != "main" and name not in (names := workspace.run_names()):
         raise InputError(f"{workspace.root}: there is no run {name!r}. There is {', '.join(names) or 'none yet'}.")
     return run
+
+
+def make_method_current(workspace: Workspace, method: str, takes: Iterable[str]) -> None:
+    """`method` is a row of the evaluation's table, such as `labels:main:worst`. A baseline never goes stale."""
+    kind, _, rest = method.partition(":")
+    name = rest.partition(":")[0]
+    if kind in ("labels", "selector") and name in workspace.run_names():
+        make_current(workspace, workspace.run(name), takes, labels=kind == "labels", selections=kind == "selector")

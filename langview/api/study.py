@@ -1,10 +1,11 @@
 """`langview.study`."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from langview.api.export import existing_run
+from langview.api.export import existing_run, make_method_current
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.progress import log
 from langview.storage import PathLike
@@ -42,7 +43,7 @@ def study(
         from langview.studying.server import Server
         from langview.studying.sitting import Sitting
 
-        comparisons = prepare(workspace, run, store, settings.study)
+        comparisons = prepare(workspace, run, store, settings.study, functools.partial(make_method_current, workspace))
         with Server(Sitting(workspace, store, comparisons, settings), port) as server:
             for each in comparisons:
                 drawn = f"{len(each.pairs):,} of the {each.clips - each.same:,} clips in which they differ"

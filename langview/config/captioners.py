@@ -4,7 +4,7 @@ import re
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_serializer, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_serializer, field_validator, model_validator
 
 from langview.config.secrets import holds_secret, shown_key
 from langview.config.section import Presets, Section
@@ -14,6 +14,8 @@ _OPENAI_KEY = "OPENAI_API_KEY"
 
 
 class CaptionerSettings(Section):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
     name: str = Field(min_length=1)
     engine: str = "transformers"
     model: str = Field(min_length=1)

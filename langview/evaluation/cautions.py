@@ -1,4 +1,4 @@
-"""What would flatter a run: a judge that also made its labels, or test footage that it was trained on."""
+"""What would flatter a run: a judge that also made its labels, or evaluated footage that it has learnt from."""
 
 from langview.config.captioners import CaptionerSettings
 from langview.evaluation.judges import labelled_by
@@ -26,27 +26,40 @@ def judge_made_labels(workspace: Workspace, runs: dict[str, Card | None], judge:
     return []
 
 
-def trained_on_test(workspace: Workspace, scope: Scope, runs: dict[str, Card | None]) -> list[str]:
+def not_held_out(workspace: Workspace, scope: Scope, runs: dict[str, Card | None]) -> dict[str, str]:
+    """Give, by row of the table, how the evaluated clips have shaped it."""
+    found = {}
     cards = {name: card for name, card in runs.items() if card}
-    if not cards:
-        return []
+    if scope.split in ("val", "all"):
+        for name in cards:
+            found[f"selector:{name}"] = f"The evaluated validation clips chose the epoch of the selector of {name}."
+        for name in runs:
+            if (workspace.run(name).settings("finetune") or {}).get("tuned"):
+                found[f"labels:{name}"] = f"The evaluated validation clips chose the epoch of the captioners of {name}."
     tested = {file: take.name for take in scope.takes for file in _files(take)}
     # The same footage may have been imported twice, under two names.
     sharing = [
-        (take.name, any(clip.split == "train" for clip in take.clips), shared)
-        for take in workspace.takes()
+        (digest(take.name), {clip.split for clip in take.clips}, shared)
+        for take in (workspace.takes() if cards else ())
         if (shared := {tested[file] for file in _files(take) if file in tested})
     ]
-    found = []
     for name, card in cards.items():
-        learnt = set(card.trained_on)
-        seen = {
-            test for take, trains, tests in sharing if (digest(take) in learnt if learnt else trains) for test in tests
-        }
-        if seen:
-            found.append(f"The selector of {name} was trained on footage of the evaluated {_some(sorted(seen))}.")
-    if scope.split in ("val", "all"):
-        found.append("Validation clips are evaluated, and those may have chosen each selector's epoch and settings.")
+        for split, used, verb in (
+            ("val", getattr(card, "validated_on", ()), "validated"),
+            ("train", card.trained_on, "trained"),
+        ):
+            # A card that lists no takes is judged by the splits as they are now.
+            known = set(used)
+            seen = {
+                test
+                for take, splits, tests in sharing
+                if (take in known if known else split in splits)
+                for test in tests
+            }
+            if seen:
+                found[f"selector:{name}"] = (
+                    f"The selector of {name} was {verb} on footage of the evaluated {_some(sorted(seen))}."
+                )
     return found
 
 

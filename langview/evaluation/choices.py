@@ -2,7 +2,8 @@
 
 import fnmatch
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from langview.workspace import Value, Workspace
 from langview.workspace.results import aligned
 
 NAIVE = ("ego", "random", "random_exo")
+
+MakeCurrent: TypeAlias = Callable[[str, Iterable[str]], None]
+"""Brings what a method reads of the named takes up to date, or raises StaleError."""
 
 _ABOVE_ANY_STANDARDISED_SCORE = 1e3
 

@@ -7,7 +7,8 @@ import numpy as np
 from langview.config import Settings
 from langview.config.evaluate import EvaluateSettings
 from langview.evaluation import cautions, selectors
-from langview.evaluation.choices import NAIVE, baseline_likings, run_likings
+from langview.evaluation.choices import NAIVE, MakeCurrent, baseline_likings, run_likings
+from langview.evaluation.entries import entries
 from langview.evaluation.frequency import gain_by_count, rarest_counts
 from langview.evaluation.judges import choose_judge, labelled_by
 from langview.evaluation.judging import Looked, measure_captions, run_models
@@ -18,6 +19,7 @@ from langview.evaluation.scope import Scope, scope_of
 from langview.evaluation.tabulating import tabulate
 from langview.evaluation.training_text import KINDS, MOST_NARRATIONS, TrainingText, concepts_by_kind
 from langview.parallel import thread_map
+from langview.progress import log
 from langview.selector.card import read_card
 from langview.text.concepts import concepts_of
 from langview.text.resources import Missing
@@ -28,12 +30,15 @@ _RANKS = (":second", ":worst")
 
 
 def evaluate_workspace(
-    workspace: Workspace, run: Run, takes: str | None, limit: int | None, whole: Settings
+    workspace: Workspace, run: Run, takes: str | None, limit: int | None, whole: Settings, make_current: MakeCurrent
 ) -> Evaluation:
     settings, text = whole.evaluate, TrainingText(workspace)
     scope = scope_of(workspace, takes, limit, settings)
     runs = {name: read_card(workspace.run(name).selector) for name in workspace.run_names()}
-    cards = {name: card for name, card in runs.items() if card}
+    entered = entries(workspace, run, runs, scope, settings.split != "auto", make_current)
+    for warning in entered.warnings:  # before the judge's hours are spent
+        log.warning("%s", warning)
+    cards = {name: card for name, card in runs.items() if card and f"selector:{name}" in entered.rows}
     chosen = choose_judge(whole, lambda judge: any(labelled_by(workspace.run(name), judge) for name in runs))
     looked = run_models(workspace, run, scope, whole, chosen, text)
     for name, card in cards.items():
@@ -45,7 +50,8 @@ def evaluate_workspace(
         take = scope.takes[index]
         likings = baseline_likings(workspace, take, looked.sources)
         for name in runs:
-            likings |= run_likings(workspace, take, name)
+            found = run_likings(workspace, take, name)
+            likings |= {row: found[row] for row in found if ":".join(row.split(":")[:2]) in entered.rows}
         ego, among = np.array([view.ego for view in take.views]), functools.partial(fewer, take) if fewer else None
         return outcomes_of(
             JudgedTake(take.name, ego, values[index], likings, agreement(take), among), settings.protocol
@@ -65,12 +71,11 @@ def evaluate_workspace(
     frequency = _frequency(table, baselines, scope, outcomes, text, settings)
     additions = {
         "descriptions": _descriptions(table, looked, scope),
-        "selectors": {name: card.key for name, card in shown.items() if card},
+        "selectors": {name: card.key for name, card in cards.items() if name in shown},
         "frequency": frequency,
         "notes": _notes(table, looked, scope) + _sampled(text) * bool(frequency),
         "warnings": [
             *cautions.judge_made_labels(workspace, shown, looked.judge),
-            *cautions.trained_on_test(workspace, scope, shown),
             *looked.warnings,
             *measures.warnings,
             *table.warnings,
@@ -78,8 +83,11 @@ def evaluate_workspace(
         "problems": looked.problems,
     }
     table = table.model_copy(update=additions)
+    for warning in table.warnings:
+        log.warning("%s", warning)
+    table = table.model_copy(update={"warnings": entered.warnings + table.warnings})
     run.save_settings("evaluate", whole.dump("captioners", "label", "evaluate", "media"))
-    save_evaluation(workspace, table)
+    save_evaluation(workspace, table, scope.picked, is_trial=takes is not None or limit is not None)
     return table
 
 

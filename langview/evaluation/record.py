@@ -1,9 +1,17 @@
 """The table of methods as a record: what `evaluate` returns, prints as JSON, and keeps in the workspace."""
 
+import contextlib
+from collections.abc import Iterable
+
 from pydantic import Field, ValidationError
 
+from langview.errors import InputError
+from langview.keys import digest
+from langview.parallel import thread_map
+from langview.progress import log
 from langview.records import Record
 from langview.selector.card import read_card
+from langview.storage import Location
 from langview.workspace import Workspace
 from langview.workspace.files import damaged, json_bytes, read_versioned
 
@@ -72,23 +80,64 @@ class Evaluation(Record):
     problems: int = 0
 
 
-def save_evaluation(workspace: Workspace, table: Evaluation) -> None:
-    (workspace.root / "evaluation" / "table.json").write_bytes(json_bytes(table.model_dump(mode="json")))
+class _Stored(Evaluation):
+    is_trial: bool = False
+    inputs: dict[str, str] = Field(default_factory=dict)
+    """By evaluated take: names its footage, its clips and the labels that have a row."""
+
+
+def save_evaluation(workspace: Workspace, table: Evaluation, takes: Iterable[str] = (), is_trial: bool = False) -> None:
+    """Keep the table for the report and the study. A trial does not replace a whole one that still holds."""
+    with contextlib.suppress(InputError):  # a damaged one is replaced
+        if is_trial and (kept := _read(workspace)) and not kept.is_trial and _is_current(workspace, kept):
+            return
+    stored = _Stored(**dict(table), is_trial=is_trial, inputs=_inputs(workspace, table, takes))
+    _file(workspace).write_bytes(json_bytes(stored.model_dump(mode="json")))
 
 
 def last_evaluation(workspace: Workspace) -> Evaluation | None:
-    """Give the table that `evaluate` last made of this workspace, or None. It warns of selectors trained since."""
-    file = workspace.root / "evaluation" / "table.json"
-    values = read_versioned(file, FORMAT_VERSION, "the table")
-    if values is None:
+    """Give the table that `evaluate` last made of this workspace, unless what it measured has changed since."""
+    stored = _read(workspace)
+    if stored is None:
         return None
+    if not _is_current(workspace, stored):
+        log.warning(
+            "The last evaluation is left out: takes, labels or selectors have changed. Run `langview evaluate`."
+        )
+        return None
+    return Evaluation(**{name: getattr(stored, name) for name in Evaluation.model_fields})
+
+
+def _file(workspace: Workspace) -> Location:
+    return workspace.root / "evaluation" / "table.json"
+
+
+def _read(workspace: Workspace) -> _Stored | None:
+    values = read_versioned(_file(workspace), FORMAT_VERSION, "the table")
     try:
-        table = Evaluation.model_validate(values)
+        return None if values is None else _Stored.model_validate(values)
     except ValidationError as error:
-        raise damaged(file) from error
-    outdated = [
-        f"The selector of {name} has been replaced since this evaluation. Run `langview evaluate` again."
-        for name, key in table.selectors.items()
-        if (card := read_card(workspace.run(name).selector)) and card.key != key
-    ]
-    return table.model_copy(update={"warnings": [*outdated, *table.warnings]})
+        raise damaged(_file(workspace)) from error
+
+
+def _is_current(workspace: Workspace, stored: _Stored) -> bool:
+    cards = {name: read_card(workspace.run(name).selector) for name in stored.selectors}
+    return (
+        all(card is None or card.key == stored.selectors[name] for name, card in cards.items())
+        and _inputs(workspace, stored, stored.inputs.keys() & workspace.take_names()) == stored.inputs
+    )
+
+
+def _inputs(workspace: Workspace, table: Evaluation, takes: Iterable[str]) -> dict[str, str]:
+    runs = [workspace.run(row.removeprefix("labels:")) for row in table.methods if row.startswith("labels:")]
+
+    def key(name: str) -> str:
+        take = workspace.take(name)
+        return digest(
+            [(view.name, view.key, view.ego) for view in take.views],
+            [(clip.span, clip.narrations, clip.split) for clip in take.clips],
+            [labels and labels.best.tolist() for labels in (run.labels(name) for run in runs)],
+        )
+
+    names = sorted(takes)
+    return dict(zip(names, thread_map(key, names, workspace.threads), strict=True))

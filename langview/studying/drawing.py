@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 
 from langview.config.study import StudySettings
 from langview.errors import InputError
-from langview.evaluation.choices import chosen_views, method_names
+from langview.evaluation.choices import MakeCurrent, chosen_views, method_names
 from langview.evaluation.record import last_evaluation
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.progress import log
 from langview.records import Split, Take
+from langview.selector.card import read_card
 from langview.studying.store import Comparison, Pair, Store
 from langview.workspace import Run, Workspace
 
@@ -22,10 +23,12 @@ _VERSUS = re.compile(r"\s+(?:vs\.?|versus)\s+", re.IGNORECASE)
 _WITHOUT_A_RUN = re.compile(r"^(labels|selector)(?=(:second|:worst)?$)")
 
 
-def prepare(workspace: Workspace, run: Run, store: Store, settings: StudySettings) -> list[Comparison]:
+def prepare(
+    workspace: Workspace, run: Run, store: Store, settings: StudySettings, make_current: MakeCurrent
+) -> list[Comparison]:
     """Draw and save each comparison's pairs. Once judges have begun, they stay, and can only be added to."""
     begun = {(each.method, each.against): each for each in store.begun() if each.seed == settings.seed}
-    drawing, count = _Drawing(workspace, settings.seed), settings.pairs or _PAPERS_PAIRS
+    drawing, count = _Drawing(workspace, settings.seed, make_current), settings.pairs or _PAPERS_PAIRS
 
     def comparison(methods: tuple[str, str]) -> Comparison:
         earlier = begun.get(methods)
@@ -36,11 +39,23 @@ def prepare(workspace: Workspace, run: Run, store: Store, settings: StudySetting
 
     wanted = dict.fromkeys(parse_comparison(text, run.name) for text in settings.compare or ()) or begun
     drawn = list(map(comparison, wanted)) or _papers_comparisons(workspace, run, drawing, count)
+    seen = {each.key: each.footage for each in begun.values()}
     keys = tuple(sorted(each.key for each in drawn))
-    comparisons = [each.model_copy(update={"shown_with": keys}) for each in drawn]
+    comparisons = [
+        each.model_copy(update={"shown_with": keys, "footage": _footage(workspace, each, seen.get(each.key, {}))})
+        for each in drawn
+    ]
     for each in comparisons:
         store.save(each)
     return comparisons
+
+
+def _footage(workspace: Workspace, comparison: Comparison, kept: dict[str, str]) -> dict[str, str]:
+    """Name what each pair shows. `kept` has that for the pairs which judges have begun on."""
+    names = sorted({pair.take for pair in comparison.pairs} & set(workspace.take_names()))
+    takes = {take.name: take for take in thread_map(workspace.take, names, workspace.threads)}
+    now = {pair.key: pair.footage(takes[pair.take]) for pair in comparison.pairs if pair.take in takes}
+    return now | kept
 
 
 def parse_comparison(text: str, run: str) -> tuple[str, str]:
@@ -55,7 +70,12 @@ def _papers_comparisons(workspace: Workspace, run: Run, drawing: "_Drawing", cou
     rivals = {}
     if run.label_files.names():
         rivals[f"labels:{run.name}"] = [f"labels:{run.name}:worst"]
-    if run.selection_files.names():
+    if run.selection_files.names() and read_card(run.selector) and drawing.split != "test":
+        cause = "there are no test clips, and the selector has learnt from the others. `study.compare` can name it."
+        if not rivals:
+            raise InputError(f"{workspace.root}: {cause}")
+        log.warning("Left out selector:%s: %s", run.name, cause)
+    elif run.selection_files.names():
         rivals[f"selector:{run.name}"] = _baselines(workspace)
     if not rivals:
         raise InputError(f"{workspace.root}: run {run.name!r} has no labels or selections. Label or select first.")
@@ -90,12 +110,18 @@ class _NoPairs(InputError):
 
 
 class _Drawing:
-    def __init__(self, workspace: Workspace, seed: int) -> None:
-        self._workspace, self._seed = workspace, seed
+    def __init__(self, workspace: Workspace, seed: int, make_current: MakeCurrent) -> None:
+        self._workspace, self._seed, self._make_current = workspace, seed, make_current
+
+    @property
+    def split(self) -> str:
+        return self._takes[0]
 
     def draw(self, method: str, against: str, count: int, kept: Sequence[Pair] = ()) -> Comparison:
         """Add random clips on which the methods differ, from the test split if the workspace has one."""
         split, names = self._takes
+        for name in method, against:
+            self._make_current(name, names)
         had = {(pair.take, pair.start, pair.end) for pair in kept}
         clips = same = 0
 

@@ -122,9 +122,12 @@ class Sitting:
         return self._encoders.submit(self._encode, pair, view, container)
 
     def _encode(self, pair: Pair, view: str, container: str) -> bytes:
-        views, settings = {each.name: each for each in self._workspace.take(pair.take).views}, self._settings.study
+        take, settings = self._workspace.take(pair.take), self._settings.study
+        views = {each.name: each for each in take.views}
         if gone := {pair.view, pair.against} - views.keys():
             raise InputError(f"the take no longer has the view {min(gone)}.")
+        if any(each.footage.get(pair.key) not in (None, pair.footage(take)) for each in self._comparisons):
+            raise InputError("its footage has changed since it was drawn. Another `study.seed` begins a new study.")
         both = views[pair.view], views[pair.against]
         when = videos.timing(both, (pair.start, pair.end), settings.min_seconds, settings.max_seconds)
         return videos.encode(views[view], when, settings.size, container, self._settings.media.decoder)

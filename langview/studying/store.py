@@ -2,12 +2,12 @@
 
 from typing import Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from langview.errors import InputError
 from langview.keys import digest
 from langview.parallel import thread_map
-from langview.records import Record
+from langview.records import Record, Take
 from langview.storage import Location
 from langview.workspace import Run
 from langview.workspace.files import check_format, json_bytes, read_json
@@ -31,6 +31,10 @@ class Pair(Record):
     def key(self) -> str:
         return digest(self.take, self.start, self.end, self.view, self.against)
 
+    def footage(self, take: Take) -> str:
+        """Name what the two views show, which an import may change under the same names."""
+        return digest({view.name: view.key for view in take.views if view.name in (self.view, self.against)})
+
 
 class Comparison(Record):
     format: int = FORMAT_VERSION
@@ -44,6 +48,8 @@ class Comparison(Record):
     pairs: tuple[Pair, ...]
     shown_with: tuple[str, ...] = ()
     """The keys of all comparisons that judges get mixed with it."""
+    footage: dict[str, str] = Field(default_factory=dict)
+    """By the key of each pair: what it showed when it was drawn."""
 
     @property
     def key(self) -> str:

@@ -48,6 +48,42 @@ def test_only_the_cuts_that_are_missing_or_stale_are_written_again(work, tmp_pat
     assert [shown(tmp_path / "cuts" / f"{take}.otio") for take in BEST] == [["left.mp4"], ["left.mp4"], ["right.mp4"]]
 
 
+def test_labels_from_before_two_cameras_swapped_names_are_neither_cut_nor_exported_nor_studied(work, tmp_path):
+    soup = tmp_path / "footage" / "soup"
+    for old, new in ("left", "x"), ("right", "left"), ("x", "right"):
+        (soup / f"{old}.mp4").rename(soup / f"{new}.mp4")
+    langview.import_(tmp_path / "footage", work)
+    for use in (
+        lambda: cut_all(work, tmp_path / "{take}.otio"),
+        lambda: langview.export(work, "labels"),
+        lambda: langview.export(work, "scores"),
+        lambda: langview.study(work, ready=pytest.fail),
+    ):
+        with pytest.raises(InputError, match=r"labels of the take 'soup' are stale.*langview label"):
+            use()
+    assert len(langview.export(work, "clips")) == 3
+    assert cut_all(work, tmp_path / "{take}.otio", takes="t*").written == 2
+
+
+def test_a_take_with_a_trials_labels_is_not_cut_as_if_it_had_all(tmp_path):
+    write_take(tmp_path / "soup", clips=2)
+    langview.import_(tmp_path / "soup", work := tmp_path / "work")
+    scores = scores_for(tmp_path, {"soup": "left"})
+    scores.write_text(scores.read_text() + "soup,1,2,left,0\nsoup,1,2,right,1\n")
+    langview.label(work, scores=scores, limit=1)
+    with pytest.raises(InputError, match=r"soup: only some of its clips are labelled\. Run `langview label"):
+        cut_all(work, tmp_path / "out.otio")
+    langview.label(work, scores=scores)
+    assert cut_all(work, tmp_path / "out.otio", overrides={"cut.min_shot_seconds": 0}).cuts[0].shots == 2
+
+
+def test_a_file_that_took_a_cuts_place_is_not_reported_as_that_cut(work, tmp_path):
+    cut_all(work, tmp_path / "{take}.otio")
+    (tmp_path / "tea.otio").write_text("my own edit")
+    assert [problem.take for problem in cut_all(work, tmp_path / "{take}.otio").failed] == ["tea"]
+    assert (tmp_path / "tea.otio").read_text() == "my own edit"
+
+
 def test_a_warning_that_holds_for_every_take_is_given_once(work, tmp_path, caplog):
     cut_all(work, tmp_path / "{take}.edl")
     assert [record.message for record in caplog.records if record.levelname == "WARNING"] == [

@@ -1,5 +1,8 @@
 """`evaluate` on a workspace whose judge has already answered, so that no model runs."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -9,7 +12,7 @@ from langview.captioners.chat import CAPTION
 from langview.captioners.engines import output_key, resolve
 from langview.config import load_settings
 from langview.config.settings import PRESET_NAMES
-from langview.errors import InputError, RunError
+from langview.errors import InputError, RunError, StaleError
 from langview.evaluation.choices import chosen_views, method_names
 from langview.evaluation.judges import choose_judge
 from langview.evaluation.record import last_evaluation
@@ -199,9 +202,56 @@ def test_a_real_selector_chooses_by_itself_among_pairs_too_and_its_training_take
     pairs = column(evaluated(workspace, protocol="single_exo"))
     assert pairs["selector:main"] == pytest.approx(pairs["oracle"]) and pairs["oracle"] < 1
 
-    make_test_take("a")
-    assert "The selector of main was trained on footage of the evaluated a." in evaluated(workspace).warnings
-
-    assert not any("replaced" in line for line in last_evaluation(workspace).warnings)
+    assert last_evaluation(workspace) is not None
     langview.train(workspace.root, config=config, overrides={"train.epochs": 1})
-    assert last_evaluation(workspace).warnings[0].startswith("The selector of main has been replaced")
+    assert last_evaluation(workspace) is None
+
+    make_test_take("a")
+    seen = "The selector of main was trained on footage of the evaluated a."
+    table = evaluated(workspace)
+    assert "selector:main" not in table.methods and table.warnings[0].startswith(f"No selector:main: {seen}")
+    table = evaluated(workspace, split="test")
+    assert "selector:main" in table.methods and seen in table.warnings
+
+    for name in "ae":
+        workspace.save_take(with_clips(workspace.take(name), split="val"))
+    assert "selector:main" not in evaluated(workspace).methods
+
+
+def test_clips_that_chose_an_epoch_rank_nothing_unless_their_split_is_named(work, monkeypatch):
+    for take in list(work.takes()):
+        work.save_take(with_clips(take, split="val"))
+    work.run("other").save_settings("finetune", {"tuned": {"first": {"base": "a", "key": "b"}}})
+    card = SimpleNamespace(key="k", trained_on=("another",), validated_on=(), settings={})
+    cards = {work.run("main").selector: card}
+    monkeypatch.setattr("langview.evaluation.from_workspace.read_card", cards.get)
+    monkeypatch.setattr("langview.evaluation.selectors.bring_up_to_date", lambda *_: None)
+    assert [row for row in evaluated(work).methods if ":" in row] == []
+    assert {"selector:main", "labels:other"} < set(evaluated(work, split="val").methods)
+
+
+def test_stale_labels_are_refused_in_the_run_under_test_and_have_no_row_in_another(work):
+    run = work.run("other")
+    run.save_labels(replace(run.labels("a"), inputs="of other cameras"))
+    table = evaluated(work)
+    assert "labels:other" not in table.methods and "langview label" in table.warnings[0]
+    with pytest.raises(StaleError, match=r"langview label .* --name other"):
+        evaluated(work, "other")
+
+
+def test_a_trials_labels_have_a_row_only_where_they_cover_the_evaluated_clips(work):
+    work.run("other").label_files.delete("b")
+    assert "labels:other" not in evaluated(work).methods
+    assert "labels:other" in langview.evaluate(work.root, takes="a", config=CONFIG).methods
+
+
+def test_the_kept_table_outlives_a_trial_but_not_its_labels_or_its_takes(work):
+    whole = evaluated(work)
+    langview.evaluate(work.root, limit=1, config=CONFIG)
+    assert last_evaluation(work) == whole
+    labels = work.run("other").labels("a")
+    work.run("other").save_labels(replace(labels, best=labels.best[::-1]))
+    assert last_evaluation(work) is None
+    evaluated(work)
+    work.save_take(with_clips(work.take("b"), narrations=("something else entirely",)))
+    assert last_evaluation(work) is None

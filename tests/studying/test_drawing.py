@@ -92,6 +92,14 @@ def test_a_workspace_with_no_test_clips_is_studied_with_a_warning(tmp_path, capl
     assert "draws from the train split" in caplog.text
 
 
+def test_by_default_a_selector_is_not_studied_on_the_clips_that_it_learnt_from(tmp_path, monkeypatch):
+    workspace = Workspace.create(tmp_path)
+    add_take(workspace, "seen", cameras(), 5, "val")
+    monkeypatch.setattr("langview.studying.drawing.read_card", lambda _: "a card")
+    assert [each.method for each in draw(workspace)] == ["labels:main"]
+    assert [each.method for each in draw(workspace, compare="selector vs ego")] == ["selector:main"]
+
+
 def test_each_judge_gets_an_order_and_sides_of_their_own(work):
     comparisons = draw(work)
     one, other = (questions(comparisons, judge) for judge in ("a", "b"))

@@ -151,6 +151,17 @@ def test_pairs_whose_footage_has_gone_are_left_out_and_named_in_the_terminal(tmp
     assert caplog.text.count("doorcam.mp4: the file is not there") == 3
 
 
+def test_a_pair_is_not_shown_once_its_views_name_other_footage_than_judges_saw(work, caplog):
+    with serving(work, compare=LABELS) as url, client(url) as page:
+        turn(page, "a", turn(page, "a")["ticket"], "tie")
+    take = work.take("minestrone")
+    swapped = [view.model_copy(update={"name": name}) for view, name in zip(take.views, VIEWS[::-1], strict=True)]
+    work.save_take(take.model_copy(update={"views": tuple(swapped)}))
+    with serving(work) as url, client(url) as page:
+        assert turn(page, "b").items() >= {"ticket": None, "unplayable": 4}.items()
+    assert "its footage has changed since it was drawn" in caplog.text
+
+
 @pytest.mark.parametrize(("content", "message"), [(b"{", "is damaged. Restore it"), (b'{"format": 2}', "Upgrade")])
 def test_a_file_of_the_study_that_cannot_be_read_is_named(work, content, message):
     with serving(work) as url, client(url) as page:

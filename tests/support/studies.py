@@ -2,10 +2,12 @@
 
 import contextlib
 import threading
+from functools import partial
 
 import httpx
 import numpy as np
 
+from langview.api.export import make_method_current
 from langview.config import load_settings
 from langview.records import Clip, Take
 from langview.studying.drawing import prepare
@@ -46,7 +48,9 @@ def make_work(folder, views=None, clips=4):
 
 def draw(workspace, **study):
     run = workspace.run("main")
-    return prepare(workspace, run, Store(run), load_settings({"study": study}).study)
+    return prepare(
+        workspace, run, Store(run), load_settings({"study": study}).study, partial(make_method_current, workspace)
+    )
 
 
 @contextlib.contextmanager

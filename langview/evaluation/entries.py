@@ -1,0 +1,71 @@
+"""Which runs' labels and selectors have a row: those that are current, whole, and have not seen the evaluated clips."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from langview.errors import StaleError
+from langview.evaluation.cautions import not_held_out
+from langview.evaluation.choices import MakeCurrent
+from langview.evaluation.scope import Scope
+from langview.labeling.stamps import is_partial
+from langview.parallel import thread_map
+from langview.records import Take
+from langview.selector.card import Card
+from langview.workspace import Run, Workspace
+
+
+@dataclass(frozen=True)
+class Entries:
+    rows: set[str]
+    """`labels:RUN` and `selector:RUN`."""
+    warnings: list[str]
+
+
+def entries(
+    workspace: Workspace,
+    tested: Run,
+    runs: dict[str, Card | None],
+    scope: Scope,
+    split_is_named: bool,
+    make_current: MakeCurrent,
+) -> Entries:
+    """Stale results are refused in the run under test. In another, which may be given up, they cost only its row."""
+    left_out: dict[str, str] = {}
+    rows = set()
+    for name, card in runs.items():
+        run = workspace.run(name)
+        if card:  # it is asked anew where its selections are stale
+            rows.add(f"selector:{name}")
+        stored = {"labels": run.label_files.names(), "selector": [] if card else run.selection_files.names()}
+        for kind in (kind for kind, takes in stored.items() if not scope.picked.keys().isdisjoint(takes)):
+            rows.add(row := f"{kind}:{name}")
+            try:
+                make_current(row, scope.picked)
+            except StaleError as error:
+                if name == tested.name:
+                    raise
+                left_out[row] = str(error)
+        row = f"labels:{name}"
+        if row in rows - left_out.keys() and any(thread_map(_was_skipped(run), scope.takes, workspace.threads)):
+            left_out[row] = (
+                f"Only some of the evaluated clips are labelled. `langview label --name {name}` adds the rest."
+            )
+    flattered = {row: cause for row, cause in not_held_out(workspace, scope, runs).items() if row in rows}
+    if not split_is_named:
+        advice = (
+            "Hold narrated takes out as `test` in splits.csv, import and train again; "
+            f"or `--set evaluate.split={scope.split}` shows the row all the same."
+        )
+        left_out = {row: f"{cause} {advice}" for row, cause in flattered.items()} | left_out
+    warnings = [f"No {row}: {cause}" for row, cause in left_out.items()]
+    return Entries(rows - left_out.keys(), warnings + [flattered[row] for row in flattered if row not in left_out])
+
+
+def _was_skipped(run: Run) -> Callable[[Take], bool]:
+    """Tell the clips that a trial never reached from those that failed, which the table counts and warns of."""
+
+    def was_skipped(take: Take) -> bool:
+        labels = run.labels(take.name)
+        return labels is None or (is_partial(take, labels) and not run.problems.read("label", take.name))
+
+    return was_skipped
