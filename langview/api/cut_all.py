@@ -197,6 +197,8 @@ def _expected(jobs: list[Job], uses_ray: bool) -> dict[str, float | None]:
     canvases = [checked_canvas(take, job.out, settings) for job, take in zip(jobs, takes, strict=True)]
     job, canvas = max(zip(jobs, canvases, strict=True), key=lambda pair: pixels(pair[1]))
     take, hardware = workspace.take(job.take), runtime.hardware()
+    if not hardware.cpus:  # a cluster's head, whose workers are yet to start
+        return {"the cluster": None}
     working = min(hardware.cpus, len(jobs) * cpus_per_task(hardware, len(jobs)))
     scale = sum(map(pixels, canvases)) / pixels(canvas) * (min(this_machine().cpus, 8) / working if uses_ray else 1)
     parts: dict[str, float | None] = (

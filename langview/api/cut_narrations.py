@@ -9,6 +9,7 @@ from langview.config import Settings
 from langview.editing.estimate import core_gflops, is_listening, quietly
 from langview.editing.scores import Scores, from_labels
 from langview.errors import InputError
+from langview.hardware import this_machine
 from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.records import Problem, Take
 from langview.storage import Location
@@ -40,7 +41,7 @@ class Narrated:
         parts: dict[str, float | None] = {}
         if self._needs_speech and not self._was_transcribed():
             clips = self._take.duration / _SECONDS_BETWEEN_UTTERANCES
-            parts["transcribing"] = clips * _GFLOP_AN_UTTERANCE / core_gflops() / min(4, runtime.hardware().cpus)
+            parts["transcribing"] = clips * _GFLOP_AN_UTTERANCE / core_gflops() / min(4, this_machine().cpus)
             left = {captioner.name: math.ceil(clips) * len(self._take.views) for captioner in settings.captioners}
         else:
             with quietly():
@@ -88,7 +89,7 @@ class Narrated:
         earlier = (Workspace(entry.location) for entry in self._work.parent.entries() if entry.is_dir)
         if not (rates := measured_rates(earlier, settings.label.scorer)):
             return None
-        workspace, hardware = Workspace.create(self._work), runtime.hardware()
+        workspace, hardware = Workspace.create(self._work), runtime.hardware(settings.wants_gpus)
         captioners = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
         units = len(self._take.views) * math.ceil(self._take.duration / WINDOW_SECONDS)
         return captioning_seconds(captioners, left, units, rates, hardware)
@@ -96,7 +97,11 @@ class Narrated:
 
 def _guessed(settings: Settings, clip_views: int) -> float | None:
     hardware = runtime.hardware()
-    if hardware.gpus or any(captioner.engine != "transformers" for captioner in settings.captioners):
+    if (
+        hardware.gpus
+        or not hardware.cpus
+        or any(captioner.engine != "transformers" for captioner in settings.captioners)
+    ):
         return None
     frames = max(captioner.frames or settings.label.frames for captioner in settings.captioners)
     return _START_SECONDS + clip_views * frames * _GFLOP_A_FRAME / core_gflops() / hardware.cpus

@@ -1,16 +1,19 @@
 """`download`: fetch the models that the settings need, ahead of a run with no network."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from langview import models
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, Settings
+from langview.config.captioners import CaptionerSettings
 from langview.config.evaluate import MEDIAPIPE
 from langview.config.train import EGOVLP, RANDOM_WEIGHTS
-from langview.errors import RunError
+from langview.errors import InputError, RunError
 from langview.evaluation.detectors import mediapipe
 from langview.evaluation.detectors.plan import roles
+from langview.evaluation.judges import choose_judge
 from langview.progress import log
 from langview.text.bringing import bring_all
 
@@ -36,13 +39,12 @@ def download(*, config: ConfigLike = None, overrides: Overrides = None) -> Downl
     What is there already is not fetched.
     """
     settings = settings_for_hardware(config, overrides)
-    found = [_fetched(model, revision) for model, revision in dict.fromkeys(_needed(settings))]
+    needed = dict.fromkeys(_needed(settings))
+    found = [_fetched(model, revision) for model, revision in needed]
     warnings = bring_all()
-    for model in dict.fromkeys(
-        getattr(settings.evaluate, role) for role in roles(settings.evaluate.detector_baselines)
-    ):
+    for model, revision in dict.fromkeys(each for each in _for_evaluate(settings) if each not in needed):
         try:
-            found.append(_fetched(model, None))
+            found.append(_fetched(model, revision))
         except RunError as error:
             warnings.append(str(error))
     for warning in warnings:
@@ -58,12 +60,23 @@ def _fetched(model: str, revision: str | None) -> Downloaded:
     return Downloaded(model, commit, str(models.fetch(model, commit)))
 
 
-def _needed(settings: Settings) -> Iterator[tuple[str, str | None]]:
-    for captioner in settings.captioners:
+def _for_evaluate(settings: Settings) -> Iterator[tuple[str, str | None]]:
+    with contextlib.suppress(InputError):  # `evaluate` says why there is no judge
+        yield from _weights([choose_judge(settings)])
+    for role in roles(settings.evaluate.detector_baselines):
+        yield getattr(settings.evaluate, role), None
+
+
+def _weights(captioners: Iterable[CaptionerSettings]) -> Iterator[tuple[str, str | None]]:
+    for captioner in captioners:
         if captioner.engine != "server":
             yield captioner.model, captioner.revision
             if captioner.adapter:
                 yield captioner.adapter, None
+
+
+def _needed(settings: Settings) -> Iterator[tuple[str, str | None]]:
+    yield from _weights(settings.captioners)
     encoder = settings.train.encoder
     if encoder.model != EGOVLP:
         yield encoder.model, encoder.revision

@@ -6,8 +6,9 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from langview.api.current import make_current
+from langview.api.current import command, make_current
 from langview.errors import InputError
+from langview.progress import log
 from langview.storage import Location, PathLike, provenance
 from langview.studying.store import Store
 from langview.studying.summary import answers_table
@@ -36,7 +37,10 @@ def export(
     run = existing_run(workspace, name)
     if table not in _TABLES:
         raise InputError(f"there is no table {table!r}. Choose from {', '.join(_TABLES)}.")
-    make_current(workspace, run, labels=table in ("labels", "scores"), selections=table == "selections")
+    some = make_current(workspace, run, labels=table in ("labels", "scores"), selections=table == "selections")
+    if partial := some.labels | some.selections:
+        rest = command("label" if some.labels else "select", workspace, run)
+        log.warning("%d take(s) lack some clips, such as %r. %s adds them.", len(partial), min(partial), rest)
     pieces = answers_table(Store(run)) if table == "answers" else read_table(workspace, run, table)
     if out is None:
         return pa.concat_tables(pieces)

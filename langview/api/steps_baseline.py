@@ -35,17 +35,22 @@ def steps_baseline(
     split: str | None = None,
     videos: "PathLike | None" = None,
     out: "PathLike | None" = None,
+    overwrite: bool = False,
 ) -> StepsBaselineResult:
     """Score the three ways of cutting each video into equal parts.
 
     `count` and `seconds` are by default the means over the steps in `train`, or else over the train split of `truth`.
     `split`, and the list in the file `videos`, choose the videos. The folder `out` gets each baseline's predictions.
+    Only with `overwrite` is a file replaced that LangView did not write.
     """
     if count is not None and not 1 <= count <= _MOST_PARTS:
         raise InputError(f"the count is {count}, and must be between 1 and {_MOST_PARTS:,}.")
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"a part is to last {seconds} s, and must last more than 0.")
     files = locations(truth)
+    inputs = [*files, *(Location.of(path) for path in (train, videos) if path is not None)]
+    paths = {} if out is None else {name: Location.of(out) / f"{name}.json" for name in BASELINES}
+    targets = {name: writing.target(path, [".json"], inputs, overwrite) for name, path in paths.items()}
     references = read_references(files, split, None if videos is None else Location.of(videos))
     if count is None or seconds is None:
         found = _means(files[0], None if train is None else Location.of(train))
@@ -66,8 +71,8 @@ def steps_baseline(
         figures[baseline] = scoring.figures(
             [scoring.score_video(references[name], predicted[name]) for name in references]
         )
-        if out is not None:
-            writing.write_predictions(Location.of(out) / f"{baseline}.json", writing.as_results(predicted))
+        if target := targets.get(baseline):
+            writing.write_predictions(target, writing.as_results(predicted))
     return StepsBaselineResult(figures, count, seconds, len(references))
 
 

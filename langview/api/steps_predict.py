@@ -36,6 +36,7 @@ def steps_predict(
     name: str = "main",
     takes: str | None = None,
     limit: int | None = None,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> StepsPredictResult:
@@ -44,9 +45,10 @@ def steps_predict(
     `model` is a workspace (by default `source`, if that is one), or the folder of a step model or of a selector.
     Where it holds no step model, the steps lie between change points, and a captioner summarises them.
     For a folder of features, `annotations` says which videos to take, and how long each lasts.
+    Only with `overwrite` is a file replaced that LangView did not write.
     """
     place, listed = Location.of(source), None if annotations is None else Location.of(annotations)
-    file = writing.target(out, writing.PREDICTION_ENDINGS, [place, listed])
+    file = writing.target(out, writing.PREDICTION_ENDINGS, [place, listed], overwrite)
     if file is not None and file.parent == place and file.stem.casefold() == "steps":
         raise InputError(f"{file}: `import` reads that file as the true steps. Name another file to write.")
     choice = Choice(takes, limit, split_named(split))

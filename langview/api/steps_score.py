@@ -17,7 +17,6 @@ from langview.steps.references import locations, read_references
 from langview.steps.scoring import NOTHING, Figures, References, Soda
 from langview.steps.segments import Segments
 from langview.storage import Location, PathLike, provenance
-from langview.workspace.formats import write_table
 
 _MOST_PAIRS_UNASKED = 50_000
 
@@ -63,10 +62,8 @@ def steps_score(
     a file that LangView did not write.
     """
     source, files, listed = Location.of(predictions), locations(truth), None if videos is None else Location.of(videos)
-    table = writing.target(per_video, writing.TABLE_ENDINGS, [source, *files, listed])
-    picture = writing.target(plot, PICTURE_ENDINGS, [])
-    for file in filter(None, (table, picture)):
-        provenance.check_replaceable(file, overwrite)
+    table = writing.target(per_video, writing.TABLE_ENDINGS, [source, *files, listed], overwrite)
+    picture = writing.target(plot, PICTURE_ENDINGS, [], overwrite)
     if video is not None and picture is None:
         raise InputError("--video chooses the video of --plot, so give both.")
     every, given = read_references(files, split, listed), read_predictions(source)
@@ -91,8 +88,7 @@ def steps_score(
             scoring.video_row(name, score, predicted[name], by_captions[at] if by_captions else None)
             for at, (name, score) in enumerate(scores.items())
         ]
-        with provenance.staged(table) as scratch:
-            write_table(Location.of(scratch), iter([pa.Table.from_pylist(rows)]), table.suffix[1:])
+        writing.write_table(table, pa.Table.from_pylist(rows))
 
     odd = Counter[str]()
     for name, steps in found.items():

@@ -44,10 +44,7 @@ def not_held_out(workspace: Workspace, scope: Scope, runs: dict[str, Card | None
         if (shared := {tested[file] for file in _files(take) if file in tested})
     ]
     for name, card in cards.items():
-        for split, used, verb in (
-            ("val", getattr(card, "validated_on", ()), "validated"),
-            ("train", card.trained_on, "trained"),
-        ):
+        for split, used, verb in ("val", card.validated_on, "validated"), ("train", card.trained_on, "trained"):
             # A card that lists no takes is judged by the splits as they are now.
             known = set(used)
             seen = {

@@ -1,6 +1,6 @@
 """Which runs' labels and selectors have a row: those that are current, whole, and have not seen the evaluated clips."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from langview.errors import StaleError
@@ -45,11 +45,9 @@ def entries(
                 if name == tested.name:
                     raise
                 left_out[row] = str(error)
-        row = f"labels:{name}"
-        if row in rows - left_out.keys() and any(thread_map(_was_skipped(run), scope.takes, workspace.threads)):
-            left_out[row] = (
-                f"Only some of the evaluated clips are labelled. `langview label --name {name}` adds the rest."
-            )
+            else:
+                if gap := unreached(workspace, row, scope.takes):
+                    left_out[row] = gap
     flattered = {row: cause for row, cause in not_held_out(workspace, scope, runs).items() if row in rows}
     if not split_is_named:
         advice = (
@@ -61,11 +59,23 @@ def entries(
     return Entries(rows - left_out.keys(), warnings + [flattered[row] for row in flattered if row not in left_out])
 
 
-def _was_skipped(run: Run) -> Callable[[Take], bool]:
-    """Tell the clips that a trial never reached from those that failed, which the table counts and warns of."""
+def unreached(workspace: Workspace, method: str, takes: Iterable[Take]) -> str | None:
+    """Say what to run, if a trial has left a run's labels or selector without some of these clips.
+
+    Clips that failed do not count, since they may fail for good.
+    """
+    kind, _, rest = method.partition(":")
+    name = rest.partition(":")[0]
+    if kind not in ("labels", "selector") or name not in workspace.run_names():
+        return None
+    run, verb = workspace.run(name), "label" if kind == "labels" else "select"
 
     def was_skipped(take: Take) -> bool:
-        labels = run.labels(take.name)
-        return labels is None or (is_partial(take, labels) and not run.problems.read("label", take.name))
+        found = run.labels(take.name) if kind == "labels" else run.selections(take.name)
+        if found is None:
+            return any(clip.narrations for clip in take.clips)
+        return is_partial(take, found) and not run.problems.read(verb, take.name)
 
-    return was_skipped
+    if any(thread_map(was_skipped, takes, workspace.threads)):
+        return f"It has results for only some of the clips. `langview {verb} WORK --name {name}` adds the rest."
+    return None

@@ -95,10 +95,13 @@ def save_evaluation(workspace: Workspace, table: Evaluation, takes: Iterable[str
     _file(workspace).write_bytes(json_bytes(stored.model_dump(mode="json")))
 
 
-def last_evaluation(workspace: Workspace) -> Evaluation | None:
-    """Give the table that `evaluate` last made of this workspace, unless what it measured has changed since."""
+def last_evaluation(workspace: Workspace, *, whole: bool = False) -> Evaluation | None:
+    """Give the table that `evaluate` last made of this workspace, unless what it measured has changed since.
+
+    With `whole`, a trial's table does not count.
+    """
     stored = _read(workspace)
-    if stored is None:
+    if stored is None or (whole and stored.is_trial):
         return None
     if not _is_current(workspace, stored):
         log.warning(

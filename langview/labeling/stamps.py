@@ -6,7 +6,7 @@ from typing import Literal
 
 from langview.keys import digest
 from langview.records import Take
-from langview.workspace import Run, TakeLabels, Workspace
+from langview.workspace import Run, TakeLabels, TakeSelections, Workspace
 
 State = Literal["done", "stale", "failed", "left"]
 
@@ -53,8 +53,8 @@ class Stamps:
         return "" if given.startswith("--scores") else digest(None if given else self._recipe, self._refreshed)
 
 
-def is_partial(take: Take, labels: TakeLabels) -> bool:
-    """Say whether a narrated clip that some camera recorded has no label."""
+def is_partial(take: Take, labels: TakeLabels | TakeSelections) -> bool:
+    """Say whether a narrated clip that some camera recorded has no label, or no selection."""
     labelled = set(labels.spans)
     return any(
         view.span[0] <= clip.start and clip.end <= view.span[1]

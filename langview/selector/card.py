@@ -67,6 +67,8 @@ class Card(Record):
     """The kept epoch's row of the history."""
     trained_on: tuple[str, ...] = ()
     """A digest of the name of each take that it learnt from."""
+    validated_on: tuple[str, ...] = ()
+    """The same for the takes that chose its epoch."""
     swept: dict[str, Any] | None = None
     """Where it is the best trial of a sweep: the settings that were searched, as overrides."""
 

@@ -38,6 +38,7 @@ def publish(job: Job, folder: Location, swept: dict[str, Any] | None = None) -> 
         kept_epoch=standing.kept_epoch,
         measures=standing.kept,
         trained_on=tuple(digest(take.take) for take in job.examples.train),
+        validated_on=tuple(digest(take.take) for take in job.examples.validation),
         swept=swept,
     )
     with replacing(folder / CARD, card):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from langview.errors import InputError
 from langview.steps.segments import Segments
-from langview.storage import Location, PathLike
+from langview.storage import Location, PathLike, provenance
 from langview.workspace import formats
 
 Results: TypeAlias = dict[str, list[dict[str, Any]]]
@@ -19,7 +19,9 @@ PREDICTION_ENDINGS = (".json", *TABLE_ENDINGS)
 _ROWS = pa.schema({"take": pa.string(), "start": pa.float64(), "end": pa.float64(), "text": pa.string()}.items())
 
 
-def target(path: "PathLike | None", endings: Iterable[str], inputs: Iterable[Location | None]) -> Location | None:
+def target(
+    path: "PathLike | None", endings: Iterable[str], inputs: Iterable[Location | None], overwrite: bool
+) -> Location | None:
     """Check a file to be written before the work is done."""
     if path is None:
         return None
@@ -28,6 +30,7 @@ def target(path: "PathLike | None", endings: Iterable[str], inputs: Iterable[Loc
         raise InputError(f"{file}: name a file that ends in {', '.join(endings)}.")
     if file in inputs:
         raise InputError(f"{file}: this is an input, and would be lost. Name another file to write.")
+    provenance.check_replaceable(file, overwrite)
     return file
 
 
@@ -44,10 +47,11 @@ def as_results(videos: Mapping[str, Segments]) -> Results:
 def write_predictions(file: Location, results: Results) -> None:
     if file.suffix == ".json":
         whole = {"version": "VERSION 1.0", "external_data": {}, "results": results}
-        return file.write_bytes(json.dumps(whole).encode())
+        return provenance.write_bytes(file, json.dumps(whole).encode())
     rows = [(name, *step["timestamp"], step["sentence"]) for name, steps in results.items() for step in steps]
     write_table(file, pa.Table.from_pylist([dict(zip(_ROWS.names, row, strict=True)) for row in rows], _ROWS))
 
 
 def write_table(file: Location, table: pa.Table) -> None:
-    formats.write_table(file, iter([table]), file.suffix[1:])
+    with provenance.staged(file) as scratch:
+        formats.write_table(Location.of(scratch), iter([table]), file.suffix[1:])

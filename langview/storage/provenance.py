@@ -7,6 +7,7 @@ user's once they edit it.
 
 import contextlib
 import hashlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,7 +35,10 @@ def check_replaceable(file: Location, overwrite: bool) -> None:
     """Call this before the work is done. An empty file, as `mktemp` makes, holds nothing to lose."""
     if file.is_dir():
         raise InputError(f"{file}: this is a folder. Name a file.")
-    if not overwrite and file.exists() and file.size() and not is_ours(file):
+    if file.is_local and file.exists() and not os.path.isfile(file.uri):
+        raise InputError(f"{file}: this is a device or a pipe. Name a file.")
+    is_link = file.is_local and os.path.islink(file.uri)
+    if not overwrite and (is_link or (file.exists() and file.size() and not is_ours(file))):
         raise InputError(
             f"{file}: LangView did not write this file, or it has been changed since. "
             "Name another, or add --overwrite to replace it."

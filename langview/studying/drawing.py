@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from langview.config.study import StudySettings
-from langview.errors import InputError
+from langview.errors import InputError, StaleError
 from langview.evaluation.choices import MakeCurrent, chosen_views, method_names
+from langview.evaluation.entries import unreached
 from langview.evaluation.record import last_evaluation
 from langview.keys import digest
 from langview.parallel import thread_map
@@ -96,7 +97,7 @@ def _papers_comparisons(workspace: Workspace, run: Run, drawing: "_Drawing", cou
 
 def _baselines(workspace: Workspace) -> list[str]:
     """List the baselines, the best by the evaluation's first metric first."""
-    table = last_evaluation(workspace)
+    table = last_evaluation(workspace, whole=True)
     metric = next(iter(table.metrics), "") if table else ""
     means = {name: row[metric] for name, row in table.methods.items() if metric in row} if table else {}
     names = [name for name in method_names(workspace) if ":" not in name]
@@ -122,6 +123,8 @@ class _Drawing:
         split, names = self._takes
         for name in method, against:
             self._make_current(name, names)
+            if gap := unreached(self._workspace, name, map(self._in_the_split, names)):
+                raise StaleError(f"{name} cannot be studied on the {split} split. {gap}")
         had = {(pair.take, pair.start, pair.end) for pair in kept}
         clips = same = 0
 
@@ -146,6 +149,10 @@ class _Drawing:
                 f"{title}: they choose the same view in all {clips:,} {split} clips, so nothing is to judge."
             )
         return Comparison(method=method, against=against, seed=self._seed, clips=clips, same=same, pairs=pairs)
+
+    def _in_the_split(self, name: str) -> Take:
+        take = self._workspace.take(name)
+        return take.model_copy(update={"clips": tuple(clip for clip in take.clips if clip.split == self.split)})
 
     def warn_if_changed(self, comparison: Comparison) -> None:
         names = sorted({pair.take for pair in comparison.pairs} & set(self._workspace.take_names()))

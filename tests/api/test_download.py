@@ -18,7 +18,8 @@ def no_resources(monkeypatch):
 
 @pytest.mark.parametrize("transcribe", [False, True])
 def test_download_gets_each_model_that_the_settings_need_once(tmp_path, transcribe):
-    folders = {name: str(tmp_path / name) for name in ("captioner", "adapter", "encoder", "speech", "boxes", "pose")}
+    names = "captioner", "adapter", "encoder", "speech", "judge", "boxes", "pose"
+    folders = {name: str(tmp_path / name) for name in names}
     for folder in folders.values():
         os.mkdir(folder)
     config = {
@@ -32,10 +33,11 @@ def test_download_gets_each_model_that_the_settings_need_once(tmp_path, transcri
         "import": {"transcribe": transcribe, "speech_model": folders["speech"]},
         "evaluate": {"detector_baselines": ["body_area"], "objects": folders["boxes"], "pose": folders["pose"]},
     }
+    config["evaluate"]["judges"] = [{"name": name, "model": folders[name]} for name in ("captioner", "judge")]
 
     got = [Path(model.path).name for model in langview.download(config=config).models]
 
-    assert got == ["captioner", "adapter", "encoder", *["speech"] * transcribe, "boxes", "pose"]
+    assert got == ["captioner", "adapter", "encoder", *["speech"] * transcribe, "judge", "boxes", "pose"]
 
 
 def test_a_missing_folder_is_named(tmp_path):
@@ -46,7 +48,7 @@ def test_a_missing_folder_is_named(tmp_path):
 @pytest.mark.slow
 def test_a_node_with_no_network_finds_what_was_downloaded(tmp_path):
     arguments = "download", "--json", "--config", "cpu", "--set", f"captioners={json.dumps([SERVED])}"
-    arguments += "--set", "evaluate.detector_baselines=[]"
+    arguments += "--set", "evaluate.detector_baselines=[]", "--set", "evaluate.judge=remote"
     (online,) = json.loads(program.langview(*arguments).stdout)["models"]
 
     node = os.environ | {"HF_HUB_OFFLINE": "1", "LANGVIEW_CACHE": str(tmp_path)}

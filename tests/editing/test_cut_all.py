@@ -6,10 +6,13 @@ import pytest
 
 import langview
 from langview import InputError, RunError, cut_all
+from langview.api.cut_narrations import Narrated
 from langview.config import load_settings
 from langview.editing.steps import StepPredictor
 from langview.hardware import Hardware, Node
+from langview.storage import Location
 from langview.streaming.tasks import run_tasks
+from langview.workspace import Workspace
 from tests.support.cuts import numbers
 from tests.support.program import langview as program
 from tests.support.timelines import read_timeline
@@ -65,7 +68,7 @@ def test_labels_from_before_two_cameras_swapped_names_are_neither_cut_nor_export
     assert cut_all(work, tmp_path / "{take}.otio", takes="t*").written == 2
 
 
-def test_a_take_with_a_trials_labels_is_not_cut_as_if_it_had_all(tmp_path):
+def test_a_take_with_a_trials_labels_is_not_cut_as_if_it_had_all(tmp_path, caplog):
     write_take(tmp_path / "soup", clips=2)
     langview.import_(tmp_path / "soup", work := tmp_path / "work")
     scores = scores_for(tmp_path, {"soup": "left"})
@@ -73,6 +76,7 @@ def test_a_take_with_a_trials_labels_is_not_cut_as_if_it_had_all(tmp_path):
     langview.label(work, scores=scores, limit=1)
     with pytest.raises(InputError, match=r"soup: only some of its clips are labelled\. Run `langview label"):
         cut_all(work, tmp_path / "out.otio")
+    assert len(langview.export(work, "labels")) == 1 and "lack some clips, such as 'soup'" in caplog.text
     langview.label(work, scores=scores)
     assert cut_all(work, tmp_path / "out.otio", overrides={"cut.min_shot_seconds": 0}).cuts[0].shots == 2
 
@@ -82,6 +86,20 @@ def test_a_file_that_took_a_cuts_place_is_not_reported_as_that_cut(work, tmp_pat
     (tmp_path / "tea.otio").write_text("my own edit")
     assert [problem.take for problem in cut_all(work, tmp_path / "{take}.otio").failed] == ["tea"]
     assert (tmp_path / "tea.otio").read_text() == "my own edit"
+
+
+def test_a_head_with_no_cpus_forecasts_no_time_and_does_not_fail(work, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("langview.runtime.hardware", lambda *_: Hardware((Node(0, 0, 0),)))
+    monkeypatch.setattr("langview.api.cut_all.run_tasks", lambda do, jobs, _: ((job, do(job)) for job in jobs))
+    caplog.set_level("INFO", "langview")
+    assert cut_all(work, tmp_path / "cuts").written == 3
+    assert "The time depends on the cluster" in caplog.text
+
+    settings = load_settings("cpu", {"import.transcribe": True})
+    silent = Workspace.open(work).take("soup").model_copy(update={"clips": ()})
+    parts = Narrated(silent, Location.of(tmp_path), Location.of(tmp_path / "cache" / "w"), settings).expected(settings)
+    assert parts["transcribing"] > 0 and parts["scoring"] is None
 
 
 def test_a_warning_that_holds_for_every_take_is_given_once(work, tmp_path, caplog):

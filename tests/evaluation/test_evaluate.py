@@ -17,6 +17,7 @@ from langview.evaluation.choices import chosen_views, method_names
 from langview.evaluation.judges import choose_judge
 from langview.evaluation.record import last_evaluation
 from langview.evaluation.training_text import TrainingText
+from langview.keys import digest
 from langview.text import concepts
 from langview.training.worker import Worker
 from langview.workspace import TakeLabels, TakeSelections
@@ -228,6 +229,13 @@ def test_clips_that_chose_an_epoch_rank_nothing_unless_their_split_is_named(work
     monkeypatch.setattr("langview.evaluation.selectors.bring_up_to_date", lambda *_: None)
     assert [row for row in evaluated(work).methods if ":" in row] == []
     assert {"selector:main", "labels:other"} < set(evaluated(work, split="val").methods)
+
+
+def test_a_take_that_chose_the_epoch_ranks_nothing_after_it_is_made_a_test_take(work, monkeypatch):
+    card = SimpleNamespace(key="k", trained_on=("another",), validated_on=(digest("a"),), settings={})
+    monkeypatch.setattr("langview.evaluation.from_workspace.read_card", {work.run("main").selector: card}.get)
+    table = evaluated(work)
+    assert "selector:main" not in table.methods and "validated on footage of the evaluated a" in table.warnings[0]
 
 
 def test_stale_labels_are_refused_in_the_run_under_test_and_have_no_row_in_another(work):

@@ -1,12 +1,15 @@
 """No command replaces a file that LangView did not write."""
 
 import json
+import os
 import shutil
 
+import numpy as np
 import pytest
 
 import langview
 from langview import InputError
+from langview.cli.commands import steps
 from langview.storage import Location, provenance
 from tests.support.cuts import numbers, score_file
 from tests.support.videos import write_take
@@ -21,6 +24,7 @@ def folder(tmp_path, monkeypatch):
     write_take(tmp_path / "take", clips=1)
     (tmp_path / "all.csv").write_text("take,start,end,view,score\ntake,0,1,left,1\ntake,0,1,right,0\n")
     (tmp_path / "steps.json").write_text(json.dumps({"v": {"duration": 9, "timestamps": [[0, 4]], "sentences": [""]}}))
+    np.save(tmp_path / "v.npy", np.eye(4, dtype=np.float32).repeat(8, axis=0))
     langview.import_("take", "work")
     return tmp_path
 
@@ -35,8 +39,10 @@ WRITERS = {
     "all.fcpxml": lambda out, **options: langview.cut_all("work", out, scores="all.csv", **options),
     "clips.csv": lambda out, **options: langview.export("work", "clips", out, **options),
     "table.tex": lambda out, **options: langview.evaluate(scores="all.csv", out=out, **options),
-    "videos.jsonl": lambda out, **options: langview.steps_score("steps.json", "steps.json", per_video=out, **options),
+    "videos.jsonl": lambda out, **options: steps.score("steps.json", ["steps.json"], per_video=out, **options),
     "plot.png": lambda out, **options: langview.steps_score("steps.json", "steps.json", plot=out, **options),
+    "true_count.json": lambda out, **options: steps.baseline(["steps.json"], out=out.parent, **options),
+    "found.csv": lambda out, **options: steps.predict("v.npy", out, config="cpu", **options),
 }
 
 
@@ -62,6 +68,16 @@ def test_an_empty_file_is_written_to(folder):
     (folder / "out.jsonl").touch()
     langview.export("work", "clips", "out.jsonl")
     assert json.loads((folder / "out.jsonl").read_text())["take"] == "take"
+
+
+def test_a_pipe_or_a_link_is_not_taken_for_an_empty_file(folder):
+    os.mkfifo("pipe.csv")
+    with pytest.raises(InputError, match="a device or a pipe"):
+        langview.export("work", "clips", "pipe.csv", overwrite=True)
+    (folder / "empty").touch()
+    os.symlink("empty", "link.csv")
+    with pytest.raises(InputError, match=NOT_OURS):
+        langview.export("work", "clips", "link.csv")
 
 
 def test_a_video_is_known_as_ours_wherever_it_is_moved_and_still_plays(folder):

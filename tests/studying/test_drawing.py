@@ -100,6 +100,17 @@ def test_by_default_a_selector_is_not_studied_on_the_clips_that_it_learnt_from(t
     assert [each.method for each in draw(workspace, compare="selector vs ego")] == ["selector:main"]
 
 
+@pytest.mark.parametrize(("files", "verb"), [("label_files", "label"), ("selection_files", "select")])
+def test_pairs_are_not_drawn_from_the_few_clips_of_a_trial(work, files, verb):
+    stored = getattr(work.run("main"), files)
+    stored.delete("seen")
+    assert len(draw(work)) == 2
+    add_take(work, "more", cameras(), 5)
+    stored.delete("unseen")
+    with pytest.raises(InputError, match=f"only some of the clips. `langview {verb} WORK --name main`"):
+        draw(work)
+
+
 def test_each_judge_gets_an_order_and_sides_of_their_own(work):
     comparisons = draw(work)
     one, other = (questions(comparisons, judge) for judge in ("a", "b"))

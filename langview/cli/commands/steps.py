@@ -55,6 +55,7 @@ def score(
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit with status 1 if a video is missing, or a prediction is odd.")
     ] = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -72,6 +73,7 @@ def score(
         per_video=per_video,
         plot=plot,
         video=video,
+        overwrite=overwrite,
     )
     odd = result.missing + result.empty_videos + result.empty + result.reversed + result.overlong
     common.finish(result, score_lines(result, skip_missing), as_json=as_json, failed=strict and odd > 0)
@@ -89,6 +91,7 @@ def baseline(
     split: Split = None,
     videos: Videos = None,
     out: Annotated[str | None, typer.Option("--out", metavar="FOLDER", help="Write the predictions there.")] = None,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -97,7 +100,7 @@ def baseline(
     """Score the three ways of cutting a video into equal parts."""
     common.check_settings(config, assignments)
     result = langview.steps_baseline(
-        truth, train=train, count=count, seconds=seconds, split=split, videos=videos, out=out
+        truth, train=train, count=count, seconds=seconds, split=split, videos=videos, out=out, overwrite=overwrite
     )
     titles = counted(result.count, "part"), f"Parts of {result.seconds:g} s", "The true count"
     lines = baseline_lines(dict(zip(titles, result.baselines.values(), strict=True)))
@@ -172,13 +175,14 @@ def predict(
     takes: common.Takes = None,
     limit: Limit = None,
     strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
     """Find ordered steps, each with a summary."""
-    given = {"model": model, "annotations": annotations, "split": split}
+    given = {"model": model, "annotations": annotations, "split": split, "overwrite": overwrite}
     options: dict[str, Any] = given | common.settings_of(config, assignments)
     result = langview.steps_predict(source, out, name=name, takes=takes, limit=limit, **options)
     lines = []
