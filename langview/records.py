@@ -1,11 +1,11 @@
 """What import learns about footage. Times are seconds on the take's clock unless a field says otherwise."""
 
 import bisect
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SerializationInfo, SerializerFunctionWrapHandler, model_serializer
 
 from langview.keys import digest
 
@@ -27,6 +27,21 @@ class Footage(Record):
     duration: float
     frame_names: str | None = None
     """For a folder: the pattern of its frames' names, such as `img_%05d.jpg`. The first is number 1."""
+    version: str | None = None
+    """`Location.version` at import. While it holds, the file need not be read to know that it is the same."""
+    checksum: str | None = None
+    """A hash of all the bytes of a local file whose fingerprint leaves some out."""
+
+    @property
+    def ends(self) -> str:
+        """The size and the hash of both ends, without what tells apart two files that differ only in the middle."""
+        return "-".join(self.fingerprint.split("-")[:2])
+
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        """Keys are made of dumps, and touching a file must change no key. Only the stored take has every field."""
+        left_out = () if info.context == "stored" else ("version", "checksum")
+        return {name: value for name, value in dump(self).items() if name not in left_out}
 
 
 class Pose(Record):

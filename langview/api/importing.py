@@ -39,12 +39,18 @@ class ImportResult:
     added: int
     changed: int
     removed: int
+    missing: tuple[str, ...]
+    """Takes that stay as they were, although the source lacks them, or one of their files."""
+    renamed: dict[str, str]
+    """The new name of each take whose footage was found under another."""
     other_takes: int
     """Takes of the workspace that this import did not look at."""
     splits: dict[str, int]
     """Clips by split."""
     takes_split_within: int
     """Takes whose last fifth validates, because there were fewer than five."""
+    takes_held_out: int
+    """Takes that test, because the dataset has no narrated test take of its own."""
     offsets: tuple[FoundOffset, ...]
     problems: int
     set_aside: tuple[Problem, ...]
@@ -57,21 +63,25 @@ def import_(
     takes: str | None = None,
     limit: int | None = None,
     refresh: bool = False,
+    prune: bool = False,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> ImportResult:
     """Read a folder of takes, one take, Ego-Exo4D, LEMMA or a `views` table into a workspace.
 
-    Importing again picks up new, changed and removed files. With `takes` or `limit`, nothing is removed;
+    Importing again picks up new, changed, moved and renamed files. What is missing stays, unless `prune` is set.
+    `overwrite` lets other footage replace a take that has results, and validation takes be held out for testing.
     `limit` stops after the take that reaches that many clips. `refresh` works out alpha anew.
     """
     settings = load_settings(config, overrides)
     origin, root = Location.of(source), Location.of(work)
     check_limit(limit)
+    whole = takes is None and limit is None
     if origin == root:
         raise InputError(f"{root}: the workspace needs a folder of its own, apart from the footage.")
     layout, plans = read_source(origin, settings.import_, ignored=[root])
-    importer = Importer(origin, root, plans, settings.import_)
+    importer = Importer(origin, root, plans, settings.import_, prune=prune, overwrite=overwrite)
     chosen = importer.check(takes)
 
     counts: Counter[str] = Counter()
@@ -79,9 +89,11 @@ def import_(
     seconds = 0.0
     offsets: list[FoundOffset] = []
     problems: list[Problem] = []
-    for outcome in importer.run(chosen, limit, removes=takes is None and limit is None, refresh=refresh):
+    missing: list[str] = []
+    for outcome in importer.run(chosen, limit, whole, refresh):
         counts[outcome.change] += 1
         problems += outcome.problems
+        missing += [outcome.name] * (outcome.change == "missing")
         if take := outcome.take:
             counts.update(
                 takes=1,
@@ -89,6 +101,7 @@ def import_(
                 posed=any(view.poses for view in take.views),
                 silent=not any(clip.narrations for clip in take.clips),
                 within=outcome.split == "within",
+                held_out=outcome.held_out,
             )
             for clip in take.clips:
                 splits[clip.split] += 1
@@ -107,9 +120,12 @@ def import_(
         added=counts["added"],
         changed=counts["changed"],
         removed=counts["removed"],
-        other_takes=len(importer.workspace.take_names()) - counts["takes"],
+        missing=tuple(sorted(missing)),
+        renamed=importer.renames,
+        other_takes=len(importer.workspace.take_names()) - counts["takes"] - len(missing),
         splits=splits,
         takes_split_within=int(counts["within"]),
+        takes_held_out=int(counts["held_out"]),
         offsets=tuple(offsets),
         problems=len(problems),
         set_aside=tuple(problems),

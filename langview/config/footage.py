@@ -1,8 +1,8 @@
 """The `import` and `media` sections."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from langview.config.section import Section
 
@@ -23,6 +23,22 @@ class ImportSettings(Section):
     """Which of Ego-Exo4D's videos to use where both are there."""
     rename_people: bool = True
     """Whether Ego-Exo4D's C, man X and so on become X0, X1, as in the paper."""
+    encoding: str | None = None
+    """The code page of text files that are not Unicode, such as `cp1252`. Unset, they are refused."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_text_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode("utf-8" if name is None else name)
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is no known encoding. Name one such as cp1252 or cp1250") from None
+        return name
+
+    def listening(self) -> dict[str, Any]:
+        """Give the settings for sync and speech that are set. The others stay, so that a plain `run` undoes no sync."""
+        speech = {"transcribe", "speech_model", "language"} if self.transcribe is not None else set()
+        return self.model_dump(include=speech | ({"sync"} if self.sync else set()))
 
 
 class MediaSettings(Section):

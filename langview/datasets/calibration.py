@@ -53,12 +53,12 @@ def as_pose(matrix: Matrix, time: float = 0.0, reach: float | None = None) -> Po
     return Pose(time=time, reach=reach, world_to_camera=tuple(matrix.ravel().tolist()))
 
 
-def read_gopro_calibration(file: Location) -> dict[str, Matrix]:
+def read_gopro_calibration(file: Location, encoding: str | None = None) -> dict[str, Matrix]:
     """Read Project Aria's `gopro_calibs.csv`, which is camera-to-world. Only quality 1 can be trusted."""
     from scipy.spatial.transform import Rotation
 
     matrices = {}
-    for row in read_rows(file, _GOPRO_COLUMNS):
+    for row in read_rows(file, _GOPRO_COLUMNS, encoding=encoding):
         if row.get("quality", parse_number) not in (None, 1):
             continue
         quaternion = [row.need(column, parse_number) for column in _QUATERNION]
@@ -70,9 +70,13 @@ def read_gopro_calibration(file: Location) -> dict[str, Matrix]:
     return matrices
 
 
-def read_toml_calibration(file: Location, views: Sequence[str]) -> dict[str, Matrix] | None:
+def read_toml_calibration(
+    file: Location, views: Sequence[str], encoding: str | None = None
+) -> dict[str, Matrix] | None:
     """Read what Anipose, Pose2Sim or Caliscope wrote, by view. Gives None for a TOML file about something else."""
-    text = read_text(file)
+    if not file.size() and "calib" not in file.name.casefold():
+        return None
+    text = read_text(file, encoding=encoding)
     if not all(re.search(rf"(?i)\b{key}\W?\s*=", text) for key in ("rotation", "translation")):
         return None
     try:

@@ -29,8 +29,6 @@ class _Header(NamedTuple):
 
 def read_delimited(file: Location, text: str, columns: Columns) -> Iterator[Row]:
     """Yield the rows below the header, wherever that is and whatever separates the cells."""
-    if not text.strip():
-        return
     lines = text.split("\n")
     header = _find_header(file, lines, columns)
     marks = _DecimalMarks(header.delimiter)

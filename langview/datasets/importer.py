@@ -8,11 +8,13 @@ from typing import Literal, NamedTuple
 from langview.config.footage import ImportSettings
 from langview.datasets.building import build_take, check_limits, probe_take
 from langview.datasets.clips import mean_of_gaps
+from langview.datasets.holdout import settle_splits
 from langview.datasets.ledger import Ledger
+from langview.datasets.matching import Matcher, StoredTake, relocated, what_is_lost
 from langview.datasets.memo import Memo
 from langview.datasets.plan import STAGE, TakePlan
 from langview.datasets.probing import probe_view
-from langview.datasets.splits import TakeSplit, assign_splits
+from langview.datasets.splits import TakeSplit
 from langview.errors import InputError
 from langview.parallel import thread_map
 from langview.progress import progress
@@ -25,142 +27,242 @@ _ALPHA = "import/alpha"
 
 
 class Outcome(NamedTuple):
-    change: Literal["added", "changed", "unchanged", "removed", "set_aside"]
+    name: str
+    change: Literal["added", "changed", "unchanged", "removed", "missing", "set_aside"]
     take: Take | None = None
     problems: Sequence[Problem] = ()
     split: TakeSplit | None = None
+    held_out: bool = False
 
 
 class Importer:
     """`check` changes nothing and raises for all that should stop an import. `run` then does it, take by take."""
 
-    def __init__(self, source: Location, work: Location, plans: list[TakePlan], settings: ImportSettings) -> None:
+    def __init__(
+        self,
+        source: Location,
+        work: Location,
+        plans: list[TakePlan],
+        settings: ImportSettings,
+        *,
+        prune: bool,
+        overwrite: bool,
+    ) -> None:
         self._source = source
         self._plans = plans
         self._settings = settings
+        self._prune = prune
+        self._overwrite = overwrite
         self.workspace = Workspace.open(work) if Workspace.is_at(work) else Workspace(work)
         self._existing = set(self.workspace.take_names())
         self._ledger = Ledger(work)
         # Probing is part waiting and part decoding, and PyAV lets other threads run during both.
         self._threads = max(self.workspace.threads, min(2 * (os.cpu_count() or 1), 32) if source.is_local else 32)
+        takes = thread_map(self._old, self._existing, self.workspace.threads)
+        self._stored = {take.name: StoredTake.of(take) for take in takes if take}
+        self._matcher = Matcher(self._stored, self._threads)
+        self._replaced: set[str] = set()
+        """The takes whose names the source gives to other footage."""
+        self.renames: dict[str, str] = {}
 
     def check(self, pattern: str | None) -> list[TakePlan]:
         """Give the plans that match the pattern."""
         names = set(matching([plan.name for plan in self._plans], pattern, self._source))
-        chosen = [plan for plan in self._plans if plan.name in names]
-        for plan in chosen:
+        for plan in self._plans:
             check_limits(plan)
-            if plan.fault and self._settings.broken_takes == "stop":
-                raise plan.fault
-            if plan.fault:
+            if plan.fault and plan.name in names:
+                if self._settings.broken_takes == "stop":
+                    raise plan.fault
                 plan.views, plan.narrations = [], []
                 plan.note(str(plan.fault))
         # Another source's take of the same name is none of this import's business unless it would be replaced.
-        chosen = [plan for plan in chosen if plan.views or not self._is_anothers(plan.name)]
-        for _ in thread_map(self._refuse_another_take_of_this_name, chosen, self._threads):
-            pass
+        chosen = [plan for plan in self._plans if plan.name in names and (plan.views or self._is_ours(plan.name))]
+        self._refuse_takes_as_views()
+        usable = [plan for plan in self._plans if plan.views and not plan.fault]
+        self.renames = self._matcher.renames(usable, self._gone())
+        self._find_replaced([plan for plan in usable if plan.name in names])
         self._refuse_a_source_without_footage(chosen)
         return chosen
 
-    def run(self, chosen: list[TakePlan], limit: int | None, removes: bool, refresh: bool) -> Iterator[Outcome]:
+    def run(self, chosen: list[TakePlan], limit: int | None, whole: bool, refresh: bool) -> Iterator[Outcome]:
+        """`whole` says that the import is of all the source, so that a take that it lacks is missing."""
         Workspace.create(self.workspace.root)
         if refresh:
             self.workspace.frozen.thaw(_ALPHA)
         alpha = self.workspace.frozen.peek(_ALPHA) or mean_of_gaps(plan.narrations for plan in self._plans)
         if alpha:
             alpha = self.workspace.frozen.value(_ALPHA, lambda: alpha)
-        self._assign_splits()
-        with_problems = set(self.workspace.problems.takes(STAGE))
         clips = 0
         try:
+            self._rename()
+            if whole:
+                yield from self._deal_with_what_left()
+            splits = self._settle_splits()
+            with_problems = set(self.workspace.problems.takes(STAGE))
             with progress("Importing", len(chosen), "takes") as advance:
                 for plan, memo, views, old in thread_map(self._probe, chosen, self._threads):
-                    outcome = self._import(plan, memo, views, old, alpha, removes)
+                    outcome = self._import(plan, memo, views, old, alpha, splits.get(plan.name, "train"))
                     known = self.workspace.problems.read(STAGE, plan.name) if plan.name in with_problems else []
-                    if known != plan.problems:
+                    if known != plan.problems or plan.name in self._replaced or outcome.change == "removed":
                         self.workspace.problems.replace(STAGE, plan.name, plan.problems)
                     advance(1)
                     yield outcome
                     clips += len(outcome.take.clips) if outcome.take else 0
                     if limit is not None and clips >= limit:
                         break
-            if removes:
-                yield from self._remove_what_left()
         finally:
             self._ledger.save()
 
-    def _is_anothers(self, name: str) -> bool:
-        return name in self._existing and self._ledger.entry(name).source not in (None, self._source.uri)
+    def _old(self, name: str) -> Take | None:
+        with contextlib.suppress(InputError):  # a damaged take is written anew
+            return self.workspace.take(name) if name in self._existing else None
+        return None
 
-    def _refuse_another_take_of_this_name(self, plan: TakePlan) -> None:
-        """Footage that moved shares a file with the take that it was."""
-        if not self._is_anothers(plan.name):
-            return
-        old = {file.fingerprint for view in self.workspace.take(plan.name).views for file in view.files}
-        memo, scratch = self._ledger.memo(plan.name), TakePlan(plan.name, plan.origin)
-        views = (probe_view(scratch, view, memo) for view in plan.views)
-        if not any(file.fingerprint in old for view in views if view for file in view.files):
-            raise InputError(
-                f"{self._source}: the workspace already has a take {plan.name!r} with other footage, from "
-                f"{self._ledger.entry(plan.name).source}. Rename one of the two, or use another workspace."
-            )
+    def _is_ours(self, name: str) -> bool:
+        """Say whether a name is free, or belongs to a take from this source."""
+        if name not in self._existing:
+            return True
+        if source := self._ledger.entry(name).source:
+            return source == self._source.uri
+        return name not in self._stored or self._stored[name].footage[0].uri.startswith(f"{self._source}/")
+
+    def _gone(self) -> set[str]:
+        return set(filter(self._is_ours, self._existing)) - {plan.name for plan in self._plans}
+
+    def _refuse_takes_as_views(self) -> None:
+        """One stray video beside the takes makes the source look like one take, whose views are their folders."""
+        if len(self._plans) == 1:
+            for view in self._plans[0].views:
+                take, first = self._stored.get(view.name), view.files[0]
+                if take and first.parent.parent == self._source and any(f.uri == first.uri for f in take.footage):
+                    files = (other.files[0] for other in self._plans[0].views)
+                    stray = next((file for file in files if file.parent == self._source), self._plans[0].origin)
+                    raise InputError(
+                        f"{stray}: this lies beside takes, such as {view.name}. Move it into one, or away."
+                    )
+
+    def _find_replaced(self, chosen: list[TakePlan]) -> None:
+        """A second card has the first one's names, and may have its address too."""
+        stay = self._stored.keys() - self.renames.keys()
+        found = self._matcher.files(plan for plan in chosen if plan.name in stay)
+        self._replaced = {name for name, files in found.items() if files and not files & self._stored[name].files}
+        self._replaced |= stay & set(self.renames.values())
+        for name in sorted(() if self._overwrite else self._replaced):
+            if not self._is_ours(name) or self.workspace.has_results(name):
+                raise InputError(
+                    f"{self._source}: the workspace already has a take {name!r} with other footage, from "
+                    f"{Location.of(self._stored[name].footage[0].uri).parent}. Give the new take another name to keep "
+                    "both, or replace the old one and its labels with --overwrite."
+                )
 
     def _refuse_a_source_without_footage(self, chosen: list[TakePlan]) -> None:
-        """Otherwise a drive that is not plugged in would empty the workspace."""
+        """Otherwise --prune on a drive that is not plugged in would empty the workspace."""
         reasons = []
         for plan in chosen:
-            memo, scratch = self._ledger.memo(plan.name) if plan.views else Memo(), TakePlan(plan.name, plan.origin)
+            memo = self._ledger.memo(plan.name, trial=True) if plan.views else Memo()
+            scratch = TakePlan(plan.name, plan.origin)
             if any(probe_view(scratch, view, memo) for view in plan.views):
                 return
             reasons += [f" {plan.name}: {problem.reason}" for problem in (scratch.problems or plan.problems)[:1]]
         raise InputError(f"{self._source}: no take has a video that can be read.{''.join(reasons[:1])}")
 
-    def _assign_splits(self) -> None:
-        """Assign for the whole source at once, so that a trial on a few takes decides nothing by itself."""
+    def _rename(self) -> None:
+        for name in self._replaced & set(self.renames.values()):
+            self._remove(name)
+            self._replaced.remove(name)
+        waiting = dict(self.renames)
+        while waiting:
+            steps = [(old, new) for old, new in waiting.items() if new not in waiting]
+            if not steps:  # the names were swapped, so one take steps aside
+                old, new = next(iter(waiting.items()))
+                steps, waiting[f"{old} (renaming)"] = [(old, f"{old} (renaming)")], new
+            for old, new in steps:
+                self._ledger.rename(old, new, self._source.uri)
+                self.workspace.rename_take(old, new)
+                self._stored[new] = self._stored.pop(old)
+                self._existing.remove(old)
+                self._existing.add(new)
+                del waiting[old]
+
+    def _settle_splits(self) -> dict[str, TakeSplit]:
+        """Settle them for the whole source at once, so that a trial on a few takes decides nothing by itself."""
         usable = [plan for plan in self._plans if plan.views]
-        known: dict[str, TakeSplit] = {}
-        for name in self._existing | {plan.name for plan in usable}:
-            if split := self._ledger.entry(name).split:
-                known[name] = split
-        known |= dict.fromkeys(self._existing - {plan.name for plan in usable} - set(known), "train")
-        known |= {plan.name: plan.split for plan in usable if plan.split}
-        for name, split in assign_splits([plan.name for plan in usable if plan.name not in known], known).items():
-            self._ledger.update(name, split=split, source=self._ledger.entry(name).source or self._source.uri)
+        unknown = [p for p in usable if not p.split and (p.name not in self._stored or p.name in self._replaced)]
+        splits = settle_splits(
+            usable,
+            self._matcher.files(plan for plan in unknown if not plan.fault),
+            self._stored,
+            self._ledger,
+            transcribes=bool(self._settings.transcribe),
+            may_take_validation=self._overwrite,
+        )
+        for plan in usable:
+            if plan.name not in self._existing:
+                self._ledger.update(plan.name, source=self._source.uri)
         self._ledger.save()
+        return splits
 
     def _probe(self, plan: TakePlan) -> tuple[TakePlan, Memo, list[View], Take | None]:
         memo = self._ledger.memo(plan.name) if plan.views else Memo()
-        old = None
-        if plan.name in self._existing:
-            with contextlib.suppress(InputError):  # a damaged take is written anew
-                old = self.workspace.take(plan.name)
-        return plan, memo, probe_take(plan, memo), old
+        return plan, memo, probe_take(plan, memo), self._old(plan.name)
 
     def _import(
-        self, plan: TakePlan, memo: Memo, views: list[View], old: Take | None, alpha: float | None, removes: bool
+        self, plan: TakePlan, memo: Memo, views: list[View], old: Take | None, alpha: float | None, split: TakeSplit
     ) -> Outcome:
-        entry = self._ledger.entry(plan.name)
-        listening = entry.listening_with(self._settings)
-        split = plan.split or entry.split or "train"
+        name = plan.name
+        was_listening = self._ledger.listening(name, memo, old)
+        listening = was_listening | self._settings.listening()
         take = build_take(plan, views, memo, self._settings.model_copy(update=listening), alpha, split)
-        self._ledger.save_memo(plan.name, memo)
-        self._ledger.update(plan.name, source=self._source.uri, listening=listening)
+        self._ledger.save_memo(name, memo, listening if views else None)
+        if views or name not in self._existing:
+            self._ledger.update(name, source=self._source.uri, listening=listening)
+        if take and name in self._replaced:
+            self._remove(name, stays_in_source=True)
+        elif old and not self._prune and (lost := what_is_lost(old, take, plan, bool(was_listening.get("transcribe")))):
+            if (kept := relocated(old, take)) != old:
+                self.workspace.save_take(kept)
+            plan.note(_kept(lost))
+            return Outcome(name, "missing", problems=plan.problems)
         if take is None:
-            if removes and plan.name in self._existing:
-                self.workspace.delete_take(plan.name)
-                return Outcome("removed", problems=plan.problems)
-            return Outcome("set_aside", problems=plan.problems)
+            if self._prune and name in self._existing:
+                self._remove(name, stays_in_source=True)
+                return Outcome(name, "removed", problems=plan.problems)
+            return Outcome(name, "set_aside", problems=plan.problems)
         if take != old:
             self.workspace.save_take(take)
-        if plan.name not in self._existing:
-            return Outcome("added", take, plan.problems, split)
-        return Outcome("unchanged" if take == old else "changed", take, plan.problems, split)
+        outcome = Outcome(name, "added", take, plan.problems, split, bool(self._ledger.entry(name).held_out_of))
+        if old or name in self._existing:
+            # A dump leaves out the files' versions, so a file that was only touched changes nothing.
+            is_same = old is not None and (take == old or take.model_dump() == old.model_dump())
+            return outcome._replace(change="unchanged" if is_same else "changed")
+        return outcome
 
-    def _remove_what_left(self) -> Iterator[Outcome]:
-        present = {plan.name for plan in self._plans}
+    def _deal_with_what_left(self) -> Iterator[Outcome]:
+        for name in sorted(self._gone()):
+            if self._prune:
+                self._remove(name)
+                yield Outcome(name, "removed")
+            else:
+                problems = [Problem(take=name, stage=STAGE, reason=_kept(["the whole take"]))]
+                self.workspace.problems.replace(STAGE, name, problems)
+                yield Outcome(name, "missing", problems=problems)
+        present = self._existing | {plan.name for plan in self._plans}
         for name, entry in list(self._ledger.entries.items()):
-            if entry.source == self._source.uri and name not in present:
-                self.workspace.delete_take(name)
+            if entry.source == self._source.uri and name not in present:  # it was only ever set aside
+                self.workspace.problems.forget(name)
                 self._ledger.update(name, source=None)
-                if name in self._existing:
-                    yield Outcome("removed")
+
+    def _remove(self, name: str, stays_in_source: bool = False) -> None:
+        if take := self._stored.pop(name, None):
+            self._ledger.update(name, earlier=self._ledger.entry(name).earlier | dict.fromkeys(take.files, take.split))
+        if not stays_in_source:
+            self._ledger.update(name, source=None)
+        self.workspace.delete_take(name)
+        self._existing.remove(name)
+
+
+def _kept(lost: list[str]) -> str:
+    return (
+        f"{' and '.join(lost)} {'is' if len(lost) == 1 else 'are'} missing or unreadable, so the take stays as it was. "
+        "`langview import --prune` removes what is missing."
+    )

@@ -19,8 +19,8 @@ NARRATION_COLUMNS = Columns((("start", "end", "text"), ("timestamp", "text"), ("
 STEP_COLUMNS = Columns((("start", "end", "text"),))
 
 
-def read_narrations(file: Location) -> list[Narration]:
-    rows = list(itertools.islice(_rows(file, NARRATION_COLUMNS), limits.NARRATIONS_PER_TAKE + 1))
+def read_narrations(file: Location, encoding: str | None = None) -> list[Narration]:
+    rows = list(itertools.islice(_rows(file, NARRATION_COLUMNS, encoding), limits.NARRATIONS_PER_TAKE + 1))
     if len(rows) > limits.NARRATIONS_PER_TAKE:
         raise InputError(f"{file}: there are more than {limits.NARRATIONS_PER_TAKE:,} narrations, which is the limit.")
     narrations = [narration for row in rows for narration in narrations_in(row)]
@@ -28,12 +28,14 @@ def read_narrations(file: Location) -> list[Narration]:
     return [narration for narration in narrations if narration.text or file.suffix in TABLE_SUFFIXES]
 
 
-def read_steps(file: Location) -> list[Step]:
-    return steps_in(_rows(file, STEP_COLUMNS))
+def read_steps(file: Location, encoding: str | None = None) -> list[Step]:
+    return steps_in(_rows(file, STEP_COLUMNS, encoding))
 
 
-def _rows(file: Location, columns: Columns) -> Iterator[Row]:
-    return read_rows(file, columns) if file.suffix in TABLE_SUFFIXES else read_cues(file, read_text(file))
+def _rows(file: Location, columns: Columns, encoding: str | None) -> Iterator[Row]:
+    if file.suffix in TABLE_SUFFIXES:
+        return read_rows(file, columns, encoding=encoding)
+    return read_cues(file, read_text(file, encoding=encoding))
 
 
 def narrations_in(row: Row) -> list[Narration]:

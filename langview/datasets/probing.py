@@ -1,18 +1,21 @@
 """From planned files to views and sound tracks. A bad file costs only what depends on it."""
 
-import re
-
 from langview.datasets.memo import Memo
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.view_files import follows_a_gap
 from langview.keys import digest
 from langview.media.container import Unreadable, blaming_the_file
 from langview.media.frame_folders import read_picture
+from langview.media.identity import (
+    fingerprint_at,
+    folder_fingerprint,
+    has_unread_middle,
+    numbered_frames,
+    sample_frames,
+)
 from langview.media.probe import Facts, probe_sound, probe_video
 from langview.records import Footage, Track, View
 from langview.storage import Location
-
-_FRAME_NAME = re.compile(r"(img_)([0-9]+)(\.(?:jpe?g|png))", re.IGNORECASE)
 
 
 def probe_view(plan: TakePlan, view: ViewPlan, memo: Memo) -> View | None:
@@ -60,30 +63,47 @@ def probe_recording(plan: TakePlan, sound: ViewPlan, memo: Memo) -> Track | None
 
 def _probe_file(file: Location, memo: Memo, is_video: bool) -> tuple[Footage, Facts]:
     with blaming_the_file(file):
-        fingerprint = file.fingerprint()
+        version = file.version()
+        fingerprint, checksum = _identify(file, version, memo)
     probe = probe_video if is_video else probe_sound
     facts = Facts(**memo.recall(["facts", is_video, fingerprint], lambda: probe(file).model_dump()))
-    return Footage(uri=file.uri, fingerprint=fingerprint, duration=facts.duration), facts
+    footage = Footage(
+        uri=file.uri, fingerprint=fingerprint, duration=facts.duration, version=version, checksum=checksum
+    )
+    return footage, facts
+
+
+def _identify(file: Location, version: str, memo: Memo) -> tuple[str, str | None]:
+    """Give a file's fingerprint and checksum.
+
+    The first file that a workspace sees with these ends is known by them alone, so that its key is the same on a disk
+    and in a bucket. One with another middle gets a longer fingerprint. A bucket's ETag stands in for the checksum, but
+    only at one address, since it depends on how the object was uploaded.
+    """
+    ends = fingerprint_at(file, version)
+    if not has_unread_middle(ends):
+        return ends, None
+    checksum = None
+    if file.is_local and memo.frozen:
+        checksum = memo.recall(["checksum", ends, version], lambda: fingerprint_at(file, version, whole=True))
+    middle, scope = (checksum, None) if checksum else (version, file.uri)
+    first = memo.frozen and memo.frozen.value(f"footage/{digest(ends, scope)}", lambda: middle)
+    return ends if middle == first else f"{ends}-{digest(middle)}", checksum
 
 
 def _probe_frames(plan: TakePlan, view: ViewPlan) -> tuple[Footage, Facts]:
-    """Know a folder of frames by how many there are, and by the first, the middle and the last."""
     assert view.frame_rate
     folder = view.files[0]
-    matches = (_FRAME_NAME.fullmatch(entry.location.name) for entry in folder.entries())
-    names = {int(match[2]): match for match in matches if match and int(match[2])}
-    if not names:
-        raise Unreadable("the folder holds no frames")
-    numbers = sorted(names)
-    if len(numbers) < numbers[-1]:
-        plan.note(f"{folder}: {numbers[-1] - len(numbers):,} of its {numbers[-1]:,} frames are missing.", view.name)
-    samples = [folder / names[number][0] for number in (numbers[0], numbers[len(numbers) // 2], numbers[-1])]
-    width, height = _picture_size(samples)
-    prefix, digits, suffix = names[numbers[0]].groups()
+    frames = numbered_frames(folder)
+    last = max(frames)
+    if len(frames) < last:
+        plan.note(f"{folder}: {last - len(frames):,} of its {last:,} frames are missing.", view.name)
+    width, height = _picture_size(sample_frames(folder, frames))
+    prefix, digits, suffix = frames[min(frames)].groups()
     footage = Footage(
         uri=folder.uri,
-        fingerprint=f"{len(numbers)}-{digest([sample.fingerprint() for sample in samples])}",
-        duration=round(numbers[-1] / view.frame_rate, 6),
+        fingerprint=folder_fingerprint(folder, frames),
+        duration=round(last / view.frame_rate, 6),
         frame_names=f"{prefix}%0{len(digits)}d{suffix}",
     )
     return footage, Facts(duration=footage.duration, width=width, height=height, fps=view.frame_rate)

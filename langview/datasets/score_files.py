@@ -38,7 +38,11 @@ _NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 
 
 def read_score_file(
-    location: Location, *, value: Literal["score", "caption"], default_take: str | None = None
+    location: Location,
+    *,
+    value: Literal["score", "caption"],
+    default_take: str | None = None,
+    encoding: str | None = None,
 ) -> pa.Table:
     """Read a file that must have the column `value`, into a table with all the columns of SCHEMA."""
     needed = ("start", "end", "view", value) if default_take else ("take", "start", "end", "view", value)
@@ -49,7 +53,7 @@ def read_score_file(
     with contextlib.suppress(pa.ArrowException, UnicodeDecodeError):
         table = _read_columns(location, columns, defaults)
     if table is None:
-        rows = read_rows(location, columns, limits.DATASET_FILE_BYTES)
+        rows = read_rows(location, columns, limits.DATASET_FILE_BYTES, encoding)
         table = pa.Table.from_pylist([_record(row, defaults) for row in rows], SCHEMA)
     if not len(table):
         raise InputError(f"{location}: the file has no rows.")

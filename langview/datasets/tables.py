@@ -16,12 +16,14 @@ from langview.storage import Location
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".json", ".txt")
 
 
-def read_rows(file: Location, columns: Columns, limit: int = limits.TAKE_FILE_BYTES) -> Iterator[Row]:
+def read_rows(
+    file: Location, columns: Columns, limit: int = limits.TAKE_FILE_BYTES, encoding: str | None = None
+) -> Iterator[Row]:
     if file.suffix == ".parquet":
         batches = read_parquet_columns(file, columns, limit).to_batches(10_000)
         records = (record for batch in batches for record in batch.to_pylist())
         return (Row(file, f"row {number}", record) for number, record in enumerate(records, 1))
-    text = read_text(file, limit)
+    text = read_text(file, limit, encoding)
     if file.suffix in (".json", ".jsonl", ".ndjson"):
         return _json_rows(file, text, columns)
     return read_delimited(file, text, columns)

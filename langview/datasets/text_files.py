@@ -19,8 +19,10 @@ _COMMENT = re.compile(_STRING + r"|(?://|#).*|/\*[^*]*+\*/")
 _LAST_COMMA = re.compile(_STRING + r"|,(?=\s*+[\]}])")
 
 
-def read_text(file: Location, limit: int = limits.TAKE_FILE_BYTES) -> str:
-    text = decode_text(file, limits.read_within(file, limit))
+def read_text(file: Location, limit: int = limits.TAKE_FILE_BYTES, encoding: str | None = None) -> str:
+    text = decode_text(file, limits.read_within(file, limit), encoding)
+    if not text.strip():
+        raise InputError(f"{file}: the file is empty, as a failed export or copy leaves it. Fill it, or delete it.")
     # A table pasted from a chat keeps its fence. Its lines stay, empty, so that line numbers hold.
     return _FENCE.sub("", text) if text.lstrip().startswith("```") else text
 
@@ -42,8 +44,8 @@ def parse_json(file: Location, text: str, first_line: int = 1, *, refuses_repeat
         raise line_error(file, first_line, "the JSON is nested too deeply, or holds an endless number.") from None
 
 
-def read_json(file: Location, limit: int = limits.DATASET_FILE_BYTES) -> Any:
-    return parse_json(file, read_text(file, limit))
+def read_json(file: Location, limit: int = limits.DATASET_FILE_BYTES, encoding: str | None = None) -> Any:
+    return parse_json(file, read_text(file, limit, encoding))
 
 
 def _without_repeats(file: Location, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """Which files of a folder are views, and which of them play in a row."""
 
+import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from langview.datasets.values import natural_order
-from langview.storage import Location
+from langview.errors import StorageError
+from langview.storage import Location, provenance
 
 _VIDEO = """.264 .265 .3g2 .3gp .asf .avi .divx .dv .f4v .flv .h264 .h265 .hevc .insv .ivf .m2t .m2ts .m2v .m4v .mjpeg
 .mjpg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .nut .ogv .qt .rm .rmvb .tod .ts .vob .webm .wmv .wtv .y4m"""
@@ -27,12 +29,21 @@ def _chapter(file: Location) -> tuple[str, int] | None:
     return f"{recording}{kind[0]}", int(kind[1:]) - (kind[0] != "P")
 
 
+def _is_our_output(file: Location) -> bool:
+    with contextlib.suppress(StorageError, FileNotFoundError):  # probing names a file that cannot be read
+        return provenance.is_ours(file)
+    return False
+
+
 def recordings(files: Iterable[Location]) -> list[list[Location]]:
-    """Group the videos among `files` in order of name, with each GoPro recording's chapters together and in order."""
+    """Group the videos among `files` in order of name, with each GoPro recording's chapters together and in order.
+
+    A video that LangView wrote, such as a cut, is no recording.
+    """
     chapters: defaultdict[str, list[Location]] = defaultdict(list)
     groups = []
     for file in files:
-        if file.suffix in VIDEO_SUFFIXES:
+        if file.suffix in VIDEO_SUFFIXES and not _is_our_output(file):
             if chapter := _chapter(file):
                 chapters[chapter[0]].append(file)
             else:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.media.container import Media, Unreadable, open_media, tick
+from langview.media.identity import check_footage
 from langview.media.playhead import Playhead
 from langview.records import Span, Track
 from langview.storage import Location
@@ -29,6 +30,7 @@ def read_sound(track: Track, span: Span, rate: int, channels: int = 1) -> Iterat
 
     They add up to `round(end * rate) - round(start * rate)` samples, so spans that meet join exactly.
     Offset and drift are applied. Where the track has no sound, or none that can be read, it is silent.
+    A file that was replaced since its import raises Replaced.
     """
     first, stop = (round(time * rate) for time in span)
     margin = len(_TAPS) / rate
@@ -95,6 +97,7 @@ def _track_pieces(track: Track, start: float, end: float, rate: int, channels: i
     for file, begin in zip(track.files, begins, strict=False):
         if file.frame_names or begin >= end or begin + file.duration <= start:
             continue
+        check_footage(file)
         length = round(file.duration * rate)
         with contextlib.suppress(Unreadable):
             for at, samples in _file_pieces(Location.of(file.uri), start - begin, rate, channels):

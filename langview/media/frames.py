@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from langview.media.decoder import Decoder, MissingFrame, Picture, decode_with_pyav
 from langview.media.decord_decoder import decode_with_decord
 from langview.media.frame_folders import decode_folder
+from langview.media.identity import Replaced, check_footage
 from langview.media.playhead import SLACK_SECONDS
 from langview.records import View
 from langview.storage import Location
@@ -20,7 +21,8 @@ DECODERS: dict[str, Decoder] = {"auto": decode_with_pyav, "pyav": decode_with_py
 def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], decoder: str = "auto") -> Iterator[Picture]:
     """Yield what a player would show at each ascending time of the take: upright RGB, at a width and height.
 
-    Times that fall on one frame may share one array. A fault of the store raises StorageError.
+    Times that fall on one frame may share one array. A file that was replaced since its import has no frames.
+    A fault of the store raises StorageError.
     """
     if any(later < earlier for earlier, later in itertools.pairwise(times)):
         raise ValueError("the times must not go back")
@@ -38,6 +40,11 @@ def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], deco
         file = view.files[index]
         last = max(0.0, file.duration - 2 * SLACK_SECONDS)
         within = [min(max(seconds - starts[index], 0.0), last) for seconds in group]
+        try:
+            check_footage(file)
+        except Replaced as error:
+            yield from [MissingFrame(str(error))] * len(within)
+            continue
         if file.frame_names:
             yield from decode_folder(Location.of(file.uri), file.frame_names, view.fps, within, shape)
         else:

@@ -1,6 +1,7 @@
 """A file or folder, on a disk or in a bucket."""
 
 import contextlib
+import errno
 import hashlib
 import io
 import os
@@ -22,6 +23,8 @@ PathLike: TypeAlias = "str | os.PathLike[str] | Location"
 
 _S3 = "s3://"
 _MIB = 1 << 20
+FINGERPRINT_BYTES = 2 * _MIB
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True, order=True)
@@ -123,9 +126,23 @@ class Location:
             return self._do(lambda path: open(path, "rb"), None)
         return cast(BinaryIO, io.BufferedReader(RangeReader(self.read_range, self.size())))
 
-    def fingerprint(self) -> str:
-        """Know a file by its size and its first and last MiB, wherever it lies."""
+    def version(self) -> str:
+        """Give a value that changes whenever the file is written to, without reading it."""
+
+        def on_disk(path: str) -> str:
+            status = os.stat(path)  # the change time, unlike the modification time, cannot be set back
+            return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+        return self._do(on_disk, lambda fs, uri: str(fs.info(uri).get("ETag", "")))
+
+    def fingerprint(self, whole: bool = False) -> str:
+        """Know a file by its size and its first and last MiB, or by all its bytes, wherever it lies."""
         size = self.size()
+        if whole and size > FINGERPRINT_BYTES:
+            hashed = hashlib.sha256()
+            for start in range(0, size, LARGEST_RANGE_BYTES):
+                hashed.update(self.read_range(start, min(start + LARGEST_RANGE_BYTES, size)))
+            return f"{size}-{hashed.hexdigest()[:24]}"
         ends = self.read_range(0, min(size, _MIB)) + self.read_range(max(_MIB, size - _MIB), size)
         return f"{size}-{hashlib.sha256(ends).hexdigest()[:24]}"
 
@@ -154,8 +171,14 @@ class Location:
                 stack.callback(scratch.unlink, missing_ok=True)
             else:
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())) / self.name
-            yield scratch
-            self._do(lambda path: os.replace(scratch, path), lambda fs, uri: s3.upload(fs, uri, scratch))
+            try:
+                yield scratch
+            except OSError as error:
+                if error.errno not in _NO_ROOM:
+                    raise
+                where = "" if self.is_local else f" in {scratch.parent.parent}, where it is written first"
+                raise StorageError(f"{self.uri}: {os.strerror(error.errno or 0)}{where}.") from error
+            self._do(lambda path: _replace_durably(scratch, path), lambda fs, uri: s3.upload(fs, uri, scratch))
 
     def copy_to(self, target: "Location") -> None:
         """Copy a file, or every file of a folder. Each appears whole."""
@@ -239,6 +262,13 @@ def _publish(path: str, data: bytes, move: Callable[[str, str], None]) -> None:
         move(scratch, path)
     finally:
         Path(scratch).unlink(missing_ok=True)
+
+
+def _replace_durably(scratch: Path, path: str) -> None:
+    """A network disk may say that it is full only when the file is flushed."""
+    with scratch.open("ab") as file:
+        os.fsync(file.fileno())
+    os.replace(scratch, path)
 
 
 def _link(scratch: str, path: str) -> None:

@@ -53,7 +53,7 @@ def read_json(location: Location) -> Any:
         return json.loads(location.read_bytes())
     except FileNotFoundError:
         return None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise damaged(location) from error
 
 
@@ -73,7 +73,9 @@ def check_format(location: Location, values: Any, version: int, what: str) -> No
 
 
 def damaged(location: Location) -> InputError:
-    return InputError(f"{location}: this file of the workspace is damaged. Delete it, and it is made again.")
+    by_import = location.parent.name in ("takes", "imports", "learnt")
+    again = "`langview import` makes it again" if by_import else "it is made again"
+    return InputError(f"{location}: this file of the workspace is damaged. Delete it, and {again}.")
 
 
 class TakeFiles:
@@ -98,6 +100,15 @@ class TakeFiles:
 
     def write(self, take: str, table: pa.Table, notes: dict[str, Any] | None = None) -> None:
         self.location(take).write_bytes(parquet_bytes(table, notes))
+
+    def copy(self, take: str, to: str) -> None:
+        """Give another name this take's table, or none, renaming the take in its column and its notes."""
+        if (table := self.read(take)) is None:
+            return self.delete(to)
+        notes = notes_of(table) if _NOTES in (table.schema.metadata or {}) else None
+        if "take" in table.column_names:
+            table = table.set_column(table.column_names.index("take"), "take", pa.array([to] * len(table), pa.string()))
+        return self.write(to, table, notes and notes | ({"take": to} if "take" in notes else {}))
 
     def delete(self, take: str) -> None:
         self.location(take).delete()

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from langview.storage import Location
-from langview.workspace.files import TakeFiles, json_bytes, parquet_bytes, read_json, read_parquet
+from langview.workspace.files import TakeFiles, damaged, json_bytes, parquet_bytes, read_json, read_parquet
 
 
 class Frozen:
@@ -24,12 +24,14 @@ class Frozen:
     def value(self, name: str, compute: Callable[[], Any]) -> Any:
         """Give a JSON value, computing it if this is its first use."""
         location = self._folder / f"{name}.json"
-        stored = read_json(location) or json.loads(self._create(location, json_bytes({"value": compute()})))
-        return stored["value"]
+        if (stored := read_json(location)) is None:
+            stored = json.loads(self._create(location, json_bytes({"value": compute()})))
+        return _value_in(location, stored)
 
     def peek(self, name: str) -> Any:
         """Give a JSON value, or None where it has not been used yet."""
-        return (read_json(self._folder / f"{name}.json") or {}).get("value")
+        location = self._folder / f"{name}.json"
+        return None if (stored := read_json(location)) is None else _value_in(location, stored)
 
     def table(self, name: str, compute: Callable[[], pa.Table]) -> pa.Table:
         """Give a table, computing it if this is its first use."""
@@ -53,3 +55,9 @@ class Frozen:
 
     def _create(self, location: Location, data: bytes) -> bytes:
         return location.create(data) if self._keep else data
+
+
+def _value_in(location: Location, stored: Any) -> Any:
+    if not isinstance(stored, dict) or "value" not in stored:
+        raise damaged(location)
+    return stored["value"]

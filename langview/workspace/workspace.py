@@ -11,7 +11,7 @@ from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Take
 from langview.storage import Location, PathLike
-from langview.workspace.files import TakeFiles, json_bytes, read_json
+from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
 from langview.workspace.frozen import Frozen
 from langview.workspace.outputs import Outputs
 from langview.workspace.picking import check_limit, matching
@@ -39,15 +39,21 @@ class Workspace:
 
     @staticmethod
     def is_at(path: PathLike) -> bool:
-        return (Location.of(path) / _MARKER).exists()
+        root = Location.of(path)
+        return (root / _MARKER).exists() or _has_lost_its_marker(root)
 
     @classmethod
     def open(cls, path: PathLike) -> "Workspace":
         root = Location.of(path)
         marker = read_json(root / _MARKER)
+        if marker is None and _has_lost_its_marker(root):
+            (root / _MARKER).write_bytes(json_bytes({"format": FORMAT_VERSION}))
+            return cls(root)
         if marker is None:
             raise InputError(f"{root}: no workspace is here. `langview import SOURCE WORK` makes one.")
         version = marker.get("format") if isinstance(marker, dict) else None
+        if not isinstance(version, int):
+            raise damaged(root / _MARKER)
         if version != FORMAT_VERSION:
             raise InputError(
                 f"{root / _MARKER}: the workspace has format {version}, and this LangView reads "
@@ -87,14 +93,17 @@ class Workspace:
         table = self._takes.read(name)
         if table is None:
             raise InputError(f"{self.root}: the workspace has no take {name!r}.")
-        return Take.model_validate(table.to_pylist()[0])
+        try:
+            return Take.model_validate(table.to_pylist()[0])
+        except (IndexError, ValueError) as error:
+            raise damaged(self._takes.location(name)) from error
 
     def takes(self) -> Iterator[Take]:
         """Yield every take, by name, holding only a few at a time."""
         return thread_map(self.take, self.take_names(), self.threads)
 
     def save_take(self, take: Take) -> None:
-        self._takes.write(take.name, pa.Table.from_pylist([take.model_dump(mode="json")]))
+        self._takes.write(take.name, pa.Table.from_pylist([take.model_dump(mode="json", context="stored")]))
 
     def delete_take(self, name: str) -> None:
         """Drop a take and its results. Model outputs stay, in case the footage comes back."""
@@ -102,6 +111,29 @@ class Workspace:
             self.run(run).forget(name)
         self.problems.forget(name)
         self._takes.delete(name)
+
+    def rename_take(self, old: str, new: str) -> None:
+        """Move a take and its results to a name that is free. Until all is copied, the old name has everything."""
+        take, folders = self.take(old), self._take_folders()
+        for files in folders:
+            files.copy(old, new)
+        self.save_take(take.model_copy(update={"name": new}))
+        for files in (self._takes, *folders):
+            files.delete(old)
+
+    def has_results(self, name: str) -> bool:
+        runs = map(self.run, self.run_names())
+        return any(files.location(name).exists() for run in runs for files in (run.label_files, run.selection_files))
+
+    def _take_folders(self) -> list[TakeFiles]:
+        """Give the folders, beside `takes`, whose files are named after takes."""
+        runs = [self.run(name) for name in self.run_names()]
+        groups = [self.root / "problems", self.root / "frozen/label", *(run.folder / "problems" for run in runs)]
+        return [
+            TakeFiles(self.root / "imports/learnt"),
+            *(files for run in runs for files in (run.label_files, run.selection_files)),
+            *(TakeFiles(entry.location) for group in groups for entry in group.entries() if entry.is_dir),
+        ]
 
     def pick(self, takes: str | None = None, limit: int | None = None) -> Picked:
         """Choose the takes whose names match the glob `takes`, and of those the first `limit` clips."""
@@ -136,3 +168,8 @@ class Workspace:
 
     def save_import_settings(self, settings: dict[str, object]) -> None:
         (self.root / "import.json").write_bytes(json_bytes(settings))
+
+
+def _has_lost_its_marker(root: Location) -> bool:
+    """Know a workspace by what its imports wrote. There has been only one format, so the marker can be made again."""
+    return (root / "imports/takes.json").exists() or (root / "imports/learnt").is_dir()

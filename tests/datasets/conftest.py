@@ -11,10 +11,17 @@ class Project:
         self.source, self.work = folder / "footage", folder / "work"
         self.source.mkdir()
 
-    def import_(self, source=None, *, takes=None, limit=None, refresh=False, **settings):
+    def import_(self, source=None, *, takes=None, limit=None, refresh=False, prune=False, overwrite=False, **settings):
         overrides = {f"import.{key}": value for key, value in settings.items()}
         return langview.import_(
-            source or self.source, self.work, takes=takes, limit=limit, refresh=refresh, overrides=overrides
+            source or self.source,
+            self.work,
+            takes=takes,
+            limit=limit,
+            refresh=refresh,
+            prune=prune,
+            overwrite=overwrite,
+            overrides=overrides,
         )
 
     @property

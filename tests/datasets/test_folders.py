@@ -86,9 +86,9 @@ def test_importing_again_picks_up_new_changed_and_removed_files(project):
     shutil.rmtree(project.source / "a")
     write_video(project.source / "b/left.mp4", 4, first=77)
     (project.source / "c/right.mp4").unlink()
-    write_take(project.source / "e")
+    write_take(project.source / "e", first=50)
     assert project.import_(takes="e").removed == project.import_(limit=1).removed == 0
-    result = project.import_()
+    result = project.import_(prune=True)
     new = project.takes
     assert (result.removed, list(new)) == (1, ["b", "c", "d", "e"])
     assert [a.key == b.key for a, b in zip(old["b"].views, new["b"].views, strict=True)] == [False, True]

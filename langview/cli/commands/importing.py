@@ -27,6 +27,10 @@ def import_(
     takes: common.Takes = None,
     limit: common.Limit = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Work out the frozen mean gap (alpha) anew.")] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove the takes and views that SOURCE no longer has, with their labels.")
+    ] = False,
+    overwrite: common.Overwrite = False,
     strict: common.Strict = False,
     config: common.Config = None,
     assignments: common.Set = None,
@@ -35,14 +39,21 @@ def import_(
 ) -> None:
     """Read a folder of takes, one take, Ego-Exo4D, LEMMA or a views table."""
     settings = common.settings_of(config, assignments, sync, transcribe)
-    result = langview.import_(source, work, takes=takes, limit=limit, refresh=refresh, **settings)
+    result = langview.import_(
+        source, work, takes=takes, limit=limit, refresh=refresh, prune=prune, overwrite=overwrite, **settings
+    )
     lines = [*summary(result), *common.set_aside(result.problems, work), f"Workspace: {result.path}"]
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 
 def summary(result: "ImportResult") -> list[str]:
     length = f"{result.hours:,.2f} hours" + (f" ({result.hours * 3600:,.0f} s)" if result.hours < 0.1 else "")
-    changes = {"new": result.added, "changed": result.changed, "removed": result.removed}
+    changes = {
+        "new": result.added,
+        "changed": result.changed,
+        "renamed": len(result.renamed),
+        "removed": result.removed,
+    }
     changed = ", ".join(f"{count:,} {what}" for what, count in changes.items() if count) or "nothing changed"
     lines = [
         f"Imported {counted(result.takes, 'take')} ({changed}): {counted(result.views, 'view')}, "
@@ -54,6 +65,11 @@ def summary(result: "ImportResult") -> list[str]:
             "all of them train" if result.takes_split_within == result.takes else f"{result.takes_split_within} train"
         )
         lines.append(f"With fewer than five takes at first, {which}, and the last fifth of each validates.")
+    if result.takes_held_out:
+        lines.append(
+            f"The dataset has no narrated test take, so {counted(result.takes_held_out, 'take')} of its own train or "
+            "val split went to test."
+        )
     if result.takes_without_narrations:
         lines.append(
             f"No narrations in {counted(result.takes_without_narrations, 'take')}: fixed windows can be selected "
@@ -61,6 +77,8 @@ def summary(result: "ImportResult") -> list[str]:
         )
     if result.other_takes:
         lines.append(f"Left as they were: {counted(result.other_takes, 'other take')} in the workspace.")
+    lines += _listed("Renamed:", [f"{old} is now {new}" for old, new in result.renamed.items()])
+    lines += _listed("Missing in whole or in part, and kept as they were:", list(result.missing))
     return lines + _listed("Offsets found from sound:", _offsets(result)) + _listed("Problems:", _problems(result))
 
 

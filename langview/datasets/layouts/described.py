@@ -29,9 +29,9 @@ def recognises(source: Listing) -> bool:
 
 
 def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
-    views = _by_take(source, "views", _VIEW_COLUMNS)
-    narrations = _by_take(source, "narrations", _with_take(NARRATION_COLUMNS))
-    steps = _by_take(source, "steps", _with_take(STEP_COLUMNS))
+    views = _by_take(source, "views", _VIEW_COLUMNS, settings.encoding)
+    narrations = _by_take(source, "narrations", _with_take(NARRATION_COLUMNS), settings.encoding)
+    steps = _by_take(source, "steps", _with_take(STEP_COLUMNS), settings.encoding)
     plans = []
     for name, rows in (steps | narrations | views).items():
         plan = TakePlan(name, narrations.get(name, rows)[0].file)
@@ -52,10 +52,10 @@ def _with_take(columns: Columns) -> Columns:
     return Columns(tuple(("take", *choice) for choice in columns.choices))
 
 
-def _by_take(source: Listing, table: str, columns: Columns) -> dict[str, list[Row]]:
+def _by_take(source: Listing, table: str, columns: Columns, encoding: str | None) -> dict[str, list[Row]]:
     rows = defaultdict(list)
     if file := source.table(table, _SUFFIXES):
-        for row in read_rows(file, columns, limits.DATASET_FILE_BYTES):
+        for row in read_rows(file, columns, limits.DATASET_FILE_BYTES, encoding):
             rows[row.need("take", parse_name)].append(row)
     return dict(rows)
 

@@ -1,6 +1,5 @@
 """Ego-Exo4D as its downloader leaves it, whole or in part. See docs/datasets.md."""
 
-import dataclasses
 import functools
 import posixpath
 from collections.abc import Iterator, Mapping
@@ -105,28 +104,36 @@ def _annotated(annotations: Listing, kind: str, plans: dict[str, TakePlan]) -> I
 
 def _add_descriptions(plan: TakePlan, passes: list[Mapping[str, Any]], settings: ImportSettings) -> None:
     """Pool the annotators' passes over a take, as the paper's own clips do."""
-    items = [item for one in passes if not _flag(one.get("rejected")) for item in one.get("descriptions") or []]
-    items = [item for item in items if (item.get("text") or "").strip()]
-    usable = [item for item in items if _is_usable(item)]
-    if len(usable) < len(items) and plan.views:
-        plan.note(f"{len(items) - len(usable):,} of the descriptions have no time within the take, or are too long.")
-    usable.sort(key=lambda item: float(item["timestamp"]))
-    narrations = [
+    pooled: list[Narration] = []
+    unusable = 0
+    for one in passes:
+        if not _flag(one.get("rejected")):
+            items = [item for item in one.get("descriptions") or [] if (item.get("text") or "").strip()]
+            usable = [item for item in items if _is_usable(item)]
+            unusable += len(items) - len(usable)
+            # Takes that are not downloaded keep their timestamps, so that alpha is the whole dataset's.
+            pooled += _narrations_of_a_pass(usable, settings.rename_people and bool(plan.views))
+    if unusable and plan.views:
+        plan.note(f"{unusable:,} of the descriptions have no time within the take, or are too long.")
+    plan.narrations += sorted(pooled, key=lambda narration: narration.start)
+
+
+def _narrations_of_a_pass(items: list[Mapping[str, Any]], renames: bool) -> list[Narration]:
+    """Each annotator chooses letters for people anew, so one's `man X` need not be another's."""
+    items = sorted(items, key=lambda item: float(item["timestamp"]))
+    texts = [tidy(item["text"]) for item in items]
+    if renames:
+        texts = rename_people(texts, {str(item.get("subject") or item.get("narration_subject")) for item in items})
+    return [
         Narration(
             round(float(item["timestamp"]), 6),
             None,
-            tidy(item["text"]),
+            text,
             best_exo=(item.get("best_exo") or {}).get("cam_id"),
             ego_visible=_flag(item.get("ego_visible")),
         )
-        for item in usable
+        for item, text in zip(items, texts, strict=True)
     ]
-    # Takes that are not downloaded keep their timestamps, so that alpha is the whole dataset's.
-    if settings.rename_people and plan.views:
-        subjects = {str(item.get("subject") or item.get("narration_subject")) for item in usable}
-        texts = rename_people([narration.text for narration in narrations], subjects)
-        narrations = [dataclasses.replace(old, text=text) for old, text in zip(narrations, texts, strict=True)]
-    plan.narrations += narrations
 
 
 def _is_usable(item: Mapping[str, Any]) -> bool:

@@ -14,7 +14,7 @@ _AFTER_A_THING = {"major", "minor", "chord", "chords", "sharp", "flat", "clamp",
 
 
 def rename_people(texts: Sequence[str], subjects: Collection[str] = ()) -> list[str]:
-    """Rename the people in a take's narrations, which are in order of time.
+    """Rename the people in one annotator's narrations of a take, which are in order of time.
 
     The wearer is `C`. Others are a letter after a noun, as in `man X`, and then also that letter alone.
     """

@@ -30,13 +30,13 @@ def recognises(source: Listing) -> bool:
 def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
     if _holds_a_take(source):
         _refuse_takes_within(source)
-        return [read_take(source)]
+        return [read_take(source, settings.encoding)]
 
     def read_folder(folder: Location) -> TakePlan | None:
         listing = Listing(folder, source.ignored)
         if listing.is_workspace:
             return None
-        plan = read_take(listing)
+        plan = read_take(listing, settings.encoding)
         if plan.views or _holds_a_take(listing) or listing.named("cameras", [".json"]):
             return plan
         log.info("%s holds no video and no narrations, so it is not a take.", folder)
@@ -47,21 +47,21 @@ def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
         if count > 1:
             raise InputError(f"{source.folder}: two folders are both the take {name!r}. Rename one.")
     if file := source.table("splits", [".csv", ".tsv"]):
-        _read_splits(file, plans)
+        _read_splits(file, plans, settings.encoding)
     return plans
 
 
-def read_take(listing: Listing) -> TakePlan:
+def read_take(listing: Listing, encoding: str | None) -> TakePlan:
     plan = TakePlan(_name(listing.folder.name), listing.folder)
     try:
         plan.views = _views(listing)
         plan.sounds = [ViewPlan(_name(file.stem), (file,)) for file in listing.files if file.suffix in SOUND_SUFFIXES]
         if file := listing.table("narrations", NARRATION_SUFFIXES) or listing.table("narration", NARRATION_SUFFIXES):
-            plan.narrations = read_narrations(file)
+            plan.narrations = read_narrations(file, encoding)
             plan.origin = file
         if file := listing.table("steps", _STEP_SUFFIXES):
-            plan.steps = read_steps(file)
-        _add_cameras(plan, listing)
+            plan.steps = read_steps(file, encoding)
+        _add_cameras(plan, listing, encoding)
     except InputError as error:
         plan.fault = error
     return plan
@@ -104,12 +104,12 @@ def _views(listing: Listing) -> list[ViewPlan]:
     return sorted(views, key=lambda view: natural_order(view.name))
 
 
-def _add_cameras(plan: TakePlan, listing: Listing) -> None:
+def _add_cameras(plan: TakePlan, listing: Listing, encoding: str | None) -> None:
     names = [view.name for view in plan.views]
     matrices: dict[str, Matrix] = {}
     # Poses from two files need not share a world, so only one file gives them.
     for file in listing.named("cameras", [".json"]):
-        for name, camera in read_cameras(file).items():
+        for name, camera in read_cameras(file, encoding).items():
             meant = view_meant(name, names) or view_meant(name, (sound.name for sound in plan.sounds))
             if meant is None:
                 plan.note(f"{file}: `{name}` is not a view. The views are {', '.join(names)}.")
@@ -120,7 +120,7 @@ def _add_cameras(plan: TakePlan, listing: Listing) -> None:
             if meant in names and camera.world_to_camera is not None:
                 matrices[meant] = camera.world_to_camera
     for file in listing.files:
-        if not matrices and (found := _calibration_in(file, names)) is not None:
+        if not matrices and (found := _calibration_in(file, names, encoding)) is not None:
             matrices = found
             if not found:
                 plan.note(f"{file}: no calibrated camera has the name or the number of a view ({', '.join(names)}).")
@@ -128,17 +128,16 @@ def _add_cameras(plan: TakePlan, listing: Listing) -> None:
     plan.poses = lambda: poses
 
 
-def _calibration_in(file: Location, views: list[str]) -> dict[str, Matrix] | None:
+def _calibration_in(file: Location, views: list[str], encoding: str | None) -> dict[str, Matrix] | None:
     if file.name.casefold() == "gopro_calibs.csv":
-        return {
-            view: matrix for name, matrix in read_gopro_calibration(file).items() if (view := view_meant(name, views))
-        }
-    return read_toml_calibration(file, views) if file.suffix == ".toml" else None
+        cameras = read_gopro_calibration(file, encoding)
+        return {view: matrix for name, matrix in cameras.items() if (view := view_meant(name, views))}
+    return read_toml_calibration(file, views, encoding) if file.suffix == ".toml" else None
 
 
-def _read_splits(file: Location, plans: list[TakePlan]) -> None:
+def _read_splits(file: Location, plans: list[TakePlan], encoding: str | None) -> None:
     by_name = {plan.name: plan for plan in plans}
-    for row in read_rows(file, _SPLIT_COLUMNS):
+    for row in read_rows(file, _SPLIT_COLUMNS, encoding=encoding):
         name, split = row.need("take", parse_name), row.get("split", parse_split)
         if name not in by_name:
             log.warning("%s, %s: there is no take %r.", file, row.place, name)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from langview.errors import InputError
 from langview.storage import Location
+from langview.workspace import Workspace
 
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _MADE_BY_THE_SYSTEM = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "lost+found")
@@ -32,7 +33,8 @@ class Listing:
 
     @property
     def is_workspace(self) -> bool:
-        return bool(self.named("workspace", [".json"]))
+        has_imports = self.folder / "imports" in self.folders
+        return bool(self.named("workspace", [".json"])) or (has_imports and Workspace.is_at(self.folder))
 
     def named(self, stem: str, suffixes: Sequence[str]) -> list[Location]:
         """Find files in any letter case, also under the doubled ending that Windows hides, as in `steps.csv.txt`."""

@@ -1,0 +1,131 @@
+"""Which of a workspace's takes each take of a source is. Footage decides, and the name only breaks ties."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from langview.datasets.plan import TakePlan
+from langview.datasets.splits import TakeSplit
+from langview.media.container import Unreadable, blaming_the_file
+from langview.media.identity import fingerprint_at, folder_fingerprint, numbered_frames
+from langview.parallel import thread_map
+from langview.records import Footage, Take
+from langview.storage import Location
+
+Files = frozenset[str]
+"""A take's videos, each by the fingerprint of its ends."""
+
+
+@dataclass(frozen=True)
+class StoredTake:
+    """As much of a take as can be held for a whole dataset at once."""
+
+    footage: tuple[Footage, ...]
+    split: TakeSplit
+    narrated: bool
+
+    @classmethod
+    def of(cls, take: Take) -> "StoredTake":
+        splits = {clip.split for clip in take.clips} or {"train"}
+        footage = tuple(file for view in take.views for file in view.files)
+        return cls(footage, splits.pop() if len(splits) == 1 else "within", any(c.narrations for c in take.clips))
+
+    @property
+    def files(self) -> Files:
+        return frozenset(file.ends for file in self.footage)
+
+    def is_in_place(self) -> bool:
+        """Say whether most of its videos still lie where they were imported from."""
+        found = (_ends(Location.of(file.uri), bool(file.frame_names)) == file.ends for file in self.footage)
+        return 2 * sum(found) > len(self.footage)
+
+
+class Matcher:
+    def __init__(self, stored: Mapping[str, StoredTake], threads: int) -> None:
+        self._stored = stored
+        self._threads = threads
+        self._known = {(file.uri, file.version): file.ends for take in stored.values() for file in take.footage}
+        self._files: dict[str, Files] = {}
+
+    def files(self, plans: Iterable[TakePlan]) -> dict[str, Files]:
+        """Give the readable videos of each plan."""
+
+        def read(plan: TakePlan) -> Files:
+            if plan.name not in self._files:
+                found = (_ends(file, bool(view.frame_rate), self._known) for view in plan.views for file in view.files)
+                self._files[plan.name] = frozenset(filter(None, found))
+            return self._files[plan.name]
+
+        plans = list(plans)
+        return dict(zip((plan.name for plan in plans), thread_map(read, plans, self._threads), strict=True))
+
+    def renames(self, plans: Collection[TakePlan], gone: Collection[str]) -> dict[str, str]:
+        """Give the new name of each take that has one. `gone` are the takes that the source no longer lists."""
+        named = self.files(plan for plan in plans if plan.name in self._stored)
+        settled = {name for name, files in named.items() if _likeness(self._stored[name].files, files)}
+        owners = defaultdict(list)
+        for name in self._stored.keys() - settled:
+            for file in self._stored[name].files:
+                owners[file].append(name)
+        unsettled = self.files(plan for plan in plans if plan.name not in settled) if owners else {}
+        pairs = sorted(
+            (-likeness, old, new)
+            for new, files in unsettled.items()
+            for old in {name for file in files for name in owners.get(file, ())}
+            if (likeness := _likeness(self._stored[old].files, files))
+        )
+        renames: dict[str, str] = {}
+        for _, old, new in pairs:
+            # Where the take's own files are still there, the new one is a copy.
+            if old not in renames and new not in settled and (old in gone or not self._stored[old].is_in_place()):
+                renames[old] = new
+                settled.add(new)
+        return renames
+
+
+def _likeness(one: Files, other: Files) -> float:
+    """Give 0 unless most of the smaller take's videos are in the other: two takes may share a title or a camera."""
+    shared = len(one & other)
+    return shared / len(one | other) if 2 * shared > min(len(one), len(other)) else 0
+
+
+def _ends(file: Location, is_frames: bool, known: Mapping[tuple[str, str | None], str] | None = None) -> str | None:
+    with contextlib.suppress(Unreadable), blaming_the_file(file):
+        if is_frames:
+            return folder_fingerprint(file, numbered_frames(file))
+        version = file.version()
+        ends = (known or {}).get((file.uri, version)) or fingerprint_at(file, version)
+        return None if ends.startswith("0-") else ends  # an empty file is no other footage, only lost footage
+    return None
+
+
+def what_is_lost(old: Take, new: Take | None, plan: TakePlan, transcribed: bool) -> list[str]:
+    """Name the parts of a stored take that the source no longer has, neither renamed nor replaced."""
+    if new is None:
+        return ["the whole take"]
+    present = {file.ends for view in new.views for file in view.files}
+    lengths = {view.name: len(view.files) for view in new.views}
+    lost = [
+        f"{'a file of ' if view.name in lengths else ''}the view {view.name}"
+        for view in old.views
+        if lengths.get(view.name, 0) < len(view.files) and any(file.ends not in present for file in view.files)
+    ]
+    if old.sound and not new.sound and not any(sound.files[0].is_file() for sound in plan.sounds):
+        lost.append("the sound recording")
+    if not transcribed and StoredTake.of(old).narrated and not StoredTake.of(new).narrated:
+        lost.append("the narrations file")
+    return lost
+
+
+def relocated(old: Take, new: Take | None) -> Take:
+    """Give the stored take as it was, but for the addresses of the files that were found again."""
+    tracks = filter(None, (*new.views, new.sound)) if new else ()
+    found = {file.fingerprint: file for track in tracks for file in track.files}
+
+    def moved(files: tuple[Footage, ...]) -> dict[str, tuple[Footage, ...]]:
+        return {"files": tuple(found.get(f.fingerprint, f).model_copy(update={"duration": f.duration}) for f in files)}
+
+    views = tuple(view.model_copy(update=moved(view.files)) for view in old.views)
+    sound = old.sound and old.sound.model_copy(update=moved(old.sound.files))
+    return old.model_copy(update={"views": views, "sound": sound})
