@@ -78,7 +78,9 @@ class Narrated:
             "import.sync": settings.import_.sync or "none",
             "import.transcribe": bool(settings.import_.transcribe),
         }
-        return list(import_(self._source, self._work, config=settings, overrides=pinned).set_aside)
+        return list(
+            import_(self._source, self._work, prune=True, overwrite=True, config=settings, overrides=pinned).set_aside
+        )
 
     def _was_transcribed(self) -> bool:
         earlier = Workspace.open(self._work).takes() if Workspace.is_at(self._work) else ()
