@@ -53,7 +53,7 @@ def cut(
         raise InputError(f"{source}: this is a workspace. `langview.cut_all` cuts its takes.")
     check_ending(target)
     settings = load_settings(config, overrides)
-    rules, chapters = read_rules(settings.cut), step_source(steps, model, name)
+    rules, chapters = read_rules(settings.cut), step_source(steps, model, name, settings.import_.encoding)
     recorded, problems = read_one_take(
         source, load_settings(settings, {"import.transcribe": False, "import.sync": "none"})
     )
@@ -80,7 +80,7 @@ def cut(
         announce(recorded, canvas, settings.cut, narrated.expected(settings) | later)
         recorded, scored, problems = narrated.scored(settings)
     elif scores is not None:
-        scored = from_file(recorded, Location.of(scores))
+        scored = from_file(recorded, Location.of(scores), settings.import_.encoding)
         announce(recorded, canvas, settings.cut, later)
     elif model is not None:
         from langview.api.select import load_selector

@@ -64,7 +64,9 @@ def label(
     picked = workspace.pick(takes, limit)
     source = captions if scores is None else scores
     settings = settings_for_hardware(config, overrides) if source is None else load_settings(config, overrides)
-    file = None if source is None else GivenFile(Location.of(source), "caption" if scores is None else "score")
+    file = None
+    if source is not None:
+        file = GivenFile(Location.of(source), "caption" if scores is None else "score", settings.import_.encoding)
     if dry_run:
         workspace.frozen = workspace.frozen.trial()
     if refresh:

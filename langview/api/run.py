@@ -32,15 +32,17 @@ def run(
     name: str = "main",
     takes: str | None = None,
     limit: int | None = None,
+    prune: bool = False,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> RunResult:
     """Import, fine-tune if the settings say so, label, train, select and report.
 
-    Each stage does only what is missing or stale.
+    Each stage does only what is missing or stale. Takes that the source lacks stay, unless `prune` is set.
     """
     Workspace(Location.of(work)).run(name)  # a wrong name should fail before anything is written
-    imported = import_(source, work, takes=takes, limit=limit, config=config, overrides=overrides)
+    imported = import_(source, work, takes=takes, limit=limit, prune=prune, overwrite=overwrite, config=config, overrides=overrides)
     settings = settings_for_hardware(config, overrides)
     tuned = finetune_if_enabled(work, name=name, takes=takes, limit=limit, config=settings)
     labelled = label(work, name=name, takes=takes, limit=limit, config=settings)

@@ -31,8 +31,9 @@ class ScoreResult:
 
 def score(file: PathLike, *, config: ConfigLike = None, overrides: Overrides = None) -> ScoreResult:
     """Measure captions against their references. The file has rows of `caption`, `references` and perhaps `take`."""
-    metrics: Sequence[str] = load_settings(config, overrides).evaluate.metrics or tuple(METRICS)
-    rows = read_caption_file(Location.of(file))
+    settings = load_settings(config, overrides)
+    metrics: Sequence[str] = settings.evaluate.metrics or tuple(METRICS)
+    rows = read_caption_file(Location.of(file), settings.import_.encoding)
     captions, references = [row.caption for row in rows], [row.references for row in rows]
     measures = measure(Corpus(captions, list(range(len(rows))), references, [row.take for row in rows]), metrics)
     for warning in measures.warnings:

@@ -53,7 +53,7 @@ def as_pose(matrix: Matrix, time: float = 0.0, reach: float | None = None) -> Po
     return Pose(time=time, reach=reach, world_to_camera=tuple(matrix.ravel().tolist()))
 
 
-def read_gopro_calibration(file: Location, encoding: str | None = None) -> dict[str, Matrix]:
+def read_gopro_calibration(file: Location, encoding: str | None = "utf-8") -> dict[str, Matrix]:
     """Read Project Aria's `gopro_calibs.csv`, which is camera-to-world. Only quality 1 can be trusted."""
     from scipy.spatial.transform import Rotation
 
@@ -71,7 +71,7 @@ def read_gopro_calibration(file: Location, encoding: str | None = None) -> dict[
 
 
 def read_toml_calibration(
-    file: Location, views: Sequence[str], encoding: str | None = None
+    file: Location, views: Sequence[str], encoding: str | None = "utf-8"
 ) -> dict[str, Matrix] | None:
     """Read what Anipose, Pose2Sim or Caliscope wrote, by view. Gives None for a TOML file about something else."""
     if not file.size() and "calib" not in file.name.casefold():

@@ -21,7 +21,7 @@ class Camera(NamedTuple):
     offset: float | None
 
 
-def read_cameras(file: Location, encoding: str | None = None) -> dict[str, Camera]:
+def read_cameras(file: Location, encoding: str | None = "utf-8") -> dict[str, Camera]:
     document = parse_json(file, read_text(file, encoding=encoding).rstrip(), refuses_repeats=True)
     if not isinstance(document, dict):
         raise InputError(f'{file}: it should map each view to its camera, such as {{"left": {{"offset": 1.5}}}}.')

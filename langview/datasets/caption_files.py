@@ -23,7 +23,7 @@ class CaptionRow:
     take: str
 
 
-def read_caption_file(file: Location, encoding: str | None = None) -> list[CaptionRow]:
+def read_caption_file(file: Location, encoding: str | None = "utf-8") -> list[CaptionRow]:
     if not file.is_file():
         raise InputError(f"{file}: there is no file here.")
     rows = list(map(_caption_row, read_rows(file, _COLUMNS, limits.DATASET_FILE_BYTES, encoding)))

@@ -19,7 +19,7 @@ NARRATION_COLUMNS = Columns((("start", "end", "text"), ("timestamp", "text"), ("
 STEP_COLUMNS = Columns((("start", "end", "text"),))
 
 
-def read_narrations(file: Location, encoding: str | None = None) -> list[Narration]:
+def read_narrations(file: Location, encoding: str | None = "utf-8") -> list[Narration]:
     rows = list(itertools.islice(_rows(file, NARRATION_COLUMNS, encoding), limits.NARRATIONS_PER_TAKE + 1))
     if len(rows) > limits.NARRATIONS_PER_TAKE:
         raise InputError(f"{file}: there are more than {limits.NARRATIONS_PER_TAKE:,} narrations, which is the limit.")
@@ -28,7 +28,7 @@ def read_narrations(file: Location, encoding: str | None = None) -> list[Narrati
     return [narration for narration in narrations if narration.text or file.suffix in TABLE_SUFFIXES]
 
 
-def read_steps(file: Location, encoding: str | None = None) -> list[Step]:
+def read_steps(file: Location, encoding: str | None = "utf-8") -> list[Step]:
     return steps_in(_rows(file, STEP_COLUMNS, encoding))
 
 

@@ -42,7 +42,7 @@ def read_score_file(
     *,
     value: Literal["score", "caption"],
     default_take: str | None = None,
-    encoding: str | None = None,
+    encoding: str | None = "utf-8",
 ) -> pa.Table:
     """Read a file that must have the column `value`, into a table with all the columns of SCHEMA."""
     needed = ("start", "end", "view", value) if default_take else ("take", "start", "end", "view", value)

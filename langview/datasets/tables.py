@@ -17,7 +17,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".json", ".txt")
 
 
 def read_rows(
-    file: Location, columns: Columns, limit: int = limits.TAKE_FILE_BYTES, encoding: str | None = None
+    file: Location, columns: Columns, limit: int = limits.TAKE_FILE_BYTES, encoding: str | None = "utf-8"
 ) -> Iterator[Row]:
     if file.suffix == ".parquet":
         batches = read_parquet_columns(file, columns, limit).to_batches(10_000)

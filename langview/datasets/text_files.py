@@ -19,10 +19,8 @@ _COMMENT = re.compile(_STRING + r"|(?://|#).*|/\*[^*]*+\*/")
 _LAST_COMMA = re.compile(_STRING + r"|,(?=\s*+[\]}])")
 
 
-def read_text(file: Location, limit: int = limits.TAKE_FILE_BYTES, encoding: str | None = None) -> str:
+def read_text(file: Location, limit: int = limits.TAKE_FILE_BYTES, encoding: str | None = "utf-8") -> str:
     text = decode_text(file, limits.read_within(file, limit), encoding)
-    if not text.strip():
-        raise InputError(f"{file}: the file is empty, as a failed export or copy leaves it. Fill it, or delete it.")
     # A table pasted from a chat keeps its fence. Its lines stay, empty, so that line numbers hold.
     return _FENCE.sub("", text) if text.lstrip().startswith("```") else text
 
@@ -44,8 +42,8 @@ def parse_json(file: Location, text: str, first_line: int = 1, *, refuses_repeat
         raise line_error(file, first_line, "the JSON is nested too deeply, or holds an endless number.") from None
 
 
-def read_json(file: Location, limit: int = limits.DATASET_FILE_BYTES, encoding: str | None = None) -> Any:
-    return parse_json(file, read_text(file, limit, encoding))
+def read_json(file: Location, limit: int = limits.DATASET_FILE_BYTES) -> Any:
+    return parse_json(file, read_text(file, limit))
 
 
 def _without_repeats(file: Location, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

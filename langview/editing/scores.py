@@ -38,9 +38,9 @@ def _by_view(take: Take, names: list[str], scores: NDArray[np.float64]) -> NDArr
     return values
 
 
-def from_file(take: Take, file: Location) -> Scores:
+def from_file(take: Take, file: Location, encoding: str | None = None) -> Scores:
     """Read a take's rows from a file that may hold other takes' too."""
-    return from_table(take, read_score_file(file, value="score", default_take=take.name), file)
+    return from_table(take, read_score_file(file, value="score", default_take=take.name, encoding=encoding), file)
 
 
 def from_table(take: Take, table: pa.Table, file: Location) -> Scores:

@@ -68,7 +68,7 @@ class StepPredictor:
         return steps_of_take(take, settings, model=self.model, name=self.name, scores=weights)
 
 
-def step_source(steps: "PathLike | None", model: "PathLike | None", name: str) -> StepFile | StepPredictor | None:
+def step_source(steps: "PathLike | None", model: "PathLike | None", name: str, encoding: str | None = "utf-8") -> StepFile | StepPredictor | None:
     """Read `--steps`. The word `predict` uses `model` where there is one, and a folder is a step model's."""
     if steps is None:
         return None
@@ -83,7 +83,7 @@ def step_source(steps: "PathLike | None", model: "PathLike | None", name: str) -
         return StepPredictor(location, name)
     if not location.exists():
         raise InputError(f"{location}: there is no such file. --steps takes a file, a step model or `{PREDICT}`.")
-    return StepFile(location, _read(location))
+    return StepFile(location, _read(location, encoding))
 
 
 def with_steps(take: Take, steps: list[Step] | None) -> Take:
@@ -94,14 +94,14 @@ def _letters(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip(" .")
 
 
-def _read(file: Location) -> dict[str | None, list[Step]]:
+def _read(file: Location, encoding: str | None) -> dict[str | None, list[Step]]:
     if file.suffix == ".json":
         from langview.steps.formats import read_predictions
 
         return {take: segments.steps() for take, segments in read_predictions(file).items()}
     if file.suffix not in TABLE_SUFFIXES:
-        return {None: read_steps(file)}
+        return {None: read_steps(file, encoding)}
     by_take: dict[str | None, list[Step]] = {}
-    for row in read_rows(file, Columns(STEP_COLUMNS.choices, optional=("take",))):
+    for row in read_rows(file, Columns(STEP_COLUMNS.choices, optional=("take",)), encoding=encoding):
         by_take.setdefault(row.get("take", parse_name), []).extend(steps_in([row]))
     return by_take

@@ -20,6 +20,7 @@ from langview.editing.timelines.layout import Layout, lay_out
 from langview.editing.timelines.otio import otio_text
 from langview.errors import InputError
 from langview.media.frames import MissingFrame, read_frames
+from langview.media.identity import check_take
 from langview.media.render import render_mp4
 from langview.media.render_edit import Canvas, Edit
 from langview.media.render_views import NoPicture
@@ -76,6 +77,7 @@ def write_cut(
 
 def _write_edit(take: Take, scores: Scores, out: Location, settings: Settings) -> tuple[Edit, list[Problem]]:
     """Where a view turns out to be damaged, plan again without its damaged spans."""
+    check_take(take)
     canvas = checked_canvas(take, out, settings.cut)
     damaged: dict[str, list[Span]] = {}
     problems = []

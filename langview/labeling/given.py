@@ -16,11 +16,11 @@ _SAME_TIME_SECONDS = 0.0051  # a spreadsheet may have rounded to hundredths
 
 
 class GivenFile:
-    def __init__(self, location: Location, value: Literal["score", "caption"]) -> None:
+    def __init__(self, location: Location, value: Literal["score", "caption"], encoding: str | None = None) -> None:
         self.location = location
         self.option = f"--{value}s {shlex.quote(location.uri)}"
         self._value = value
-        self._table = read_score_file(location, value=value)
+        self._table = read_score_file(location, value=value, encoding=encoding)
         self.captioners: list[str] = pc.unique(self._table["captioner"]).to_pylist()
         """In the order of their first rows, which decides where no two agree."""
         self._rows = rows_by_take(self._table)

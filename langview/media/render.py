@@ -39,7 +39,7 @@ def render(edit: Edit, path: Path, settings: CutSettings, advance: Callable[[int
         with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
             _fill(container, edit, settings, advance)
     except OSError as error:
-        raise StorageError(f"{path.parent}: the cut could not be written: {error.strerror or error}.") from error
+        raise StorageError(f"{path}: the cut could not be written: {error.strerror or error}.") from error
 
 
 def _fill(container: OutputContainer, edit: Edit, settings: CutSettings, advance: Callable[[int], None]) -> None:

@@ -171,13 +171,13 @@ class Location:
                 stack.callback(scratch.unlink, missing_ok=True)
             else:
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())) / self.name
+            name = self.uri if self.is_local else f"{self.uri} (written first in {scratch.parent.parent})"
             try:
-                yield scratch
-            except OSError as error:
-                if error.errno not in _NO_ROOM:
-                    raise
-                where = "" if self.is_local else f" in {scratch.parent.parent}, where it is written first"
-                raise StorageError(f"{self.uri}: {os.strerror(error.errno or 0)}{where}.") from error
+                with naming_a_full_disk(name):
+                    yield scratch
+            except StorageError as error:  # the scratch file's name means nothing to the user
+                error.args = (str(error).replace(str(scratch), name),)
+                raise
             self._do(lambda path: _replace_durably(scratch, path), lambda fs, uri: s3.upload(fs, uri, scratch))
 
     def copy_to(self, target: "Location") -> None:
@@ -227,6 +227,17 @@ class Location:
 class Entry:
     location: Location
     is_dir: bool
+
+
+@contextlib.contextmanager
+def naming_a_full_disk(name: object) -> Iterator[None]:
+    """Wrap a write that goes past Location. The system's own error names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise StorageError(f"{name}: {os.strerror(error.errno)}.") from error
 
 
 def _list_disk(path: str) -> list[tuple[str, bool]]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import av
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
+from langview.storage.location import naming_a_full_disk
 from langview.errors import InputError
 from langview.media.frames import MissingFrame, read_frames
 from langview.media.render_edit import Canvas
@@ -54,8 +55,8 @@ def encode(view: View, when: Timing, size: int, container_name: str, decoder: st
     times = (when.start + canvas.sampled_times(view, 0, when.frames)).tolist()
     codec_name, options = CODECS[container_name]
     converter = VideoReformatter()
-    with tempfile.TemporaryDirectory() as scratch:  # moving the index to the front needs a file
-        path = Path(scratch) / f"video.{container_name}"
+    with tempfile.TemporaryDirectory() as scratch, naming_a_full_disk(scratch):
+        path = Path(scratch) / f"video.{container_name}"  # moving the index to the front needs a file
         with av.open(
             str(path), "w", options={"movflags": "+faststart"} if container_name == "mp4" else {}
         ) as container:

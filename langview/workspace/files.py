@@ -73,9 +73,9 @@ def check_format(location: Location, values: Any, version: int, what: str) -> No
 
 
 def damaged(location: Location) -> InputError:
-    by_import = location.parent.name in ("takes", "imports", "learnt")
-    again = "`langview import` makes it again" if by_import else "it is made again"
-    return InputError(f"{location}: this file of the workspace is damaged. Delete it, and {again}.")
+    by_import = location.parent.name in ("takes", "imports", "learnt", "import", "footage")
+    again = "`langview import`" if by_import else "the command that wrote it"
+    return InputError(f"{location}: this file of the workspace is damaged. Delete it, and run {again} again.")
 
 
 class TakeFiles:

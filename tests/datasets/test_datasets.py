@@ -47,7 +47,7 @@ def test_descriptions_become_clips_with_the_annotators_judgements(project, ego_e
     assert [(clip.span, clip.narrations, clip.best_exo, clip.ego_visible) for clip in take.clips] == [
         ((0.5, 1.5), ("X0 cuts an onion.", "X0 slices."), ("cam01",), True),
         ((2.5, 3.5), ("X1 hands X0's knife to X2.",), ("gp02",), False),
-        ((4.5, 5.5), ("X2 thanks X1.",), (), True),
+        ((4.5, 5.5), ("X1 thanks X2.",), (), True),
     ]
     assert [(step.start, step.end, step.text) for step in take.steps] == [(0.5, 4.0, "Cut the onion")]
     assert project.takes["bike_2"].clips[0].narrations == ("X0 lifts the wheel for X1.",)

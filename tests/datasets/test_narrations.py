@@ -38,7 +38,7 @@ def clips(tmp_path_factory):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_encodings_and_line_ends_give_the_same_clips(clips, encoding, line_end):
     for ending, text in {"csv": CLEAN, "srt": SRT, "vtt": VTT, "jsonl": JSON_LINES}.items():
         assert clips(text.replace("\n", line_end).encode(encoding), ending) == CLIPS

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _LINES_OF_A_LIST = 10
 
+Prune = Annotated[bool, typer.Option("--prune", help="Remove the takes and views that SOURCE no longer has, with their labels.")]
+
 
 def register(app: typer.Typer) -> None:
     app.command("import")(import_)
@@ -27,9 +29,7 @@ def import_(
     takes: common.Takes = None,
     limit: common.Limit = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Work out the frozen mean gap (alpha) anew.")] = False,
-    prune: Annotated[
-        bool, typer.Option("--prune", help="Remove the takes and views that SOURCE no longer has, with their labels.")
-    ] = False,
+    prune: Prune = False,
     overwrite: common.Overwrite = False,
     strict: common.Strict = False,
     config: common.Config = None,

@@ -24,6 +24,8 @@ def run(
     name: common.Name = "main",
     takes: common.Takes = None,
     limit: common.Limit = None,
+    prune: importing.Prune = False,
+    overwrite: common.Overwrite = False,
     strict: common.Strict = False,
     config: common.Config = None,
     assignments: common.Set = None,
@@ -32,7 +34,7 @@ def run(
 ) -> None:
     """The main job: import, label, train, select and report."""
     settings = common.settings_of(config, assignments, sync, transcribe)
-    result = langview.run(source, work, name=name, takes=takes, limit=limit, **settings)
+    result = langview.run(source, work, name=name, takes=takes, limit=limit, prune=prune, overwrite=overwrite, **settings)
     lines = summary(result) + common.set_aside(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
