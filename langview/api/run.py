@@ -42,7 +42,9 @@ def run(
     Each stage does only what is missing or stale. Takes that the source lacks stay, unless `prune` is set.
     """
     Workspace(Location.of(work)).run(name)  # a wrong name should fail before anything is written
-    imported = import_(source, work, takes=takes, limit=limit, prune=prune, overwrite=overwrite, config=config, overrides=overrides)
+    imported = import_(
+        source, work, takes=takes, limit=limit, prune=prune, overwrite=overwrite, config=config, overrides=overrides
+    )
     settings = settings_for_hardware(config, overrides)
     tuned = finetune_if_enabled(work, name=name, takes=takes, limit=limit, config=settings)
     labelled = label(work, name=name, takes=takes, limit=limit, config=settings)

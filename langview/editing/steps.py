@@ -68,7 +68,9 @@ class StepPredictor:
         return steps_of_take(take, settings, model=self.model, name=self.name, scores=weights)
 
 
-def step_source(steps: "PathLike | None", model: "PathLike | None", name: str, encoding: str | None = "utf-8") -> StepFile | StepPredictor | None:
+def step_source(
+    steps: "PathLike | None", model: "PathLike | None", name: str, encoding: str | None = "utf-8"
+) -> StepFile | StepPredictor | None:
     """Read `--steps`. The word `predict` uses `model` where there is one, and a folder is a step model's."""
     if steps is None:
         return None

@@ -11,12 +11,12 @@ from pathlib import Path
 import av
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
-from langview.storage.location import naming_a_full_disk
 from langview.errors import InputError
 from langview.media.frames import MissingFrame, read_frames
 from langview.media.render_edit import Canvas
 from langview.records import Span, View
 from langview.sampling import FrameSpec
+from langview.storage.location import naming_a_full_disk
 
 _MAX_RATE = 30
 # H.264 plays nearly everywhere. Builds of Chromium and Firefox that leave it out play VP9.

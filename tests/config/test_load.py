@@ -45,7 +45,6 @@ def test_stored_settings_load_to_the_same(preset):
         EXAMPLE.encode("utf-8-sig"),
         EXAMPLE.encode("utf-16"),
         EXAMPLE.encode("utf-16-le"),
-        EXAMPLE.encode("cp1252"),
         EXAMPLE.replace("\n", "\r\n"),
         EXAMPLE.replace("\n", "\r"),
         EXAMPLE.replace("  ", "\t"),

@@ -203,7 +203,7 @@ def test_deleting_any_damaged_file_as_advised_gives_the_same_takes_back(project)
     assert len(files) == 5
     for file in files:
         file.write_bytes(b"")
-        with pytest.raises(InputError, match=f"{file.name}: this file of the workspace is damaged. Delete it"):  # noqa: PT012
+        with pytest.raises(InputError, match=f"{file.name}: this file of the workspace is damaged. Delete it"):
             list(Workspace.open(project.work).takes())
             project.import_()
         file.unlink()
@@ -213,7 +213,8 @@ def test_deleting_any_damaged_file_as_advised_gives_the_same_takes_back(project)
 
 @pytest.mark.parametrize("content", [b"", b"\xef\xbb\xbf\r\n", b"\xff\xfe", bytes(64)])
 @pytest.mark.parametrize(
-    "name", ["a/cameras.json", "a/narrations.csv", "a/narrations.srt", "a/steps.csv", "a/calibration.toml", "splits.csv"]
+    "name",
+    ["a/cameras.json", "a/narrations.csv", "a/narrations.srt", "a/steps.csv", "a/calibration.toml", "splits.csv"],
 )
 def test_an_empty_file_does_not_pass_for_none(project, name, content):
     (project.source / "a").mkdir()
@@ -224,7 +225,8 @@ def test_an_empty_file_does_not_pass_for_none(project, name, content):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"), [("Kroi cebulę, sól", "cp1250"), ("Soğanı doğrar", "cp1254"), ("Griež sīpolu", "cp1257")]  # noqa: RUF001
+    ("text", "encoding"),
+    [("Kroi cebulę, sól", "cp1250"), ("Soğanı doğrar", "cp1254"), ("Griež sīpolu", "cp1257")],  # noqa: RUF001
 )
 def test_a_code_page_is_refused_until_it_is_named(project, text, encoding):
     take = write_take(project.source / "a", views=["left"], clips=1)

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 _LINES_OF_A_LIST = 10
 
-Prune = Annotated[bool, typer.Option("--prune", help="Remove the takes and views that SOURCE no longer has, with their labels.")]
+Prune = Annotated[
+    bool, typer.Option("--prune", help="Remove the takes and views that SOURCE no longer has, with their labels.")
+]
 
 
 def register(app: typer.Typer) -> None:

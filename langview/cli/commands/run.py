@@ -34,7 +34,9 @@ def run(
 ) -> None:
     """The main job: import, label, train, select and report."""
     settings = common.settings_of(config, assignments, sync, transcribe)
-    result = langview.run(source, work, name=name, takes=takes, limit=limit, prune=prune, overwrite=overwrite, **settings)
+    result = langview.run(
+        source, work, name=name, takes=takes, limit=limit, prune=prune, overwrite=overwrite, **settings
+    )
     lines = summary(result) + common.set_aside(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
