@@ -124,7 +124,8 @@ _ON_GPUS = [
     {"name": "internvl", "engine": "vllm", "model": "OpenGVLab/InternVL3_5-8B-HF"},
     {"name": "llava-onevision", "engine": "vllm", "model": "llava-hf/llava-onevision-qwen2-7b-ov-hf"},
 ]
-# The same families, for a card of 16 GB.
+# The same families, for a card of 16 GB. A T4 has no bfloat16, and a cluster's card may be unknown until it starts.
+FOR_SMALL_GPUS = {"precision": "float16"}
 _ON_SMALL_GPUS = [
     {"name": "qwen3-vl-2b", "engine": "vllm", "model": "Qwen/Qwen3-VL-2B-Instruct"},
     {"name": "internvl-2b", "engine": "vllm", "model": "OpenGVLab/InternVL3_5-2B-HF"},
@@ -134,6 +135,6 @@ _ON_SMALL_GPUS = [
 PRESETS: Presets = {
     "cpu": {"captioners": [{"name": "smolvlm2", "model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}]},
     "gpu": {"captioners": _ON_GPUS},
-    "gpu-small": {"captioners": _ON_SMALL_GPUS},
+    "gpu-small": {"captioners": [captioner | FOR_SMALL_GPUS for captioner in _ON_SMALL_GPUS]},
     "paper": {"captioners": _ON_GPUS},  # vLLM runs none of the paper's own three
 }

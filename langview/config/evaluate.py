@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
-from langview.config.captioners import CaptionerSettings
+from langview.config.captioners import FOR_SMALL_GPUS, CaptionerSettings
 from langview.config.section import Presets, Section
 
 Metric = Literal["cider", "meteor", "cider_paper", "meteor_nltk", "v_iou", "n_iou", "nc_iou"]
@@ -57,9 +57,11 @@ _SMALL = {"name": "smolvlm2-256m", "model": "HuggingFaceTB/SmolVLM2-256M-Video-I
 _MEDIUM = {"name": "smolvlm2-500m", "model": "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"}
 _LARGE = {"name": "smolvlm2-2.2b", "model": "HuggingFaceTB/SmolVLM2-2.2B-Instruct"}
 
+# Of none of the captioners' families, whose language models are all Qwen's. Either fits a card of 16 GB.
+_JUDGES_ON_GPUS = [judge | {"engine": "vllm"} for judge in (_LARGE, _MEDIUM)]
+
 _ON_GPUS = {
-    # Of none of the captioners' families, whose language models are all Qwen's. Either fits a card of 16 GB.
-    "judges": [judge | {"engine": "vllm"} for judge in (_LARGE, _MEDIUM)],
+    "judges": _JUDGES_ON_GPUS,
     "objects": "IDEA-Research/grounding-dino-base",
     "masks": "facebook/sam2.1-hiera-large",
     "pose": "usyd-community/vitpose-plus-large",
@@ -70,6 +72,7 @@ _ON_GPUS = {
 PRESETS: Presets = {
     "cpu": {"evaluate": {"judges": [_MEDIUM, _SMALL]}},
     "gpu": {"evaluate": _ON_GPUS},
+    "gpu-small": {"evaluate": _ON_GPUS | {"judges": [judge | FOR_SMALL_GPUS for judge in _JUDGES_ON_GPUS]}},
     "paper": {
         "evaluate": _ON_GPUS
         | {

@@ -8,7 +8,7 @@ import numpy as np
 from langview.captioners.engines import captioner_stage, resolve
 from langview.captioners.finetuning.tuned import with_tuning
 from langview.config import Settings
-from langview.config.captioners import CaptionerSettings
+from langview.config.captioners import CaptionerSettings, without_implied_key
 from langview.config.label import LabelSettings
 from langview.errors import InputError
 from langview.hardware import Hardware
@@ -86,7 +86,7 @@ def from_captioners(
 
 def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[str]:
     """Label stale takes again as the run last did, asking no model. Give those for which outputs are lacking."""
-    stored = run.settings("label") or {}
+    stored = without_implied_key(run.settings("label") or {})
     if "captioners" not in stored:
         return list(takes)
     settings = LabelSettings.model_validate(stored["label"])

@@ -57,6 +57,19 @@ def test_labels_that_need_a_model_are_refused_with_the_command(soup, workspace, 
         verb(workspace.root, name="one", config="cpu")
 
 
+def test_a_secret_that_an_earlier_release_stored_is_not_quoted_when_labels_go_stale(soup, workspace):
+    run = workspace.run("main")
+    langview.label(workspace.root, config=standin.config())
+    stored = run.settings("label")
+    stored["captioners"][0]["engine_args"] = {"extra_headers": {"Authorization": "Bearer made-up"}}
+    run.save_settings("label", stored)
+    set_offsets(soup, left=0.1)
+    langview.import_(soup, workspace.root)
+    with pytest.raises(StaleError) as caught:
+        make_current(workspace, run)
+    assert "made-up" not in str(caught.value)
+
+
 def test_a_trial_on_a_stale_take_labels_no_clip_by_half_of_its_views(soup, workspace):
     langview.label(workspace.root, config=standin.config())
     set_offsets(soup, left=0.1)

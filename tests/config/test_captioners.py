@@ -2,9 +2,11 @@ import traceback
 
 import pytest
 
+from langview.captioners import vllm
 from langview.config import load_settings
 from langview.config.captioners import without_implied_key
 from langview.errors import InputError
+from langview.hardware import Hardware, Node
 
 SECRET = "sk-made-up"
 
@@ -74,6 +76,12 @@ def test_stored_settings_send_openais_key_only_if_the_user_had_named_it():
 def test_a_url_must_be_a_web_address(url):
     with pytest.raises(InputError, match="`url` must be an address such as"):
         load(url=url)
+
+
+def test_no_model_of_the_small_preset_asks_for_bfloat16_of_a_card_that_is_yet_to_start():
+    settings = load_settings("gpu-small")
+    models = [*settings.captioners, *settings.evaluate.judges]
+    assert {vllm.prepare(model, Hardware((Node(0, 0, 0),))).precision for model in models} == {"float16"}
 
 
 def test_more_than_one_gpu_must_be_a_whole_number():
