@@ -1,7 +1,8 @@
 """What import learns about footage. Times are seconds on the take's clock unless a field says otherwise."""
 
 import bisect
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from langview.keys import digest
 
 Split = Literal["train", "val", "test"]
 Span = tuple[float, float]
+
+_ONLY_STORED = ("version", "checksum", "width", "height", "fps", "has_audio")
 
 
 class Record(BaseModel):
@@ -31,6 +34,13 @@ class Footage(Record):
     """`Location.version` at import. While it holds, the file need not be read to know that it is the same."""
     checksum: str | None = None
     """A hash of all the bytes of a local file whose fingerprint leaves some out."""
+    start: float | None = None
+    """Where it begins on its track's clock, after a stop in recording. None where it follows on with no gap."""
+    width: int | None = None
+    height: int | None = None
+    fps: float | None = None
+    has_audio: bool | None = None
+    """These four are the file's own. Where they are None, its view's hold. `View.parts` applies them."""
 
     @property
     def ends(self) -> str:
@@ -40,7 +50,7 @@ class Footage(Record):
     @model_serializer(mode="wrap")
     def _dump(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
         """Keys are made of dumps, and touching a file must change no key. Only the stored take has every field."""
-        left_out = () if info.context == "stored" else ("version", "checksum")
+        left_out = () if info.context == "stored" else _ONLY_STORED
         return {name: value for name, value in dump(self).items() if name not in left_out}
 
 
@@ -54,36 +64,86 @@ class Pose(Record):
 
 
 class Track(Record):
-    """Files that play in a row, and how their clock relates to the take's."""
+    """One device's files in order of time, and how its clock relates to the take's.
+
+    That clock starts at the first file's first frame, and runs on through any gaps between the files.
+    """
 
     files: tuple[Footage, ...]
     offset: float = 0.0
-    """The second of the files, counted from their first frame, at which the take's time 0 falls."""
+    """The second of the track's clock at which the take's time 0 falls."""
     drift: float = 0.0
     """Seconds that this recorder's clock gains per second of the take."""
     sync_confidence: float | None = None
     """Where the offset was found from sound: 0 if another offset fits as well, towards 1 if none comes close."""
+    placed: bool = True
+    """False where sync could not find the offset. Such a track covers no time of the take."""
+    unplaced: tuple[Footage, ...] = ()
+    """The device's other files, whose place in time is not known."""
 
     @property
     def uri(self) -> str:
         return self.files[0].uri
 
     @property
+    def starts(self) -> list[float]:
+        """Where each file begins on the track's clock."""
+        starts, end = [], 0.0
+        for file in self.files:
+            starts.append(end if file.start is None else file.start)
+            end = starts[-1] + file.duration
+        return starts
+
+    @property
     def duration(self) -> float:
-        return sum(file.duration for file in self.files)
+        """From the first frame to the last, gaps included."""
+        return self.starts[-1] + self.files[-1].duration
 
     @property
     def span(self) -> Span:
-        """The part of the take that the files cover. It may begin before 0."""
-        return -self.offset / (1 + self.drift), (self.duration - self.offset) / (1 + self.drift)
+        """From the first frame to the last, in the take. It may begin before 0. `spans` leaves out the gaps."""
+        return (self.take_time(0), self.take_time(self.duration)) if self.placed else (0.0, 0.0)
+
+    @property
+    def spans(self) -> list[Span]:
+        """The parts of the take that were recorded, each without a break."""
+        spans: list[Span] = []
+        for file, start in zip(self.files, self.starts, strict=True):
+            first, last = self.take_time(start), self.take_time(start + file.duration)
+            spans.append((spans.pop()[0] if spans and file.start is None else first, last))
+        return spans if self.placed else []
+
+    @property
+    def parts(self) -> list[Self]:
+        """Each file as a track of its own, in the same place in the take."""
+        return [self._part(file, start) for file, start in zip(self.files, self.starts, strict=True)]
+
+    def covers(self, start: float, end: float | None = None) -> bool:
+        """Say whether the track was recording at a time, or all through a span."""
+        return any(first <= start and (start if end is None else end) <= last for first, last in self.spans)
+
+    def recorded(self, times: Sequence[float] | NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Mark the times at which the track was recording. The instant at which it stops is not one."""
+        return np.asarray(np.searchsorted(np.ravel(self.spans), times, side="right") % 2 == 1)
 
     def file_time(self, time: float) -> float:
-        """Turn a time of the take into seconds from the first frame of the first file."""
+        """Turn a time of the take into one of the track's clock."""
         return self.offset + time * (1 + self.drift)
+
+    def take_time(self, seconds: float) -> float:
+        return (seconds - self.offset) / (1 + self.drift)
+
+    def _part(self, file: Footage, start: float) -> Self:
+        own = {name: getattr(file, name) for name in _ONLY_STORED if name in type(self).model_fields}
+        alone = {"files": (file.model_copy(update={"start": None}),), "offset": self.offset - start, "unplaced": ()}
+        return self.model_copy(update=alone | {name: value for name, value in own.items() if value is not None})
 
 
 class View(Track):
-    """One camera of a take. Width and height are upright, as a player shows them."""
+    """One camera of a take. Width and height are upright, as a player shows them.
+
+    They and the rate are those of the first file, and `has_audio` says that any file has sound.
+    """
 
     name: str
     width: int
@@ -97,7 +157,9 @@ class View(Track):
     @property
     def key(self) -> str:
         """Names the pictures and their timing, and neither the view's name nor its place on disk."""
-        return digest([file.fingerprint for file in self.files], self.offset, self.drift)
+        gaps = [self.starts] if any(file.start is not None for file in self.files) else []
+        offset = self.offset if self.placed else None
+        return digest([file.fingerprint for file in self.files], offset, self.drift, *gaps)
 
     def world_to_camera(self, time: float) -> NDArray[np.float64] | None:
         """Give the 3 x 4 pose nearest to `time`, or None where the camera has none for that time."""
@@ -143,7 +205,17 @@ class Take(Record):
     clips: tuple[Clip, ...]
     steps: tuple[Step, ...] = ()
     sound: Track | None = None
-    """A separate sound recording."""
+    """A separate sound recording: the longest, where there are several."""
+    other_sounds: tuple[Track, ...] = ()
+    """Further recordings, such as a recorder's other inputs. All are heard together."""
+
+    @property
+    def recordings(self) -> tuple[Track, ...]:
+        return (self.sound, *self.other_sounds) if self.sound else ()
+
+    @property
+    def tracks(self) -> tuple[Track, ...]:
+        return (*self.views, *self.recordings)
 
     @property
     def duration(self) -> float:

@@ -24,9 +24,9 @@ class FrameSpec:
         return [start + (end - start) * (index + 0.5) / self.count for index in range(self.count)]
 
     def sees(self, view: View, span: Span) -> bool:
-        """Say whether the view was recording at each of the clip's sampled times."""
-        (first, last), times = view.span, self.times(span)
-        return first <= times[0] and times[-1] <= last
+        """Say whether the view was recording from the clip's first sampled time to its last."""
+        times = self.times(span)
+        return view.covers(times[0], times[-1])
 
     def picture_shape(self, view: View) -> tuple[int, int]:
         """Give the width and height to decode at, before any bars are added."""

@@ -133,7 +133,7 @@ def import_(
 
 
 def _found_offsets(take: Take) -> Iterator[FoundOffset]:
-    for track in (*take.views, take.sound):
-        if track and track.sync_confidence is not None:
+    for track in take.tracks:
+        if track.sync_confidence is not None:
             name = track.name if isinstance(track, View) else Location.of(track.uri).name
             yield FoundOffset(take.name, name, track.offset, track.drift, track.sync_confidence)

@@ -70,6 +70,8 @@ def _probe_file(file: Location, memo: Memo, is_video: bool) -> tuple[Footage, Fa
     footage = Footage(
         uri=file.uri, fingerprint=fingerprint, duration=facts.duration, version=version, checksum=checksum
     )
+    if is_video:
+        footage = footage.model_copy(update=facts.model_dump(include={"width", "height", "fps", "has_audio"}))
     return footage, facts
 
 

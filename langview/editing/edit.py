@@ -26,7 +26,7 @@ def plan_edit(
     pictures = np.zeros((canvas.frames, len(take.views)), bool)
     for index, view in enumerate(take.views):
         times = canvas.sampled_times(view, 0, canvas.frames)
-        pictures[:, index] = (view.span[0] <= times) & (times < view.span[1])
+        pictures[:, index] = view.recorded(times)
         for start, end in damaged.get(view.name, ()):
             pictures[(start <= times) & (times < end), index] = False
     allowed, unmet = _by_the_rules(take, pictures, canvas, settings)

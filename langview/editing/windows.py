@@ -40,7 +40,7 @@ class Windows:
             values = np.load(io.BytesIO(self._file.read_bytes()), allow_pickle=False)
         except (FileNotFoundError, ValueError, EOFError):
             values = self._selector.probabilities(take, spans)
-            recorded = [[view.span[0] <= start and end <= view.span[1] for view in take.views] for start, end in spans]
+            recorded = [[view.covers(start, end) for view in take.views] for start, end in spans]
             if not np.isnan(values[np.array(recorded)]).any():  # a failure is tried again next time
                 data = io.BytesIO()
                 np.save(data, values)

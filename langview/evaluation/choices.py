@@ -82,7 +82,7 @@ def chosen_views(workspace: Workspace, take: Take, method: str, seed: int = 0) -
     if liking is None or not take.clips:
         return [None] * len(take.clips)
     middles = [(clip.start + clip.end) / 2 for clip in take.clips]
-    recording = np.array([[view.span[0] <= time <= view.span[1] for view in take.views] for time in middles])
+    recording = np.array([[view.covers(time) for view in take.views] for time in middles])
     random = np.random.default_rng(int(digest(seed, take.name, method), 16))
     return [views[random.choice(np.flatnonzero(row))] if row.any() else None for row in liking.chosen(recording)]
 

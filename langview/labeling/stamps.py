@@ -57,7 +57,7 @@ def is_partial(take: Take, labels: TakeLabels | TakeSelections) -> bool:
     """Say whether a narrated clip that some camera recorded has no label, or no selection."""
     labelled = set(labels.spans)
     return any(
-        view.span[0] <= clip.start and clip.end <= view.span[1]
+        view.covers(*clip.span)
         for clip in take.clips
         if clip.narrations and clip.span not in labelled
         for view in take.views

@@ -93,8 +93,7 @@ class _Tape:
 
 
 def _track_pieces(track: Track, start: float, end: float, rate: int, channels: int) -> Generator[_Piece, None, None]:
-    begins = itertools.accumulate((file.duration for file in track.files), initial=0.0)
-    for file, begin in zip(track.files, begins, strict=False):
+    for file, begin in zip(track.files, track.starts, strict=True):
         if file.frame_names or begin >= end or begin + file.duration <= start:
             continue
         check_footage(file)

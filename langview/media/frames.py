@@ -26,16 +26,23 @@ def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], deco
     """
     if any(later < earlier for earlier, later in itertools.pairwise(times)):
         raise ValueError("the times must not go back")
-    starts = list(itertools.accumulate((file.duration for file in view.files), initial=0.0))
+    starts = view.starts
 
-    def file_index(seconds: float) -> int:
-        is_the_very_end = abs(seconds - starts[-1]) <= SLACK_SECONDS
-        return len(view.files) - 1 if is_the_very_end else bisect.bisect_right(starts, seconds + SLACK_SECONDS) - 1
+    def file_index(seconds: float) -> int | str:
+        """Give the file that holds a time of the view's clock, or why none does."""
+        index = bisect.bisect_right(starts, seconds + SLACK_SECONDS) - 1
+        if not view.placed:
+            return "the camera could not be placed in time."
+        if index < 0:
+            return f"the camera starts at {view.span[0]:.2f} s."
+        if seconds <= (end := starts[index] + view.files[index].duration) + SLACK_SECONDS:
+            return index
+        again = f", and starts again at {view.take_time(starts[index + 1]):.2f} s" if starts[index + 1 :] else ""
+        return f"the camera stops at {view.take_time(end):.2f} s{again}."
 
     for index, group in itertools.groupby(map(view.file_time, times), file_index):
-        if not 0 <= index < len(view.files):
-            edge = f"starts at {view.span[0]:.2f}" if index < 0 else f"stops at {view.span[1]:.2f}"
-            yield from (MissingFrame(f"the camera {edge} s.") for _ in group)
+        if isinstance(index, str):
+            yield from (MissingFrame(index) for _ in group)
             continue
         file = view.files[index]
         last = max(0.0, file.duration - 2 * SLACK_SECONDS)

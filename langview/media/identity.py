@@ -56,7 +56,7 @@ def check_footage(file: Footage) -> None:
 
 
 def check_take(take: Take) -> None:
-    for track in filter(None, (*take.views, take.sound)):
+    for track in take.tracks:
         for file in track.files:
             check_footage(file)
 

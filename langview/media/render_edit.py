@@ -81,7 +81,7 @@ def from_the_start(chapters: Sequence[Chapter], duration: float) -> list[Chapter
 
 def in_files(track: Track, times: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Give, for times of the take that a track covers, the index of the file and the seconds into it."""
-    starts = np.cumsum([0.0, *(file.duration for file in track.files[:-1])])
+    starts = np.array(track.starts)
     seconds = track.offset + times * (1 + track.drift)
     files = np.searchsorted(starts[1:], seconds + SLACK_SECONDS, side="right")
     return files, np.maximum(seconds - starts[files], 0)

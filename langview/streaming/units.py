@@ -74,11 +74,10 @@ class TakePlan:
 
     def unrecorded(self, view: View) -> list[Span]:
         """List the wanted clips during which a camera was not recording."""
-        first, last = view.span
         return [
             span
             for index, span in enumerate(self._spans)
-            if not first <= span[0] <= span[1] <= last
+            if not view.covers(*span)
             and any(
                 queries[index] and not stage.frames.sees(view, span)
                 for stage, queries in zip(self._stages, self._queries, strict=True)

@@ -172,11 +172,11 @@ class _Drawing:
 
     def _choices(self, take: Take, method: str, against: str, split: str | None = None) -> Iterator[Pair]:
         ours, theirs = (chosen_views(self._workspace, take, name, self._seed) for name in (method, against))
-        spans = {view.name: view.span for view in take.views}
+        views = {view.name: view for view in take.views}
         for clip, first, second in zip(take.clips, ours, theirs, strict=True):
             if first is None or second is None or split not in (None, clip.split):
                 continue
-            if all(spans[view][0] <= (clip.start + clip.end) / 2 <= spans[view][1] for view in (first, second)):
+            if all(views[view].covers((clip.start + clip.end) / 2) for view in (first, second)):
                 yield Pair(take=take.name, start=clip.start, end=clip.end, view=first, against=second)
 
     @functools.cached_property

@@ -43,7 +43,9 @@ def shown_span(clip: Span, covered: Span, min_seconds: float, max_seconds: float
 
 
 def timing(views: tuple[View, View], clip: Span, min_seconds: float, max_seconds: float) -> Timing:
-    covered = max(view.span[0] for view in views), min(view.span[1] for view in views)
+    middle = sum(clip) / 2
+    around = [next((span for span in view.spans if span[0] <= middle <= span[1]), view.span) for view in views]
+    covered = max(span[0] for span in around), min(span[1] for span in around)
     start, end = shown_span(clip, covered, min_seconds, max_seconds)
     rate = max(1, min(_MAX_RATE, round(max(view.fps for view in views))))
     return Timing(start, rate, max(1, int((end - start) * rate + 1e-6)))

@@ -28,8 +28,7 @@ class Examples:
         # Views that cover the same narrations stay together.
         groups: dict[tuple[tuple[Span, str], ...], list[View]] = {}
         for view in take.views:
-            first, last = view.span
-            covered = (clip for clip in clips if first <= sum(clip.span) / 2 <= last)
+            covered = (clip for clip in clips if view.covers(sum(clip.span) / 2))
             narrated = tuple((clip.span, text) for clip in covered for text in clip.narrations)
             groups.setdefault(narrated, []).append(view.model_copy(update={"poses": ()}))
         for narrated, views in groups.items():

@@ -157,10 +157,11 @@ class _Pieces:
 
     def within(self, track: Track, first: int, stop: int) -> Iterator[Piece]:
         """Cover the frames that the files fill."""
-        start, end = (round(time * self._rate) for time in track.span)
-        for piece in self._divided(track, max(first, start), min(stop, end)):
-            if (length := min(piece.length, piece.source.frames(self._rate) - piece.into)) > 0:
-                yield Piece(piece.first, piece.first + length, piece.source, piece.into)
+        for span in track.spans:
+            start, end = (round(time * self._rate) for time in span)
+            for piece in self._divided(track, max(first, start), min(stop, end)):
+                if (length := min(piece.length, piece.source.frames(self._rate) - piece.into)) > 0:
+                    yield Piece(piece.first, piece.first + length, piece.source, piece.into)
 
     def _divided(self, track: Track, first: int, stop: int) -> Iterator[Piece]:
         if first >= stop:
