@@ -61,7 +61,9 @@ def _labels(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
 
         if lacking := from_outputs(workspace, run, stale):
             first = run.labels(lacking[0])
-            raise _refusal(run, "labels", lacking, command("label", workspace, run, first.given if first else ""))
+            options = (first.given if first else "").split("\n")
+            advice = ", and then ".join(command("label", workspace, run, option) for option in options)
+            raise _refusal(run, "labels", lacking, advice)
         log.info("Brought the labels of %d take(s) up to date, from stored model outputs.", len(stale))
         states |= zip(stale, thread_map(look, stale, workspace.threads), strict=True)
     return frozenset(name for name in names if states[name] == "partial")

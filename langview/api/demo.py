@@ -5,8 +5,9 @@ from statistics import fmean
 
 from langview.api.cut import CutResult, cut
 from langview.api.run import RunResult, run
-from langview.api.settings import settings_for_hardware
+from langview.api.settings import settings_for_run
 from langview.config import ConfigLike, Overrides
+from langview.config.load import given_values
 from langview.datasets.rig import VISIBLE, read_visibility, render_rig
 from langview.storage import Location, PathLike
 from langview.workspace import Run, Workspace
@@ -34,15 +35,18 @@ class DemoResult:
     visible: Visibility
 
 
-def demo(work: PathLike = "langview-demo", *, config: ConfigLike = None, overrides: Overrides = None) -> DemoResult:
+def demo(
+    work: PathLike = "langview-demo", *, overwrite: bool = False, config: ConfigLike = None, overrides: Overrides = None
+) -> DemoResult:
     """Render the synthetic rig into `work`, run the main job on it, and cut a take that the selector never saw."""
-    settings = settings_for_hardware(config, overrides)
+    given_values(config)  # a wrong file should fail before anything is rendered
     workspace = Workspace.create(work)
     footage = workspace.root / "footage"
     render_rig(footage)
-    ran = run(footage, work, config=settings)
+    ran = run(footage, work, overwrite=overwrite, config=config, overrides=overrides)
+    settings = settings_for_run(workspace.run("main"), config, overrides)
     unseen = [take.name for take in workspace.takes() if all(clip.split == "test" for clip in take.clips)]
-    video = cut(footage / unseen[0], workspace.root / "cut.mp4", model=work, config=settings)
+    video = cut(footage / unseen[0], workspace.root / "cut.mp4", model=work, overwrite=overwrite, config=settings)
     return DemoResult(ran, video, _judge(footage, workspace.run("main"), unseen))
 
 

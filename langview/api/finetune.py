@@ -4,17 +4,23 @@ import time
 from dataclasses import dataclass
 
 from langview import runtime
-from langview.api.settings import settings_for_hardware
-from langview.captioners.finetuning.tuned import WEIGHTS, can_be_tuned
+from langview.api.replacing import Call
+from langview.api.settings import differences, resolve
+from langview.captioners.finetuning.job import Job
+from langview.captioners.finetuning.tuned import WEIGHTS, adopted_keys, can_be_tuned
 from langview.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
-from langview.config import ConfigLike, Overrides, Settings
+from langview.config import ConfigLike, Overrides, Settings, load_settings
+from langview.config.captioners import without_implied_key
 from langview.errors import InputError
+from langview.keys import digest
+from langview.labeling.relabel import has_labels_beyond
 from langview.progress import log
 from langview.records import Problem
 from langview.storage import PathLike
-from langview.workspace import Workspace
+from langview.workspace import Run, Workspace
 from langview.workspace.timings import Timing
 
+_WHAT = "tuned captioner"
 _WHO_CAN = "only one on the transformers or vllm engine, with no `adapter`, can be fine-tuned"
 
 
@@ -39,6 +45,8 @@ class FinetuneResult:
     train_examples: int
     validation_examples: int
     problems: int
+    name: str
+    """The run that labels with them: the one named, or the one beside it for trials."""
 
 
 def finetune(
@@ -48,16 +56,21 @@ def finetune(
     takes: str | None = None,
     limit: int | None = None,
     refresh: bool = False,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> FinetuneResult:
     """Adapt each captioner to the narrations of the train split. From then on, `label` uses the results in this run.
 
     An interrupted call goes on from its checkpoint. Takes imported since the first call count only after a `refresh`.
+    Other settings replace a run's tuned captioner only with `overwrite`, and a trial goes into the run `NAME+trial`.
     """
     workspace = Workspace.open(work)
-    run = workspace.run(name)
-    settings = settings_for_hardware(config, overrides)
+    call = Call.of(workspace, name, takes, limit, overwrite)
+    chosen = resolve(call.run, "label", config, overrides)
+    settings = chosen.settings
+    if settings.finetune.enabled is False:  # remembered, it would keep `label` from using the result
+        settings = load_settings(settings, {"finetune.enabled": None})
     left_out = [captioner.name for captioner in settings.captioners if not can_be_tuned(captioner)]
     if len(left_out) == len(settings.captioners):
         raise InputError(f"captioner {left_out[0]}: {_WHO_CAN}.")
@@ -66,8 +79,14 @@ def finetune(
     hardware = runtime.hardware(settings.wants_gpus)
     train, validation = frozen_examples(workspace, takes, limit, refresh)
     tuned, problems, began = [], set[Problem](), time.monotonic()
-    for job in plan_jobs(workspace, settings, hardware, train, validation):
-        card, trained = finish_job(job, run, settings, hardware)
+    jobs = plan_jobs(workspace, settings, hardware, train, validation)
+    run = _destination(workspace, call, settings, jobs)
+    before = adopted_keys(run)
+    with chosen.remembered_by(run, settings):
+        finished = [finish_job(job, run, settings, hardware) for job in jobs]
+    if adopted_keys(run) != before:
+        call.made(run, _WHAT, digest(adopted_keys(run)))
+    for job, (card, trained) in zip(jobs, finished, strict=True):
         kept = card.history[card.kept_epoch - 1]
         problems.update(card.problems)
         tuned.append(
@@ -85,16 +104,32 @@ def finetune(
     run.problems.replace_all("finetune", sorted(problems, key=lambda problem: (problem.view, problem.reason)))
     if any(captioner.trained for captioner in tuned):
         run.save_timing("finetune", Timing(seconds=time.monotonic() - began, rest="tuning"))
-    return FinetuneResult(tuple(tuned), len(train), len(validation), len(problems))
+    return FinetuneResult(tuple(tuned), len(train), len(validation), len(problems), run.name)
 
 
-def finetune_if_enabled(
-    work: PathLike, *, name: str, takes: str | None, limit: int | None, config: Settings
-) -> FinetuneResult | None:
-    """The stage of `run` between import and label."""
-    if not config.finetune.enabled:
-        return None
-    if not any(map(can_be_tuned, config.captioners)):
+def is_enabled(settings: Settings) -> bool:
+    """Say whether `run` fine-tunes between import and label."""
+    if settings.finetune.enabled and not any(map(can_be_tuned, settings.captioners)):
         log.warning("No captioner is fine-tuned: %s.", _WHO_CAN)
-        return None
-    return finetune(work, name=name, takes=takes, limit=limit, config=config)
+        return False
+    return bool(settings.finetune.enabled)
+
+
+def _destination(workspace: Workspace, call: Call, settings: Settings, jobs: list[Job]) -> Run:
+    adopted = adopted_keys(call.run)
+    new = [job.captioner.name for job in jobs if adopted.get(job.captioner.name) != job.folder.name]
+    if new and call.is_narrowed and not call.may_replace and has_labels_beyond(workspace, call.run, call.picked):
+        return call.beside_the_labels()  # or the next `label` would make them anew, by what a trial learnt
+    if not (replaced := [name for name in new if name in adopted]):
+        return call.run
+
+    def shaping(settings: Settings) -> dict[str, object]:
+        return {
+            "captioners": [each.model_dump(mode="json") for each in settings.captioners if each.name in replaced],
+            "label": settings.label.model_dump(mode="json", include={"prompt", "frames", "size", "fit"}),
+            "finetune": settings.finetune.recipe(),
+        }
+
+    stored = without_implied_key(call.run.settings("finetune") or {})
+    old = load_settings({key: value for key, value in stored.items() if key != "tuned"})
+    return call.destination(_WHAT, digest(adopted), differences(shaping(old), shaping(settings)))

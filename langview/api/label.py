@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from langview import runtime
-from langview.api.settings import settings_for_hardware
-from langview.config import ConfigLike, Overrides, load_settings
+from langview.api.replacing import Call
+from langview.api.settings import RunSettings, resolve
+from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
 from langview.labeling import relabel
+from langview.labeling.from_file import FileLabels, note_the_file
 from langview.labeling.given import GivenFile
 from langview.labeling.stamps import refresh_statistics
 from langview.parallel import thread_map
@@ -35,6 +37,8 @@ class LabelResult:
     """For a dry run: what is left, at the rates measured in this workspace. None where a captioner has none yet."""
     problems: int
     path: str
+    name: str
+    """The run that has the labels: the one named, or the one beside it for trials."""
 
 
 def label(
@@ -47,6 +51,7 @@ def label(
     limit: int | None = None,
     dry_run: bool = False,
     refresh: bool = False,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> LabelResult:
@@ -54,30 +59,65 @@ def label(
 
     Only what is missing or stale is computed. With a file of `captions` or of `scores`, no model is loaded.
     `dry_run` changes nothing. `refresh` works out the frozen statistics anew, which can change old labels.
+    What would cost the run labels that it does not make anew goes into the run `NAME+trial`, unless `overwrite` is set.
     """
     if captions is not None and scores is not None:
         raise InputError("give --captions or --scores, not both.")
     if dry_run and refresh:
         raise InputError("--refresh changes the workspace, so it cannot be part of a dry run.")
     workspace = Workspace.open(work)
-    run = workspace.run(name)
-    picked = workspace.pick(takes, limit)
-    source = captions if scores is None else scores
-    settings = settings_for_hardware(config, overrides) if source is None else load_settings(config, overrides)
-    file = None
+    call, source = Call.of(workspace, name, takes, limit, overwrite), captions if scores is None else scores
+    chosen = resolve(call.run, "label", config, overrides, ask_hardware=source is None)
+    file, encoding = None, chosen.settings.import_.encoding
     if source is not None:
-        file = GivenFile(Location.of(source), "caption" if scores is None else "score", settings.import_.encoding)
+        file = GivenFile(Location.of(source), "caption" if scores is None else "score", encoding)
     if dry_run:
         workspace.frozen = workspace.frozen.trial()
+        chosen.announce()
+    else:
+        note_the_file(workspace, call.run)
+    if file is None:
+        run, done = _from_captioners(workspace, call, chosen, dry_run, refresh)
+    else:
+        run, done = _from_file(workspace, call, chosen, file, dry_run, refresh)
+    return _result(workspace, run, call.picked, done)
+
+
+def _from_captioners(
+    workspace: Workspace, call: Call, chosen: RunSettings, dry_run: bool, refresh: bool
+) -> tuple[Run, relabel.Work]:
+    run, settings = call.run, chosen.settings
     if refresh:
         refresh_statistics(workspace)
-    if file is None:
-        hardware = runtime.hardware(settings.wants_gpus)
-        with recorded(run, "label", "planning and scoring", settings.label.scorer, only_with_passes=True):
-            done = relabel.from_captioners(workspace, run, picked, settings, hardware, dry_run)
-    else:
-        done = relabel.from_file(workspace, run, picked, settings, file, scores is None, dry_run)
-    return _result(workspace, run, picked, done)
+    captioning = relabel.Captioning(workspace, run, settings, runtime.hardware(settings.wants_gpus))
+    if dry_run:
+        return run, relabel.from_captioners(
+            workspace, run, call.picked, captioning, dry_run=True, overwrite=call.overwrite
+        )
+    outdates = call.is_narrowed and not call.may_replace and captioning.outdates(run)
+    if outdates and relabel.has_labels_beyond(workspace, run, call.picked):
+        run = call.beside_the_labels()
+    with (
+        chosen.remembered_by(run),
+        recorded(run, "label", "planning and scoring", settings.label.scorer, only_with_passes=True),
+    ):
+        return run, relabel.from_captioners(
+            workspace, run, call.picked, captioning, dry_run=False, overwrite=call.overwrite
+        )
+
+
+def _from_file(
+    workspace: Workspace, call: Call, chosen: RunSettings, file: GivenFile, dry_run: bool, refresh: bool
+) -> tuple[Run, relabel.Work]:
+    run, labels = call.run, FileLabels(workspace, call.picked, chosen.settings, file)
+    if not dry_run:
+        if refresh:
+            refresh_statistics(workspace)
+        if not call.may_replace and labels.would_lose_labels(run, call.is_narrowed):
+            run = call.beside_the_labels()
+        with chosen.remembered_by(run):
+            labels.save(run, call.overwrite)
+    return run, relabel.Work(len(labels.takes))
 
 
 def _result(workspace: Workspace, run: Run, picked: Picked, done: relabel.Work) -> LabelResult:
@@ -102,4 +142,5 @@ def _result(workspace: Workspace, run: Run, picked: Picked, done: relabel.Work) 
         estimated_hours=done.hours,
         problems=problems,
         path=run.label_files.folder.uri,
+        name=run.name,
     )

@@ -1,15 +1,20 @@
 """`langview.run`: the main job."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from langview.api.finetune import FinetuneResult, finetune_if_enabled
+from langview import runtime
+from langview.api.finetune import FinetuneResult, finetune, is_enabled
 from langview.api.importing import ImportResult, import_
 from langview.api.label import LabelResult, label
+from langview.api.remembered import preset_in
+from langview.api.replacing import Call
 from langview.api.report import ReportResult, report
 from langview.api.select import SelectResult, select
-from langview.api.settings import settings_for_hardware
-from langview.api.train import TrainResult, train
+from langview.api.settings import RunSettings, resolve
+from langview.api.train import TrainResult, changes_to, train, whole_card
 from langview.config import ConfigLike, Overrides
+from langview.labeling.relabel import Captioning
 from langview.storage import Location, PathLike
 from langview.workspace import Workspace
 
@@ -39,16 +44,39 @@ def run(
 ) -> RunResult:
     """Import, fine-tune if the settings say so, label, train, select and report.
 
-    Each stage does only what is missing or stale. Takes that the source lacks stay, unless `prune` is set.
+    Each stage does only what is missing or stale. Settings that would change the run's selector need `overwrite`.
+    Takes that the source lacks stay, unless `prune` is set.
     """
-    Workspace(Location.of(work)).run(name)  # a wrong name should fail before anything is written
-    imported = import_(
-        source, work, takes=takes, limit=limit, prune=prune, overwrite=overwrite, config=config, overrides=overrides
-    )
-    settings = settings_for_hardware(config, overrides)
-    tuned = finetune_if_enabled(work, name=name, takes=takes, limit=limit, config=settings)
-    labelled = label(work, name=name, takes=takes, limit=limit, config=settings)
-    trained = train(work, name=name, takes=takes, limit=limit, config=settings)
-    selected = select(work, name=name, takes=takes, limit=limit, config=settings)
+    workspace = Workspace(Location.of(work))
+    asked = workspace.run(name)  # a wrong name should fail before anything is written
+    # Import knows no run, and so none of the captioners that a run remembers.
+    for_import = {key: value for key, value in (overrides or {}).items() if not key.startswith("captioners.")}
+    imported = import_(source, work, takes=takes, limit=limit, prune=prune, overwrite=overwrite, config=config, overrides=for_import)
+    labeling = resolve(asked, "label", config, overrides)
+    if preset_in(labeling.memory, "label") is None:  # the hardware is asked once
+        overrides = {**(overrides or {}), "preset": labeling.settings.preset}
+    call = Call.of(workspace, name, takes, limit, overwrite)
+    _refuse_early(workspace, call, labeling, resolve(asked, "train", config, overrides))
+
+    options: dict[str, Any] = {"takes": takes, "limit": limit, "overwrite": overwrite}
+    options |= {"config": config, "overrides": overrides}
+    tuned = finetune(work, name=name, **options) if is_enabled(labeling.settings) else None
+    labelled = label(work, name=tuned.name if tuned else name, **options)
+    trained = train(work, name=labelled.name, **options)
+    selected = select(work, name=trained.name, **options)
+    reported = report(work, name=trained.name, config=labeling.settings)
     problems = sum(stage.problems for stage in (imported, tuned, labelled, trained, selected) if stage)
-    return RunResult(imported, tuned, labelled, trained, selected, report(work, name=name, config=settings), problems)
+    return RunResult(imported, tuned, labelled, trained, selected, reported, problems)
+
+
+def _refuse_early(workspace: Workspace, call: Call, labeling: RunSettings, training: RunSettings) -> None:
+    """Refuse before any model runs. To `train`, labels by other settings would look like newer data."""
+    run, settings = call.run, labeling.settings
+    if call.is_narrowed or call.may_replace or (card := whole_card(run)) is None:
+        return
+    changes = changes_to(card, training.settings.train)
+    if labeling.changes and training.settings.train.labels in (None, run.name):
+        tunes = settings.finetune.enabled and any(change.key == "finetune.enabled" for change in labeling.changes)
+        if tunes or Captioning(workspace, run, settings, runtime.hardware(settings.wants_gpus)).outdates(run):
+            changes += labeling.changes
+    call.destination("selector", card.key, changes)

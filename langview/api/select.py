@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from langview import runtime
-from langview.config import ConfigLike, Overrides, load_settings
+from langview.api.settings import settings_for_run
+from langview.config import ConfigLike, Overrides
 from langview.parallel import thread_map
 from langview.selector.card import card_of, find_selector
 from langview.selector.job import device_for
@@ -39,25 +40,31 @@ def select(
     name: str = "main",
     takes: str | None = None,
     limit: int | None = None,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> SelectResult:
     """Apply a run's selector to every clip, from pixels alone. Takes that are up to date are left as they are.
 
     The selector brings its own encoder and frame settings, so no preset changes the result.
+    `limit` leaves no take with fewer selections than it has, unless `overwrite` is set.
     """
     workspace = Workspace.open(work)
     run = workspace.run(name)
     picked = workspace.pick(takes, limit)
-    settings = load_settings(config, overrides)
+    settings = settings_for_run(run, config, overrides, stage="train", ask_hardware=False)
     card = card_of(run)
 
-    def is_done(take: str) -> bool:
-        selections = run.selections(take)
-        return selections is not None and selections.stamp == selection_stamp(card, workspace.take(take))
+    def look(take: str) -> tuple[bool, int | None]:
+        """Say whether the take is up to date, and to how many clips the call reaches."""
+        found, clips = run.selections(take), picked[take]
+        if found is None:
+            return False, clips
+        reach = clips if clips is None or overwrite else max(clips, len(found.spans))
+        return found.stamp == selection_stamp(card, workspace.take(take)), reach
 
-    done = thread_map(is_done, picked, workspace.threads)
-    stale = {take: picked[take] for take, found in zip(picked, done, strict=True) if not found}
+    looks = zip(picked, thread_map(look, picked, workspace.threads), strict=True)
+    stale = {take: reach for take, (is_done, reach) in looks if not is_done}
     encoded = 0
     if stale:
         from langview.selector.selecting import select_takes

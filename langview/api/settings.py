@@ -1,9 +1,151 @@
-"""The settings of a verb that runs models."""
+"""The settings of a verb that runs models: what the user names, over what the run remembers, over the preset."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from langview.api.presets import preset_for_hardware
+from langview.api.remembered import REMEMBERED, SECTIONS, Memory, Stage, preset_in, recall, remember
 from langview.config import ConfigLike, Overrides, Settings, load_settings
+from langview.config.load import given_values, merged
+from langview.config.settings import PRESET_NAMES, preset_values
+from langview.errors import InputError, LangViewError
+from langview.progress import log
+from langview.workspace import Run
+
+_PLAIN_PRESET = "cpu"
+
+
+@dataclass(frozen=True)
+class Change:
+    key: str
+    old: object
+    new: object
+
+    def __str__(self) -> str:
+        return f"{self.key} from {json.dumps(self.old)} to {json.dumps(self.new)}"
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """One stage's settings in one call."""
+
+    stage: Stage
+    settings: Settings
+    changes: list[Change]
+    """How the stage's sections differ from what they would be with nothing named."""
+    memory: Memory
+    has_preset: bool
+    """False where neither the user, the run nor the hardware has chosen one."""
+
+    def announce(self) -> None:
+        if self.changes and self.stage in self.memory:
+            log.info("Changed from the remembered settings: %s.", listed(self.changes))
+
+    @contextlib.contextmanager
+    def remembered_by(self, run: Run, settings: Settings | None = None) -> Iterator[None]:
+        """Save first, so that an interrupted call goes on with nothing named. Changes that fail are taken back."""
+        self.announce()
+        self.save(run, settings)
+        try:
+            yield
+        except LangViewError:
+            if self.stage in self.memory:
+                run.save_settings("settings", recall(run) | {self.stage: self.memory[self.stage]})
+            raise
+
+    def save(self, run: Run, settings: Settings | None = None) -> None:
+        """Make a run remember these settings, or others in their place."""
+        memory = self.memory if run.is_trial else recall(run)  # another stage may have saved since
+        remember(run, memory, self.stage, settings or self.settings, self.has_preset)
 
 
 def settings_for_hardware(config: ConfigLike, overrides: Overrides) -> Settings:
-    """Load the settings. Where they name no preset, the hardware decides, and the choice is announced."""
+    """Load the settings of no run. Where they name no preset, the hardware decides, and the choice is announced."""
     return load_settings(config, overrides, preset_for_hardware)
+
+
+def settings_for_run(
+    run: Run, config: ConfigLike, overrides: Overrides, *, stage: Stage = "label", ask_hardware: bool = True
+) -> Settings:
+    """Load the settings of a verb that reads a run, and leaves what it remembers as it is."""
+    return resolve(run, stage, config, overrides, ask_hardware=ask_hardware).settings
+
+
+def resolve(
+    run: Run, stage: Stage, config: ConfigLike, overrides: Overrides, *, ask_hardware: bool = True
+) -> RunSettings:
+    """Settle a stage's settings. The hardware is asked for a preset only where neither call nor run has one."""
+    memory = recall(run)
+    source, given = given_values(config)
+    named = str((overrides or {}).get("preset") or given.get("preset") or "").lower() or None
+    if named not in (None, *PRESET_NAMES):
+        load_settings(config, overrides)  # which refuses it
+    known = preset_in(memory, stage)
+    preset = named or known or (preset_for_hardware() if ask_hardware else None)
+
+    def load(preset: str | None, named: str | None, given: Mapping[str, Any], overrides: Overrides) -> Settings:
+        values = merged(_recalled(memory, stage, preset or _PLAIN_PRESET, named), given)
+        try:
+            return load_settings(values | {"preset": preset or _PLAIN_PRESET}, overrides)
+        except InputError as error:
+            raise InputError(
+                str(error).replace("settings:", f"{source}:", str(error).startswith("settings:"))
+            ) from None
+
+    settings = load(preset, named, given, overrides)
+    before = load(known or (None if named else preset), None, {}, None)
+    found = differences(before.dump(*SECTIONS[stage]), settings.dump(*SECTIONS[stage]))
+    return RunSettings(stage, settings, found, memory, preset is not None)
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
+    """Compare dumped settings by their dotted keys."""
+    return list(_differences(old, new, ""))
+
+
+def listed(changes: Sequence[Change], most: int = 8) -> str:
+    return "; ".join(map(str, changes[:most])) + (f"; and {len(changes) - most} more" if len(changes) > most else "")
+
+
+def _differences(old: Any, new: Any, key: str) -> Iterator[Change]:
+    if key == "captioners":
+        old, new = ({captioner["name"]: captioner for captioner in side or []} for side in (old, new))
+        if list(old) != list(new):
+            yield Change(key, list(old), list(new))
+            return
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for name in {**old, **new}:
+            yield from _differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+    elif old != new:
+        yield Change(key, old, new)
+
+
+def _recalled(memory: Memory, stage: Stage, preset: str, named: str | None) -> dict[str, Any]:
+    values = {}
+    for section in REMEMBERED:
+        keepers = [other for other in (stage, *SECTIONS) if section in SECTIONS[other]]
+        entries = [memory.get(other, {}) for other in (*keepers, *reversed(memory))]
+        if entry := next((entry for entry in entries if section in entry), None):
+            values |= _under_preset(entry, section, preset, named)
+    return values
+
+
+def _under_preset(entry: Mapping[str, Any], section: str, preset: str, named: str | None) -> dict[str, Any]:
+    """Keep what the user chose. A preset that is newly named overrides that only in the keys that it sets."""
+    stored = {section: entry[section]}
+    if entry["preset"] and named in (None, entry["preset"]):
+        return stored
+    chosen = _unlike(stored, load_settings(entry["preset"] or _PLAIN_PRESET).dump(section))
+    of_the_preset = {key: value for key, value in preset_values(preset).items() if key == section}
+    return merged(chosen, of_the_preset) if entry["preset"] else chosen
+
+
+def _unlike(values: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _unlike(value, usual[key]) if isinstance(value, dict) and isinstance(usual.get(key), dict) else value
+        for key, value in values.items()
+        if key not in usual or value != usual[key]
+    }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from langview.api.export import existing_run
-from langview.api.settings import settings_for_hardware
+from langview.api.settings import settings_for_hardware, settings_for_run
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
 from langview.progress import log
@@ -12,7 +12,7 @@ from langview.steps import sources, writing
 from langview.steps.predicting import Predictor
 from langview.steps.references import Choice, split_named
 from langview.steps.writing import Results
-from langview.storage import Location, PathLike
+from langview.storage import Location, PathLike, provenance
 from langview.workspace import Workspace
 
 
@@ -51,6 +51,8 @@ def steps_predict(
     file = writing.target(out, writing.PREDICTION_ENDINGS, [place, listed], overwrite)
     if file is not None and file.parent == place and file.stem.casefold() == "steps":
         raise InputError(f"{file}: `import` reads that file as the true steps. Name another file to write.")
+    if file is not None:
+        provenance.check_replaceable(file, overwrite)
     choice = Choice(takes, limit, split_named(split))
     is_workspace = Workspace.is_at(place)
     holds_features = not is_workspace and sources.holds_features(place)
@@ -59,7 +61,10 @@ def steps_predict(
     if split is not None and not is_workspace and listed is None:
         raise InputError("--split is for a workspace, or for features with --annotations.")
 
-    settings = settings_for_hardware(config, overrides)
+    if is_workspace and model is None:
+        settings = settings_for_run(Workspace.open(place).run(name), config, overrides, stage="steps")
+    else:
+        settings = settings_for_hardware(config, overrides)
     model = place if model is None and is_workspace else model
     if model is not None and Workspace.is_at(model):
         existing_run(Workspace.open(model), name)

@@ -1,20 +1,23 @@
 """`langview.sweep`."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from langview import runtime
 from langview.api.current import make_lessons_current
-from langview.api.settings import settings_for_hardware
+from langview.api.replacing import Call
+from langview.api.settings import Change, differences, resolve
+from langview.api.train import changes_to, settings_in, whole_card
 from langview.config import ConfigLike, Overrides, Settings
 from langview.errors import InputError
 from langview.keys import digest
 from langview.selector import preparing
 from langview.selector.card import pin_encoder
 from langview.selector.job import Job, device_for, resources_for, trials_that_fit
-from langview.selector.portable import publish, unreadable_views
+from langview.selector.portable import keep_aside, publish, unreadable_views
 from langview.selector.trials import SEARCHED, TrialJobs, encoders_of, search_space, settings_at, trials_table
-from langview.storage import Location, PathLike
+from langview.storage import PathLike
 from langview.training.campaign import Campaign, best_trial, clear_away
 from langview.training.checkpoints import read_standing
 from langview.training.plot import sweep_png
@@ -22,6 +25,8 @@ from langview.training.search import Trial
 from langview.training.trial import TrialPlan
 from langview.workspace import Run, Workspace
 from langview.workspace.files import parquet_bytes
+
+_TABLE = "trials.parquet"
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class SweepResult:
     plot: str
     path: str
     """The portable folder of the best trial, which is now the run's own."""
+    name: str
+    """That run: the one named, or the one beside it for trials."""
 
 
 def sweep(
@@ -47,17 +54,21 @@ def sweep(
     name: str = "main",
     takes: str | None = None,
     limit: int | None = None,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> SweepResult:
     """Train a selector for each of many settings, and make the best on the validation split the run's selector.
 
     An interrupted call goes on where it stopped, and a larger `sweep.trials` adds to the trials there are.
+    Other settings replace the run's selector or sweep only with `overwrite`, which also deletes earlier checkpoints.
+    With `takes` or `limit`, the sweep goes into the run `NAME+trial` instead.
     """
     workspace = Workspace.open(work)
-    run = workspace.run(name)
-    picked = workspace.pick(takes, limit)
-    base = settings_for_hardware(config, overrides)
+    call = Call.of(workspace, name, takes, limit, overwrite)
+    run, picked, chosen = call.run, call.picked, resolve(call.run, "train", config, overrides)
+    last = run.settings("sweep")
+    base = SEARCHED.as_in(chosen.settings, chosen.settings.sweep.space, last)
     make_lessons_current(workspace, run, base.train.labels, picked)
     examples = preparing.examples_for(workspace, run, base.train, picked)
     if not any(take.teaches.any() for take in examples.validation):
@@ -65,6 +76,12 @@ def sweep(
             f"{run.folder}: a sweep ranks its trials on validation clips, and none has a label to judge by."
         )
     space = search_space(base, has_poses=examples.has_poses)
+    if card := whole_card(run):
+        changes = unsearched(changes_to(card, base.train), SEARCHED.overrides(space.values))
+        if last and (run.folder / _TABLE).exists():
+            changes += changes_of_search(last, base.dump(), ("trials", "concurrent"))
+        run = call.destination("selector", card.key, changes)
+        base = settings_in(workspace, run, call, base)
     encoders = {settings: pin_encoder(workspace, settings) for settings in encoders_of(base, space)}
     campaign = Campaign(space, base.sweep)
 
@@ -74,7 +91,6 @@ def sweep(
     resources = resources_for(heaviest, hardware, concurrent)
     device = device_for(base.train, hardware)
     _, problems = preparing.fill_cache(workspace, encoders.values(), examples, base.media.decoder, device)
-    run.save_settings("sweep", base.dump("train", "sweep", "media"))
 
     folder, first = run.folder / "sweep", next(iter(encoders.values()))
     template = Job(workspace, base.train, first, examples, folder, run.folder / "logs" / "sweep", base.media.decoder)
@@ -82,13 +98,27 @@ def sweep(
     names = [preparing.checkpoint_name(base.train, encoder, examples, problems) for encoder in encoders.values()]
     record = folder / f"{digest(names, base.sweep.model_dump(mode='json', exclude={'trials', 'concurrent'}))}.json"
     plan = TrialPlan(jobs, f"validation_{base.sweep.metric}", resources, base.train.retries)
-    trials, ran = campaign.run(plan, record, concurrent, lambda: preparing.announce(base.train, examples))
-    return _conclude(run, base, jobs, trials, record, ran)
+    with chosen.remembered_by(run):
+        run.save_settings("sweep", base.dump("train", "sweep", "media"))
+        trials, ran = campaign.run(plan, record, concurrent, lambda: preparing.announce(base.train, examples))
+        result = _conclude(call, run, base, jobs, trials, ran)
+    chosen.save(run, settings_at(base, trials[result.best_trial].point))
+    if call.may_replace:
+        clear_away(record, [jobs(trial.point) for trial in trials])
+    return result
 
 
-def _conclude(
-    run: Run, base: Settings, jobs: TrialJobs, trials: list[Trial], record: Location, ran: int
-) -> SweepResult:
+def unsearched(changes: list[Change], searched: Collection[str]) -> list[Change]:
+    """Leave out the changes to the searched keys, and to what lies below them."""
+    return [change for change in changes if not any(f"{change.key}.".startswith(f"{key}.") for key in searched)]
+
+
+def changes_of_search(old: Mapping[str, Any], new: Mapping[str, Any], but: Collection[str]) -> list[Change]:
+    """Compare the `sweep` sections of dumped settings, but for some keys."""
+    return unsearched(differences({"sweep": old["sweep"]}, {"sweep": new["sweep"]}), [f"sweep.{key}" for key in but])
+
+
+def _conclude(call: Call, run: Run, base: Settings, jobs: TrialJobs, trials: list[Trial], ran: int) -> SweepResult:
     def probability(trial: Trial) -> float:
         standing = read_standing(jobs(trial.point).checkpoint)
         return (standing.kept.get("validation_probability") if standing else None) or 0.0
@@ -99,12 +129,13 @@ def _conclude(
     run.problems.replace_all("train", problems)
     run.save_settings("train", settings_at(base, trials[best].point).dump("train", "media"))
     chosen = SEARCHED.overrides(trials[best].point)
-    publish(job, run.selector, chosen)
+    if not call.may_replace and (card := whole_card(run)) and card.swept is None:
+        keep_aside(run.selector, "unswept", "selector that `train` made")
+    call.made(run, "selector", publish(job, run.selector, chosen).key)
 
     table, plot = trials_table(base.train, trials, best), run.folder / "sweep.png"
-    (run.folder / "trials.parquet").write_bytes(parquet_bytes(table))
+    (run.folder / _TABLE).write_bytes(parquet_bytes(table))
     plot.write_bytes(sweep_png(trials, best, base.sweep.metric))
-    clear_away(record, [jobs(trial.point) for trial in trials])
     return SweepResult(
         trials=table.to_pylist(),
         ran=ran,
@@ -115,4 +146,5 @@ def _conclude(
         problems=len(problems),
         plot=plot.uri,
         path=run.selector.uri,
+        name=run.name,
     )

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from langview import runtime
 from langview.api.current import make_lessons_current
-from langview.api.settings import settings_for_hardware
-from langview.config import ConfigLike, Overrides
+from langview.api.replacing import Call
+from langview.api.settings import Change, differences, resolve
+from langview.config import ConfigLike, Overrides, Settings, load_settings
+from langview.config.train import TrainSettings
 from langview.records import Problem
 from langview.selector import preparing
 from langview.selector.card import Card, pin_encoder, read_card
-from langview.selector.examples import count_clips
+from langview.selector.examples import count_clips, labels_run
 from langview.selector.job import Job, device_for, inputs_key, resources_for
 from langview.selector.portable import is_whole, keep_if_swept, publish, unreadable_views
 from langview.storage import PathLike
@@ -34,6 +36,8 @@ class TrainResult:
     problems: int
     path: str
     """The portable folder."""
+    name: str
+    """The run that has it: the one named, or the one beside it for trials."""
 
 
 def train(
@@ -42,31 +46,35 @@ def train(
     name: str = "main",
     takes: str | None = None,
     limit: int | None = None,
+    overwrite: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> TrainResult:
     """Fit a selector to the labels of the train split, and keep the epoch that does best on the validation split.
 
     An interrupted call goes on from its checkpoint. With nothing changed, a second call does nothing.
+    Other settings replace the run's selector only with `overwrite`, and a trial goes into the run `NAME+trial`.
     """
     workspace = Workspace.open(work)
-    run = workspace.run(name)
-    picked = workspace.pick(takes, limit)
-    whole = settings_for_hardware(config, overrides)
+    call = Call.of(workspace, name, takes, limit, overwrite)
+    run, picked, chosen = call.run, call.picked, resolve(call.run, "train", config, overrides)
+    whole = chosen.settings
     settings, decoder, hardware = whole.train, whole.media.decoder, runtime.hardware(whole.wants_gpus)
     make_lessons_current(workspace, run, settings.labels, picked)
     examples = preparing.examples_for(workspace, run, settings, picked)
     encoder = pin_encoder(workspace, settings.encoder)
     resources = resources_for(settings, hardware)
 
-    card = read_card(run.selector)
-    swept = card.swept if card else None
     made_from = inputs_key(settings, examples), encoder.identity
-    if card is not None and ((card.inputs, card.encoder.identity) != made_from or not is_whole(run.selector, card)):
-        card = None
+    card = whole_card(run)
+    if card is not None and (card.inputs, card.encoder.identity) != made_from:
+        run = call.destination("selector", card.key, changes_to(card, settings))
+        whole, card = settings_in(workspace, run, call, whole), whole_card(run)
+    swept = card.swept if card else None
+    card = card if card and (card.inputs, card.encoder.identity) == made_from else None
     encoded = 0
     problems = [problem for take in run.problems.takes("train") for problem in run.problems.read("train", take)]
-    with recorded(run, "train", "fitting", only_with_passes=card is not None):
+    with chosen.remembered_by(run, whole), recorded(run, "train", "fitting", only_with_passes=card is not None):
         if card is None or (problems and not encoder.learn):
             encoded, lacking = preparing.fill_cache(
                 workspace, [encoder], examples, decoder, device_for(settings, hardware)
@@ -79,8 +87,10 @@ def train(
         if card is None:
             keep_if_swept(run.selector, swept, "selector")
             checkpoint = run.folder / "checkpoints" / preparing.checkpoint_name(settings, encoder, examples, problems)
-            job = Job(workspace, settings, encoder, examples, checkpoint, run.folder / "logs" / "train", decoder)
+            job = Job(workspace, whole.train, encoder, examples, checkpoint, run.folder / "logs" / "train", decoder)
             card, problems = _fit(job, resources, run, problems)
+            call.made(run, "selector", card.key)
+            checkpoint.parent.delete_tree() if overwrite else checkpoint.delete()
     return TrainResult(
         trained=trained,
         train_clips=count_clips(examples.train),
@@ -91,7 +101,29 @@ def train(
         measures=card.measures,
         problems=len(problems),
         path=run.selector.uri,
+        name=run.name,
     )
+
+
+def whole_card(run: Run) -> Card | None:
+    card = read_card(run.selector)
+    return card if card and is_whole(run.selector, card) else None
+
+
+def changes_to(card: Card, settings: TrainSettings) -> list[Change]:
+    """List the settings by which a selector would differ from this one."""
+    old, new = (
+        {"train": each.recipe() | {"labels": each.labels}}
+        for each in (TrainSettings.model_validate(card.settings), settings)
+    )
+    return differences(old, new)
+
+
+def settings_in(workspace: Workspace, run: Run, call: Call, settings: Settings) -> Settings:
+    """A selector that stands beside a run learns from that run's labels, whatever an earlier trial has left."""
+    if run.name == call.run.name:
+        return settings
+    return load_settings(settings, {"train.labels": labels_run(workspace, call.run, settings.train.labels).name})
 
 
 def _fit(job: Job, resources: Resources, run: Run, problems: list[Problem]) -> tuple[Card, list[Problem]]:
@@ -100,5 +132,4 @@ def _fit(job: Job, resources: Resources, run: Run, problems: list[Problem]) -> t
     problems = problems + unreadable_views(job)
     run.problems.replace_all("train", problems)
     card = publish(job, run.selector)
-    job.checkpoint.parent.delete_tree()
     return card, problems

@@ -1,7 +1,10 @@
 """Scores or captions that come from a file instead of a captioner."""
 
+import bisect
 import shlex
-from typing import Literal
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Literal, TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
@@ -9,16 +12,18 @@ from numpy.typing import NDArray
 
 from langview.datasets.score_files import read_score_file, rows_by_take
 from langview.errors import InputError
-from langview.records import Problem, Take
+from langview.records import Problem, Span, Take
 from langview.storage import Location
 
 _SAME_TIME_SECONDS = 0.0051  # a spreadsheet may have rounded to hundredths
+_Item = TypeVar("_Item")
 
 
 class GivenFile:
     def __init__(self, location: Location, value: Literal["score", "caption"], encoding: str | None = None) -> None:
         self.location = location
         self.option = f"--{value}s {shlex.quote(location.uri)}"
+        self.holds_captions = value == "caption"
         self._value = value
         self._table = read_score_file(location, value=value, encoding=encoding)
         self.captioners: list[str] = pc.unique(self._table["captioner"]).to_pylist()
@@ -36,7 +41,7 @@ class GivenFile:
         views = {view.name: index for index, view in enumerate(take.views)}
         shape = len(take.clips), len(self.captioners), len(views)
         scores, captions = np.full(shape, np.nan), np.full(shape, None, object)
-        spans = np.array([clip.span for clip in take.clips]).reshape(-1, 2)
+        spans = _SpanIndex([clip.span for clip in take.clips])
         clips: dict[tuple[float, float], int | None] = {}
         seen: dict[tuple[int, int, int], object] = {}
         for row in self._table.take(self._rows[take.name]).to_pylist():
@@ -44,7 +49,7 @@ class GivenFile:
             if view not in views and view not in views_set_aside:
                 raise InputError(f"{self.location}: take {take.name} has no view {view!r}, only {', '.join(views)}.")
             if span not in clips:
-                clips[span] = _nearest(spans, span)
+                clips[span] = spans.nearest(span)
             clip, value = clips[span], row[self._value]
             if clip is None or view not in views or value is None or value != value:
                 continue
@@ -64,6 +69,24 @@ class GivenFile:
         return Problem(take=take.name, stage="label", reason=reason)
 
 
-def _nearest(spans: NDArray[np.float64], span: tuple[float, float]) -> int | None:
-    distances = np.abs(spans - span).max(axis=1)
-    return int(distances.argmin()) if len(spans) and distances.min() <= _SAME_TIME_SECONDS else None
+class _SpanIndex:
+    """Finds a clip by its span, give or take rounding, in logarithmic time."""
+
+    def __init__(self, spans: list[Span]) -> None:
+        self._by_start: dict[float, list[tuple[float, int]]] = {}
+        for start, end, index in sorted((*span, index) for index, span in enumerate(spans)):
+            self._by_start.setdefault(start, []).append((end, index))
+        self._starts = list(self._by_start)
+
+    def nearest(self, span: Span) -> int | None:
+        near = [
+            (max(abs(start - span[0]), abs(end - span[1])), index)
+            for start in _around(self._starts, span[0], float)
+            for end, index in _around(self._by_start[start], span[1], itemgetter(0))
+        ]
+        return min(near)[1] if near else None
+
+
+def _around(items: list[_Item], seconds: float, key: Callable[[_Item], float]) -> list[_Item]:
+    first = bisect.bisect_left(items, seconds - _SAME_TIME_SECONDS, key=key)
+    return items[first : bisect.bisect_right(items, seconds + _SAME_TIME_SECONDS, key=key)]

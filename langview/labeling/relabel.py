@@ -1,4 +1,4 @@
-"""Bringing a run's labels up to date, take by take, from captioners or from a file."""
+"""Bringing a run's labels up to date, take by take, from its captioners."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,13 +14,11 @@ from langview.errors import InputError
 from langview.hardware import Hardware
 from langview.keys import digest
 from langview.labeling.forecast import captioning_seconds, measured_rates
-from langview.labeling.given import GivenFile
 from langview.labeling.labels import scores_from_outputs, take_labels, unfinished_clips
-from langview.labeling.scorers import SCORERS, Cider
+from langview.labeling.scorers import SCORERS
 from langview.labeling.stamps import Stamps
 from langview.parallel import thread_map
 from langview.progress import log, progress
-from langview.records import Problem, Take
 from langview.streaming.pipeline import run_stages
 from langview.streaming.stage import Stage
 from langview.streaming.units import survey
@@ -43,21 +41,50 @@ class Work:
     hours: float | None = None
 
 
+class Captioning:
+    """The captioners with which a run would label, resolved and tuned."""
+
+    def __init__(self, workspace: Workspace, run: Run, settings: Settings, hardware: Hardware) -> None:
+        self.settings, self.hardware = settings, hardware
+        self.scorer = SCORERS[settings.label.scorer](workspace, settings.label)
+        untuned = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
+        self.captioners = with_tuning(untuned, settings, workspace, run)
+        self.stages = [captioner_stage(captioner, None, self.scorer.queries) for captioner in self.captioners]
+        self.recipe = _recipe(self.stages, settings.label)
+
+    def outdates(self, run: Run) -> bool:
+        return self.recipe != (run.settings("label") or {}).get("recipe", self.recipe)
+
+
+def has_labels_beyond(workspace: Workspace, run: Run, picked: Picked) -> bool:
+    """Say whether a run's captioners have labelled a clip that is not picked."""
+    for name in run.label_files.names():
+        limit = picked.get(name, 0)
+        labels = None if limit is None else run.labels(name)
+        if labels and not labels.given and set(labels.spans) - {c.span for c in workspace.take(name).clips[:limit]}:
+            return True
+    return False
+
+
 def from_captioners(
-    workspace: Workspace, run: Run, picked: Picked, settings: Settings, hardware: Hardware, dry_run: bool
+    workspace: Workspace, run: Run, picked: Picked, captioning: Captioning, *, dry_run: bool, overwrite: bool
 ) -> Work:
-    scorer = SCORERS[settings.label.scorer](workspace, settings.label)
-    untuned = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
-    captioners = with_tuning(untuned, settings, workspace, run)
-    stages = [captioner_stage(captioner, None, scorer.queries) for captioner in captioners]
-    names, recipe = [stage.name for stage in stages], _recipe(stages, settings.label)
-    stamps = Stamps(workspace, recipe)
+    """Label what is missing or stale. Only `overwrite` replaces the current labels that a file gave."""
+    settings, hardware, scorer = captioning.settings, captioning.hardware, captioning.scorer
+    captioners, stages, recipe = captioning.captioners, captioning.stages, captioning.recipe
+    names, stamps = [stage.name for stage in stages], Stamps(workspace, recipe)
 
-    def is_due(name: str) -> bool:
-        return stamps.state(run, workspace.take(name), run.labels(name)) != "done"
+    def state(name: str) -> str:
+        labels = run.labels(name)
+        found = stamps.state(run, workspace.take(name), labels)
+        return "given" if found == "done" and labels and labels.given else found
 
-    verdicts = thread_map(is_due, picked, workspace.threads)
-    due = {name: limit for (name, limit), verdict in zip(picked.items(), verdicts, strict=True) if verdict}
+    states = dict(zip(picked, thread_map(state, picked, workspace.threads), strict=True))
+    due = {name: picked[name] for name in picked if states[name] != "done" and (overwrite or states[name] != "given")}
+    if not overwrite and (given := list(states.values()).count("given")):
+        log.info("%d take(s) keep the labels that a file gave. With --overwrite, the captioners label them.", given)
+        if not due and not has_labels_beyond(workspace, run, {}):
+            return Work(0)
     if dry_run:
         todo, rates = survey(workspace, stages, due), measured_rates([workspace], settings.label.scorer)
         seconds = captioning_seconds(captioners, todo.left, todo.unit_count, rates, hardware)
@@ -122,42 +149,3 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
 def _recipe(stages: Sequence[Stage], settings: LabelSettings) -> str:
     rules = settings.model_dump(include=_SHAPE_A_LABEL[settings.scorer])
     return digest([(stage.name, stage.key) for stage in stages], rules)
-
-
-def from_file(
-    workspace: Workspace, run: Run, picked: Picked, settings: Settings, file: GivenFile, captions: bool, dry_run: bool
-) -> Work:
-    """Label the takes that the file names. It is checked as a whole before any label changes."""
-    names = [name for name in picked if name in file.takes]
-    if unknown := file.takes - set(workspace.take_names()):
-        log.warning(
-            "%s names %d take(s) that the workspace lacks, such as %r.", file.location, len(unknown), min(unknown)
-        )
-    cider = Cider(workspace, settings.label)
-
-    def lay_out(name: str) -> tuple[Take, np.ndarray, np.ndarray, list[Problem]]:
-        take = workspace.take(name)
-        return take, *file.arrays(take, {problem.view for problem in workspace.problems.read("import", name)})
-
-    usable = 0
-    for _, scores, texts, _ in thread_map(lay_out, names, workspace.threads):
-        usable += int(np.not_equal(texts, np.array(None)).sum() if captions else np.isfinite(scores).sum())
-    if not usable:
-        raise InputError(f"{file.location}: no row matches a take and a clip of {workspace.root}.")
-    if dry_run:
-        return Work(len(names))
-
-    recipe = digest(file.location.fingerprint(), captions and settings.label.cider, settings.label.aggregate)
-    stamps = Stamps(workspace, recipe)
-    run.save_settings("label", settings.dump("label") | {"file": file.location.uri, "recipe": recipe})
-    for take, scores, texts, problems in thread_map(lay_out, names, workspace.threads):
-        if captions:
-            scores = cider.score_captions(take, texts.transpose(1, 2, 0)).transpose(2, 0, 1)
-        limit = picked[take.name]
-        if limit is not None:
-            scores[limit:] = np.nan
-        scored = scores, texts if np.not_equal(texts, np.array(None)).any() else None
-        labels = take_labels(take, file.captioners, scored, settings.label.aggregate)
-        run.problems.replace("label", take.name, problems)
-        run.save_labels(stamps.mark(take, labels, whole=limit is None, given=file.option))
-    return Work(len(names))

@@ -50,7 +50,8 @@ class Stamps:
 
     def _key(self, given: str) -> str:
         """The run's captioners do not shape what a file gave, and no statistic shapes a given score."""
-        return "" if given.startswith("--scores") else digest(None if given else self._recipe, self._refreshed)
+        only_scores = given and all(option.startswith("--scores") for option in given.splitlines())
+        return "" if only_scores else digest(None if given else self._recipe, self._refreshed)
 
 
 def is_partial(take: Take, labels: TakeLabels | TakeSelections) -> bool:

@@ -61,7 +61,7 @@ def labels_run(workspace: Workspace, run: Run, named: str | None) -> Run:
     """Give the run whose labels teach `run`."""
     if named is not None:
         return workspace.run(named)
-    return run if run.label_files.names() else workspace.run("main")
+    return next((each for each in (run, run.tried) if each.label_files.names()), workspace.run("main"))
 
 
 def collect_examples(workspace: Workspace, labelled: Run, picked: Picked) -> Examples:

@@ -62,11 +62,15 @@ def write_weights(folder: Location, data: bytes, standing: Standing) -> None:
 def keep_if_swept(folder: Location, swept: dict[str, Any] | None, what: str) -> None:
     """Before plain training replaces the model in a folder, copy it aside if a sweep chose it, and say so."""
     if swept is not None:
-        aside = folder.parent / f"swept-{folder.name}"
-        aside.delete_tree()
-        folder.copy_to(aside)
         chosen = ", ".join(f"{key}={shown(value)}" for key, value in swept.items())
-        log.warning("This replaces the %s that a sweep chose (%s). That one is kept in %s.", what, chosen, aside)
+        keep_aside(folder, "swept", f"{what} that a sweep chose ({chosen})")
+
+
+def keep_aside(folder: Location, prefix: str, what: str) -> None:
+    aside = folder.parent / f"{prefix}-{folder.name}"
+    aside.delete_tree()
+    folder.copy_to(aside)
+    log.warning("This replaces the %s. That one is kept in %s.", what, aside)
 
 
 def read_weights(folder: Location, card: Card) -> bytes:

@@ -1,6 +1,7 @@
 """Between the settings and a search: a section's values to try, and the settings at a point."""
 
 import functools
+import operator
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,20 @@ class Searched:
             return load_settings(base, self.overrides(point))
         except InputError as error:
             raise InputError(f"{self.listed_in}: {str(error).removeprefix('--set: ')}") from None
+
+    def as_in(
+        self, base: Settings, space: Mapping[str, tuple[Choice, ...] | Range | None], earlier: Mapping[str, Any] | None
+    ) -> Settings:
+        """Give the searched keys the values that they have in `earlier`, some dumped settings.
+
+        No trial uses those values, but they name the sweep, and a run takes on those of its best trial.
+        """
+        if earlier is None:
+            return base
+        values = self.values(base, space)
+        return self.settings_at(
+            base, {key: functools.reduce(operator.getitem, key.split("."), earlier[self.section]) for key in values}
+        )
 
     def overrides(self, point: Point) -> dict[str, Any]:
         return {f"{self.section}.{key}": value for key, value in point.items()}

@@ -32,7 +32,7 @@ class TakeLabels:
     recipe: str = ""
     """Names the settings in the same way. Empty where none can outdate these."""
     given: str = ""
-    """Where some came from a file, the option that named it: `--scores FILE`."""
+    """Where they came from files, a line for each with the option that named it: `--scores FILE`."""
 
     def to_table(self) -> tuple[pa.Table, dict[str, Any]]:
         columns = {

@@ -12,7 +12,8 @@ from langview.workspace.problems import ProblemLog
 from langview.workspace.results import TakeLabels, TakeSelections
 from langview.workspace.timings import Timing
 
-_NAME = re.compile(r"\w[\w.+=-]{0,99}")
+_TRIAL = "+trial"
+_NAME = re.compile(r"\w[\w.+=-]{0,99}(\+trial)?")
 
 
 class Run:
@@ -26,6 +27,20 @@ class Run:
         self.problems = ProblemLog(self.folder / "problems")
         self.label_files = TakeFiles(self.folder / "labels")
         self.selection_files = TakeFiles(self.folder / "selections")
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether this run holds the trials that stand beside another. Each may replace the last."""
+        return self.name.endswith(_TRIAL)
+
+    @property
+    def trial(self) -> "Run":
+        return self if self.is_trial else Run(self.folder.parent, self.name + _TRIAL)
+
+    @property
+    def tried(self) -> "Run":
+        """The run beside which this one stands, or itself."""
+        return Run(self.folder.parent, self.name.removesuffix(_TRIAL))
 
     def settings(self, stage: str) -> dict[str, Any] | None:
         """Give the resolved settings with which a stage last ran, or None where it never has."""

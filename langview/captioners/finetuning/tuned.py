@@ -55,6 +55,11 @@ def adopt(run: Run, settings: Settings, captioner: CaptionerSettings, key: str) 
     run.save_settings("finetune", settings.dump("captioners", "label", "finetune") | {"tuned": adopted})
 
 
+def adopted_keys(run: Run) -> dict[str, str]:
+    """Give, by captioner, the key of the tuned one with which a run labels."""
+    return {name: entry["key"] for name, entry in _adopted(run).items()}
+
+
 def with_tuning(
     captioners: Sequence[CaptionerSettings], settings: Settings, workspace: Workspace, run: Run
 ) -> tuple[CaptionerSettings, ...]:

@@ -19,13 +19,14 @@ def register(app: typer.Typer) -> None:
 def demo(
     work: common.Work = "langview-demo",
     strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
     """Render a synthetic three-camera rig, then run the main job on it and cut a take."""
-    result = langview.demo(work, **common.settings_of(config, assignments))
+    result = langview.demo(work, overwrite=overwrite, **common.settings_of(config, assignments))
     common.finish(result, summary(result), as_json=as_json, failed=strict and result.run.problems > 0)
 
 

@@ -16,6 +16,7 @@ def register(app: typer.Typer) -> None:
 
 
 def download(
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,

@@ -23,6 +23,7 @@ def finetune(
     limit: common.Limit = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Also learn from takes imported since.")] = False,
     strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -30,7 +31,13 @@ def finetune(
 ) -> None:
     """Adapt the captioners to the training narrations. `label` then uses them."""
     result = langview.finetune(
-        work, name=name, takes=takes, limit=limit, refresh=refresh, **common.settings_of(config, assignments)
+        work,
+        name=name,
+        takes=takes,
+        limit=limit,
+        refresh=refresh,
+        overwrite=overwrite,
+        **common.settings_of(config, assignments),
     )
     lines = summary(result) + common.set_aside(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)

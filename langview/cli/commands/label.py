@@ -27,6 +27,7 @@ def label(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is left, and for how long.")] = False,
     refresh: Annotated[bool, typer.Option("--refresh", help="Work out the frozen statistics anew.")] = False,
     strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -42,6 +43,7 @@ def label(
         limit=limit,
         dry_run=dry_run,
         refresh=refresh,
+        overwrite=overwrite,
         **common.settings_of(config, assignments),
     )
     lines = _plan(result) if dry_run else summary(result) + common.set_aside(result.problems, work)

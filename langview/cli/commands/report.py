@@ -19,6 +19,7 @@ def register(app: typer.Typer) -> None:
 def report(
     work: common.Work,
     name: common.Name = "main",
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,

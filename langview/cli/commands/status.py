@@ -20,6 +20,7 @@ def register(app: typer.Typer) -> None:
 def status(
     work: common.Work,
     name: Annotated[str | None, typer.Option("--name", help="Only this run.")] = None,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,

@@ -116,6 +116,7 @@ def train(
     takes: common.Takes = None,
     limit: Limit = None,
     strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -124,7 +125,7 @@ def train(
     """Fit a step model to a workspace's takes, or to feature files."""
     files = {"features": features, "annotations": annotations, "validation": validation}
     options: dict[str, Any] = files | common.settings_of(config, assignments)
-    result = langview.steps_train(work, name=name, takes=takes, limit=limit, **options)
+    result = langview.steps_train(work, name=name, takes=takes, limit=limit, overwrite=overwrite, **options)
     done = "Trained" if result.trained else "Up to date: trained"
     lines = [
         f"{done} on {counted(result.train_videos, 'video')}; epoch {result.kept_epoch} of {result.epochs} is kept."
@@ -144,6 +145,7 @@ def sweep(
     takes: common.Takes = None,
     limit: Limit = None,
     strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
@@ -152,7 +154,7 @@ def sweep(
     """Search the settings of the step model, and keep the best model."""
     files = {"features": features, "annotations": annotations, "validation": validation}
     options: dict[str, Any] = files | common.settings_of(config, assignments)
-    result = langview.steps_sweep(work, name=name, takes=takes, limit=limit, **options)
+    result = langview.steps_sweep(work, name=name, takes=takes, limit=limit, overwrite=overwrite, **options)
     lines = sweep_summary(result, "videos", "Step model")
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems + result.failed > 0)
 
@@ -184,7 +186,7 @@ def predict(
     """Find ordered steps, each with a summary."""
     given = {"model": model, "annotations": annotations, "split": split, "overwrite": overwrite}
     options: dict[str, Any] = given | common.settings_of(config, assignments)
-    result = langview.steps_predict(source, out, name=name, takes=takes, limit=limit, **options)
+    result = langview.steps_predict(source, out, name=name, takes=takes, limit=limit, overwrite=overwrite, **options)
     lines = []
     for video, steps in result.results.items() if result.path is None or len(result.results) == 1 else []:
         lines += [

@@ -22,13 +22,16 @@ def train(
     takes: common.Takes = None,
     limit: common.Limit = None,
     strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
     config: common.Config = None,
     assignments: common.Set = None,
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
     """Fit the selector to the labels, so that it can choose views from pixels alone."""
-    result = langview.train(work, name=name, takes=takes, limit=limit, **common.settings_of(config, assignments))
+    result = langview.train(
+        work, name=name, takes=takes, limit=limit, overwrite=overwrite, **common.settings_of(config, assignments)
+    )
     lines = summary(result) + common.set_aside(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 

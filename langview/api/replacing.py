@@ -1,0 +1,88 @@
+"""Whether a call may replace a run's trained model or sweep, must stand beside it, or is refused."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from langview.api.settings import Change, differences, listed
+from langview.errors import InputError
+from langview.progress import log
+from langview.workspace import Picked, Run, Workspace
+
+_ORIGINS = "origins"
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a call was asked to do."""
+
+    run: Run
+    overwrite: bool
+    picked: Picked
+    is_trial: bool
+    """Whether `--takes` or `--limit` was given."""
+    is_narrowed: bool
+    """Whether they left anything out."""
+    files: Mapping[str, str | None] = field(default_factory=dict)
+    """By option, the files that it learns from."""
+
+    @classmethod
+    def of(cls, workspace: Workspace, name: str, takes: str | None, limit: int | None, overwrite: bool) -> "Call":
+        run, picked, is_trial = workspace.run(name), workspace.pick(takes, limit), (takes, limit) != (None, None)
+        return cls(run, overwrite, picked, is_trial, is_trial and picked != workspace.pick())
+
+    @property
+    def may_replace(self) -> bool:
+        return self.overwrite or self.run.is_trial
+
+    def destination(self, what: str, key: str | None, changes: Sequence[Change]) -> Run:
+        """Give the run to write to, where the call would replace the `what` that `key` names. None: there is none.
+
+        A model may be trained anew on newer data by the same settings. What a trial made gives way to a wider call.
+        """
+        if key is None or self.may_replace:
+            return self.run
+        origin = (self.run.settings(_ORIGINS) or {}).get(what, {})
+        origin = origin if origin.get("key") == key else {}
+        changes = [*changes, *differences(origin.get("files", self.files), self.files)]
+        earlier = origin.get("trial")
+        if earlier is not None and _covers(self.picked, earlier) and (self.picked != earlier or not changes):
+            return self.run
+        if self.is_narrowed:
+            return self.beside(what)
+        if changes:
+            raise InputError(
+                f"{self.run.folder}: this would replace the {what} of the run {self.run.name!r}, as it changes "
+                f"{listed(changes)}. Give another --name to keep both, or --overwrite to replace it."
+            )
+        return self.run
+
+    def beside(self, what: str) -> Run:
+        trial = self.run.trial
+        log.warning(
+            "To keep the %s of the run %r, this goes into the run %r. To replace instead, add --overwrite.",
+            what,
+            self.run.name,
+            trial.name,
+        )
+        trial.selection_files.folder.delete_tree()  # the last trial's, which would be stale
+        return trial
+
+    def beside_the_labels(self) -> Run:
+        """Give the run for trials without the last one's labels, and with the tuned captioners of this one."""
+        trial = self.beside("labels")
+        trial.label_files.folder.delete_tree()
+        trial.problems.replace_all("label", [])
+        trial.save_settings("finetune", self.run.settings("finetune") or {})
+        return trial
+
+    def made(self, run: Run, what: str, key: str) -> None:
+        """Note that this call made the `what` that `key` names."""
+        origin = {"key": key, "trial": self.picked if self.is_trial else None, "files": self.files}
+        run.save_settings(_ORIGINS, (run.settings(_ORIGINS) or {}) | {what: origin})
+
+
+def _covers(wide: Picked, narrow: Picked) -> bool:
+    def reaches(ours: int | None, theirs: int | None) -> bool:
+        return ours is None or (theirs is not None and ours >= theirs)
+
+    return all(take in wide and reaches(wide[take], limit) for take, limit in narrow.items())

@@ -1,0 +1,131 @@
+"""Labels from a file of scores or captions, and how they join those that a run has."""
+
+import dataclasses
+import shlex
+
+import numpy as np
+
+from langview.config import Settings
+from langview.errors import InputError
+from langview.keys import digest
+from langview.labeling.given import GivenFile
+from langview.labeling.labels import take_labels
+from langview.labeling.scorers import Cider
+from langview.labeling.stamps import Stamps
+from langview.parallel import thread_map
+from langview.progress import log
+from langview.records import Problem, Take
+from langview.workspace import Picked, Run, TakeLabels, Workspace
+
+
+class FileLabels:
+    """The labels of the picked takes that a file names. The file is checked as a whole before any label changes."""
+
+    def __init__(self, workspace: Workspace, picked: Picked, settings: Settings, file: GivenFile) -> None:
+        self._workspace, self._picked, self._settings, self._file = workspace, picked, settings, file
+        named, self._cider = file.takes, Cider(workspace, settings.label)
+        self.takes = [name for name in picked if name in named]
+        if unknown := named - set(workspace.take_names()):
+            log.warning(
+                "%s names %d take(s) that the workspace lacks, such as %r.", file.location, len(unknown), min(unknown)
+            )
+        usable = 0
+        for _, scores, texts, _ in thread_map(self._lay_out, self.takes, workspace.threads):
+            usable += int((np.not_equal(texts, np.array(None)) if file.holds_captions else np.isfinite(scores)).sum())
+        if not usable:
+            raise InputError(f"{file.location}: no row matches a take and a clip of {workspace.root}.")
+
+    def would_lose_labels(self, run: Run, is_trial: bool) -> bool:
+        """Say whether a label would go that the file has no row for, or a trial would change one."""
+        stamps = Stamps.of_run(self._workspace, run)
+        for name in self.takes:
+            if (old := run.labels(name)) is None:
+                continue
+            take, new, _ = self._label(name)
+            is_stale = stamps.is_stale(run, take, old)
+            if is_trial and not is_stale and (not old.given or _disagree(old, new)):
+                return True
+            left_out = set(old.spans).intersection(clip.span for clip in take.clips).difference(new.spans)
+            is_asked_for = self._file.option in old.given.splitlines() and not is_trial
+            if left_out and (not old.given or (is_stale and not is_asked_for)):
+                return True
+        return False
+
+    def save(self, run: Run, overwrite: bool) -> None:
+        """Add to the current labels that files gave, unless `overwrite` is set. Others are replaced, take by take."""
+        rules, file = self._settings.label, self._file
+        # The labels of other takes are judged by the stored settings.
+        if run.settings("label") is None or set(run.label_files.names()) <= set(self.takes):
+            recipe = digest(file.location.fingerprint(), file.holds_captions and rules.cider, rules.aggregate)
+            run.save_settings("label", self._settings.dump("label") | {"file": file.location.uri, "recipe": recipe})
+        stamps = Stamps.of_run(self._workspace, run)
+        for name in self.takes:
+            take, labels, problems = self._label(name)
+            old, whole, given = run.labels(name), self._picked[name] is None, [file.option]
+            adds = old and old.given and not overwrite and not stamps.is_stale(run, take, old)
+            if old and adds and not set(old.spans) <= set(labels.spans):
+                labels, whole = _joined(take, old, labels), whole or bool(old.stamp)
+                given = [option for option in old.given.splitlines() if option != file.option] + given
+            run.problems.replace("label", name, problems)
+            run.save_labels(stamps.mark(take, labels, whole=whole, given="\n".join(given)))
+
+    def _lay_out(self, name: str) -> tuple[Take, np.ndarray, np.ndarray, list[Problem]]:
+        take, problems = self._workspace.take(name), self._workspace.problems.read("import", name)
+        return take, *self._file.arrays(take, {problem.view for problem in problems})
+
+    def _label(self, name: str) -> tuple[Take, TakeLabels, list[Problem]]:
+        take, scores, texts, problems = self._lay_out(name)
+        if self._file.holds_captions:
+            scores = self._cider.score_captions(take, texts.transpose(1, 2, 0)).transpose(2, 0, 1)
+        if (limit := self._picked[name]) is not None:
+            scores[limit:] = np.nan
+        scored = scores, texts if np.not_equal(texts, np.array(None)).any() else None
+        return take, take_labels(take, self._file.captioners, scored, self._settings.label.aggregate), problems
+
+
+def note_the_file(workspace: Workspace, run: Run) -> None:
+    """Older labels do not say that a file gave them. Only the run's settings do, and those may be about to change."""
+    if not (uri := (run.settings("label") or {}).get("file")):
+        return
+    stamps = Stamps.of_run(workspace, run)
+
+    def note(name: str) -> None:
+        take, labels = workspace.take(name), run.labels(name)
+        if labels and not labels.inputs and not stamps.is_stale(run, take, labels):
+            given = f"--{'scores' if labels.captions is None else 'captions'} {shlex.quote(uri)}"
+            run.save_labels(stamps.mark(take, labels, whole=bool(labels.stamp), given=given))
+
+    list(thread_map(note, run.label_files.names(), workspace.threads))
+
+
+def _disagree(old: TakeLabels, new: TakeLabels) -> bool:
+    row_of = {span: row for row, span in enumerate(old.spans)}
+    return any(
+        not np.array_equal(old.scores[row_of[span]], scores, equal_nan=True) or (old.best[row_of[span]] != best).any()
+        for span, scores, best in zip(new.spans, new.scores, new.best, strict=True)
+        if span in row_of
+    )
+
+
+def _joined(take: Take, old: TakeLabels, new: TakeLabels) -> TakeLabels:
+    """Give the new labels, and the old ones of the other clips. Both are of the take as it is."""
+    captioners, labelled = list(dict.fromkeys(old.captioners + new.captioners)), {*old.spans, *new.spans}
+    spans = [clip.span for clip in take.clips if clip.span in labelled]
+    row_of, shape = {span: row for row, span in enumerate(spans)}, (len(spans), len(captioners), len(new.views))
+    scores, captions = np.full(shape, np.nan), np.full(shape, None, object)
+    best, confidence = np.zeros(shape[::2], bool), np.zeros(len(spans))
+    for part in (old, new):
+        rows = [row_of[span] for span in part.spans]
+        cells = np.ix_(rows, [captioners.index(name) for name in part.captioners])
+        scores[rows], captions[rows] = np.nan, None
+        scores[cells], captions[cells] = part.scores, part.captions
+        best[rows], confidence[rows] = part.best, part.confidence
+    return dataclasses.replace(
+        new,
+        spans=spans,
+        captioners=captioners,
+        scores=scores,
+        captions=None if old.captions is None and new.captions is None else captions,
+        best=best,
+        confidence=confidence,
+    )
