@@ -46,6 +46,16 @@ def command(verb: str, workspace: Workspace, run: Run, options: str = "") -> str
     return f"`{' '.join(filter(None, ['langview', verb, shlex.quote(str(workspace.root)), name, options]))}`"
 
 
+def completion(workspace: Workspace, run: Run, take: str) -> str:
+    """Give the command that labels the clips which a take lacks."""
+    labels = run.labels(take)
+    if labels is None or not labels.given:
+        return command("label", workspace, run)
+    if labels.stamp:
+        return f"{command('label', workspace, run, f'{labels.given.split()[0]} FILE')} with rows for the other clips"
+    return command("label", workspace, run, labels.given.splitlines()[-1])
+
+
 def _labels(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
     stamps = Stamps.of_run(workspace, run)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 from langview import runtime
-from langview.api.current import command, make_current
+from langview.api.current import command, completion, make_current
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.datasets.score_files import read_score_file
@@ -161,7 +161,7 @@ def _stored_scores(workspace: Workspace, run: Run, names: Sequence[str]) -> Call
             return from_selections(take, selections)
         if name in some_labels:
             raise InputError(
-                f"only some of its clips are labelled. Run {command('label', workspace, run)}. "
+                f"only some of its clips are labelled. Run {completion(workspace, run, name)}. "
                 "To cut by those alone, export the table `scores` and give it to --scores."
             )
         if name in some_selections:

@@ -66,11 +66,11 @@ def _of_workspace(
     work: PathLike, name: str, takes: str | None, limit: int | None, config: ConfigLike, overrides: Overrides
 ) -> Evaluation:
     from langview.api.export import existing_run, make_method_current
-    from langview.api.settings import settings_for_hardware
+    from langview.api.settings import settings_for_run
     from langview.evaluation.from_workspace import evaluate_workspace
     from langview.workspace import Workspace
 
     workspace = Workspace.open(work)
     run = existing_run(workspace, name)
-    settings = settings_for_hardware(config, overrides)
+    settings = settings_for_run(run, config, overrides)
     return evaluate_workspace(workspace, run, takes, limit, settings, functools.partial(make_method_current, workspace))

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from langview.api.current import command, make_current
+from langview.api.current import command, completion, make_current
 from langview.errors import InputError
 from langview.progress import log
 from langview.storage import Location, PathLike, provenance
@@ -39,7 +39,7 @@ def export(
         raise InputError(f"there is no table {table!r}. Choose from {', '.join(_TABLES)}.")
     some = make_current(workspace, run, labels=table in ("labels", "scores"), selections=table == "selections")
     if partial := some.labels | some.selections:
-        rest = command("label" if some.labels else "select", workspace, run)
+        rest = completion(workspace, run, min(partial)) if some.labels else command("select", workspace, run)
         log.warning("%d take(s) lack some clips, such as %r. %s adds them.", len(partial), min(partial), rest)
     pieces = answers_table(Store(run)) if table == "answers" else read_table(workspace, run, table)
     if out is None:

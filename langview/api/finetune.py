@@ -118,7 +118,7 @@ def is_enabled(settings: Settings) -> bool:
 def _destination(workspace: Workspace, call: Call, settings: Settings, jobs: list[Job]) -> Run:
     adopted = adopted_keys(call.run)
     new = [job.captioner.name for job in jobs if adopted.get(job.captioner.name) != job.folder.name]
-    if new and call.is_narrowed and not call.may_replace and has_labels_beyond(workspace, call.run, call.picked):
+    if new and call.is_trial and not call.may_replace and has_labels_beyond(workspace, call.run, call.picked):
         return call.beside_the_labels()  # or the next `label` would make them anew, by what a trial learnt
     if not (replaced := [name for name in new if name in adopted]):
         return call.run

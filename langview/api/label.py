@@ -12,6 +12,7 @@ from langview.labeling.from_file import FileLabels, note_the_file
 from langview.labeling.given import GivenFile
 from langview.labeling.stamps import refresh_statistics
 from langview.parallel import thread_map
+from langview.selector.card import read_card
 from langview.storage import Location, PathLike
 from langview.streaming.timing import recorded
 from langview.workspace import Picked, Run, Workspace
@@ -94,9 +95,10 @@ def _from_captioners(
         return run, relabel.from_captioners(
             workspace, run, call.picked, captioning, dry_run=True, overwrite=call.overwrite
         )
-    outdates = call.is_narrowed and not call.may_replace and captioning.outdates(run)
-    if outdates and relabel.has_labels_beyond(workspace, run, call.picked):
-        run = call.beside_the_labels()
+    if call.is_trial and not call.may_replace:
+        outdates = captioning.outdates(run) and relabel.has_labels_beyond(workspace, run, call.picked)
+        if outdates or _learns_from_another(run):
+            run = call.beside_the_labels()
     with (
         chosen.remembered_by(run),
         recorded(run, "label", "planning and scoring", settings.label.scorer, only_with_passes=True),
@@ -113,11 +115,18 @@ def _from_file(
     if not dry_run:
         if refresh:
             refresh_statistics(workspace)
-        if not call.may_replace and labels.would_lose_labels(run, call.is_narrowed):
+        is_few = call.is_trial and _learns_from_another(run)
+        if not call.may_replace and (is_few or labels.would_lose_labels(run, call.is_trial)):
             run = call.beside_the_labels()
         with chosen.remembered_by(run):
             labels.save(run, call.overwrite)
     return run, relabel.Work(len(labels.takes))
+
+
+def _learns_from_another(run: Run) -> bool:
+    """With a few labels of its own, such a run would next be trained on those alone."""
+    card = None if run.label_files.names() else read_card(run.selector)
+    return card is not None and card.settings.get("labels") is None
 
 
 def _result(workspace: Workspace, run: Run, picked: Picked, done: relabel.Work) -> LabelResult:

@@ -1,5 +1,7 @@
 """A run's `settings.json`: for each stage, the preset and the settings as the user last left them."""
 
+import copy
+from collections.abc import Collection
 from typing import Any, Literal, TypeAlias
 
 from langview.captioners.finetuning.tuned import WEIGHTS
@@ -34,6 +36,16 @@ def remember(run: Run, memory: Memory, stage: str, settings: Settings, has_prese
     entry = settings.dump(*REMEMBERED) | ({} if has_preset else {"preset": None})
     if memory.get(stage) != entry or run.settings("settings") is None:
         run.save_settings("settings", {other: memory[other] for other in memory if other != stage} | {stage: entry})
+
+
+def without_keys(memory: Memory, captioners: Collection[str]) -> Memory:
+    """Forget which variables hold the keys of these captioners."""
+    memory = copy.deepcopy(memory)
+    for entry in memory.values():
+        for captioner in entry.get("captioners", []):
+            if captioner["name"] in captioners:
+                captioner["api_key_env"] = None
+    return memory
 
 
 def _from_the_stages(run: Run) -> Memory:

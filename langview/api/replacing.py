@@ -19,16 +19,14 @@ class Call:
     overwrite: bool
     picked: Picked
     is_trial: bool
-    """Whether `--takes` or `--limit` was given."""
-    is_narrowed: bool
-    """Whether they left anything out."""
+    """Whether `--takes` or `--limit` left anything out."""
     files: Mapping[str, str | None] = field(default_factory=dict)
     """By option, the files that it learns from."""
 
     @classmethod
     def of(cls, workspace: Workspace, name: str, takes: str | None, limit: int | None, overwrite: bool) -> "Call":
-        run, picked, is_trial = workspace.run(name), workspace.pick(takes, limit), (takes, limit) != (None, None)
-        return cls(run, overwrite, picked, is_trial, is_trial and picked != workspace.pick())
+        run, picked = workspace.run(name), workspace.pick(takes, limit)
+        return cls(run, overwrite, picked, picked != workspace.pick())
 
     @property
     def may_replace(self) -> bool:
@@ -47,7 +45,7 @@ class Call:
         earlier = origin.get("trial")
         if earlier is not None and _covers(self.picked, earlier) and (self.picked != earlier or not changes):
             return self.run
-        if self.is_narrowed:
+        if self.is_trial:
             return self.beside(what)
         if changes:
             raise InputError(

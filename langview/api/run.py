@@ -51,7 +51,9 @@ def run(
     asked = workspace.run(name)  # a wrong name should fail before anything is written
     # Import knows no run, and so none of the captioners that a run remembers.
     for_import = {key: value for key, value in (overrides or {}).items() if not key.startswith("captioners.")}
-    imported = import_(source, work, takes=takes, limit=limit, prune=prune, overwrite=overwrite, config=config, overrides=for_import)
+    imported = import_(
+        source, work, takes=takes, limit=limit, prune=prune, overwrite=overwrite, config=config, overrides=for_import
+    )
     labeling = resolve(asked, "label", config, overrides)
     if preset_in(labeling.memory, "label") is None:  # the hardware is asked once
         overrides = {**(overrides or {}), "preset": labeling.settings.preset}
@@ -72,7 +74,7 @@ def run(
 def _refuse_early(workspace: Workspace, call: Call, labeling: RunSettings, training: RunSettings) -> None:
     """Refuse before any model runs. To `train`, labels by other settings would look like newer data."""
     run, settings = call.run, labeling.settings
-    if call.is_narrowed or call.may_replace or (card := whole_card(run)) is None:
+    if call.is_trial or call.may_replace or (card := whole_card(run)) is None:
         return
     changes = changes_to(card, training.settings.train)
     if labeling.changes and training.settings.train.labels in (None, run.name):

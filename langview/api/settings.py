@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from langview.api.presets import preset_for_hardware
-from langview.api.remembered import REMEMBERED, SECTIONS, Memory, Stage, preset_in, recall, remember
+from langview.api.remembered import REMEMBERED, SECTIONS, Memory, Stage, preset_in, recall, remember, without_keys
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.load import given_values, merged
 from langview.config.settings import PRESET_NAMES, preset_values
@@ -41,8 +41,12 @@ class RunSettings:
     """False where neither the user, the run nor the hardware has chosen one."""
 
     def announce(self) -> None:
-        if self.changes and self.stage in self.memory:
-            log.info("Changed from the remembered settings: %s.", listed(self.changes))
+        if self.stage not in self.memory:
+            return
+        if self.changes:
+            log.warning("This changes the settings that the run remembers: %s.", listed(self.changes))
+        elif self.has_preset:
+            log.info("The settings are those that the run remembers, on the preset %s.", self.settings.preset)
 
     @contextlib.contextmanager
     def remembered_by(self, run: Run, settings: Settings | None = None) -> Iterator[None]:
@@ -86,7 +90,9 @@ def resolve(
     known = preset_in(memory, stage)
     preset = named or known or (preset_for_hardware() if ask_hardware else None)
 
-    def load(preset: str | None, named: str | None, given: Mapping[str, Any], overrides: Overrides) -> Settings:
+    def load(
+        memory: Memory, preset: str | None, named: str | None, given: Mapping[str, Any], overrides: Overrides
+    ) -> Settings:
         values = merged(_recalled(memory, stage, preset or _PLAIN_PRESET, named), given)
         try:
             return load_settings(values | {"preset": preset or _PLAIN_PRESET}, overrides)
@@ -95,10 +101,18 @@ def resolve(
                 str(error).replace("settings:", f"{source}:", str(error).startswith("settings:"))
             ) from None
 
-    settings = load(preset, named, given, overrides)
-    before = load(known or (None if named else preset), None, {}, None)
+    settings = load(memory, preset, named, given, overrides)
+    before = load(memory, known or (None if named else preset), None, {}, None)
+    if moved := _moved(before, settings):  # a key was meant for the server that it was named with
+        settings = load(without_keys(memory, moved), preset, named, given, overrides)
     found = differences(before.dump(*SECTIONS[stage]), settings.dump(*SECTIONS[stage]))
     return RunSettings(stage, settings, found, memory, preset is not None)
+
+
+def _moved(before: Settings, now: Settings) -> set[str]:
+    """Name the captioners that had a key, and whose place in the list now has another address."""
+    pairs = zip(before.captioners, now.captioners, strict=False)
+    return {old.name for old, new in pairs if old.api_key_env and old.url != new.url}
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:

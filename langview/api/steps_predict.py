@@ -12,7 +12,7 @@ from langview.steps import sources, writing
 from langview.steps.predicting import Predictor
 from langview.steps.references import Choice, split_named
 from langview.steps.writing import Results
-from langview.storage import Location, PathLike, provenance
+from langview.storage import Location, PathLike
 from langview.workspace import Workspace
 
 
@@ -51,8 +51,6 @@ def steps_predict(
     file = writing.target(out, writing.PREDICTION_ENDINGS, [place, listed], overwrite)
     if file is not None and file.parent == place and file.stem.casefold() == "steps":
         raise InputError(f"{file}: `import` reads that file as the true steps. Name another file to write.")
-    if file is not None:
-        provenance.check_replaceable(file, overwrite)
     choice = Choice(takes, limit, split_named(split))
     is_workspace = Workspace.is_at(place)
     holds_features = not is_workspace and sources.holds_features(place)

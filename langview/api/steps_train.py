@@ -100,7 +100,7 @@ def call_on(run: Run, source: Source, examples: Examples, overwrite: bool) -> Ca
     picked = dict.fromkeys(example.name for example in examples.train)
     given = {"--features": source.features, "--annotations": source.annotations, "--validation": source.validation}
     files = {option: None if path is None else Location.of(path).uri for option, path in given.items()}
-    return Call(run, overwrite, picked, is_trial, is_trial, files)
+    return Call(run, overwrite, picked, is_trial, files)
 
 
 def whole_card(run: Run) -> StepCard | None:

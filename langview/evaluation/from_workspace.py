@@ -34,7 +34,8 @@ def evaluate_workspace(
 ) -> Evaluation:
     settings, text = whole.evaluate, TrainingText(workspace)
     scope = scope_of(workspace, takes, limit, settings)
-    runs = {name: read_card(workspace.run(name).selector) for name in workspace.run_names()}
+    rivals = (each for each in map(workspace.run, workspace.run_names()) if not each.is_trial or each.name == run.name)
+    runs = {each.name: read_card(each.selector) for each in rivals}
     entered = entries(workspace, run, runs, scope, settings.split != "auto", make_current)
     for warning in entered.warnings:  # before the judge's hours are spent
         log.warning("%s", warning)

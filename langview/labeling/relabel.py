@@ -69,15 +69,14 @@ def has_labels_beyond(workspace: Workspace, run: Run, picked: Picked) -> bool:
 def from_captioners(
     workspace: Workspace, run: Run, picked: Picked, captioning: Captioning, *, dry_run: bool, overwrite: bool
 ) -> Work:
-    """Label what is missing or stale. Only `overwrite` replaces the current labels that a file gave."""
+    """Label what is missing or stale. Only `overwrite` replaces what a file gave, other than in a trial."""
     settings, hardware, scorer = captioning.settings, captioning.hardware, captioning.scorer
     captioners, stages, recipe = captioning.captioners, captioning.stages, captioning.recipe
     names, stamps = [stage.name for stage in stages], Stamps(workspace, recipe)
 
     def state(name: str) -> str:
         labels = run.labels(name)
-        found = stamps.state(run, workspace.take(name), labels)
-        return "given" if found == "done" and labels and labels.given else found
+        return "given" if labels and labels.given and labels.stamp else stamps.state(run, workspace.take(name), labels)
 
     states = dict(zip(picked, thread_map(state, picked, workspace.threads), strict=True))
     due = {name: picked[name] for name in picked if states[name] != "done" and (overwrite or states[name] != "given")}

@@ -7,7 +7,7 @@ import pytest
 
 import langview
 from langview import runtime
-from langview.api.finetune import finetune_if_enabled
+from langview.api.finetune import is_enabled
 from langview.captioners.engines import output_key, resolve
 from langview.captioners.finetuning.examples import split_examples
 from langview.captioners.finetuning.schedule import learning_rate
@@ -270,7 +270,7 @@ def test_what_cannot_be_tuned_is_refused_in_one_line(workspace):
     with pytest.raises(InputError, match="no narrated clip in the train split"):
         langview.finetune(workspace.root.uri, takes="c", config="cpu")
     for config in (load_settings("cpu"), load_settings(server | {"preset": "paper"})):
-        assert finetune_if_enabled(workspace.root.uri, name="main", takes=None, limit=None, config=config) is None
+        assert not is_enabled(config)
 
 
 @pytest.mark.ddp

@@ -204,7 +204,7 @@ def test_a_real_selector_chooses_by_itself_among_pairs_too_and_its_training_take
     assert pairs["selector:main"] == pytest.approx(pairs["oracle"]) and pairs["oracle"] < 1
 
     assert last_evaluation(workspace) is not None
-    langview.train(workspace.root, config=config, overrides={"train.epochs": 1})
+    langview.train(workspace.root, config=config, overrides={"train.epochs": 1}, overwrite=True)
     assert last_evaluation(workspace) is None
 
     make_test_take("a")

@@ -75,7 +75,7 @@ def test_what_is_stale_follows_the_labels_the_takes_and_the_settings(without_ray
     workspace.delete_take("f")
     assert langview.train(workspace.root, config=config).trained
     assert states() == ("done", "stale")
-    assert langview.train(workspace.root, config=config, overrides={"train.pose_weight": 0}).trained
+    assert langview.train(workspace.root, config=config, overrides={"train.pose_weight": 0}, overwrite=True).trained
 
 
 def test_a_named_run_learns_from_its_own_labels_or_else_from_mains(without_ray):
@@ -116,9 +116,9 @@ def test_train_says_that_it_replaces_a_swept_selector_and_keeps_that_one(without
     swept = publish(job, run.selector, best)
     assert not langview.train(workspace.root, config=config, overrides=best).trained
     for epochs in (1, 2):
-        assert langview.train(workspace.root, config=config, overrides={"train.epochs": epochs}).trained
+        assert langview.train(workspace.root, config=config, overrides={"train.epochs": epochs}, overwrite=True).trained
     aside = run.folder / "swept-selector"
-    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == [
+    assert [record.message for record in caplog.records if "replaces" in record.message] == [
         f"This replaces the selector that a sweep chose (train.pose_weight=0.1). That one is kept in {aside}."
     ]
     assert langview.load_selector(aside).key == swept.key != langview.load_selector(workspace.root).key

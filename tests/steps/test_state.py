@@ -61,7 +61,7 @@ def test_a_swept_step_model_is_kept_and_an_interrupted_training_shows(tmp_path, 
     monkeypatch.setattr("langview.training.resuming.launch", lambda *_: None)
     for name in ("main", "new"):
         with pytest.raises(langview.RunError, match="left no checkpoint"):
-            langview.steps_train(work, **files, name=name, config=config())
+            langview.steps_train(work, **files, name=name, config=config(matcher="softsoda"), overwrite=True)
     assert [run.steps for run in langview.status(work).runs.values()] == ["stale", "left"]
     assert "replaces the step model that a sweep chose (steps.matcher=hungarian)" in caplog.text
     assert read_card(folder / "swept-steps") == swept

@@ -186,7 +186,7 @@ def predict(
     """Find ordered steps, each with a summary."""
     given = {"model": model, "annotations": annotations, "split": split, "overwrite": overwrite}
     options: dict[str, Any] = given | common.settings_of(config, assignments)
-    result = langview.steps_predict(source, out, name=name, takes=takes, limit=limit, overwrite=overwrite, **options)
+    result = langview.steps_predict(source, out, name=name, takes=takes, limit=limit, **options)
     lines = []
     for video, steps in result.results.items() if result.path is None or len(result.results) == 1 else []:
         lines += [
