@@ -1,5 +1,6 @@
 """Fine-tuning, mostly on two-layer models with random weights and without Ray."""
 
+import functools
 import importlib.util
 
 import numpy as np
@@ -11,7 +12,7 @@ from langview.api.finetune import is_enabled
 from langview.captioners.engines import output_key, resolve
 from langview.captioners.finetuning.examples import split_examples
 from langview.captioners.finetuning.schedule import learning_rate
-from langview.captioners.finetuning.tuned import with_tuning
+from langview.captioners.finetuning.tuned import adopted_keys, with_tuning
 from langview.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
 from langview.config import load_settings
 from langview.environment import LOOPBACK_ONLY
@@ -271,6 +272,21 @@ def test_what_cannot_be_tuned_is_refused_in_one_line(workspace):
         langview.finetune(workspace.root.uri, takes="c", config="cpu")
     for config in (load_settings("cpu"), load_settings(server | {"preset": "paper"})):
         assert not is_enabled(config)
+
+
+def test_a_runs_tuned_captioner_is_kept_from_trials_and_other_settings(workspace, model_of, monkeypatch):
+    here = functools.partial(finish_job, launcher=lambda job, *_: job(Worker()))
+    monkeypatch.setattr(importlib.import_module("langview.api.finetune"), "finish_job", here)
+    work, run = workspace.root, workspace.run("main")
+    langview.finetune(work, config=settings_for(model_of("internvl"), epochs=1))
+    first = adopted_keys(run)
+    assert not langview.finetune(work).captioners[0].trained
+    assert langview.finetune(work, limit=1).name == "main+trial"
+    with pytest.raises(InputError, match=r"replace the tuned captioner .* finetune\.rank from 8 to 2"):
+        langview.finetune(work, overrides={"finetune.rank": 2})
+    assert adopted_keys(run) == first
+    langview.finetune(work, overrides={"finetune.rank": 2}, overwrite=True)
+    assert adopted_keys(run) != first
 
 
 @pytest.mark.ddp

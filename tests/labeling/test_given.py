@@ -1,6 +1,7 @@
 import pytest
 
 import langview
+from langview.labeling.given import _SpanIndex
 from tests.support.workspaces import paper_take, workspace_of
 
 
@@ -68,3 +69,16 @@ def test_a_span_that_is_no_clip_is_a_problem(work):
     result = langview.label(work, scores=file_of(work, "take,start,end,view,score\nt,0,1,left,1\nt,5,6,left,1\n"))
     assert (result.labelled, result.problems) == (1, 1)
     assert "the first 5 to 6 s" in langview.export(work, "problems")["reason"][0].as_py()
+
+
+def test_a_span_finds_its_clip_among_thousands_by_looking_at_few():
+    looks = []
+
+    class Seconds(float):
+        def __sub__(self, other):
+            looks.append(self)
+            return float(self) - other
+
+    index = _SpanIndex([(Seconds(at // 2), Seconds(at // 2 + 1 + at % 2)) for at in range(4000)])
+    assert [index.nearest(span) for span in [(700.004, 701), (700, 701.996), (700, 701.01)]] == [1400, 1401, None]
+    assert len(looks) < 100
