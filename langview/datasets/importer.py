@@ -134,9 +134,10 @@ class Importer:
         if len(self._plans) == 1:
             for view in self._plans[0].views:
                 take, first = self._stored.get(view.name), view.files[0]
-                if take and first.parent.parent == self._source and any(f.uri == first.uri for f in take.footage):
-                    files = (other.files[0] for other in self._plans[0].views)
-                    stray = next((file for file in files if file.parent == self._source), self._plans[0].origin)
+                is_inside = first.uri.startswith(f"{self._source / view.name}/") and view.name != self._plans[0].name
+                if take and is_inside and any(file.uri == first.uri for file in take.footage):
+                    new = (other.files[0] for other in self._plans[0].views if other.name not in self._stored)
+                    stray = next(new, self._plans[0].origin)
                     raise InputError(
                         f"{stray}: this lies beside takes, such as {view.name}. Move it into one, or away."
                     )

@@ -52,10 +52,6 @@ def recordings(files: Iterable[Location]) -> list[list[Location]]:
     return sorted(groups, key=lambda group: natural_order(group[0].name))
 
 
-def videos_in_a_row(folder: Location) -> list[Location]:
-    return [file for group in recordings(e.location for e in folder.entries() if not e.is_dir) for file in group]
-
-
 def follows_a_gap(earlier: Location, later: Location) -> bool:
     """Say whether a GoPro chapter is missing between two files."""
     before, after = _chapter(earlier), _chapter(later)

@@ -170,7 +170,8 @@ def test_a_replaced_video_gives_no_frame_sound_or_cut_until_it_is_imported(label
     assert changed in first_frame(old)
     with pytest.raises(InputError, match=changed):
         list(read_sound(old.model_copy(update={"has_audio": True}), (0, 1), 8000))
-    assert changed in str(langview.cut_all(labelled.work, tmp_path / "cuts", takes="a"))
+    with pytest.raises(InputError, match=changed):
+        langview.cut_all(labelled.work, tmp_path / "cuts", takes="a")
     assert not list(tmp_path.glob("cuts/*.mp4"))
     labelled.import_()
     new = labelled.takes["a"].views[0]

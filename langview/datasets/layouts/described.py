@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from langview.config.footage import ImportSettings
 from langview.datasets import limits
 from langview.datasets.calibration import Matrix, as_pose, parse_matrix
+from langview.datasets.layouts.cards import camera_files
 from langview.datasets.layouts.listing import Listing
 from langview.datasets.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_in, steps_in
 from langview.datasets.plan import TakePlan, ViewPlan
@@ -16,7 +17,7 @@ from langview.datasets.rows import Columns, Row
 from langview.datasets.splits import parse_split
 from langview.datasets.tables import read_rows
 from langview.datasets.values import parse_flag, parse_name, parse_seconds
-from langview.datasets.view_files import VIDEO_SUFFIXES, videos_in_a_row
+from langview.datasets.view_files import VIDEO_SUFFIXES
 from langview.errors import InputError
 from langview.storage import Location
 
@@ -95,7 +96,7 @@ def _files(row: Row, folder: Location) -> tuple[Location, ...]:
     except InputError as error:
         raise row.error(str(error)) from None
     is_folder = location.suffix not in VIDEO_SUFFIXES and location.is_dir()
-    if is_folder and not (files := videos_in_a_row(location)):
+    if is_folder and not (files := camera_files(Listing(location))):
         raise row.error(f"the folder {location} holds no video.")
     return tuple(files) if is_folder else (location,)
 

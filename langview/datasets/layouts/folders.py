@@ -1,11 +1,13 @@
 """A folder of takes, or one take."""
 
 import dataclasses
+import re
 from collections import Counter
 
 from langview.config.footage import ImportSettings
 from langview.datasets.calibration import Matrix, as_pose, read_gopro_calibration, read_toml_calibration
 from langview.datasets.cameras import read_cameras, view_meant
+from langview.datasets.layouts import cards
 from langview.datasets.layouts.listing import Listing
 from langview.datasets.narrations import NARRATION_SUFFIXES, read_narrations, read_steps
 from langview.datasets.plan import TakePlan, ViewPlan
@@ -13,7 +15,7 @@ from langview.datasets.rows import Columns
 from langview.datasets.splits import parse_split
 from langview.datasets.tables import read_rows
 from langview.datasets.values import natural_order, parse_name
-from langview.datasets.view_files import SOUND_SUFFIXES, recordings, videos_in_a_row
+from langview.datasets.view_files import SOUND_SUFFIXES, recordings
 from langview.errors import InputError
 from langview.parallel import thread_map
 from langview.progress import log
@@ -21,6 +23,9 @@ from langview.storage import Location
 
 _SPLIT_COLUMNS = Columns((("take", "split"),))
 _STEP_SUFFIXES = (".csv", ".tsv", ".srt", ".vtt", ".jsonl")  # steps.txt and steps.json are often about something else
+_NUMBERED_CARD = re.compile(
+    r"(?:sd|cf|card|reel|roll|untitled|no name|eos_digital|[a-z](?=\d{3}$))[ _-]*\d*", re.IGNORECASE
+)
 
 
 def recognises(source: Listing) -> bool:
@@ -28,21 +33,21 @@ def recognises(source: Listing) -> bool:
 
 
 def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
-    if _holds_a_take(source):
-        _refuse_takes_within(source)
+    inner = _folders_in(source)
+    cameras = [listing for listing in inner if not _describes_a_take(listing) and cards.is_card(listing)]
+    # Among takes, one that was shot with one camera may well be a bare card. Only its neighbours show that.
+    if _holds_a_take(source) or cards.is_card(source) or (cameras and not any(map(_narrations_in, inner))):
+        _refuse_takes_within(source, inner, cameras)
         return [read_take(source, settings.encoding)]
 
-    def read_folder(folder: Location) -> TakePlan | None:
-        listing = Listing(folder, source.ignored)
-        if listing.is_workspace:
-            return None
+    def read_folder(listing: Listing) -> TakePlan | None:
         plan = read_take(listing, settings.encoding)
-        if plan.views or _holds_a_take(listing) or listing.named("cameras", [".json"]):
+        if plan.views or _holds_a_take(listing) or listing.named("cameras", [".json"]) or cards.is_card(listing):
             return plan
-        log.info("%s holds no video and no narrations, so it is not a take.", folder)
+        log.info("%s holds no video and no narrations, so it is not a take.", listing.folder)
         return None
 
-    plans = [plan for plan in thread_map(read_folder, source.folders, source.threads) if plan]
+    plans = [plan for plan in thread_map(read_folder, inner, source.threads) if plan]
     for name, count in Counter(plan.name for plan in plans).items():
         if count > 1:
             raise InputError(f"{source.folder}: two folders are both the take {name!r}. Rename one.")
@@ -54,8 +59,8 @@ def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
 def read_take(listing: Listing, encoding: str | None) -> TakePlan:
     plan = TakePlan(_name(listing.folder.name), listing.folder)
     try:
-        plan.views = _views(listing)
-        plan.sounds = [ViewPlan(_name(file.stem), (file,)) for file in listing.files if file.suffix in SOUND_SUFFIXES]
+        others = _add_views(plan, listing)
+        plan.sounds = [ViewPlan(_name(file.stem), (file,)) for file in others if file.suffix in SOUND_SUFFIXES]
         if file := listing.table("narrations", NARRATION_SUFFIXES) or listing.table("narration", NARRATION_SUFFIXES):
             plan.narrations = read_narrations(file, encoding)
             plan.origin = file
@@ -72,27 +77,56 @@ def _name(text: str) -> str:
     return parse_name(text.encode(errors="surrogateescape").decode(errors="backslashreplace")) or repr(text)
 
 
+def _folders_in(listing: Listing) -> list[Listing]:
+    folders = [folder for folder in listing.folders if not cards.holds_proxies(folder)]
+    inner = thread_map(lambda folder: Listing(folder, listing.ignored), folders, listing.threads)
+    return [folder for folder in inner if not folder.is_workspace]
+
+
+def _narrations_in(listing: Listing) -> list[Location]:
+    return listing.named("narrations", NARRATION_SUFFIXES)
+
+
+def _describes_a_take(listing: Listing) -> bool:
+    return bool(_narrations_in(listing) or listing.named("cameras", [".json"]))
+
+
 def _holds_a_take(listing: Listing) -> bool:
-    return bool(recordings(listing.files) or listing.named("narrations", NARRATION_SUFFIXES))
+    return bool(recordings(listing.files) or _narrations_in(listing))
 
 
-def _refuse_takes_within(source: Listing) -> None:
-    """One stray video beside the takes would otherwise turn each of them into a view."""
-    for folder in source.folders:
-        if not source.named("narrations", NARRATION_SUFFIXES) and Listing(folder).named(
-            "narrations", NARRATION_SUFFIXES
-        ):
-            stray = recordings(source.files)[0][0]
+def _refuse_takes_within(source: Listing, inner: list[Listing], cameras: list[Listing]) -> None:
+    """One stray video or card beside the takes would otherwise turn each of them into a view."""
+    strays = [files[0] for files in recordings(source.files)] or [card.folder for card in cameras]
+    if _narrations_in(source) or cards.is_card(source):
+        return
+    for listing in inner:
+        holds_cameras = listing not in cameras and any(
+            not _NUMBERED_CARD.fullmatch(card.folder.name) for card in cards.cards_in(listing)
+        )
+        if _narrations_in(listing) or holds_cameras:
+            stray = strays[0]
             raise InputError(
-                f"{stray}: this video lies beside takes, such as {folder.name}. Move it into one, or away."
+                f"{stray}: this {'video' if stray in source.files else 'card'} lies beside takes, such as "
+                f"{listing.folder.name}. Move it into one, or away."
+                + ("" if _narrations_in(listing) else " If that is one camera, name its cards card1, card2 and so on.")
             )
 
 
-def _views(listing: Listing) -> list[ViewPlan]:
-    views = [ViewPlan(_name(files[0].stem), tuple(files)) for files in recordings(listing.files)]
-    for folder in listing.folders:
-        if (files := videos_in_a_row(folder)) and not Listing(folder).is_workspace:
-            views.append(ViewPlan(_name(folder.name), tuple(files)))
+def _add_views(plan: TakePlan, listing: Listing) -> list[Location]:
+    """Give the take's views to the plan, and return the files among which a sound recorder's may be."""
+    others = list(listing.files)
+    views = [ViewPlan(_name(files[0].stem), tuple(files)) for files in recordings(cards.without_proxies(listing.files))]
+    if not views and cards.is_inside_a_tree(listing) and (files := cards.camera_files(listing)):
+        views.append(ViewPlan(_name(files[0].parent.name), tuple(files)))
+    else:
+        for inner in _folders_in(listing):
+            if files := cards.camera_files(inner):
+                views.append(ViewPlan(_name(inner.folder.name), tuple(files)))
+            elif not cards.is_card(inner):
+                others += sorted(inner.folder.walk(), key=lambda file: natural_order(file.uri))
+            elif not cards.is_card(listing):  # of one card's own trees, some hold only photos
+                plan.note(f"{inner.folder}: the card holds no video. Raw formats such as BRAW and CRM are not read.")
     if not views:
         raise InputError(f"{listing.folder}: the take has no video.")
     first: dict[str, ViewPlan] = {}
@@ -101,7 +135,8 @@ def _views(listing: Listing) -> list[ViewPlan]:
             raise InputError(
                 f"{view.files[0]}: this and {other.files[0].name} are both the view `{view.name}`. Rename one."
             )
-    return sorted(views, key=lambda view: natural_order(view.name))
+    plan.views = sorted(views, key=lambda view: natural_order(view.name))
+    return others
 
 
 def _add_cameras(plan: TakePlan, listing: Listing, encoding: str | None) -> None:
