@@ -85,7 +85,10 @@ def _records(file: Location, lines: list[str], header: _Header) -> Iterator[tupl
                 cells = [] if reader.line_num > 1 else _typed_quotes(lines[first], delimiter)
             position = first + reader.line_num
             if not cells or any(map(a_row.match, lines[first + 1 : position])):
-                raise line_error(file, first + 1, 'a quotation mark (") opens here and is not closed.')
+                if delimiter != "\t":
+                    raise line_error(file, first + 1, 'a quotation mark (") opens here and is not closed.')
+                # Whisper quotes nothing, and a quotation may run on into its next row.
+                cells, position = lines[first].split(delimiter), first + 1
         yield first + 1, cells
 
 

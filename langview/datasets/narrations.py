@@ -1,14 +1,16 @@
 """Narration and step files."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from langview.datasets import limits
 from langview.datasets.plan import Narration
 from langview.datasets.rows import Columns, Row
-from langview.datasets.subtitles import read_cues
+from langview.datasets.subtitles import lines_of, read_cues
 from langview.datasets.tables import TABLE_SUFFIXES, read_rows
 from langview.datasets.text_files import read_text
+from langview.datasets.transcripts import Cue, each_line_once, in_seconds, speech_only
 from langview.datasets.values import parse_seconds, tidy
 from langview.errors import InputError
 from langview.records import Step
@@ -19,13 +21,22 @@ NARRATION_COLUMNS = Columns((("start", "end", "text"), ("timestamp", "text"), ("
 STEP_COLUMNS = Columns((("start", "end", "text"),))
 
 
-def read_narrations(file: Location, encoding: str | None = "utf-8") -> list[Narration]:
+def read_narrations(
+    file: Location, encoding: str | None = "utf-8", take_seconds: Callable[[], float] = lambda: math.inf
+) -> list[Narration]:
+    """`take_seconds` is asked only where the times may be seconds or milliseconds."""
     rows = list(itertools.islice(_rows(file, NARRATION_COLUMNS, encoding), limits.NARRATIONS_PER_TAKE + 1))
     if len(rows) > limits.NARRATIONS_PER_TAKE:
         raise InputError(f"{file}: there are more than {limits.NARRATIONS_PER_TAKE:,} narrations, which is the limit.")
-    narrations = [narration for row in rows for narration in narrations_in(row)]
+    if file.suffix in TABLE_SUFFIXES:
+        return narrations_of_a_table(rows, take_seconds)
     # An empty cue only clears the screen, while an empty cell leaves a clip that is yet to be described.
-    return [narration for narration in narrations if narration.text or file.suffix in TABLE_SUFFIXES]
+    cues = [Cue(_narrations_in(row)[0], lines_of(row), bool(row.cells["underlines"])) for row in rows]
+    return [narration for narration in speech_only(each_line_once(cues)) if narration.text]
+
+
+def narrations_of_a_table(rows: Sequence[Row], take_seconds: Callable[[], float]) -> list[Narration]:
+    return speech_only([narration for row in in_seconds(rows, take_seconds) for narration in _narrations_in(row)])
 
 
 def read_steps(file: Location, encoding: str | None = "utf-8") -> list[Step]:
@@ -38,7 +49,7 @@ def _rows(file: Location, columns: Columns, encoding: str | None) -> Iterator[Ro
     return read_cues(file, read_text(file, encoding=encoding))
 
 
-def narrations_in(row: Row) -> list[Narration]:
+def _narrations_in(row: Row) -> list[Narration]:
     """Read one row, whose text may be a list of several narrations of one clip."""
     start, end = (_time(row, "timestamp"), None) if _is_a_moment(row) else span_in(row)
     texts = row.cells["text"]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from langview.datasets.rows import Row
-from langview.datasets.values import quoted
+from langview.datasets.values import quoted, tidy
 from langview.storage import Location
 from langview.storage.text import line_error
 
@@ -14,8 +14,8 @@ _BEGINS_WITH_A_TIME = re.compile(r"\s*\d+:\d\d")
 _TWO_TIMES = re.compile(r"\s*\d+:\d\d[\d:.,]*\W+\d+:\d\d[\d:.,]*\s*")
 _ABOUT_THE_FILE = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
 _STYLING = re.compile(
-    r"<rt>.*?</rt>|</?(?:[bisucv]|em|strong|font|span|lang|ruby)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}|\{/?[biu]\}",
-    re.IGNORECASE,
+    r"<rt>.*?</rt>|</?(?:[bisucv]|em|strong|font|span|lang|ruby)(?:[\s.][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}|\{/?[biu]\}",
+    re.IGNORECASE | re.DOTALL,
 )
 _LINE_BREAK = re.compile(r"<br ?/?>|\\[Nh]", re.IGNORECASE)
 _ENTITY = re.compile(r"&#?\w+;")
@@ -31,7 +31,12 @@ def read_cues(file: Location, text: str) -> Iterator[Row]:
         times = _ARROW.match(lines[start])
         assert times is not None
         body = _cue_text(file, start + 2, lines[start + 1 : following], is_last=following is None)
-        yield Row(file, f"line {start + 1}", {"start": times[1], "end": times[2], "text": _plain(body)})
+        cells = {"start": times[1], "end": times[2], "text": _plain(body), "underlines": "<u>" in body}
+        yield Row(file, f"line {start + 1}", cells)
+
+
+def lines_of(cue: Row) -> tuple[str, ...]:
+    return tuple(filter(None, map(tidy, str(cue.cells["text"]).split("\n"))))
 
 
 def _is_timing(file: Location, index: int, lines: list[str]) -> bool:
@@ -50,7 +55,8 @@ def _cue_text(file: Location, first_line: int, lines: list[str], is_last: bool) 
     if filled and not is_last:
         last = filled[-1]
         stands_alone, touches_next = last > 0 and not lines[last - 1].strip(), last == len(lines) - 1
-        is_number = lines[last].strip().isdecimal() and (stands_alone or touches_next)
+        # A rolling caption's first line is blank, so a number just below that is something said.
+        is_number = lines[last].strip().isdecimal() and ((stands_alone and last > 1) or touches_next)
         if is_number or (file.suffix == ".vtt" and stands_alone and touches_next):
             lines = lines[:last]
     kept: list[str] = []
@@ -64,7 +70,7 @@ def _cue_text(file: Location, first_line: int, lines: list[str], is_last: bool) 
         after_blank = not line.strip()
         if not is_about_the_file:
             kept.append(line)
-    return " ".join(kept)
+    return "\n".join(kept)
 
 
 def _plain(text: str) -> str:

@@ -46,6 +46,8 @@ def read_parquet_columns(file: Location, columns: Columns, limit: int) -> pa.Tab
 def _json_rows(file: Location, text: str, columns: Columns) -> Iterator[Row]:
     known: dict[tuple[str, ...], dict[str, list[int]]] = {}
     for place, record in _json_records(file, text):
+        if isinstance(record, dict) and isinstance(record.get("timestamps"), dict):
+            record = record["timestamps"] | record  # whisper.cpp's `from` and `to`
         keys = tuple(record) if isinstance(record, dict) else ()
         if keys not in known:
             known[keys] = columns.find(keys)

@@ -24,7 +24,7 @@ LAYOUTS: dict[str, Layout] = {"tables": described, "Ego-Exo4D": ego_exo4d, "LEMM
 def read_source(
     source: Location, settings: ImportSettings, ignored: Collection[Location] = ()
 ) -> tuple[str, list[TakePlan]]:
-    """Give the name of a source's layout, and its takes by name. No video is opened."""
+    """Give the name of a source's layout, and its takes by name. No video is opened, but to tell a table's unit."""
     listing = Listing.of_source(source, ignored)
     name, layout = next(item for item in LAYOUTS.items() if item[1].recognises(listing))
     plans = layout.read(listing, settings)

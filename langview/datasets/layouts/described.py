@@ -1,6 +1,7 @@
 """Footage that lies anywhere, described by a `views` table and a `narrations` table."""
 
 import dataclasses
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +12,8 @@ from langview.datasets import limits
 from langview.datasets.calibration import Matrix, as_pose, parse_matrix
 from langview.datasets.layouts.cards import camera_files
 from langview.datasets.layouts.listing import Listing
-from langview.datasets.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_in, steps_in
+from langview.datasets.lengths import longest_view
+from langview.datasets.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_of_a_table, steps_in
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.rows import Columns, Row
 from langview.datasets.splits import parse_split
@@ -42,7 +44,7 @@ def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
             continue
         try:
             _add_views(plan, rows, source.folder)
-            plan.narrations = [narration for row in narrations.get(name, []) for narration in narrations_in(row)]
+            plan.narrations = narrations_of_a_table(narrations.get(name, []), functools.partial(longest_view, plan))
             plan.steps = steps_in(steps.get(name, []))
         except InputError as error:
             plan.fault = error

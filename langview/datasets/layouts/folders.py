@@ -1,6 +1,7 @@
 """A folder of takes, or one take."""
 
 import dataclasses
+import functools
 import re
 from collections import Counter
 
@@ -8,7 +9,8 @@ from langview.config.footage import ImportSettings
 from langview.datasets.calibration import Matrix, as_pose, read_gopro_calibration, read_toml_calibration
 from langview.datasets.cameras import read_cameras, view_meant
 from langview.datasets.layouts import cards
-from langview.datasets.layouts.listing import Listing
+from langview.datasets.layouts.listing import Listing, one_too_many
+from langview.datasets.lengths import longest_view
 from langview.datasets.narrations import NARRATION_SUFFIXES, read_narrations, read_steps
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.rows import Columns
@@ -61,9 +63,7 @@ def read_take(listing: Listing, encoding: str | None) -> TakePlan:
     try:
         others = _add_views(plan, listing)
         plan.sounds = [ViewPlan(_name(file.stem), (file,)) for file in others if file.suffix in SOUND_SUFFIXES]
-        if file := listing.table("narrations", NARRATION_SUFFIXES) or listing.table("narration", NARRATION_SUFFIXES):
-            plan.narrations = read_narrations(file, encoding)
-            plan.origin = file
+        _add_narrations(plan, listing, encoding)
         if file := listing.table("steps", _STEP_SUFFIXES):
             plan.steps = read_steps(file, encoding)
         _add_cameras(plan, listing, encoding)
@@ -84,7 +84,7 @@ def _folders_in(listing: Listing) -> list[Listing]:
 
 
 def _narrations_in(listing: Listing) -> list[Location]:
-    return listing.named("narrations", NARRATION_SUFFIXES)
+    return listing.named("narrations", NARRATION_SUFFIXES) or listing.named("narration", NARRATION_SUFFIXES)
 
 
 def _describes_a_take(listing: Listing) -> bool:
@@ -92,7 +92,7 @@ def _describes_a_take(listing: Listing) -> bool:
 
 
 def _holds_a_take(listing: Listing) -> bool:
-    return bool(recordings(listing.files) or _narrations_in(listing))
+    return bool(recordings(listing.files) or listing.named("narrations", NARRATION_SUFFIXES))
 
 
 def _refuse_takes_within(source: Listing, inner: list[Listing], cameras: list[Listing]) -> None:
@@ -137,6 +137,19 @@ def _add_views(plan: TakePlan, listing: Listing) -> list[Location]:
             )
     plan.views = sorted(views, key=lambda view: natural_order(view.name))
     return others
+
+
+def _add_narrations(plan: TakePlan, listing: Listing, encoding: str | None) -> None:
+    """Whisper writes every format at once, so several files will do if they say the same."""
+    files = listing.tables("narrations", NARRATION_SUFFIXES) or listing.tables("narration", NARRATION_SUFFIXES)
+    take_seconds = functools.cache(lambda: longest_view(plan))
+    found = [read_narrations(file, encoding, take_seconds) for file in files]
+    said = [[(round(n.start, 3), n.end and round(n.end, 3), n.text) for n in one if n.text] for one in found]
+    for file, other in zip(files, said, strict=True):
+        if other != said[0]:
+            raise one_too_many(files[0], file)
+    if files:
+        plan.narrations, plan.origin = found[0], files[0]
 
 
 def _add_cameras(plan: TakePlan, listing: Listing, encoding: str | None) -> None:

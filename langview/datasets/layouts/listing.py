@@ -1,5 +1,6 @@
 """One look at a folder, shared by all who have questions about it."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from langview.errors import InputError
@@ -8,6 +9,8 @@ from langview.workspace import Workspace
 
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 _MADE_BY_THE_SYSTEM = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "lost+found")
+# A language, as in `.en-US`, or the sound's own ending, which whisper.cpp keeps.
+_TAG = r"(?:\.(?!old|bak|tmp)(?:[a-z]{2,3}(?:[-_]\w+)*|mp[34]|m4a|flac))+"
 
 
 class Listing:
@@ -37,18 +40,32 @@ class Listing:
         return bool(self.named("workspace", [".json"])) or (has_imports and Workspace.is_at(self.folder))
 
     def named(self, stem: str, suffixes: Sequence[str]) -> list[Location]:
-        """Find files in any letter case, also under the doubled ending that Windows hides, as in `steps.csv.txt`."""
+        """Find files in any letter case, also under the doubled ending that Windows hides, as in `steps.csv.txt`.
+
+        Where there is none but a text file, a name with a tag will do, as in `narrations.en.vtt`.
+        """
         stems = {stem, *(stem + suffix for suffix in suffixes)}
         found = [file for file in self.files if file.stem.casefold() in stems and file.suffix in suffixes]
+        if ".vtt" in suffixes and all(file.suffix == ".txt" for file in found):
+            tagged = (file for file in self.files if re.fullmatch(stem + _TAG, file.stem, re.IGNORECASE))
+            found += [file for file in tagged if file.suffix in suffixes and file not in found]
         return sorted(found, key=lambda file: suffixes.index(file.suffix))
 
     def table(self, stem: str, suffixes: Sequence[str]) -> Location | None:
         """Find the one file that holds a table, if there is one."""
+        found = self.tables(stem, suffixes)
+        if len(found) > 1:
+            raise one_too_many(found[0], found[1])
+        return found[0] if found else None
+
+    def tables(self, stem: str, suffixes: Sequence[str]) -> list[Location]:
         found = self.named(stem, suffixes)
         # A text file beside a proper table is somebody's notes.
         found = [file for file in found if file.suffix != ".txt"] or found
-        if len(found) > 1:
-            raise InputError(f"{found[0]}: {found[1].name} is there too. Keep one, or rename the other.")
         if not found and (sheets := self.named(stem, _SPREADSHEETS)):
             raise InputError(f"{sheets[0]}: save this spreadsheet as {stem}.csv.")
-        return found[0] if found else None
+        return found
+
+
+def one_too_many(file: Location, other: Location) -> InputError:
+    return InputError(f"{file}: {other.name} is there too. Keep one, or rename the other.")

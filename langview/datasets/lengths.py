@@ -1,0 +1,20 @@
+"""A take's rough length, before it is built."""
+
+import contextlib
+
+from langview.datasets.plan import TakePlan
+from langview.media.container import Unreadable, blaming_the_file
+from langview.media.probe import probe_video
+from langview.storage import Location
+
+
+def longest_view(plan: TakePlan) -> float:
+    """Give the seconds of footage in the longest view. A file that cannot be read is named later, by probing."""
+    return max((sum(map(_seconds, view.files)) for view in plan.views), default=0.0)
+
+
+def _seconds(file: Location) -> float:
+    with contextlib.suppress(Unreadable), blaming_the_file(file):
+        facts = probe_video(file)
+        return facts.promised or facts.duration
+    return 0.0
