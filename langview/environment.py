@@ -25,6 +25,11 @@ def send_no_reports() -> None:
         os.environ.setdefault(name, value)
 
 
+def is_a_job() -> bool:
+    """Say whether `ray job submit` started this process."""
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
 def use_threads(count: int) -> None:
     """Keep this process to the CPUs that it reserved: more threads than that on a busy machine are far slower."""
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):

@@ -2,24 +2,23 @@
 
 import functools
 import os
-import random
-import time
 from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 
 from langview.errors import InputError, StorageError, describe
-from langview.progress import log
+from langview.storage.retries import with_retries
 
 T = TypeVar("T")
 
 _FINAL = (FileNotFoundError, FileExistsError, NotADirectoryError, InputError)
 _BUSY = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS}
 _CUT_SHORT = {"RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"}
+_KEYS_THROTTLED = {"Throttling", "ThrottlingException", "IDPCommunicationError"}  # STS sends these with status 400
+_PATIENCE_SECONDS = 120
 
 _buckets_seen: set[tuple[Any, str]] = set()
-_silent_until = 0.0
 
 
 def filesystem() -> Any:
@@ -34,13 +33,16 @@ def filesystem() -> Any:
 def _connect(endpoint: str | None, _key_id: str | None, _process: int) -> Any:
     import s3fs
 
+    # Several other stores reject the checksums that botocore adds for AWS.
+    checksums = dict.fromkeys(("request_checksum_calculation", "response_checksum_validation"), "when_required")
     return s3fs.S3FileSystem(
         endpoint_url=endpoint,
         use_listings_cache=False,  # other workers and other jobs write to the same prefixes
         skip_instance_cache=True,
         default_block_size=5 << 20,
         # `patiently` does the waiting. botocore's own, with s3fs's on top, would outlast any patience.
-        config_kwargs={"max_pool_connections": 32, "retries": {"mode": "standard", "total_max_attempts": 2}},
+        config_kwargs={"max_pool_connections": 32, "retries": {"mode": "standard", "total_max_attempts": 2}}
+        | (checksums if endpoint else {}),
     )
 
 
@@ -78,29 +80,26 @@ def patiently(uri: str, action: Callable[[], T]) -> T:
     """Run `action` until it succeeds, the store gives a final answer, or patience runs out."""
     from botocore.exceptions import NoCredentialsError, PartialCredentialsError
 
-    patience = _patience_seconds()
-    deadline = time.monotonic() + patience
-    pause = 0.25
-    while True:
+    def attempt() -> T:
         try:
             return action()
-        except _FINAL:
+        except NoCredentialsError:
+            _connect.cache_clear()  # a client looks for its keys only once
             raise
-        except (NoCredentialsError, PartialCredentialsError) as error:
-            raise StorageError(
-                f"{uri}: no S3 credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
-                "or AWS_EC2_METADATA_DISABLED=false to use the machine's role."
-            ) from error
-        except PermissionError as error:
-            raise StorageError(
-                f"{uri}: the store refuses access ({error}). Check the keys and their rights."
-            ) from error
-        except Exception as error:
-            if not _may_pass(error) or time.monotonic() > deadline:
-                raise StorageError(f"{uri}: {describe(error)}") from error
-            _announce_wait(error, patience)
-        time.sleep(pause * random.uniform(0.5, 1))  # so that the workers do not all come back at once
-        pause = min(2 * pause, 8.0)
+
+    try:
+        return with_retries(attempt, _may_pass, "The store", _PATIENCE_SECONDS)
+    except _FINAL:
+        raise
+    except (NoCredentialsError, PartialCredentialsError) as error:
+        other = "give the machine a role" if _uses_role() else "AWS_EC2_METADATA_DISABLED=false to use the machine's role"
+        raise StorageError(
+            f"{uri}: no S3 credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or {other}."
+        ) from error
+    except PermissionError as error:
+        raise StorageError(f"{uri}: the store refuses access ({error}). Check the keys and their rights.") from error
+    except Exception as error:
+        raise StorageError(f"{uri}: {describe(error)}") from error
 
 
 def _check_bucket(fs: Any, uri: str) -> None:
@@ -116,20 +115,22 @@ def _check_bucket(fs: Any, uri: str) -> None:
         _buckets_seen.add((fs, bucket))
 
 
-def _patience_seconds() -> float:
-    text = os.environ.get("LANGVIEW_STORE_PATIENCE_SECONDS") or "120"
-    if not text.replace(".", "", 1).isdecimal():
-        raise InputError(f"LANGVIEW_STORE_PATIENCE_SECONDS is {text!r}, and must be a number of seconds.")
-    return float(text)
+def _uses_role() -> bool:
+    return os.environ.get("AWS_EC2_METADATA_DISABLED", "true").lower() != "true"
 
 
 def _may_pass(error: Exception) -> bool:
     """Tell trouble with the store or the network from a request that can never succeed."""
-    from botocore.exceptions import ParamValidationError, ProfileNotFound
+    from botocore.exceptions import NoCredentialsError, ParamValidationError, PartialCredentialsError, ProfileNotFound
 
-    if isinstance(error, ValueError | ParamValidationError | ProfileNotFound):
+    if isinstance(error, NoCredentialsError):
+        return _uses_role()  # botocore takes a metadata service that throttles or is slow for one that has no keys
+    if isinstance(
+        error, (*_FINAL, PermissionError, ValueError, ParamValidationError, PartialCredentialsError, ProfileNotFound)
+    ):
         return False
-    return not 400 <= _status(error) < 500 or _status(error) in _BUSY or _reply(error, "Error", "Code") in _CUT_SHORT
+    status = _status(error)
+    return not 400 <= status < 500 or status in _BUSY or _reply(error, "Error", "Code") in _CUT_SHORT | _KEYS_THROTTLED
 
 
 def _status(error: Exception) -> int:
@@ -140,10 +141,3 @@ def _reply(error: Exception, section: str, field: str) -> Any:
     """Read a field of the store's reply, which s3fs keeps as the cause of its own error."""
     response = getattr(error.__cause__, "response", None)
     return response.get(section, {}).get(field) if isinstance(response, dict) else None
-
-
-def _announce_wait(error: Exception, patience: float) -> None:
-    global _silent_until
-    if time.monotonic() >= _silent_until:
-        _silent_until = time.monotonic() + 60
-        log.warning("The store is failing (%s). Trying again for up to %g s.", describe(error)[:200], patience)
