@@ -1,5 +1,6 @@
 # A Ray cluster on AWS: a CPU head, and CPU and spot GPU workers that come and go with the work.
-# Fill in the values marked CHANGE, then run `ray up ray_cluster.yaml`. docs/cluster.md has every step.
+# It needs the roles and the registry of cluster/aws/account.yaml. Replace 123456789012 with your account and
+# us-west-2 with your bucket's region, throughout. docs/cluster.md has every step.
 cluster_name: langview
 max_workers: 20
 upscaling_speed: 4.0
@@ -10,30 +11,47 @@ auth_mode: token
 
 provider:
   type: aws
-  region: us-west-2  # CHANGE: your bucket's region
+  region: us-west-2
   cache_stopped_nodes: false
 
 auth:
   ssh_user: ubuntu
 
 docker:
-  image: registry.example.com/langview:0.1.0  # CHANGE: built from cluster/Dockerfile
+  image: 123456789012.dkr.ecr.us-west-2.amazonaws.com/langview:0.1.0  # built from cluster/Dockerfile
   container_name: langview
   run_options:
     - --ulimit nofile=65536:65536
     - --env AWS_EC2_METADATA_DISABLED=false  # reach the bucket with the machine's role
+    - --env AWS_DEFAULT_REGION=us-west-2
     - --env RAY_USAGE_STATS_ENABLED=0
     - --env RAY_USAGE_STATS_REPORT_URL=disabled://
+    - --env-file /home/ubuntu/langview.env
+
+# On each machine, before its container starts. Ray logs this file's commands, so no key may stand in it:
+# HF_TOKEN and any other come from the parameter /langview/keys, which need not exist.
+initialization_commands:
+  - >-
+    aws ecr get-login-password --region us-west-2 |
+    docker login --username AWS --password-stdin 123456789012.dkr.ecr.us-west-2.amazonaws.com
+  - >-
+    umask 077 && aws ssm get-parameters --region us-west-2 --names /langview/keys --with-decryption
+    --query "Parameters[].Value" --output text > /home/ubuntu/langview.env
 
 head_node_type: head
 available_node_types:
   head:
-    resources: {CPU: 0}  # runs the driver and no work, so that no model can exhaust its memory
+    # It runs the driver and no work. That is also how LangView knows a cluster that starts its workers on demand.
+    resources: {CPU: 0}
     node_config:
       InstanceType: m7i.2xlarge
+      IamInstanceProfile: {Name: langview-head}
+      # AWS's newest Ubuntu with Docker and NVIDIA's driver, in any region. CUDA 13 needs driver 580 or later.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      # The machine image, the container and all the captioners' weights. At gp3's default speed they are slow to come.
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
-          Ebs: {VolumeSize: 300, VolumeType: gp3}
+          Ebs: {VolumeSize: 300, VolumeType: gp3, Throughput: 500}
 
   cpu:  # decodes video
     min_workers: 1
@@ -41,19 +59,20 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: c7i.4xlarge
+      IamInstanceProfile: &role {Name: langview-worker}
+      ImageId: *image
       BlockDeviceMappings: *disk
-      # Ray makes this profile for the head, with all of EC2 and S3. A worker needs only your bucket.
-      IamInstanceProfile: &role {Name: ray-autoscaler-v1}  # CHANGE: better, a profile of your own
 
-  gpu:  # one L40S (48 GB) holds one captioner; a multiple of three keeps those of the gpu preset even
+  gpu:  # one L40S (48 GB) holds one captioner
     min_workers: 0
     max_workers: 12
     resources: {}
     node_config:
       InstanceType: g6e.2xlarge
       InstanceMarketOptions: {MarketType: spot}
-      BlockDeviceMappings: *disk
       IamInstanceProfile: *role
+      ImageId: *image
+      BlockDeviceMappings: *disk
 
 # The image holds all that is needed. Left out, these would install Ray's nightly build.
 setup_commands: []

@@ -1,5 +1,6 @@
 # For KubeRay 1.6 or later. Change the image, then run `kubectl apply -f cluster/kuberay/`.
-# Keys come from an optional Secret named `langview-keys`: docs/cluster.md lists its variables.
+# Keys come from an optional Secret named `langview-keys`: HF_TOKEN, and the variables that docs/cluster.md lists.
+# The GPU nodes need NVIDIA's driver 580 or later, for the image's CUDA 13.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -12,7 +13,8 @@ spec:
 
   headGroupSpec:
     serviceType: ClusterIP  # reach the dashboard with `kubectl port-forward`
-    rayStartParams: {num-cpus: "0"}  # runs the driver and no work
+    # It runs the driver and no work. A CUDA image on a GPU node may see cards that its pod did not ask for.
+    rayStartParams: {num-cpus: "0", num-gpus: "0"}
     template:
       spec:
         containers:
@@ -23,15 +25,15 @@ spec:
             envFrom: &keys
               - secretRef: {name: langview-keys, optional: true}
             resources:
-              requests: &head {cpu: "4", memory: 16Gi}
-              limits: *head
+              requests: {cpu: "4", memory: 16Gi, ephemeral-storage: 40Gi}
+              limits: {cpu: "4", memory: 16Gi}
 
   workerGroupSpecs:
     - groupName: cpu
       replicas: 1
       minReplicas: 1
       maxReplicas: 8
-      rayStartParams: {}
+      rayStartParams: {num-gpus: "0"}
       template:
         spec:
           containers:
@@ -40,8 +42,8 @@ spec:
               env: *environment
               envFrom: *keys
               resources:
-                requests: &cpu {cpu: "14", memory: 28Gi}
-                limits: *cpu
+                requests: {cpu: "14", memory: 28Gi, ephemeral-storage: 20Gi}
+                limits: {cpu: "14", memory: 28Gi}
 
     - groupName: gpu
       replicas: 0
@@ -59,5 +61,7 @@ spec:
               env: *environment
               envFrom: *keys
               resources:
-                requests: &gpu {cpu: "7", memory: 48Gi, nvidia.com/gpu: "1"}
-                limits: *gpu
+                # Captioners take turns, so a pod may come to hold the weights of all, with a judge and a merged copy.
+                # A pod that uses more disk than it asked for is the first to be evicted.
+                requests: {cpu: "7", memory: 48Gi, nvidia.com/gpu: "1", ephemeral-storage: 120Gi}
+                limits: {cpu: "7", memory: 48Gi, nvidia.com/gpu: "1"}
