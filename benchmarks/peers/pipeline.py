@@ -65,7 +65,7 @@ def engine(inputs: Inputs) -> Race:
     workspace = inputs.workspace(take)
     captioner = engines.resolve(settings.captioners[0], settings.label, workspace, hardware)
     scorer = SCORERS[settings.label.scorer](workspace, settings.label)
-    stage = engines.captioner_stage(captioner, hardware, scorer.queries)
+    stage = engines.captioner_stage(captioner, hardware, scorer.queries, workspace)
     spans, queries = [clip.span for clip in take.clips], scorer.queries(take)
     units = [
         (view, [spans[at] for at in unit.clips], [queries[at] for at in unit.clips])
@@ -73,7 +73,7 @@ def engine(inputs: Inputs) -> Race:
         for unit in units_of(take, [stage.frames], None)
     ]
     (pool,) = share_out([stage], hardware, len(units)).pools
-    shares = [(captioner, pool.threads, units[at :: pool.replicas]) for at in range(pool.replicas)]
+    shares = [(captioner, workspace, pool.threads, units[at :: pool.replicas]) for at in range(pool.replicas)]
 
     def ours():
         fresh = inputs.workspace(take)
@@ -105,11 +105,11 @@ def engine(inputs: Inputs) -> Race:
     return Race(work, ours, {"the model alone": alone}, check, repeats=3)
 
 
-def _replica(captioner, threads, units, concurrency, ready):
+def _replica(captioner, workspace, threads, units, concurrency, ready):
     """Decode, load the model and wait for the other replicas. Only then does the clock start."""
     try:
         use_threads(threads)
-        stage = engines.captioner_stage(captioner, None, None)
+        stage = engines.captioner_stage(captioner, None, None, workspace)
         batches = [
             [Request(frames, 0.5, asked) for frames, asked in zip(clips, queries, strict=True)]
             for view, spans, queries in units

@@ -94,7 +94,7 @@ class Narrated:
         workspace, hardware = Workspace.create(self._work), runtime.hardware(settings.wants_gpus)
         captioners = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
         units = len(self._take.views) * math.ceil(self._take.duration / WINDOW_SECONDS)
-        return captioning_seconds(captioners, left, units, rates, hardware)
+        return captioning_seconds(captioners, left, units, rates, hardware, workspace)
 
 
 def _guessed(settings: Settings, clip_views: int) -> float | None:

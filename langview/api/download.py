@@ -39,12 +39,14 @@ def download(*, config: ConfigLike = None, overrides: Overrides = None) -> Downl
     What is there already is not fetched.
     """
     settings = settings_for_hardware(config, overrides)
+    captioners = (*settings.captioners, *settings.evaluate.judges)
+    trusted = {each.model for each in captioners if each.engine_args.get("trust_remote_code") is True}
     needed = dict.fromkeys(_needed(settings))
-    found = [_fetched(model, revision) for model, revision in needed]
+    found = [_fetched(model, revision, model in trusted) for model, revision in needed]
     warnings = bring_all()
     for model, revision in dict.fromkeys(each for each in _for_evaluate(settings) if each not in needed):
         try:
-            found.append(_fetched(model, revision))
+            found.append(_fetched(model, revision, model in trusted))
         except RunError as error:
             warnings.append(str(error))
     for warning in warnings:
@@ -52,12 +54,12 @@ def download(*, config: ConfigLike = None, overrides: Overrides = None) -> Downl
     return DownloadResult(tuple(found), tuple(warnings))
 
 
-def _fetched(model: str, revision: str | None) -> Downloaded:
+def _fetched(model: str, revision: str | None, with_code: bool) -> Downloaded:
     if model == MEDIAPIPE:
         return Downloaded(model, None, str(mediapipe.fetch()))
     log.info("Fetching %s.", model)
     commit = None if models.is_stored(model) else models.identify(model, revision)
-    return Downloaded(model, commit, str(models.fetch(model, commit)))
+    return Downloaded(model, commit, str(models.fetch(model, commit, with_code=with_code)))
 
 
 def _for_evaluate(settings: Settings) -> Iterator[tuple[str, str | None]]:

@@ -52,15 +52,19 @@ def resolve(
     return captioner.model_copy(update={"revision": workspace.revision_of(captioner.model, captioner.revision)})
 
 
-def output_key(captioner: CaptionerSettings) -> str:
-    """Name a resolved captioner's outputs. Its name, its address and its share of the cluster do not count."""
+def output_key(captioner: CaptionerSettings, workspace: Workspace | None = None) -> str:
+    """Name a resolved captioner's outputs. Its name, its address and its share of the cluster do not count.
+
+    An older workspace has its own names for stored weights. With none given, the key is that of a new one.
+    """
+    identify = workspace.identity_of if workspace else models.identify
     # Defaults are left out, so that a setting added later changes no old key.
     facts = captioner.model_dump(mode="json", include=_SHAPE_AN_ANSWER, exclude_defaults=True)
     if has_weights(captioner):
         if models.is_stored(captioner.model):
-            facts["model"] = models.identify(captioner.model)
+            facts["model"] = identify(captioner.model)
         if captioner.adapter:
-            facts["adapter"] = models.identify(captioner.adapter)
+            facts["adapter"] = (identify if models.is_stored(captioner.adapter) else models.identify)(captioner.adapter)
     return digest("captioner", facts)
 
 
@@ -70,13 +74,16 @@ def frame_spec(captioner: CaptionerSettings) -> FrameSpec:
 
 
 def captioner_stage(
-    captioner: CaptionerSettings, hardware: Hardware | None, queries: Callable[[Take], Sequence[Sequence[str]]]
+    captioner: CaptionerSettings,
+    hardware: Hardware | None,
+    queries: Callable[[Take], Sequence[Sequence[str]]],
+    workspace: Workspace,
 ) -> Stage:
     """Make the stage that puts `queries` to a resolved captioner. With no hardware, it serves only for planning."""
     engine = _engine(captioner)
     return Stage(
         name=captioner.name,
-        key=output_key(captioner),
+        key=output_key(captioner, workspace),
         frames=frame_spec(captioner),
         load=functools.partial(engine.load, captioner),
         needs=engine.needs(captioner, hardware) if hardware else Needs(),

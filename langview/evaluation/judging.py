@@ -48,9 +48,9 @@ def run_models(
     (judge,) = with_tuning([untuned], settings, workspace, run) if chosen in settings.captioners else (untuned,)
     judge = judge.model_copy(update={"name": "judge"})
     captions = functools.partial(ask, (CAPTION,))
-    stages = [captioner_stage(judge, None, captions)]
+    stages = [captioner_stage(judge, None, captions, workspace)]
     if survey(workspace, stages, scope.picked).units:
-        stages = [captioner_stage(judge, hardware, captions)]
+        stages = [captioner_stage(judge, hardware, captions, workspace)]
 
     vocabulary, warnings = settings.evaluate.vocabulary, list[str]()
     if vocabulary is None and {"hand_object", "snap_angles"} & set(settings.evaluate.detector_baselines):

@@ -22,13 +22,18 @@ def measured_rates(workspaces: Iterable[Workspace], scorer: str) -> Rates:
 
 
 def captioning_seconds(
-    captioners: Sequence[CaptionerSettings], left: Mapping[str, int], units: int, rates: Rates, hardware: Hardware
+    captioners: Sequence[CaptionerSettings],
+    left: Mapping[str, int],
+    units: int,
+    rates: Rates,
+    hardware: Hardware,
+    workspace: Workspace,
 ) -> float | None:
     """Give the time for the clip-views that resolved captioners have `left`, or None where one has no rate yet."""
     busy = [captioner for captioner in captioners if left[captioner.name]]
-    if not all(output_key(captioner) in rates for captioner in busy):
+    if not all(output_key(captioner, workspace) in rates for captioner in busy):
         return None
-    stages = [captioner_stage(captioner, hardware, lambda take: ()) for captioner in busy]
+    stages = [captioner_stage(captioner, hardware, lambda take: (), workspace) for captioner in busy]
     return seconds_left(stages, left, units, rates, hardware)
 
 

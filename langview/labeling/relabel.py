@@ -49,7 +49,9 @@ class Captioning:
         self.scorer = SCORERS[settings.label.scorer](workspace, settings.label)
         untuned = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
         self.captioners = with_tuning(untuned, settings, workspace, run)
-        self.stages = [captioner_stage(captioner, None, self.scorer.queries) for captioner in self.captioners]
+        self.stages = [
+            captioner_stage(captioner, None, self.scorer.queries, workspace) for captioner in self.captioners
+        ]
         self.recipe = _recipe(self.stages, settings.label)
 
     def outdates(self, run: Run) -> bool:
@@ -86,10 +88,10 @@ def from_captioners(
             return Work(0)
     if dry_run:
         todo, rates = survey(workspace, stages, due), measured_rates([workspace], settings.label.scorer)
-        seconds = captioning_seconds(captioners, todo.left, todo.unit_count, rates, hardware)
+        seconds = captioning_seconds(captioners, todo.left, todo.unit_count, rates, hardware, workspace)
         return Work(len(due), left=dict(todo.left), hours=None if seconds is None else seconds / 3600)
     if due:
-        stages = [captioner_stage(captioner, hardware, scorer.queries) for captioner in captioners]
+        stages = [captioner_stage(captioner, hardware, scorer.queries, workspace) for captioner in captioners]
     streamed = run_stages(workspace, stages, due, settings.media.decoder)
     resolved = settings.model_copy(update={"captioners": captioners}).dump("captioners", "label", "media")
     run.save_settings("label", resolved | {"recipe": recipe})
@@ -118,7 +120,9 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
     settings = LabelSettings.model_validate(stored["label"])
     scorer = SCORERS[settings.scorer](workspace, settings)
     try:
-        stages = [captioner_stage(CaptionerSettings(**each), None, scorer.queries) for each in stored["captioners"]]
+        stages = [
+            captioner_stage(CaptionerSettings(**each), None, scorer.queries, workspace) for each in stored["captioners"]
+        ]
     except InputError:  # the weights or the engine are not on this machine
         return list(takes)
     if _recipe(stages, settings) != stored["recipe"]:

@@ -1,11 +1,12 @@
 """Models in a folder or a bucket."""
 
 import contextlib
-import hashlib
 import json
 import math
+import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,25 +15,25 @@ from langview.keys import digest
 from langview.models.cache import cache_folder
 from langview.progress import log
 from langview.storage import Location
-from langview.storage.versions import version_of
 
 _LARGEST_HEADER_BYTES = 100_000_000  # the limit of the safetensors format
 _SLOW_TO_HASH_BYTES = 1 << 30
+_COARSEST_CLOCK_SECONDS = 2  # FAT's. A file that is younger could change again and keep its times
 
 
 def content_hash(root: Location) -> str:
-    """Know a model by all its bytes, wherever it lies. Each machine reads a file once for as long as it is unchanged."""
+    """Know a model by all its bytes, wherever it lies. A machine reads each version of a file once."""
     return digest(_each_file(root, _remembered_hash))
 
 
 def fingerprint(root: Location) -> str:
-    """Know a model by the ends of its files, as workspaces of version 0.1 do."""
+    """Know a model by the ends of its files, as older workspaces do."""
     return digest(_each_file(root, Location.fingerprint))
 
 
 def version(root: Location) -> str | None:
     """Give a name that changes whenever the model does, without reading it, or None where there is none."""
-    versions = _each_file(root, version_of)
+    versions = _each_file(root, _version_of)
     return digest(versions) if all(known for _, known in versions) else None
 
 
@@ -81,21 +82,21 @@ def _each_file(root: Location, name: Callable[[Location], str | None]) -> list[t
 
 
 def _remembered_hash(file: Location) -> str:
-    before = version_of(file)
+    before = _version_of(file)
     note = Location.of(cache_folder()) / "hashes" / digest(before)
     with contextlib.suppress(FileNotFoundError, StorageError):
         return note.read_bytes().decode()
-    found = _hash(file)
-    if before and before == version_of(file):
+    if file.size() >= _SLOW_TO_HASH_BYTES:
+        log.info("Reading %s once, to know these weights.", file)
+    found = file.fingerprint(whole=True)
+    if before and before == _version_of(file):
         with contextlib.suppress(StorageError):  # a cache that cannot be written costs only time
             note.write_bytes(found.encode())
     return found
 
 
-def _hash(file: Location) -> str:
-    """Up to 2 MiB this equals the file's fingerprint, which then covers every byte too."""
-    size = file.size()
-    if size >= _SLOW_TO_HASH_BYTES:
-        log.info("Reading %s once, to know these weights.", file)
-    with file.open() as stream:
-        return f"{size}-{hashlib.file_digest(stream, 'sha256').hexdigest()[:24]}"  # type: ignore[arg-type]
+def _version_of(file: Location) -> str | None:
+    known = file.version()
+    if not known or (file.is_local and time.time() - os.stat(file.uri).st_ctime < _COARSEST_CLOCK_SECONDS):
+        return None
+    return f"{file} {known}"

@@ -121,7 +121,7 @@ def pin_encoder(workspace: Workspace, settings: EncoderSettings) -> PinnedEncode
         file = Location.of(checkpoint)
         if not file.is_file():
             raise InputError(f"{file}: there is no checkpoint here.")
-        return pinned(models.identify(file.uri), checkpoint=file.uri)
+        return pinned(workspace.identity_of(file.uri), checkpoint=file.uri)
     if models.is_stored(model):
-        return pinned(models.identify(model), model=Location.of(model).uri)
+        return pinned(workspace.identity_of(model), model=Location.of(model).uri)
     return pinned(workspace.revision_of(model, revision))

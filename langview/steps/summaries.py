@@ -48,7 +48,7 @@ def summary_stage(settings: Settings, asker: Asker, tuned_in: tuple[Workspace, R
     captioner = resolve(settings.captioners[0], settings.label, asker.workspace, hardware)
     if tuned_in is not None:
         (captioner,) = with_tuning([captioner], settings, *tuned_in)
-    return captioner_stage(captioner, hardware, every_clip)
+    return captioner_stage(captioner, hardware, every_clip, asker.workspace)
 
 
 def summarise(takes: Sequence[Unsummarised], stage: Stage, asker: Asker) -> tuple[list[Segments], list[Problem]]:

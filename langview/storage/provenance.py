@@ -13,6 +13,7 @@ from pathlib import Path
 
 from langview.errors import InputError
 from langview.keys import digest
+from langview.storage.lasting import check_lasting
 from langview.storage.location import Location
 
 _MP4 = ".mp4"
@@ -33,6 +34,7 @@ def is_ours(file: Location) -> bool:
 
 def check_replaceable(file: Location, overwrite: bool) -> None:
     """Call this before the work is done. An empty file, as `mktemp` makes, holds nothing to lose."""
+    check_lasting(file)
     if file.is_dir():
         raise InputError(f"{file}: this is a folder. Name a file.")
     if file.is_local and file.exists() and not os.path.isfile(file.uri):

@@ -92,7 +92,7 @@ def patiently(uri: str, action: Callable[[], T]) -> T:
     except _FINAL:
         raise
     except (NoCredentialsError, PartialCredentialsError) as error:
-        other = "give the machine a role" if _uses_role() else "AWS_EC2_METADATA_DISABLED=false to use the machine's role"
+        other = "give the machine a role" if _uses_role() else "AWS_EC2_METADATA_DISABLED=false for the machine's role"
         raise StorageError(
             f"{uri}: no S3 credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or {other}."
         ) from error

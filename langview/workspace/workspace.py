@@ -1,16 +1,19 @@
 """Opening a workspace, and its takes."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import pyarrow as pa
 
 from langview import models
-from langview.errors import InputError
+from langview.errors import InputError, StorageError
 from langview.keys import digest
+from langview.models import stored
 from langview.parallel import thread_map
 from langview.records import Take
 from langview.storage import Location, PathLike
+from langview.storage.lasting import check_lasting
 from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
 from langview.workspace.frozen import Frozen
 from langview.workspace.outputs import Outputs
@@ -44,6 +47,7 @@ class Workspace:
 
     @classmethod
     def open(cls, path: PathLike) -> "Workspace":
+        check_lasting(path)
         root = Location.of(path)
         marker = read_json(root / _MARKER)
         if marker is None and _has_lost_its_marker(root):
@@ -64,6 +68,7 @@ class Workspace:
     @classmethod
     def create(cls, path: PathLike) -> "Workspace":
         """Open a workspace, making it first if there is none."""
+        check_lasting(path)
         root = Location.of(path)
         if not cls.is_at(root):
             # A folder of footage often has `takes` too, and a workspace deletes files of its own folders.
@@ -81,7 +86,7 @@ class Workspace:
                     f"{root}: this is no workspace, and it already holds `{min(taken)}`. Name a new folder."
                 )
             try:
-                (root / _MARKER).create(json_bytes({"format": FORMAT_VERSION}))
+                (root / _MARKER).create(json_bytes({"format": FORMAT_VERSION, "weights": "sha256"}))
             except FileNotFoundError as error:
                 raise InputError(f"{root}: there is no such bucket or folder to write to.") from error
         return cls.open(root)
@@ -156,6 +161,30 @@ class Workspace:
     def revision_of(self, model: str, revision: str | None = None) -> str:
         """Give the commit of a model on the Hub. The workspace keeps to the one that it first used."""
         return str(self.frozen.value(f"models/{digest(model, revision)}", lambda: models.identify(model, revision)))
+
+    def identity_of(self, model: str) -> str:
+        """Name the weights in a folder or a bucket, for this workspace's keys. Other bytes get another name."""
+        root = Location.of(model)
+        version = stored.version(root)  # spares the next machine from reading a bucket's weights
+        return self._kept(f"weights/{version}", lambda: self._identify(root)) if version else self._identify(root)
+
+    def _identify(self, weights: Location) -> str:
+        whole = stored.content_hash(weights)
+        # Frozen, since a marker that is lost and made again does not say.
+        if (
+            self._kept("weights/known-by", lambda: (read_json(self.root / _MARKER) or {}).get("weights", "ends"))
+            == "sha256"
+        ):
+            return whole
+        # An older workspace has keys made of fingerprints. Each stays with the first weights that show it.
+        fingerprint = stored.fingerprint(weights)
+        return fingerprint if self._kept(f"weights/{fingerprint}", lambda: whole) == whole else whole
+
+    def _kept(self, name: str, compute: Callable[[], str]) -> str:
+        value = str(self.frozen.trial().value(name, compute))
+        with contextlib.suppress(StorageError):  # a workspace that cannot be written can still be read
+            return str(self.frozen.value(name, lambda: value))
+        return value
 
     def outputs(self, key: str) -> Outputs:
         return Outputs(self.root / "outputs" / key)

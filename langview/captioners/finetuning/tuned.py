@@ -70,7 +70,7 @@ def with_tuning(
     swapped = []
     for captioner in captioners:
         entry = adopted.get(captioner.name) if can_be_tuned(captioner) else None
-        if entry and entry["base"] == _base(captioner):
+        if entry and _is_base(entry["base"], captioner, workspace):
             captioner = _tuned(captioner, folder_of(workspace, entry["key"]))
         elif entry or (settings.finetune.enabled and can_be_tuned(captioner)):
             log.warning("%s is not fine-tuned from %s. `langview finetune` does that.", captioner.name, captioner.model)
@@ -95,6 +95,12 @@ def _tuned(captioner: CaptionerSettings, folder: Location) -> CaptionerSettings:
 
 def _adopted(run: Run) -> dict[str, dict[str, str]]:
     return dict((run.settings("finetune") or {}).get("tuned", {}))
+
+
+def _is_base(base: str, captioner: CaptionerSettings, workspace: Workspace) -> bool:
+    if models.is_stored(captioner.model) and base == digest(workspace.identity_of(captioner.model)):
+        return True
+    return base == _base(captioner)
 
 
 def _base(captioner: CaptionerSettings) -> str:

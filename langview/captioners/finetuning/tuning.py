@@ -56,7 +56,11 @@ def plan_jobs(
     for given in filter(can_be_tuned, settings.captioners):
         captioner = _for_training(engines.resolve(given, settings.label, workspace, hardware))
         key = digest(
-            engines.output_key(captioner), captioner.name, settings.finetune.recipe(), train.key, validation.key
+            engines.output_key(captioner, workspace),
+            captioner.name,
+            settings.finetune.recipe(),
+            train.key,
+            validation.key,
         )
         gpu = hardware.gpus > 0 and captioner.gpus != 0
         folder = folder_of(workspace, key)

@@ -115,7 +115,7 @@ def _pinned(workspace: Workspace, model: str) -> Pinned:
     if model == MEDIAPIPE:
         return Pinned(model, mediapipe.RELEASE)
     if models.is_stored(model):
-        return Pinned(Location.of(model).uri, models.identify(model))
+        return Pinned(Location.of(model).uri, workspace.identity_of(model))
     return Pinned(model, workspace.revision_of(model))
 
 
