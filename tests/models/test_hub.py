@@ -9,7 +9,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.numpy
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_api
 
 from langview import models
 from langview.errors import InputError, RunError
@@ -63,7 +63,7 @@ def hub(tmp_path, monkeypatch):
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", url)
-        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", url)
+        monkeypatch.setattr(hf_api.api, "endpoint", url)
         monkeypatch.setattr(time, "sleep", lambda seconds: None)
         yield hub
 

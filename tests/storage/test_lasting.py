@@ -22,7 +22,7 @@ def test_a_job_makes_no_workspace_in_rays_copy_of_its_folder(job_folder, tmp_pat
     write_take(tmp_path / "take")
 
     with pytest.raises(InputError, match=REFUSAL):
-        langview.import_footage(tmp_path / "take", work, config="cpu")
+        langview.import_(tmp_path / "take", work, config="cpu")
     assert list(job_folder.parent.rglob("*")) == [job_folder]
 
 

@@ -10,11 +10,13 @@ def serving(answer):
     """Give the address of a server at which `answer(method, path, headers)` gives a status, headers and a body."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # which answers the `Expect: 100-continue` of an upload
+
         def respond(self):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, headers, body = answer(self.command, self.path, self.headers)
             self.send_response(status)
-            for name, value in {"Content-Length": len(body), **headers}.items():
+            for name, value in {"Content-Length": len(body), "Connection": "close", **headers}.items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else body)
