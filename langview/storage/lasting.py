@@ -6,7 +6,7 @@ from langview.environment import is_a_job
 from langview.errors import InputError
 from langview.storage.location import Location, PathLike
 
-_RAYS_COPIES = "/runtime_resources/working_dir_files/"  # where Ray unpacks a job's folder, and runs the job
+_RAYS_COPIES = "/working_dir_files/"  # where Ray unpacks a job's folder, and runs the job
 
 
 def check_lasting(path: PathLike) -> None:
