@@ -4,13 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from langview.config import ConfigLike, Overrides, load_settings
+from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.datasets.importer import Importer
 from langview.datasets.layouts import read_source
 from langview.errors import InputError
+from langview.progress import log
 from langview.records import Problem, Take, View
 from langview.storage import Location, PathLike
+from langview.workspace import Workspace
 from langview.workspace.picking import check_limit
+
+# Not the encoding: without it a file is refused, and with another source's it would be garbled.
+_REMEMBERED = ("window_seconds", "prefer_videos", "rename_people")
 
 
 @dataclass(frozen=True)
@@ -74,8 +79,8 @@ def import_(
     `overwrite` lets other footage replace a take that has results, and validation takes be held out for testing.
     `limit` stops after the take that reaches that many clips. `refresh` works out alpha anew.
     """
-    settings = load_settings(config, overrides)
     origin, root = Location.of(source), Location.of(work)
+    settings = _settings(Workspace(root), config, overrides)
     check_limit(limit)
     whole = takes is None and limit is None
     if origin == root:
@@ -130,6 +135,21 @@ def import_(
         problems=len(problems),
         set_aside=tuple(problems),
     )
+
+
+def _settings(workspace: Workspace, config: ConfigLike, overrides: Overrides) -> Settings:
+    """Keep the settings that shaped the takes, so that a forgotten flag changes no clip and outdates no label."""
+    settings = load_settings(config, overrides)
+    last = workspace.import_settings() if Workspace.is_at(workspace.root) else {}
+    kept = {}
+    for key in _REMEMBERED:
+        value = getattr(settings.import_, key)
+        if last.get(key, value) != value and key not in settings.import_.model_fields_set:
+            kept[f"import.{key}"] = last[key]
+            log.info("import.%s stays %s, as in the last import.", key, last[key])
+        elif last.get(key, value) != value:
+            log.warning("This changes import.%s from %s to %s.", key, last[key], value)
+    return load_settings(settings, kept) if kept else settings
 
 
 def _found_offsets(take: Take) -> Iterator[FoundOffset]:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from langview.datasets.plan import Narration
 from langview.datasets.rows import Row
+from langview.datasets.values import parse_number
 
 _SPEAKERS = re.compile(r"^(?:\[SPEAKER_\d+\]:|\(speaker [\d?]\)|>>)\s*|\s*\[SPEAKER_TURN\]")
 _NO_SPEECH = re.compile(
     r"(?:[\[(] ?(?:blank_audio|silence|music|applause|laughter|inaudible) ?[\])] ?)+", re.IGNORECASE
 )
-_WHOLE = re.compile(r"\s*[0-9]{1,12}\s*")
+_MILLIONS = re.compile(r"\s*\d{1,3}([.,])\d{3}\1\d{3}\s*")
 _SHORTEST_WORD_MILLISECONDS = 100
 _TOUCHING_SECONDS = 0.05
 _FEWEST_GROWING_CUES = 3
@@ -32,9 +33,14 @@ def in_seconds(rows: Sequence[Row], take_seconds: Callable[[], float]) -> Sequen
     Nothing in the file tells it from whole seconds. The take does: as seconds, the table would end long after it.
     """
     times = [str(row.cells.get(column)) for row in rows for column in ("start", "end")]
-    if not times or not all(map(_WHOLE.fullmatch, times)):
+    mark = next((match[1] for match in map(_MILLIONS.fullmatch, times) if match), "")
+    try:
+        numbers = [parse_number(time.replace(mark, "")) for time in times]
+    except ValueError:
         return rows
-    spans = list(zip(map(int, times[::2]), map(int, times[1::2]), strict=True))
+    if not numbers or not all(number.is_integer() for number in numbers):
+        return rows
+    spans = list(zip(numbers[::2], numbers[1::2], strict=True))
     if statistics.median(end - start for start, end in spans) < _SHORTEST_WORD_MILLISECONDS:
         return rows
     if max(end for _, end in spans) <= 3 * take_seconds():  # a camera may have run for only a part of the take

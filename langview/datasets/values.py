@@ -1,9 +1,11 @@
 """Numbers, times, flags and sentences as people type them. Each parser raises ValueError with the cause."""
 
 import datetime
+import functools
 import math
 import re
 import unicodedata
+from collections.abc import Collection
 from decimal import Decimal
 
 from langview.datasets import limits
@@ -80,6 +82,21 @@ def tidy(text: str) -> str:
 def parse_name(value: object) -> str:
     """Read the name of a take or a view. Spaces within it count, as they do in a file's name."""
     return unicodedata.normalize("NFC", _INVISIBLE.sub("", str(value))).strip()
+
+
+def name_meant(name: str, known: Collection[str]) -> str | None:
+    """Find the one name that a typed name stands for."""
+    if name in known:
+        return name
+    alike = [other for other in known if loosely(other) == loosely(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def loosely(name: str) -> str:
+    """Leave out what a spreadsheet changes by itself: letter case, wide letters, and the zeros before a number."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return plain.lstrip("0") if plain.isdecimal() else plain
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

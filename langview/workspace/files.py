@@ -75,6 +75,8 @@ def check_format(location: Location, values: Any, version: int, what: str) -> No
 def damaged(location: Location) -> InputError:
     by_import = location.parent.name in ("takes", "imports", "learnt", "import", "footage")
     again = "`langview import`" if by_import else "the command that wrote it"
+    if location.name == "import.json":
+        again = "`langview import`, with the settings that you gave it,"
     return InputError(f"{location}: this file of the workspace is damaged. Delete it, and run {again} again.")
 
 

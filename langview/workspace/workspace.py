@@ -195,6 +195,12 @@ class Workspace:
     def run_names(self) -> list[str]:
         return [entry.location.name for entry in (self.root / "runs").entries() if entry.is_dir]
 
+    def import_settings(self) -> dict[str, object]:
+        values = read_json(self.root / "import.json") or {}
+        if not isinstance(values.get("import", {}) if isinstance(values, dict) else None, dict):
+            raise damaged(self.root / "import.json")
+        return dict(values.get("import", {}))
+
     def save_import_settings(self, settings: dict[str, object]) -> None:
         (self.root / "import.json").write_bytes(json_bytes(settings))
 

@@ -118,6 +118,33 @@ def test_a_splits_table_is_obeyed(project):
     assert splits(project) == {"a": ["val"], "b": ["train"]}
 
 
+def test_names_that_a_spreadsheet_respelt_still_mean_their_takes(project):
+    for first, name in enumerate(("007", "soup")):
+        write_take(project.source / name, views=["left"], clips=1, first=first)
+    (project.source / "splits.csv").write_text("take,split\n7,test\nSoup,val\n")
+    project.import_()
+    assert splits(project) == {"007": ["test"], "soup": ["val"]}
+    (project.source / "views.csv").write_text('take,view,uri\nsoup,left,"""soup/left.mp4"""\n')
+    (project.source / "narrations.csv").write_text("take,start,end,text\nSoup,0,1,Stirs\n")
+    project.import_()
+    assert project.takes["soup"].clips[0].narrations == ("Stirs",)
+    for row, cause in (("Soup,top", "take 'Soup' is spelt 'soup'"), ("soup,Left", "view 'Left' is spelt 'left'")):
+        (project.source / "views.csv").write_text(f"take,view,uri\nsoup,left,soup/left.mp4\n{row},007/left.mp4\n")
+        with pytest.raises(InputError, match=f"views.csv, line 3: the {cause} above"):
+            project.import_()
+
+
+def test_notepads_ending_hides_no_file_and_cameras_in_another_format_are_named(project):
+    take = write_take(project.source / "a", views=["left"], clips=2)
+    (take / "cameras.yaml").write_text("left: {offset: 0.5}")
+    project.import_()
+    assert "cameras.yaml: cameras are read only from cameras.json" in project.problems["a", None]
+    (take / "cameras.json.txt").write_text('{"left": {"offset": 0.5}}')
+    (take / "steps.csv.txt").write_text("start,end,text\n0,1,Cook")
+    assert project.import_().problems == 0
+    assert (project.takes["a"].views[0].offset, project.takes["a"].steps[0].text) == (0.5, "Cook")
+
+
 def test_alpha_is_frozen_until_it_is_refreshed(project):
     (write_take(project.source / "a") / "narrations.csv").write_text("timestamp,text\n1,Cuts\n2,Stirs\n")
     project.import_()

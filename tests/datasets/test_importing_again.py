@@ -107,6 +107,19 @@ def test_our_own_videos_are_neither_views_nor_takes(labelled, tmp_path):
     assert (labelled.import_().problems, labelled.takes) == (0, before)
 
 
+def test_a_forgotten_setting_changes_no_clip_and_a_named_one_does(project):
+    film(project.source, "a", views=["left"], clips=0, seconds=4)
+    project.import_(window_seconds=1)
+    assert (project.import_().changed, len(project.takes["a"].clips)) == (0, 4)
+    assert project.import_(window_seconds=2.0).clips == project.import_().clips == 2
+
+
+def test_a_narrations_file_with_only_a_header_is_named(project):
+    (write_take(project.source / "a", views=["left"], clips=1) / "narrations.csv").write_text("start,end,text\n")
+    project.import_()
+    assert "narrations.csv: the file holds no narration" in project.problems["a", None]
+
+
 def test_labels_follow_takes_whose_names_are_swapped(labelled):
     for old, new in ("ac", "ba", "cb"):
         (labelled.source / old).rename(labelled.source / new)
@@ -200,8 +213,8 @@ def test_deleting_any_damaged_file_as_advised_gives_the_same_takes_back(project)
     (project.source / "a/narrations.csv").write_text("timestamp,text\n0.2,Cuts\n0.8,Stirs\n")
     project.import_()
     before = project.takes
-    files = [file for file in project.work.rglob("*.*") if file.stem not in set("bcde") and file.name != "import.json"]
-    assert len(files) == 5
+    files = [file for file in project.work.rglob("*.*") if file.stem not in set("bcde")]
+    assert len(files) == 6
     for file in files:
         file.write_bytes(b"")
         with pytest.raises(InputError, match=f"{file.name}: this file of the workspace is damaged. Delete it"):

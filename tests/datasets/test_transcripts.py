@@ -131,6 +131,14 @@ def test_the_takes_length_tells_long_clips_in_seconds_from_milliseconds(project,
     assert [clip.span for clip in project.takes["footage"].clips] == [(0, 300), (300, 800)]
 
 
+@pytest.mark.parametrize("row", ["1500.0\t1.2005E+06", "1,500\t1,200,500", "1.500\t1.200.500", "1 500\t1 200 500"])
+def test_milliseconds_outlast_a_spreadsheet(project, row):
+    write_video(project.source / "left.mp4", 1300, fps=0.01)
+    (project.source / "narrations.tsv").write_text(f"start\tend\ttext\n{row}\tKneads\n")
+    project.import_()
+    assert project.takes["footage"].clips[0].span == (1.5, 1200.5)
+
+
 def test_a_datasets_table_may_be_in_milliseconds_too(clips):
     files = {
         "views.csv": "take,view,uri\nfootage,a,left.mp4",

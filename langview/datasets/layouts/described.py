@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from urllib.parse import unquote
 
 from langview.config.footage import ImportSettings
@@ -18,7 +18,7 @@ from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.rows import Columns, Row
 from langview.datasets.splits import parse_split
 from langview.datasets.tables import read_rows
-from langview.datasets.values import parse_flag, parse_name, parse_seconds
+from langview.datasets.values import loosely, name_meant, parse_flag, parse_name, parse_seconds
 from langview.datasets.view_files import VIDEO_SUFFIXES
 from langview.errors import InputError
 from langview.storage import Location
@@ -33,8 +33,9 @@ def recognises(source: Listing) -> bool:
 
 def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
     views = _by_take(source, "views", _VIEW_COLUMNS, settings.encoding)
-    narrations = _by_take(source, "narrations", _with_take(NARRATION_COLUMNS), settings.encoding)
-    steps = _by_take(source, "steps", _with_take(STEP_COLUMNS), settings.encoding)
+    _refuse_two_spellings([rows[0] for rows in views.values()], "take")
+    narrations = _by_take(source, "narrations", _with_take(NARRATION_COLUMNS), settings.encoding, views)
+    steps = _by_take(source, "steps", _with_take(STEP_COLUMNS), settings.encoding, views)
     plans = []
     for name, rows in (steps | narrations | views).items():
         plan = TakePlan(name, narrations.get(name, rows)[0].file)
@@ -55,16 +56,29 @@ def _with_take(columns: Columns) -> Columns:
     return Columns(tuple(("take", *choice) for choice in columns.choices))
 
 
-def _by_take(source: Listing, table: str, columns: Columns, encoding: str | None) -> dict[str, list[Row]]:
+def _refuse_two_spellings(rows: Sequence[Row], column: str) -> None:
+    """A spreadsheet capitalises a word by itself, which would split a take or a view in two."""
+    first: dict[str, str] = {}
+    for row in rows:
+        name = row.need(column, parse_name)
+        if (other := first.setdefault(loosely(name), name)) != name:
+            raise row.error(f"the {column} {name!r} is spelt {other!r} above. Spell them alike, or rename one.")
+
+
+def _by_take(
+    source: Listing, table: str, columns: Columns, encoding: str | None, takes: Collection[str] = ()
+) -> dict[str, list[Row]]:
     rows = defaultdict(list)
+    meant = functools.cache(lambda name: name_meant(name, takes) or name)
     if file := source.table(table, _SUFFIXES):
         for row in read_rows(file, columns, limits.DATASET_FILE_BYTES, encoding):
-            rows[row.need("take", parse_name)].append(row)
+            rows[meant(row.need("take", parse_name))].append(row)
     return dict(rows)
 
 
 def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location) -> None:
     """Rows that name the same view are its files in a row. The first gives its other columns."""
+    _refuse_two_spellings(rows, "view")
     views: dict[str, ViewPlan] = {}
     poses = {}
     for row in rows:
@@ -86,6 +100,8 @@ def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location) -> None:
 
 def _files(row: Row, folder: Location) -> tuple[Location, ...]:
     uri = row.need("uri", str).strip()
+    if len(uri) > 1 and uri[0] == uri[-1] == '"':  # Windows's "Copy as path"
+        uri = uri[1:-1]
     if uri.startswith("file://"):
         uri = unquote(uri.removeprefix("file://"))
     if "://" not in uri and not uri.startswith(("/", "~")):

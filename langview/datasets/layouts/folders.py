@@ -16,7 +16,7 @@ from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.rows import Columns
 from langview.datasets.splits import parse_split
 from langview.datasets.tables import read_rows
-from langview.datasets.values import natural_order, parse_name
+from langview.datasets.values import name_meant, natural_order, parse_name
 from langview.datasets.view_files import SOUND_SUFFIXES, recordings
 from langview.errors import InputError
 from langview.parallel import thread_map
@@ -150,11 +150,16 @@ def _add_narrations(plan: TakePlan, listing: Listing, encoding: str | None) -> N
             raise one_too_many(files[0], file)
     if files:
         plan.narrations, plan.origin = found[0], files[0]
+        if not plan.narrations:
+            plan.note(f"{files[0]}: the file holds no narration. Fill it, or do without it.")
 
 
 def _add_cameras(plan: TakePlan, listing: Listing, encoding: str | None) -> None:
     names = [view.name for view in plan.views]
     matrices: dict[str, Matrix] = {}
+    if not listing.named("cameras", [".json"]):
+        for file in listing.named("cameras", [".csv", ".tsv", ".xlsx", ".yaml", ".yml"]):
+            plan.note(f"{file}: cameras are read only from cameras.json, so its offsets and poses are not used.")
     # Poses from two files need not share a world, so only one file gives them.
     for file in listing.named("cameras", [".json"]):
         for name, camera in read_cameras(file, encoding).items():
@@ -187,6 +192,7 @@ def _read_splits(file: Location, plans: list[TakePlan], encoding: str | None) ->
     by_name = {plan.name: plan for plan in plans}
     for row in read_rows(file, _SPLIT_COLUMNS, encoding=encoding):
         name, split = row.need("take", parse_name), row.get("split", parse_split)
+        name = name_meant(name, by_name) or name
         if name not in by_name:
             log.warning("%s, %s: there is no take %r.", file, row.place, name)
         elif by_name[name].split not in (None, split):

@@ -46,10 +46,12 @@ class Listing:
         """
         stems = {stem, *(stem + suffix for suffix in suffixes)}
         found = [file for file in self.files if file.stem.casefold() in stems and file.suffix in suffixes]
+        if not found:
+            found = [file for file in self.files if file.suffix == ".txt" and file.stem.casefold() in stems - {stem}]
         if ".vtt" in suffixes and all(file.suffix == ".txt" for file in found):
             tagged = (file for file in self.files if re.fullmatch(stem + _TAG, file.stem, re.IGNORECASE))
             found += [file for file in tagged if file.suffix in suffixes and file not in found]
-        return sorted(found, key=lambda file: suffixes.index(file.suffix))
+        return sorted(found, key=lambda file: [*suffixes, ".txt"].index(file.suffix))
 
     def table(self, stem: str, suffixes: Sequence[str]) -> Location | None:
         """Find the one file that holds a table, if there is one."""
