@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 
-from langview.captioners.chat import answer_ids
+from langview.captioners.chat import answer_ids, render_prompt
+from langview.captioners.loading import load_processor
+from langview.captioners.preprocessing import processor_kwargs
 from langview.captioners.video import video_metadata
 from langview.config.captioners import CaptionerSettings
 from langview.streaming.stage import Request
@@ -17,15 +18,11 @@ _IGNORED = -100
 
 class Prompter:
     def __init__(self, captioner: CaptionerSettings, folder: Path) -> None:
-        self._as_video = captioner.video
-        self._processor: Any = transformers.AutoProcessor.from_pretrained(folder)
-        _one_tile_per_frame(self._processor.image_processor)
+        self._as_video = bool(captioner.video)
+        self._processor = load_processor(captioner, folder)
+        self._kwargs = processor_kwargs(self._processor, self._as_video)
         self.tokenizer = self._processor.tokenizer
-        frames = [{"type": "video"}] if captioner.video else [{"type": "image"}] * (captioner.frames or 1)
-        content = [*frames, {"type": "text", "text": captioner.prompt}]
-        self._prompt: str = self._processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
-        )
+        self._prompt = render_prompt(self._processor, captioner, self._as_video)
 
     def inputs(self, requests: Sequence[Request]) -> Any:
         """Give a prompt for each request's frames. They are padded on the left, so all end together."""
@@ -33,6 +30,7 @@ class Prompter:
         return self._processor(
             text=[self._prompt] * len(requests),
             **self._frames(requests),
+            **self._kwargs,
             add_special_tokens=not (start and self._prompt.startswith(start)),
             padding=True,
             padding_side="left",
@@ -65,12 +63,3 @@ def padded(answers: Sequence[Sequence[int]], device: torch.device) -> tuple[torc
     tokens = [[*ids, *[ids[-1]] * (longest - len(ids))] for ids in answers]
     targets = [[*ids, *[_IGNORED] * (longest - len(ids))] for ids in answers]
     return torch.tensor(tokens, device=device), torch.tensor(targets, device=device)
-
-
-def _one_tile_per_frame(image_processor: Any) -> None:
-    """Splitting a frame into tiles multiplies its cost by up to 17."""
-    for switch in ("do_image_splitting", "crop_to_patches"):
-        if getattr(image_processor, switch, False):
-            setattr(image_processor, switch, False)
-    if tile := getattr(image_processor, "max_image_size", None):
-        image_processor.size = type(image_processor.size)(**tile)  # or each frame is first enlarged for splitting

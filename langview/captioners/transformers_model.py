@@ -12,10 +12,11 @@ import transformers
 from langview import models
 from langview.captioners.chat import CAPTION
 from langview.captioners.cpu_attention import speed_up_vision_tower
+from langview.captioners.loading import load_errors, load_weights, model_folder
 from langview.captioners.tower_cache import cache_vision_tower
 from langview.captioners.transformers_inputs import Prompter, continued, padded
 from langview.config.captioners import CaptionerSettings
-from langview.errors import RunError, describe
+from langview.errors import InputError, RunError, describe
 from langview.streaming.stage import Answer, ModelLost, Request
 from langview.workspace import Value
 
@@ -30,16 +31,16 @@ def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: 
     """Load a resolved captioner. With `cache_bytes`, frames that come again skip its vision tower."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    folder = models.fetch(captioner.model, captioner.revision)
-    model: Any = transformers.AutoModelForImageTextToText.from_pretrained(
-        folder, dtype=getattr(torch, captioner.precision), use_safetensors=True, **captioner.engine_args
-    )
-    if captioner.adapter:
-        model = _with_adapter(model, captioner.adapter)
-    if device.type == "cpu":
-        speed_up_vision_tower(model)
-    cache_vision_tower(model, cache_bytes)
-    return model.to(device).eval(), Prompter(captioner, folder)
+    with load_errors(captioner):
+        folder = model_folder(captioner)
+        prompter = Prompter(captioner, folder)
+        model = load_weights(captioner, folder, **captioner.engine_args)
+        if captioner.adapter:
+            model = _with_adapter(model, captioner.adapter)
+        if device.type == "cpu":
+            speed_up_vision_tower(model)
+        cache_vision_tower(model, cache_bytes)
+        return model.to(device).eval(), prompter
 
 
 class TransformersCaptioner:
@@ -149,5 +150,5 @@ def _with_adapter(model: Any, adapter: str) -> Any:
 
     folder = models.fetch(adapter)
     if not (folder / "adapter_model.safetensors").exists():  # peft would fall back on a pickle
-        raise RunError(f"{adapter}: there is no adapter_model.safetensors.")
+        raise InputError(f"{adapter}: there is no adapter_model.safetensors.")
     return peft.PeftModel.from_pretrained(model, folder).merge_and_unload()

@@ -1,17 +1,34 @@
-"""From a captioner's settings to the arguments of vLLM's engine."""
+"""From a captioner's settings to the arguments and the environment of vLLM's engine."""
 
+import os
 from pathlib import Path
 from typing import Any
 
+from langview.captioners.loading import trusts_code
+from langview.captioners.preprocessing import processor_kwargs
 from langview.captioners.vllm import gpus_of
 from langview.config.captioners import CaptionerSettings
 
 # Below vLLM's own share, because its profile leaves out the logits of a whole prompt, which likelihoods need.
 _GPU_MEMORY_SHARE = 0.85
 _FIT_THE_MEMORY = -1
+_ENVIRONMENT = {
+    # A fork of a process with threads can deadlock.
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+    # We never sample. FlashInfer compiles its sampler as the engine starts, and dies of an nvcc that is too old.
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",
+    # This limit guards a server from its clients. It would refuse long clips, whose size is the user's own setting.
+    "VLLM_MAX_MEDIA_PREPROCESSING_BYTES": "0",
+}
 
 
-def engine_arguments(captioner: CaptionerSettings, model: Path, video: bool, image_processor: Any) -> dict[str, Any]:
+def set_environment() -> None:
+    """Set what vLLM takes from the environment alone, unless the user has. Its processes inherit it."""
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+
+
+def engine_arguments(captioner: CaptionerSettings, model: Path, video: bool, processor: Any) -> dict[str, Any]:
     """Give our choices, with the user's `engine_args` laid over them."""
     gpus = gpus_of(captioner)
     # vLLM sets memory aside for the largest input that it is told to expect.
@@ -32,12 +49,9 @@ def engine_arguments(captioner: CaptionerSettings, model: Path, video: bool, ima
         arguments["gpu_memory_utilization"] = _GPU_MEMORY_SHARE * min(gpus, 1)
     if gpus > 1:  # the actor holds all of its GPUs, on one node
         arguments |= {"tensor_parallel_size": int(gpus), "distributed_executor_backend": "mp"}
-    pictures = {} if video else _one_tile_per_frame(image_processor)
+    pictures = processor_kwargs(processor, video)
+    if type(processor).__name__ == "InternVLProcessor":
+        pictures.pop("size", None)  # vLLM passes the images' size itself, and fails where it gets two
     pictures |= captioner.engine_args.get("mm_processor_kwargs") or {}
-    return arguments | captioner.engine_args | {"mm_processor_kwargs": pictures}
-
-
-def _one_tile_per_frame(image_processor: Any) -> dict[str, Any]:
-    switches = [name for name in ("do_image_splitting", "crop_to_patches") if getattr(image_processor, name, False)]
-    tile = getattr(image_processor, "max_image_size", None)
-    return dict.fromkeys(switches, False) | ({"size": dict(tile)} if tile else {})
+    settled = {"mm_processor_kwargs": pictures, "trust_remote_code": trusts_code(captioner)}
+    return arguments | captioner.engine_args | settled

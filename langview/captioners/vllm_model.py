@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import itertools
+import math
 import os
 import threading
 from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
-import transformers
+import numpy as np
+import torch
 from PIL import Image
 from vllm import AsyncEngineArgs, SamplingParams
 from vllm.config import ModelConfig
@@ -16,16 +18,17 @@ from vllm.lora.request import LoRARequest
 from vllm.model_executor.model_loader import get_model_architecture
 from vllm.model_executor.models.interfaces import supports_lora
 from vllm.multimodal import MULTIMODAL_REGISTRY
+from vllm.renderers import renderer_from_config
 from vllm.sampling_params import RequestOutputKind
 from vllm.v1.engine.async_llm import AsyncLLM
 
-from langview import models
-from langview.captioners.chat import CAPTION, answer_ids
+from langview.captioners.chat import CAPTION, answer_ids, render_prompt
+from langview.captioners.loading import load_errors, load_processor, model_folder, trusts_code
 from langview.captioners.node_lock import one_at_a_time
 from langview.captioners.video import video_metadata
 from langview.captioners.vllm import gpus_of
 from langview.captioners.vllm_adapter import merged_model, read_adapter
-from langview.captioners.vllm_arguments import engine_arguments
+from langview.captioners.vllm_arguments import engine_arguments, set_environment
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError, describe
 from langview.streaming.stage import Answer, ModelLost, Request
@@ -34,36 +37,22 @@ from langview.workspace import Value
 T = TypeVar("T")
 
 _CLIPS_AT_ONCE = 64
+# A processor that shrinks a long clip rounds its sides down, so another shape can keep more tokens than a square.
+_BEYOND_A_SQUARE = 1.25
 
 
 class VllmCaptioner:
     """Any number of threads may call `answer`. Their requests meet in one event loop, and vLLM batches them."""
 
     def __init__(self, captioner: CaptionerSettings) -> None:
-        # A fork of a process with threads can deadlock.
-        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+        set_environment()
         self._settings = captioner
-        folder = models.fetch(captioner.model, captioner.revision)
-        trusted = bool(captioner.engine_args.get("trust_remote_code"))
-        processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=trusted)
-        config = ModelConfig(str(folder), trust_remote_code=trusted)
-        self._video = _shows_video(captioner, config)
-        pictures = [{"type": "video"}] if self._video else [{"type": "image"}] * (captioner.frames or 1)
-        turn = {"role": "user", "content": [*pictures, {"type": "text", "text": captioner.prompt}]}
-        self._prompt: str = processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
-        self._tokenizer = processor.tokenizer
-        has_start = self._tokenizer.bos_token and self._prompt.startswith(self._tokenizer.bos_token)
-        self._prompt_ids: list[int] = self._tokenizer.encode(self._prompt, add_special_tokens=not has_start)
-
-        self._lora = None
-        for_lora: dict[str, Any] = {}
-        if captioner.adapter:
-            adapter = read_adapter(captioner.adapter)
-            if adapter.engine_arguments and supports_lora(get_model_architecture(config)[0]):
-                self._lora, for_lora = LoRARequest("adapter", 1, str(adapter.folder)), adapter.engine_arguments
-            else:
-                folder = merged_model(captioner, folder, adapter)
-        arguments = for_lora | engine_arguments(captioner, folder, self._video, processor.image_processor)
+        # Without its GPUs, vLLM would blame the settings.
+        if (found := torch.cuda.device_count()) < (wanted := math.ceil(gpus_of(captioner))):
+            raise RunError(f"{captioner.model} was given {wanted} GPU(s) on this node, but CUDA finds {found}.")
+        with load_errors(captioner):
+            config = self._configure()
+            self._make_room_for_a_clip(config)
 
         self._skips_prefix = True
         self._numbers = itertools.count()
@@ -73,7 +62,7 @@ class VllmCaptioner:
         # A starting engine measures free memory, and would count as its own what another on its GPU takes meanwhile.
         gpu = f"GPU {os.environ.get('CUDA_VISIBLE_DEVICES')}"
         with one_at_a_time(gpu) if 0 < gpus_of(captioner) < 1 else contextlib.nullcontext():
-            self._engine = self._wait(self._start(arguments))
+            self._engine = self._wait(self._start(config))
 
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
         async def each() -> list[Answer]:
@@ -91,11 +80,50 @@ class VllmCaptioner:
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    async def _start(self, arguments: dict[str, Any]) -> Any:
+    def _configure(self) -> Any:
+        """Settle the prompt and the adapter, and give vLLM's whole configuration. No GPU is used yet."""
+        captioner = self._settings
+        folder = model_folder(captioner)
+        processor = load_processor(captioner, folder)
+        config = ModelConfig(str(folder), trust_remote_code=trusts_code(captioner))
+        self._video = _shows_video(captioner, config)
+        self._prompt = render_prompt(processor, captioner, self._video)
+        self._tokenizer = processor.tokenizer
+        has_start = self._tokenizer.bos_token and self._prompt.startswith(self._tokenizer.bos_token)
+        self._prompt_ids: list[int] = self._tokenizer.encode(self._prompt, add_special_tokens=not has_start)
+
+        self._lora = None
+        for_lora: dict[str, Any] = {}
+        if captioner.adapter:
+            adapter = read_adapter(captioner.adapter)
+            if adapter.engine_arguments and supports_lora(get_model_architecture(config)[0]):
+                self._lora, for_lora = LoRARequest("adapter", 1, str(adapter.folder)), adapter.engine_arguments
+            else:
+                folder = merged_model(captioner, folder, adapter)
+        arguments = for_lora | engine_arguments(captioner, folder, self._video, processor)
+        return AsyncEngineArgs(**arguments).create_engine_config()
+
+    def _make_room_for_a_clip(self, config: Any) -> None:
+        """Size the vision encoder's budget by our own clips. vLLM guesses: 16 frames, for LLaVA-OneVision."""
+        count, side = self._settings.frames or 1, self._settings.size or 1
+        blank = Request(np.zeros((count, side, side, 3), np.uint8), 1.0, ())
+        renderer = renderer_from_config(config)
         try:
-            engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"vLLM refuses these settings: {describe(error)[:400]}") from error
+            (prompt,) = renderer.render_cmpl([self._with_frames(blank)], skip_mm_cache=True)
+        finally:
+            renderer.shutdown()
+        largest = max(item.get_num_embeds() for items in prompt["mm_placeholders"].values() for item in items)
+        tokens = min(math.ceil(largest * _BEYOND_A_SQUARE), config.model_config.max_model_len)
+        # Not through `max_num_batched_tokens`, with which the logits of one step would grow too.
+        scheduler = config.scheduler_config
+        scheduler.encoder_cache_size = max(scheduler.encoder_cache_size, tokens)
+        scheduler.max_num_encoder_input_tokens = max(scheduler.max_num_encoder_input_tokens, tokens)
+
+    async def _start(self, config: Any) -> Any:
+        """The settings have passed by now, and vLLM's other process does not say what kind its failure was."""
+        is_quiet = self._settings.engine_args.get("disable_log_stats", True)
+        try:
+            engine = AsyncLLM.from_vllm_config(config, disable_log_stats=is_quiet)
         except Exception as error:
             raise RunError(f"vLLM did not start (--verbose shows its log): {describe(error)[:400]}") from error
         if self._lora:
@@ -103,7 +131,7 @@ class VllmCaptioner:
                 await engine.add_lora(self._lora)  # inside a request, a bad adapter would kill the engine
             except Exception as error:
                 engine.shutdown()
-                raise InputError(f"{self._settings.adapter}: vLLM cannot load it: {describe(error)[:400]}") from error
+                raise RunError(f"{self._settings.adapter}: vLLM cannot load it: {describe(error)[:400]}") from error
         return engine
 
     async def _answer(self, request: Request) -> Answer:
@@ -126,14 +154,16 @@ class VllmCaptioner:
 
     async def _render(self, request: Request) -> dict[str, Any]:
         """Prepare the frames once for all of a clip's queries."""
+        (rendered,) = await self._engine.renderer.render_cmpl_async([self._with_frames(request)], skip_mm_cache=True)
+        return dict(rendered)
+
+    def _with_frames(self, request: Request) -> Any:
         if self._video:
             metadata = video_metadata(len(request.frames), request.seconds) | {"do_sample_frames": False}
             pictures: dict[str, Any] = {"video": [(request.frames.copy(), metadata)]}
         else:
             pictures = {"image": [Image.fromarray(frame) for frame in request.frames]}
-        prompt: Any = {"prompt_token_ids": list(self._prompt_ids), "multi_modal_data": pictures}
-        (rendered,) = await self._engine.renderer.render_cmpl_async([prompt], skip_mm_cache=True)
-        return dict(rendered)
+        return {"prompt_token_ids": list(self._prompt_ids), "multi_modal_data": pictures}
 
     async def _caption(self, prompt: dict[str, Any]) -> Value:
         output = await self._generate(prompt, [], max_tokens=self._settings.max_caption_tokens)

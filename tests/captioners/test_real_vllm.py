@@ -27,7 +27,7 @@ from langview.captioners.chat import CAPTION
 from langview.config import load_settings
 from langview.config.captioners import CaptionerSettings
 from langview.environment import LOOPBACK_ONLY
-from langview.errors import InputError
+from langview.errors import InputError, RunError
 from langview.hardware import Hardware, this_machine
 from langview.streaming.stage import ModelLost, Request
 from tests.support.program import exported, langview
@@ -86,8 +86,9 @@ def from_transformers(captioner, asked):
     return transformers.load(transformers.prepare(exact, HERE)).answer(asked)
 
 
-def own_engine(captioner):
-    changes = {"engine": "vllm", "precision": "float32", "gpus": min(HERE.gpus, 0.5), "engine_args": QUICK_START}
+def own_engine(captioner, precision="float32", **engine_args):
+    changes = {"engine": "vllm", "precision": precision, "gpus": min(HERE.gpus, 0.5)}
+    changes["engine_args"] = QUICK_START | engine_args
     return contextlib.closing(vllm.load(vllm.prepare(captioner.model_copy(update=changes), HERE)))
 
 
@@ -172,6 +173,43 @@ def test_the_vllm_engine_chooses_native_video_and_merges_an_adapter_that_vllm_ca
     assert_agree("vllm", got, from_transformers(as_video(folder, adapter=adapter, video=True), asked))
 
 
+def test_internvl_sees_video_as_its_tower_takes_it_and_flashinfers_sampler_is_off(tmp_path, monkeypatch):
+    from tests.support.tiny_captioners import write_model
+
+    monkeypatch.delenv("VLLM_USE_FLASHINFER_SAMPLER", raising=False)
+    published, asked = write_model("internvl", tmp_path / "published"), requests(4, 96, 64)
+    mended = write_model("internvl", tmp_path / "mended", video_as_published=False)
+    with own_engine(as_video(published)) as model:
+        got = model.answer(asked)
+        from vllm import envs
+
+        assert envs.VLLM_USE_FLASHINFER_SAMPLER is False
+
+    assert_agree("vllm", got, from_transformers(as_video(mended, video=True), asked))
+
+
+@pytest.mark.parametrize("family", ["qwen3-vl", "internvl", "llava-onevision"])
+def test_the_engines_agree_on_a_single_frame(family, tmp_path):
+    from tests.support.tiny_captioners import write_model
+
+    captioner, asked = settings(write_model(family, tmp_path), frames=1, size=96), requests(1, 96, 48)
+    with own_engine(captioner) as model:
+        got = model.answer(asked)
+
+    assert_agree("vllm", got, from_transformers(captioner, asked))
+
+
+def test_llava_onevision_takes_a_clip_of_more_than_16_frames(tmp_path):
+    from tests.support.tiny_captioners import write_model
+
+    folder = write_model("llava-onevision", tmp_path, side=384, context=8192, tied=True)
+    captioner, asked = settings(folder, frames=24, size=96, video=True), requests(24, 96, 64)
+    with own_engine(captioner, max_model_len=-1, skip_mm_profiling=False) as model:
+        got = model.answer(asked)
+
+    assert_agree("vllm", got, from_transformers(captioner, asked))
+
+
 def test_label_runs_vllm_in_a_ray_actor_and_leaves_none_of_its_processes(tmp_path):
     from tests.support.tiny_captioners import write_model
 
@@ -217,6 +255,22 @@ def test_the_server_engine_agrees_with_transformers_on_images_and_native_video(q
 def test_a_model_without_video_refuses_it():
     with pytest.raises(InputError, match="only as images"):
         own_engine(as_images(video=True))
+
+
+@pytest.mark.parametrize("wrong", [{"no_such_argument": 1}, {"gpu_memory_utilization": 7}])
+def test_settings_that_vllm_refuses_are_bad_input(qwen, wrong):
+    with pytest.raises(InputError, match=next(iter(wrong))):
+        own_engine(as_video(qwen), **wrong)
+
+
+def test_an_engine_that_runs_out_of_memory_may_be_tried_elsewhere(qwen):
+    with pytest.raises(RunError, match="vLLM did not start"):
+        own_engine(as_video(qwen), kv_cache_memory_bytes=1)
+
+
+def test_a_node_that_has_lost_a_gpu_may_be_tried_elsewhere(qwen):
+    with pytest.raises(RunError, match="CUDA finds"):
+        vllm.load(as_video(qwen, engine="vllm", gpus=int(HERE.gpus) + 1))
 
 
 class TestOneEngineWithAnAdapter:

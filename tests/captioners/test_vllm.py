@@ -28,7 +28,8 @@ def prepared(**settings):
 
 
 def arguments(captioner):
-    return engine_arguments(captioner, Path("m"), False, SimpleNamespace(do_image_splitting=True))
+    images = SimpleNamespace(do_image_splitting=True)
+    return engine_arguments(captioner, Path("m"), False, SimpleNamespace(image_processor=images))
 
 
 def test_a_fraction_of_a_gpu_takes_that_fraction_of_its_memory():

@@ -1,5 +1,9 @@
-"""Two-layer models with random weights, one for each family of the `gpu` preset. They take video natively."""
+"""Two-layer models with random weights, one for each family of the `gpu` preset. They take video natively.
 
+They keep the quirks of the published files, which docs/captioners.md lists.
+"""
+
+import json
 import re
 
 import torch
@@ -19,6 +23,9 @@ _TEXT = {
     "initializer_range": _SPREAD,
 }
 _VISION = {"hidden_size": 128, "intermediate_size": 128, "initializer_range": _SPREAD}
+IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_CLIP = {"image_mean": [0.48145466, 0.4578275, 0.40821073], "image_std": [0.26862954, 0.26130258, 0.27577711]}
+_HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 _TEMPLATE = (
     "{% for turn in messages %}<|im_start|>{{ turn.role }}\n"
     "{% if turn.content is string %}{{ turn.content }}{% else %}{% for part in turn.content %}"
@@ -26,22 +33,49 @@ _TEMPLATE = (
     "{% endfor %}{% endif %}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+# It takes no plain text as a turn, and has no line break after a role or a turn.
+_LLAVA_TEMPLATE = (
+    "{% for turn in messages %}<|im_start|>{{ turn.role }} "
+    "{% for part in turn.content %}{{ '\\n' + part.text if part.type == 'text' else '<' + part.type + '>' }}"
+    "{% endfor %}<|im_end|>{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 
 
-def write_model(family, folder):
+def write_model(family, folder, **options):
     torch.manual_seed(0)
-    config, processor = FAMILIES[family]()
+    config, processor = FAMILIES[family](**options)
     model = tf.AutoModelForImageTextToText.from_config(config)
     model.generation_config.eos_token_id = processor.tokenizer.eos_token_id
     model.generation_config.pad_token_id = processor.tokenizer.pad_token_id
+    if family == "qwen3-vl":
+        model.generation_config.update(do_sample=True, temperature=0.7, top_k=20, top_p=0.8)
     model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    if family == "llava-onevision":  # vLLM wants the names of the published weights, which transformers shortens
+    _save_as_published(processor, folder)
+    if family == "internvl":  # transformers then takes its output layer for tied, though it has its own weights
+        _edit(folder / "config.json", lambda config: config.pop("tie_word_embeddings"))
+    if family == "llava-onevision":
+        _edit(folder / "config.json", lambda config: config.update(tie_word_embeddings=False))  # even where it is tied
+        # vLLM wants the names of the published weights, which transformers shortens.
         weights = load_file(folder / "model.safetensors")
         renamed = {re.sub(r"^vision_tower\.(?!vision_model)", r"\g<0>vision_model.", k): v for k, v in weights.items()}
         save_file(renamed, folder / "renamed", {"format": "pt"})
         (folder / "renamed").replace(folder / "model.safetensors")
     return folder
+
+
+def _save_as_published(processor, folder):
+    """The published models have a file for each part of the processor, where transformers now writes one."""
+    processor.save_pretrained(folder)
+    for part, file in [("image_processor", "preprocessor_config"), ("video_processor", "video_preprocessor_config")]:
+        settings = _edit(folder / "processor_config.json", lambda whole, part=part: whole.pop(part))
+        (folder / f"{file}.json").write_text(json.dumps(settings | {"processor_class": type(processor).__name__}))
+
+
+def _edit(file, change):
+    content = json.loads(file.read_text())
+    result = change(content)
+    file.write_text(json.dumps(content))
+    return result
 
 
 def write_adapter(model_folder, folder):
@@ -69,21 +103,20 @@ def _qwen3_vl():
         vision_config=_VISION | vision | {"deepstack_visual_indexes": [0]},
         **_ids(tokenizer, "image", "video", "vision_start", "vision_end"),
     )
-    pictures = {"patch_size": 16, "size": {"shortest_edge": 1024, "longest_edge": 1 << 17}}
-    pictures |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}  # vLLM takes those of images for video too
+    pictures = _HALVES | {"patch_size": 16}
     return config, tf.Qwen3VLProcessor(
-        image_processor=tf.Qwen2VLImageProcessor(**pictures),
-        video_processor=tf.Qwen3VLVideoProcessor(**pictures),
+        image_processor=tf.Qwen2VLImageProcessor(**pictures, size={"shortest_edge": 1 << 13, "longest_edge": 1 << 16}),
+        video_processor=tf.Qwen3VLVideoProcessor(**pictures, size={"shortest_edge": 1 << 12, "longest_edge": 1 << 17}),
         tokenizer=tokenizer,
         chat_template=_template(*(f"<|vision_start|><|{kind}_pad|><|vision_end|>" for kind in ("image", "video"))),
     )
 
 
-def _internvl():
+def _internvl(video_as_published=True):
     tokenizer = _tokenizer(
         start_image_token="<img>", end_image_token="</img>", context_image_token="<IMG_CONTEXT>", video_token="<video>"
     )
-    vision = {"num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 56, "patch_size": 14}
+    vision = {"num_hidden_layers": 2, "num_attention_heads": 2, "image_size": [56, 56], "patch_size": [14, 14]}
     config = tf.InternVLConfig(
         text_config=_TEXT | {"model_type": "qwen3", "vocab_size": len(tokenizer), "head_dim": 64},
         vision_config=_VISION | vision,
@@ -92,35 +125,39 @@ def _internvl():
         tie_word_embeddings=False,
     )
     config.text_config.architectures = ["Qwen3ForCausalLM"]
-    size = {"height": 56, "width": 56}
+    images = IMAGENET | {"size": {"height": 56, "width": 56}}
+    videos = _CLIP | {"size": {"height": 48, "width": 48}} if video_as_published else images  # as 384 is to 448
     return config, tf.InternVLProcessor(
-        image_processor=tf.GotOcr2ImageProcessor(size=size),
-        video_processor=tf.InternVLVideoProcessor(size=size),
+        image_processor=tf.GotOcr2ImageProcessor(**images, crop_to_patches=False),
+        video_processor=tf.InternVLVideoProcessor(**videos),
         tokenizer=tokenizer,
         image_seq_length=4,
         chat_template=_template("<IMG_CONTEXT>\n", "<video>\n"),
     )
 
 
-def _llava_onevision():
+def _llava_onevision(side=76, context=1024, tied=False):
+    """As at the published 384 px, the patches leave a margin, and a side has an odd number. The 0.5B model is tied."""
     tokenizer = _tokenizer(image_token="<image>", video_token="<video>")
-    vision = {"num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 56, "patch_size": 14}
+    text = {"vocab_size": len(tokenizer) + 8, "max_position_embeddings": context, "tie_word_embeddings": tied}
+    vision = {"num_hidden_layers": 2, "num_attention_heads": 2, "image_size": side, "patch_size": 14}
+    grids = [[side * rows, side * columns] for rows in (1, 2) for columns in (1, 2)]
     config = tf.LlavaOnevisionConfig(
-        text_config=_TEXT | {"model_type": "qwen2", "vocab_size": len(tokenizer)},
+        text_config=_TEXT | text | {"model_type": "qwen2"},
         vision_config=_VISION | vision | {"model_type": "siglip_vision_model", "vision_use_head": False},
         image_token_index=tokenizer.image_token_id,
         video_token_index=tokenizer.video_token_id,
-        image_grid_pinpoints=[[56, 56]],
+        image_grid_pinpoints=grids,
     )
     config.text_config.architectures = ["Qwen2ForCausalLM"]
-    size = {"height": 56, "width": 56}
+    pictures = _HALVES | {"size": {"height": side, "width": side}}
     return config, tf.LlavaOnevisionProcessor(
-        image_processor=tf.LlavaOnevisionImageProcessor(size=size, image_grid_pinpoints=[[56, 56]]),
-        video_processor=tf.LlavaOnevisionVideoProcessor(size=size),
+        image_processor=tf.LlavaOnevisionImageProcessor(**pictures, image_grid_pinpoints=grids),
+        video_processor=tf.LlavaOnevisionVideoProcessor(**pictures),
         tokenizer=tokenizer,
-        num_image_tokens=16,
+        num_image_tokens=(side // 14) ** 2,
         vision_feature_select_strategy="full",
-        chat_template=_template("<image>", "<video>"),
+        chat_template=_LLAVA_TEMPLATE,
     )
 
 

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from langview import models
 from langview.captioners.finetuning.job import Job
 from langview.captioners.finetuning.tuned import WEIGHTS, Card, write_card
+from langview.captioners.loading import model_folder
 from langview.errors import RunError
 from langview.records import Problem
 from langview.storage import Location
@@ -39,7 +39,7 @@ def publish(job: Job) -> Card:
         (target / "adapter_model.safetensors").write_bytes(data)
         (target / "adapter_config.json").write_bytes(json_bytes(config))
     else:
-        _copy_with(models.fetch(job.captioner.model, job.captioner.revision), tuned, target)
+        _copy_with(model_folder(job.captioner), tuned, target)
     # A large file is known by its two ends, which a changed connector in its middle would leave as they were.
     (target / "tuned.json").write_bytes(json_bytes({"sha256": hashlib.sha256(data).hexdigest()}))
     card = Card(
