@@ -13,6 +13,7 @@ from langview.hardware import Hardware
 from langview.keys import digest
 from langview.records import Take
 from langview.sampling import FrameSpec
+from langview.storage import Location
 from langview.streaming.stage import Model, Needs, Stage
 from langview.workspace import Workspace
 
@@ -65,6 +66,8 @@ def output_key(captioner: CaptionerSettings, workspace: Workspace | None = None)
             facts["model"] = identify(captioner.model)
         if captioner.adapter:
             facts["adapter"] = (identify if models.is_stored(captioner.adapter) else models.identify)(captioner.adapter)
+        if _is_internvl(captioner.model):  # outputs made with its published preprocessing must not mix with ours
+            facts["preprocessing"] = 2
     return digest("captioner", facts)
 
 
@@ -94,6 +97,13 @@ def captioner_stage(
 def has_weights(captioner: CaptionerSettings) -> bool:
     """Say whether we load the weights ourselves. Otherwise `model` is only a name."""
     return captioner.engine in ("transformers", "vllm")
+
+
+def _is_internvl(model: str) -> bool:
+    """Tell a folder by its content, so that it may move, and a Hub model by its name, which needs no network."""
+    if not models.is_stored(model):
+        return "internvl" in model.lower()
+    return (Location.of(model) / "config.json").exists() and models.read_config(model).get("model_type") == "internvl"
 
 
 def _engine(captioner: CaptionerSettings) -> Engine:

@@ -9,14 +9,13 @@ from typing import Any, cast
 import torch
 import transformers
 
-from langview import models
 from langview.captioners.chat import CAPTION
 from langview.captioners.cpu_attention import speed_up_vision_tower
-from langview.captioners.loading import load_errors, load_weights, model_folder
+from langview.captioners.loading import load_errors, load_weights, merge_adapter, model_folder
 from langview.captioners.tower_cache import cache_vision_tower
 from langview.captioners.transformers_inputs import Prompter, continued, padded
 from langview.config.captioners import CaptionerSettings
-from langview.errors import InputError, RunError, describe
+from langview.errors import RunError, describe
 from langview.streaming.stage import Answer, ModelLost, Request
 from langview.workspace import Value
 
@@ -36,7 +35,7 @@ def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: 
         prompter = Prompter(captioner, folder)
         model = load_weights(captioner, folder, **captioner.engine_args)
         if captioner.adapter:
-            model = _with_adapter(model, captioner.adapter)
+            model = merge_adapter(model, captioner.adapter)
         if device.type == "cpu":
             speed_up_vision_tower(model)
         cache_vision_tower(model, cache_bytes)
@@ -143,12 +142,3 @@ def _in_halves(ask: Callable[[Sequence[Request]], list[_Values]], requests: Sequ
 
 def _common_start(answers: list[list[int]]) -> list[int]:
     return [tokens[0] for tokens in itertools.takewhile(lambda at: len(set(at)) == 1, zip(*answers, strict=False))]
-
-
-def _with_adapter(model: Any, adapter: str) -> Any:
-    import peft
-
-    folder = models.fetch(adapter)
-    if not (folder / "adapter_model.safetensors").exists():  # peft would fall back on a pickle
-        raise InputError(f"{adapter}: there is no adapter_model.safetensors.")
-    return peft.PeftModel.from_pretrained(model, folder).merge_and_unload()

@@ -8,6 +8,8 @@ from langview.errors import InputError
 from langview.hardware import Hardware
 from langview.streaming.stage import Model, Needs
 
+# Below vLLM's own share, because its profile leaves out the logits of a whole prompt, which likelihoods need.
+GPU_MEMORY_SHARE = 0.85
 _UNITS_AT_ONCE = 8
 _HOST_BYTES_PER_PROCESS = 4 << 30
 # vLLM's arguments that must come from our own settings, because the placement or the key depends on them.

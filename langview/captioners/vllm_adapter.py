@@ -9,7 +9,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from langview import models
-from langview.captioners.loading import load_processor, load_weights
+from langview.captioners.loading import load_processor, load_weights, merge_adapter
 from langview.captioners.node_lock import one_at_a_time
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
@@ -50,8 +50,6 @@ def read_adapter(name: str) -> Adapter:
 
 def merged_model(captioner: CaptionerSettings, model: Path, adapter: Adapter) -> Path:
     """Give a folder with the adapter merged in. It is made once on each node."""
-    import peft
-
     weights = models.identify(captioner.model, captioner.revision), models.identify(str(adapter.folder))
     target = models.cache_folder() / "merged" / digest(*weights, captioner.precision)
     with one_at_a_time(target.name):
@@ -60,7 +58,7 @@ def merged_model(captioner: CaptionerSettings, model: Path, adapter: Adapter) ->
             with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
                 base = load_weights(captioner, model)
                 whole = Path(scratch) / "model"
-                peft.PeftModel.from_pretrained(base, adapter.folder).merge_and_unload().save_pretrained(whole)
+                merge_adapter(base, str(adapter.folder)).save_pretrained(whole)
                 load_processor(captioner, model).save_pretrained(whole)
                 if not target.exists():  # another node may share this cache
                     whole.rename(target)

@@ -6,11 +6,9 @@ from typing import Any
 
 from langview.captioners.loading import trusts_code
 from langview.captioners.preprocessing import processor_kwargs
-from langview.captioners.vllm import gpus_of
+from langview.captioners.vllm import GPU_MEMORY_SHARE, gpus_of
 from langview.config.captioners import CaptionerSettings
 
-# Below vLLM's own share, because its profile leaves out the logits of a whole prompt, which likelihoods need.
-_GPU_MEMORY_SHARE = 0.85
 _FIT_THE_MEMORY = -1
 _ENVIRONMENT = {
     # A fork of a process with threads can deadlock.
@@ -46,7 +44,7 @@ def engine_arguments(captioner: CaptionerSettings, model: Path, video: bool, pro
         "disable_log_stats": True,
     }
     if gpus:
-        arguments["gpu_memory_utilization"] = _GPU_MEMORY_SHARE * min(gpus, 1)
+        arguments["gpu_memory_utilization"] = GPU_MEMORY_SHARE * min(gpus, 1)
     if gpus > 1:  # the actor holds all of its GPUs, on one node
         arguments |= {"tensor_parallel_size": int(gpus), "distributed_executor_backend": "mp"}
     pictures = processor_kwargs(processor, video)

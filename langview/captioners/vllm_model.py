@@ -58,11 +58,15 @@ class VllmCaptioner:
         self._numbers = itertools.count()
         self._slots = asyncio.Semaphore(captioner.concurrency or _CLIPS_AT_ONCE)
         self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="vllm", daemon=True).start()
+        threading.Thread(target=self._run_loop, name="vllm", daemon=True).start()
         # A starting engine measures free memory, and would count as its own what another on its GPU takes meanwhile.
         gpu = f"GPU {os.environ.get('CUDA_VISIBLE_DEVICES')}"
-        with one_at_a_time(gpu) if 0 < gpus_of(captioner) < 1 else contextlib.nullcontext():
-            self._engine = self._wait(self._start(config))
+        try:
+            with one_at_a_time(gpu) if 0 < gpus_of(captioner) < 1 else contextlib.nullcontext():
+                self._engine = self._wait(self._start(config))
+        except Exception:
+            self._loop.call_soon_threadsafe(self._loop.stop)  # this process may try again many times
+            raise
 
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
         async def each() -> list[Answer]:
@@ -76,6 +80,10 @@ class VllmCaptioner:
     def close(self) -> None:
         """End vLLM's processes."""
         self._engine.shutdown()
+
+    def _run_loop(self) -> None:
+        with contextlib.closing(self._loop):
+            self._loop.run_forever()
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -130,8 +138,9 @@ class VllmCaptioner:
             try:
                 await engine.add_lora(self._lora)  # inside a request, a bad adapter would kill the engine
             except Exception as error:
+                kind = RunError if engine.errored else InputError
                 engine.shutdown()
-                raise RunError(f"{self._settings.adapter}: vLLM cannot load it: {describe(error)[:400]}") from error
+                raise kind(f"{self._settings.adapter}: vLLM cannot load it: {describe(error)[:400]}") from error
         return engine
 
     async def _answer(self, request: Request) -> Answer:

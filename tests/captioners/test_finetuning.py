@@ -113,7 +113,9 @@ def test_examples_pair_each_narration_with_the_views_that_were_recording_and_lea
     assert validation == [("a", "v"), ("late", "v")]
 
 
-@pytest.mark.parametrize(("family", "video"), [("qwen3-vl", True), ("internvl", None), ("llava-onevision", True)])
+@pytest.mark.parametrize(
+    ("family", "video"), [("qwen3-vl", True), ("internvl", None), ("internvl", True), ("llava-onevision", True)]
+)
 def test_the_loss_of_a_padded_batch_is_the_engines_likelihood_of_each_answer_alone(workspace, model_of, family, video):
     import torch
 
@@ -243,16 +245,14 @@ def test_label_passes_over_a_tuned_captioner_when_told_to_or_when_the_model_is_a
         labelling_captioner(workspace, settings)
 
 
-def test_a_captioner_on_vllm_learns_from_video_and_is_then_shown_video(workspace, model_of):
-    settings = settings_for(model_of("qwen3-vl"), {"engine": "vllm", "engine_args": {"enforce_eager": True}}, epochs=1)
+@pytest.mark.parametrize("family", ["qwen3-vl", "internvl", "llava-onevision"])
+def test_a_captioner_on_vllm_learns_from_video_and_is_then_shown_video(workspace, model_of, family):
+    arguments = {"enforce_eager": True, "trust_remote_code": True}
+    settings = settings_for(model_of(family), {"engine": "vllm", "engine_args": arguments}, epochs=1)
     job, _, _ = tune(workspace, settings)
     tuned = labelling_captioner(workspace, settings)
-    assert (job.captioner.video, tuned.video, tuned.engine, tuned.engine_args) == (
-        True,
-        True,
-        "vllm",
-        {"enforce_eager": True},
-    )
+    assert (job.captioner.video, tuned.video, tuned.engine, tuned.engine_args) == (True, True, "vllm", arguments)
+    assert job.captioner.engine_args == {"trust_remote_code": True}
 
 
 def test_an_unreadable_view_is_set_aside_and_with_none_readable_nothing_is_published(workspace, model_of, tmp_path):

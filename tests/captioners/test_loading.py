@@ -1,6 +1,7 @@
 """Loading models whose files have the quirks of the published ones."""
 
 import errno
+import json
 import os
 import shutil
 
@@ -9,13 +10,17 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from langview import models
+from langview.captioners.engines import output_key
+from langview.captioners.loading import load_errors, model_folder
 from langview.captioners.transformers_inputs import Prompter
 from langview.captioners.transformers_model import load_model
 from langview.captioners.vllm_arguments import engine_arguments, set_environment
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError
+from langview.keys import digest
 from langview.streaming.stage import Request
-from tests.support.tiny_captioners import IMAGENET, write_model
+from tests.support.tiny_captioners import IMAGENET, write_adapter, write_model
 
 CPU = torch.device("cpu")
 WIDE_AND_GREY = Request(np.full((2, 32, 96, 3), 51, np.uint8), 1.0, ("cuts",))
@@ -62,6 +67,19 @@ def test_vllm_is_told_only_what_the_published_processor_has_wrong(family, video,
     assert engine_arguments(settings(tmp_path), tmp_path, video, processor)["mm_processor_kwargs"] == expected
 
 
+def test_of_the_outputs_in_an_older_workspace_only_internvls_are_made_again(copy, tmp_path):
+    def keeps_its_key(model, identity):
+        older = digest("captioner", {"model": identity})
+        return output_key(CaptionerSettings(name="a", model=model)) == older
+
+    other = str(write_model("qwen3-vl", tmp_path / "not-internvl"))
+
+    assert keeps_its_key("Qwen/Qwen3-VL-8B-Instruct", "Qwen/Qwen3-VL-8B-Instruct")
+    assert keeps_its_key(other, models.identify(other))
+    assert not keeps_its_key("OpenGVLab/InternVL3_5-8B-HF", "OpenGVLab/InternVL3_5-8B-HF")
+    assert not keeps_its_key(str(copy), models.identify(str(copy)))
+
+
 def test_flashinfers_sampler_is_off(monkeypatch):
     monkeypatch.setattr(os, "environ", {})
     set_environment()
@@ -86,12 +104,51 @@ def test_a_missing_weight_is_refused_and_not_made_up(copy):
         load_model(settings(copy), CPU)
 
 
-@pytest.mark.parametrize("file", ["model.safetensors", "config.json", "chat_template.jinja"])
+@pytest.mark.parametrize("file", ["config.json", "chat_template.jinja"])
 def test_a_model_that_lacks_a_file_is_bad_input(copy, file):
     (copy / file).unlink()
 
     with pytest.raises(InputError, match="cannot be loaded as set"):
         load_model(settings(copy), CPU)
+
+
+def test_weights_that_are_cut_short_or_absent_are_refused_before_any_engine_starts(copy):
+    file = copy / "model.safetensors"
+    file.write_bytes(file.read_bytes()[:-100])
+    with pytest.raises(InputError, match=r"model\.safetensors: this file is missing or damaged"):
+        model_folder(settings(copy))
+
+    file.unlink()
+    with pytest.raises(InputError, match="no safetensors weights"):
+        model_folder(settings(copy))
+
+    (copy / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"w": "second.safetensors"}}))
+    with pytest.raises(InputError, match=r"second\.safetensors: this file is missing"):
+        model_folder(settings(copy))
+
+
+@pytest.mark.parametrize(("size", "cause"), [(64, "has another shape"), ("wide", "intermediate_size")])
+def test_a_wrong_figure_in_the_config_is_bad_input(copy, size, cause):
+    config = json.loads((copy / "config.json").read_text())
+    config["text_config"]["intermediate_size"] = size
+    (copy / "config.json").write_text(json.dumps(config))
+
+    with pytest.raises(InputError, match=cause):
+        load_model(settings(copy), CPU)
+
+
+def test_the_adapter_of_another_model_is_bad_input(internvl, tmp_path):
+    file = write_adapter(internvl, tmp_path) / "adapter_model.safetensors"
+    save_file({name: weight.repeat(2, 2) for name, weight in load_file(file).items()}, file)
+
+    with pytest.raises(InputError, match="no adapter for this model"):
+        load_model(settings(internvl, adapter=str(tmp_path)), CPU)
+
+
+@pytest.mark.parametrize(("path", "kind"), [(None, InputError), ("_C.so", RunError)])
+def test_a_missing_package_is_bad_input_but_a_missing_driver_is_one_nodes_trouble(path, kind):
+    with pytest.raises(kind), load_errors(settings("m")):
+        raise ImportError("missing", path=path)
 
 
 def test_an_unknown_engine_argument_is_bad_input(internvl):

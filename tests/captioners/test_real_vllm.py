@@ -174,18 +174,19 @@ def test_the_vllm_engine_chooses_native_video_and_merges_an_adapter_that_vllm_ca
 
 
 def test_internvl_sees_video_as_its_tower_takes_it_and_flashinfers_sampler_is_off(tmp_path, monkeypatch):
-    from tests.support.tiny_captioners import write_model
+    from tests.support.tiny_captioners import write_adapter, write_model
 
     monkeypatch.delenv("VLLM_USE_FLASHINFER_SAMPLER", raising=False)
     published, asked = write_model("internvl", tmp_path / "published"), requests(4, 96, 64)
     mended = write_model("internvl", tmp_path / "mended", video_as_published=False)
-    with own_engine(as_video(published)) as model:
+    adapter = str(write_adapter(published, tmp_path / "adapter"))
+    with own_engine(as_video(published, adapter=adapter)) as model:
         got = model.answer(asked)
         from vllm import envs
 
         assert envs.VLLM_USE_FLASHINFER_SAMPLER is False
 
-    assert_agree("vllm", got, from_transformers(as_video(mended, video=True), asked))
+    assert_agree("vllm", got, from_transformers(as_video(mended, adapter=adapter, video=True), asked))
 
 
 @pytest.mark.parametrize("family", ["qwen3-vl", "internvl", "llava-onevision"])

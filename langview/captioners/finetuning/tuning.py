@@ -9,6 +9,7 @@ from langview.captioners.finetuning.examples import Examples, split_examples
 from langview.captioners.finetuning.job import Job
 from langview.captioners.finetuning.publish import publish
 from langview.captioners.finetuning.tuned import Card, adopt, can_be_tuned, folder_of, read_card
+from langview.captioners.loading import trusts_code
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
@@ -98,7 +99,8 @@ def _for_training(captioner: CaptionerSettings) -> CaptionerSettings:
     changes = {"max_caption_tokens": CaptionerSettings.model_fields["max_caption_tokens"].default}
     if captioner.engine == "vllm":
         video = captioner.frames != 1 and _takes_video(captioner) if captioner.video is None else captioner.video
-        changes |= {"engine": "transformers", "engine_args": {}, "quantization": None, "video": video or None}
+        arguments = {"trust_remote_code": True} if trusts_code(captioner) else {}
+        changes |= {"engine": "transformers", "engine_args": arguments, "quantization": None, "video": video or None}
     return captioner.model_copy(update=changes)
 
 
