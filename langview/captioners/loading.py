@@ -23,7 +23,7 @@ def trusts_code(captioner: CaptionerSettings) -> bool:
 
 def model_folder(captioner: CaptionerSettings) -> Path:
     """Fetch the model and check its weights. vLLM reads them in another process, which reports no cause."""
-    folder = models.fetch(captioner.model, captioner.revision)
+    folder = models.fetch(captioner.model, captioner.revision, with_code=trusts_code(captioner))
     index = folder / "model.safetensors.index.json"
     files = {file.name for file in folder.glob("*.safetensors")}
     if index.exists():

@@ -151,6 +151,15 @@ def test_a_missing_package_is_bad_input_but_a_missing_driver_is_one_nodes_troubl
         raise ImportError("missing", path=path)
 
 
+@pytest.mark.parametrize("trusted", [True, False])
+def test_a_hub_models_code_is_fetched_only_where_it_is_trusted(internvl, monkeypatch, trusted):
+    asked = []
+    monkeypatch.setattr(models, "fetch", lambda *_, with_code: asked.append(with_code) or internvl)
+    model_folder(settings("some/model", engine_args={"trust_remote_code": trusted}))
+
+    assert asked == [trusted]
+
+
 def test_an_unknown_engine_argument_is_bad_input(internvl):
     with pytest.raises(InputError, match="no_such_argument"):
         load_model(settings(internvl, engine_args={"no_such_argument": 1}), CPU)

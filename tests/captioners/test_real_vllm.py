@@ -151,6 +151,17 @@ def test_the_vllm_engine_agrees_with_transformers_on_a_real_model(on_images):
     assert [answer[CAPTION] for answer in got] == [answer[CAPTION] for answer in expected]
 
 
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_in_16_bits_a_real_model_still_tells_the_two_clips_apart(on_images, precision):
+    asked, expected = on_images
+    with own_engine(as_images(), precision) as model:
+        got = model.answer(asked)
+
+    error = np.abs(scores(got) - scores(expected)).max()
+    print(f"\nvllm in {precision} and transformers in float32 differ by {error:.5f}")
+    assert error < np.abs(np.diff(scores(expected), axis=0)).max() / 2
+
+
 def test_the_server_engine_agrees_with_transformers_on_a_real_model(on_images, tmp_path, monkeypatch):
     asked, expected = on_images
     one_tile = json.dumps({"do_image_splitting": False, "size": {"longest_edge": 512}})
@@ -200,11 +211,14 @@ def test_the_engines_agree_on_a_single_frame(family, tmp_path):
     assert_agree("vllm", got, from_transformers(captioner, asked))
 
 
-def test_llava_onevision_takes_a_clip_of_more_than_16_frames(tmp_path):
+@pytest.mark.parametrize(
+    ("family", "options"), [("qwen3-vl", {}), ("internvl", {}), ("llava-onevision", {"tied": True})]
+)
+def test_a_clip_of_more_than_16_frames_runs_at_the_published_sizes(family, options, tmp_path):
     from tests.support.tiny_captioners import write_model
 
-    folder = write_model("llava-onevision", tmp_path, side=384, context=8192, tied=True)
-    captioner, asked = settings(folder, frames=24, size=96, video=True), requests(24, 96, 64)
+    folder = write_model(family, tmp_path, full_size=True, **options)
+    captioner, asked = settings(folder, frames=24, size=448, video=True), requests(24, 448, 252)
     with own_engine(captioner, max_model_len=-1, skip_mm_profiling=False) as model:
         got = model.answer(asked)
 
@@ -264,7 +278,8 @@ def test_settings_that_vllm_refuses_are_bad_input(qwen, wrong):
         own_engine(as_video(qwen), **wrong)
 
 
-def test_an_engine_that_runs_out_of_memory_may_be_tried_elsewhere(qwen):
+def test_an_engine_that_runs_out_of_memory_may_be_tried_elsewhere(qwen, monkeypatch):
+    monkeypatch.delenv("VLLM_CPU_KVCACHE_SPACE", raising=False)  # it would replace the size below
     with pytest.raises(RunError, match="vLLM did not start"):
         own_engine(as_video(qwen), kv_cache_memory_bytes=1)
 

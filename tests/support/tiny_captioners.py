@@ -1,6 +1,7 @@
 """Two-layer models with random weights, one for each family of the `gpu` preset. They take video natively.
 
-They keep the quirks of the published files, which docs/captioners.md lists.
+They keep the quirks of the published files, which docs/captioners.md lists. With `full_size`, frames
+are as large, and give as many tokens, as in the published models.
 """
 
 import json
@@ -51,6 +52,12 @@ def write_model(family, folder, **options):
         model.generation_config.update(do_sample=True, temperature=0.7, top_k=20, top_p=0.8)
     model.save_pretrained(folder)
     _save_as_published(processor, folder)
+    if family == "qwen3-vl":
+        _edit(folder / "config.json", _spell_rope_as_published)
+    if family != "internvl":
+        template = folder / "chat_template.jinja"
+        template.with_suffix(".json").write_text(json.dumps({"chat_template": template.read_text()}))
+        template.unlink()
     if family == "internvl":  # transformers then takes its output layer for tied, though it has its own weights
         _edit(folder / "config.json", lambda config: config.pop("tie_word_embeddings"))
     if family == "llava-onevision":
@@ -71,6 +78,11 @@ def _save_as_published(processor, folder):
         (folder / f"{file}.json").write_text(json.dumps(settings | {"processor_class": type(processor).__name__}))
 
 
+def _spell_rope_as_published(config):
+    rope = config["text_config"].pop("rope_parameters")
+    config["text_config"] |= {"rope_theta": rope.pop("rope_theta"), "rope_scaling": rope}
+
+
 def _edit(file, change):
     content = json.loads(file.read_text())
     result = change(content)
@@ -89,7 +101,11 @@ def write_adapter(model_folder, folder):
     return folder
 
 
-def _qwen3_vl():
+def _text(full_size):
+    return _TEXT | {"max_position_embeddings": 8192} if full_size else _TEXT
+
+
+def _qwen3_vl(full_size=False):
     tokenizer = _tokenizer(
         image_token="<|image_pad|>",
         video_token="<|video_pad|>",
@@ -99,51 +115,55 @@ def _qwen3_vl():
     rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [12, 10, 10], "mrope_interleaved": True}
     vision = {"depth": 2, "num_heads": 2, "out_hidden_size": 128, "num_position_embeddings": 16}
     config = tf.Qwen3VLConfig(
-        text_config=_TEXT | {"vocab_size": len(tokenizer), "head_dim": 64, "rope_parameters": rope},
+        text_config=_text(full_size) | {"vocab_size": len(tokenizer), "head_dim": 64, "rope_parameters": rope},
         vision_config=_VISION | vision | {"deepstack_visual_indexes": [0]},
         **_ids(tokenizer, "image", "video", "vision_start", "vision_end"),
     )
     pictures = _HALVES | {"patch_size": 16}
+    budgets = [(1 << 16, 1 << 24), (1 << 12, 24 << 20)] if full_size else [(1 << 13, 1 << 16), (1 << 12, 1 << 17)]
+    images, videos = ({"shortest_edge": least, "longest_edge": most} for least, most in budgets)
     return config, tf.Qwen3VLProcessor(
-        image_processor=tf.Qwen2VLImageProcessor(**pictures, size={"shortest_edge": 1 << 13, "longest_edge": 1 << 16}),
-        video_processor=tf.Qwen3VLVideoProcessor(**pictures, size={"shortest_edge": 1 << 12, "longest_edge": 1 << 17}),
+        image_processor=tf.Qwen2VLImageProcessor(**pictures, size=images),
+        video_processor=tf.Qwen3VLVideoProcessor(**pictures, size=videos),
         tokenizer=tokenizer,
         chat_template=_template(*(f"<|vision_start|><|{kind}_pad|><|vision_end|>" for kind in ("image", "video"))),
     )
 
 
-def _internvl(video_as_published=True):
+def _internvl(full_size=False, video_as_published=True):
+    side, video_side = (448, 384) if full_size else (56, 48)
     tokenizer = _tokenizer(
         start_image_token="<img>", end_image_token="</img>", context_image_token="<IMG_CONTEXT>", video_token="<video>"
     )
-    vision = {"num_hidden_layers": 2, "num_attention_heads": 2, "image_size": [56, 56], "patch_size": [14, 14]}
+    vision = {"num_hidden_layers": 2, "num_attention_heads": 2, "image_size": [side, side], "patch_size": [14, 14]}
     config = tf.InternVLConfig(
-        text_config=_TEXT | {"model_type": "qwen3", "vocab_size": len(tokenizer), "head_dim": 64},
+        text_config=_text(full_size) | {"model_type": "qwen3", "vocab_size": len(tokenizer), "head_dim": 64},
         vision_config=_VISION | vision,
         image_token_id=tokenizer.context_image_token_id,
-        image_seq_length=4,
+        image_seq_length=(side // 28) ** 2,
         tie_word_embeddings=False,
     )
     config.text_config.architectures = ["Qwen3ForCausalLM"]
-    images = IMAGENET | {"size": {"height": 56, "width": 56}}
-    videos = _CLIP | {"size": {"height": 48, "width": 48}} if video_as_published else images  # as 384 is to 448
+    images = IMAGENET | {"size": {"height": side, "width": side}}
+    videos = _CLIP | {"size": {"height": video_side, "width": video_side}} if video_as_published else images
     return config, tf.InternVLProcessor(
         image_processor=tf.GotOcr2ImageProcessor(**images, crop_to_patches=False),
         video_processor=tf.InternVLVideoProcessor(**videos),
         tokenizer=tokenizer,
-        image_seq_length=4,
+        image_seq_length=(side // 28) ** 2,
         chat_template=_template("<IMG_CONTEXT>\n", "<video>\n"),
     )
 
 
-def _llava_onevision(side=76, context=1024, tied=False):
+def _llava_onevision(full_size=False, tied=False):
     """As at the published 384 px, the patches leave a margin, and a side has an odd number. The 0.5B model is tied."""
+    side = 384 if full_size else 76
     tokenizer = _tokenizer(image_token="<image>", video_token="<video>")
-    text = {"vocab_size": len(tokenizer) + 8, "max_position_embeddings": context, "tie_word_embeddings": tied}
+    text = {"vocab_size": len(tokenizer) + 8, "tie_word_embeddings": tied}
     vision = {"num_hidden_layers": 2, "num_attention_heads": 2, "image_size": side, "patch_size": 14}
     grids = [[side * rows, side * columns] for rows in (1, 2) for columns in (1, 2)]
     config = tf.LlavaOnevisionConfig(
-        text_config=_TEXT | text | {"model_type": "qwen2"},
+        text_config=_text(full_size) | text | {"model_type": "qwen2"},
         vision_config=_VISION | vision | {"model_type": "siglip_vision_model", "vision_use_head": False},
         image_token_index=tokenizer.image_token_id,
         video_token_index=tokenizer.video_token_id,
