@@ -13,13 +13,20 @@ from langview.editing.result import CutResult
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.scores import from_file
 from langview.editing.steps import StepFile, StepPredictor, step_source, with_steps
-from langview.editing.target import VIDEO, check_is_no_input, check_replaceable, check_writable, checked_canvas
+from langview.editing.target import (
+    VIDEO,
+    check_is_no_input,
+    check_replaceable,
+    check_subtitles,
+    check_writable,
+    checked_canvas,
+)
 from langview.editing.windows import Windows
-from langview.editing.write import check_ending, write_cut
+from langview.editing.write import STAGE, check_ending, write_cut
 from langview.errors import InputError
 from langview.keys import digest
 from langview.progress import log
-from langview.records import Problem, Take
+from langview.records import Clip, Problem, Take
 from langview.storage import Location, PathLike
 from langview.workspace import Workspace
 
@@ -44,6 +51,7 @@ def cut(
     workspace, whose run `name` is used, or a selector's folder), from the file `scores`, or with neither from
     the take's narrations. What a model computes is kept in LangView's cache, so another shot length runs no model.
     Chapters come from the take's steps.csv, or from `steps`: a file, a step model, or the word `predict`.
+    With `import.transcribe`, what is said is written beside the cut as subtitles.
     Only with `overwrite` is a file replaced that LangView did not write.
     """
     if model is not None and scores is not None:
@@ -65,6 +73,8 @@ def cut(
     check_writable(target)
     inputs = [chapters.location] if isinstance(chapters, StepFile) else []
     check_replaceable(target, inputs, overwrite)
+    if settings.import_.transcribe:
+        check_subtitles(target, source, inputs, overwrite)
 
     cache = Location.of(models.cache_folder()) / "cuts"
     work = cache / digest(source.uri)
@@ -95,10 +105,22 @@ def cut(
     elif isinstance(chapters, StepPredictor):
         predicted, unnamed = chapters.of(recorded, scored, settings)
         recorded, problems = with_steps(recorded, predicted), problems + unnamed
-    result, unmet = write_cut(recorded, scored, target, settings, inputs)
+    said = _transcript(recorded.name, source, work, settings) if settings.import_.transcribe else []
+    if settings.import_.transcribe and not said:
+        problems.append(Problem(take=recorded.name, stage=STAGE, reason="no speech was found, so no subtitles."))
+    result, unmet = write_cut(recorded, scored, target, settings, inputs, said)
     for problem in problems + unmet:
         log.warning("%s", problem.reason)
     return replace(result, problems=len(problems + unmet))
+
+
+def _transcript(name: str, source: Location, work: Location, settings: Settings) -> list[Clip]:
+    """Give what is said, whatever the take's narrations say. Speech that was scored is not transcribed again."""
+    ledger = Ledger(Workspace.create(work).root)
+    memo = ledger.memo(name)
+    take, _ = read_one_take(source, settings, memo, narrations=False)
+    ledger.save_memo(name, memo)
+    return [clip for clip in take.clips if clip.narrations]
 
 
 def _in_step(name: str, source: Location, work: Location, settings: Settings) -> tuple[Take, list[Problem]]:

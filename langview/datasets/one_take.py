@@ -10,8 +10,13 @@ from langview.records import Problem, Take
 from langview.storage import Location
 
 
-def read_one_take(location: Location, settings: Settings, memo: Memo | None = None) -> tuple[Take, list[Problem]]:
-    """Read a take as `import` would, with what was set aside. The take is its own dataset, so alpha is its beta."""
+def read_one_take(
+    location: Location, settings: Settings, memo: Memo | None = None, *, narrations: bool = True
+) -> tuple[Take, list[Problem]]:
+    """Read a take as `import` would, with what was set aside. The take is its own dataset, so alpha is its beta.
+
+    Without `narrations` its file of them is ignored, so that the clips are those of its speech, if that is transcribed.
+    """
     _, plans = read_source(location, settings.import_)
     if len(plans) > 1:
         raise InputError(f"{location}: this holds {len(plans):,} takes. Name one, such as {location / plans[0].name}.")
@@ -19,6 +24,8 @@ def read_one_take(location: Location, settings: Settings, memo: Memo | None = No
     check_limits(plan)
     if plan.fault:
         raise plan.fault
+    if not narrations:
+        plan.narrations = []
     take = build_take(plan, probe_take(plan, memo), memo, settings.import_, mean_gap(plan.narrations), "train")
     if take is None:
         raise InputError(plan.problems[0].reason)

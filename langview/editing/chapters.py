@@ -32,8 +32,7 @@ def chapters_of(steps: Sequence[Step], duration: float) -> tuple[Chapter, ...]:
 def webvtt(chapters: Sequence[Chapter], duration: float) -> str:
     """Write the track that a web page's `<track kind="chapters">` takes. It has the same chapters as the MP4."""
     cues = (
-        f"{number}\n{_vtt_time(chapter.start)} --> {_vtt_time(chapter.end)}\n"
-        f"{html.escape(chapter.title, quote=False)}\n"
+        f"{number}\n{vtt_time(chapter.start)} --> {vtt_time(chapter.end)}\n{html.escape(chapter.title, quote=False)}\n"
         for number, chapter in enumerate(from_the_start(chapters, duration), 1)
     )
     return "\n".join(["WEBVTT\n", *cues])
@@ -59,7 +58,7 @@ def youtube_list(chapters: Sequence[Chapter], duration: float) -> str | None:
     return "".join(f"{_youtube_time(start)} {_youtube_title(titles, room)}\n" for start, titles in lines)
 
 
-def _vtt_time(seconds: float) -> str:
+def vtt_time(seconds: float) -> str:
     whole, milliseconds = divmod(round(seconds * 1000), 1000)
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}.{milliseconds:03}"
 

@@ -88,10 +88,11 @@ def render_seconds(take: Take, canvas: Canvas, settings: CutSettings) -> float |
     frames = min(
         canvas.frames, max(fewest, min(most, canvas.frames // 20, _TRIAL_PIXELS // canvas.width // canvas.height))
     )
-    for view in sorted(take.views, key=lambda view: (-round(view.span[1] - view.span[0]), -view.width * view.height)):
+    placed = [view for view in take.views if view.placed]
+    for view in sorted(placed, key=lambda view: (-round(view.span[1] - view.span[0]), -view.width * view.height)):
         # The trial starts at each file's first frame, so that it does not time a seek.
         moved = view.model_copy(update={"offset": 0.0})
-        count = max(1, min(frames, int(moved.span[1] * canvas.rate)))
+        count = max(1, min(frames, int(moved.spans[0][1] * canvas.rate)))
         views = tuple(other.model_copy(update={"offset": 0.0}) for other in take.views)
         sounds = tuple(Sound(0, count, track) for track in sound_sources(take, settings.sound)[:1])
         trial = Edit(

@@ -7,7 +7,7 @@ from langview.config import Settings
 from langview.editing.scores import Scores
 from langview.editing.steps import StepPredictor, with_steps
 from langview.editing.windows import Selector, Windows
-from langview.editing.write import write_cut
+from langview.editing.write import STAGE, write_cut
 from langview.errors import InputError
 from langview.keys import digest
 from langview.records import Problem, Step, Take
@@ -16,7 +16,7 @@ from langview.storage import Location
 from langview.workspace import Workspace
 from langview.workspace.files import json_bytes, read_json
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Job:
             if (
                 (record["format"], record["stamp"]) == (_FORMAT, self._stamp(take))
                 and self.out.exists()
-                and record.get("fingerprint") in (None, self.out.fingerprint())
+                and record["fingerprint"] == self.out.fingerprint()
                 and all(Location(file).exists() for file in record["chapter_files"])
             ):
                 return TakeCut(**record["cut"], problems=tuple(Problem(**problem) for problem in record["problems"]))
@@ -75,6 +75,7 @@ class Job:
             steps, unnamed = steps.of(take, scores, self.settings)
         self._record.delete()  # or after a crash, the old record would vouch for the new file
         result, unmet = write_cut(with_steps(take, steps), scores, self.out, self.settings, self.inputs)
+        unmet = _left_out(take) + unmet
         counts = {"duration": result.duration, "shots": len(result.shots), "chapters": len(result.chapters)}
         fields = {"take": self.take, "path": self.out.uri, **counts}
         if not unnamed and not any(problem.view for problem in unmet):  # what could not be read is tried again
@@ -103,3 +104,11 @@ class Job:
             scores.card.key if isinstance(scores, Model) else [scores.spans, scores.values.tolist()],
             steps.key(self.settings) if isinstance(steps, StepPredictor) else steps and [s.model_dump() for s in steps],
         )
+
+
+def _left_out(take: Take) -> list[Problem]:
+    """Name what import could not place in time. It gave the causes."""
+    names = [f"the view {view.name!r}" for view in take.views if not view.placed]
+    names += [file.uri for track in take.tracks for file in track.unplaced]
+    reasons = (f"{name} could not be placed in time, and is left out of the cut." for name in names)
+    return [Problem(take=take.name, stage=STAGE, reason=reason) for reason in reasons]

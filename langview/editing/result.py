@@ -27,3 +27,5 @@ class CutResult:
     path: str
     chapter_files: tuple[str, ...]
     """The chapters as WebVTT, and as a list for YouTube where they can meet its rules."""
+    subtitles: str | None = None
+    """The transcript as SubRip, where the take was transcribed."""

@@ -14,6 +14,7 @@ from langview.records import Take
 from langview.storage import Location, provenance
 
 VIDEO = ".mp4"
+_READ_BY_IMPORT = ("narration", "narrations", "steps")
 _LONGEST_NAME_BYTES = 245  # most disks allow 255, and the chapters' files have longer names than the cut
 
 
@@ -54,6 +55,19 @@ def check_replaceable(out: Location, inputs: Sequence[Location], overwrite: bool
     """Check all that a cut replaces or deletes."""
     for file in out, *chapter_files(out, inputs):
         provenance.check_replaceable(file, overwrite)
+
+
+def subtitle_file(out: Location) -> Location:
+    return out.parent / f"{out.stem}.srt"
+
+
+def check_subtitles(out: Location, folder: Location, inputs: Sequence[Location], overwrite: bool) -> None:
+    """`folder` is the take's, in which some names of subtitles are those of its narrations and its steps."""
+    file = subtitle_file(out)
+    is_the_takes = is_same(out.parent, folder) and file.name.casefold().split(".")[0] in _READ_BY_IMPORT
+    if is_the_takes or any(is_same(file, given) for given in inputs):
+        raise InputError(f"{file}: the subtitles would take the name of an input of the take. Name another cut.")
+    provenance.check_replaceable(file, overwrite)
 
 
 def checked_canvas(take: Take, out: Location, settings: CutSettings) -> Canvas:

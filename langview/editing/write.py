@@ -12,7 +12,8 @@ from langview.editing.edit import plan_edit
 from langview.editing.optimum import stretches
 from langview.editing.result import CutResult, Shot
 from langview.editing.scores import Scores
-from langview.editing.target import VIDEO, chapter_files, checked_canvas
+from langview.editing.subtitles import subrip
+from langview.editing.target import VIDEO, chapter_files, checked_canvas, is_same, subtitle_file
 from langview.editing.timelines.edl import edl_text
 from langview.editing.timelines.fcp7 import fcp7_text
 from langview.editing.timelines.fcpxml import fcpxml_text
@@ -25,14 +26,16 @@ from langview.media.render import render_mp4
 from langview.media.render_edit import Canvas, Edit
 from langview.media.render_views import NoPicture
 from langview.progress import log
-from langview.records import Problem, Span, Take, View
+from langview.records import Clip, Problem, Span, Take, View
 from langview.storage import Location, provenance
 
 STAGE = "cut"
 
 
-def _write_timeline(text_of: Callable[[Layout], str], edit: Edit, path: Path, settings: Settings) -> None:
-    layout = lay_out(edit)
+def _write_timeline(
+    text_of: Callable[[Layout], str], edit: Edit, path: Path, settings: Settings, for_final_cut: bool = False
+) -> None:
+    layout = lay_out(edit, for_final_cut)
     if not all(piece.source.location.is_local for piece in layout.shots):
         log.warning("The timeline points into a bucket. Copy the footage to a disk, and relink it in the editor.")
     Location.of(path).write_bytes(text_of(layout).encode())
@@ -41,7 +44,7 @@ def _write_timeline(text_of: Callable[[Layout], str], edit: Edit, path: Path, se
 WRITERS: dict[str, Callable[[Edit, Path, Settings], None]] = {
     VIDEO: render_mp4,
     ".otio": functools.partial(_write_timeline, otio_text),
-    ".fcpxml": functools.partial(_write_timeline, fcpxml_text),
+    ".fcpxml": functools.partial(_write_timeline, fcpxml_text, for_final_cut=True),
     ".xml": functools.partial(_write_timeline, fcp7_text),
     ".edl": functools.partial(_write_timeline, edl_text),
 }
@@ -55,9 +58,14 @@ def check_ending(out: Location) -> None:
 
 
 def write_cut(
-    take: Take, scores: Scores, out: Location, settings: Settings, inputs: Sequence[Location] = ()
+    take: Take,
+    scores: Scores,
+    out: Location,
+    settings: Settings,
+    inputs: Sequence[Location] = (),
+    said: Sequence[Clip] = (),
 ) -> tuple[CutResult, list[Problem]]:
-    """Plan and write. No list of chapters replaces one of the `inputs`."""
+    """Plan and write. `said` becomes subtitles. No file beside the cut replaces one of the `inputs`."""
     edit, problems = _write_edit(take, scores, out, settings)
     canvas = edit.canvas
     result = CutResult(
@@ -71,6 +79,7 @@ def write_cut(
         problems=len(problems),
         path=out.uri,
         chapter_files=_write_chapters(edit, out, inputs),
+        subtitles=_write_subtitles(subrip(said, canvas.seconds(canvas.frames)), out, inputs),
     )
     return result, problems
 
@@ -100,6 +109,17 @@ def _damaged_spans(view: View, canvas: Canvas) -> list[Span]:
     times = canvas.sampled_times(view, 0, canvas.frames).tolist()
     missing = [isinstance(frame, MissingFrame) for frame in read_frames(view, times, (16, 16))]
     return [(canvas.seconds(first), canvas.seconds(stop)) for first, stop in stretches(np.array(missing))]
+
+
+def _write_subtitles(text: str, out: Location, inputs: Sequence[Location]) -> str | None:
+    """Players load these by their name, so an earlier cut's must go. The user's own, or those they corrected, stay."""
+    file = subtitle_file(out)
+    if text:
+        provenance.write_bytes(file, text.encode())
+        return file.uri
+    if provenance.is_ours(file) and not any(is_same(file, given) for given in inputs):
+        provenance.delete(file)
+    return None
 
 
 def _write_chapters(edit: Edit, out: Location, inputs: Sequence[Location]) -> tuple[str, ...]:

@@ -1,12 +1,35 @@
 """What an editor must be told about a file, beyond what import keeps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Literal
 
 from langview.media.container import Media, open_media
 from langview.media.playhead import Playhead
 from langview.media.timecode import parse_timecode
+from langview.media.timecode_track import is_quicktime, read_timecode_track
 from langview.storage import Location
+
+_BOTTOM_FIELD_FIRST = (3, 5)  # FFmpeg's AV_FIELD_BB and AV_FIELD_BT
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The picture as it is stored, before it is stretched and turned."""
+
+    width: int
+    height: int
+    pixel_aspect: Fraction = Fraction(1)
+    clockwise: int = 0
+    """The degrees by which a player turns it."""
+    first_field: Literal["upper", "lower"] | None = None
+    """None where it is not interlaced."""
+
+    @property
+    def upright(self) -> "Picture":
+        if self.clockwise % 180:
+            return Picture(self.height, self.width, 1 / self.pixel_aspect)
+        return replace(self, clockwise=0)
 
 
 @dataclass(frozen=True)
@@ -15,38 +38,47 @@ class Header:
     """The embedded timecode of the first frame or sample, in seconds. Editors address the file from there."""
     drops: bool = False
     """Whether that timecode is drop-frame."""
-    clockwise: int = 0
-    """The degrees by which a player turns the stored picture."""
-    channels: int = 0
+    in_quicktime_tag: bool = False
+    """Whether a QuickTime or MP4 file has that timecode elsewhere than in a `tmcd` track, as in Sony's `rtmd`."""
+    picture: Picture | None = None
+    channels: tuple[int, ...] = ()
+    """How many each sound stream has. One that cannot be decoded has 0."""
     sample_rate: int = 0
 
 
 def read_header(location: Location, rate: Fraction | None) -> Header:
     """`rate` is the file's frame rate, or None for a sound recording. Raises Unreadable."""
     with open_media(location) as media:
-        sound = media.audio
-        channels, sample_rate = (sound.layout.nb_channels, sound.sample_rate) if sound else (0, 0)
+        streams = media.container.streams.audio
+        channels = tuple(stream.layout.nb_channels if stream.codec_context else 0 for stream in streams)
+        sample_rate = max((stream.sample_rate for stream in streams if stream.codec_context), default=0)
+        timed = _timecode(media, rate, sample_rate)
+        return replace(timed, picture=_picture(media) if rate else None, channels=channels, sample_rate=sample_rate)
+
+
+def _timecode(media: Media, rate: Fraction | None, sample_rate: int) -> Header:
+    if is_quicktime(media) and (track := read_timecode_track(media)):
         if rate is None:
-            samples = media.container.metadata.get("time_reference", "")  # Broadcast WAV: since midnight
-            start = Fraction(int(samples), sample_rate) if samples.isdecimal() and sample_rate else Fraction(0)
-            return Header(start, channels=channels, sample_rate=sample_rate)
-        frame, drops = _first_timecode(media, max(1, round(rate)))
-        turned = -Playhead(media, threads=1).first_frame.rotation
-        return Header(frame / rate, drops, round(turned / 90) * 90 % 360, channels, sample_rate)
-
-
-def _first_timecode(media: Media, base: int) -> tuple[int, bool]:
-    """QuickTime and MP4 keep it in a track of its own, and MXF for the whole file."""
-    for track in media.container.streams.data:
-        index = track.index_entries
-        if "timecode" in track.metadata and len(index) and index[0].size == 4:
-            # Above 30 frames a second, some cameras number only every second frame. The stored count shows it.
-            count = int.from_bytes(media.location.read_range(index[0].pos, index[0].pos + 4))
-            for step in (2, 4) if base > 30 else ():
-                found = parse_timecode(track.metadata["timecode"], base // step)
-                if found and found[0] == count and parse_timecode(track.metadata["timecode"], base) != found:
-                    return count * step, found[1]
+            return Header(track.frame / track.rate, track.drops)
+        base = max(1, round(rate))
+        return Header(round(Fraction(track.frame * base, track.base)) / rate, track.drops and base % 30 == 0)
+    if rate is None:
+        samples = media.container.metadata.get("time_reference", "")  # Broadcast WAV: since midnight
+        return Header(Fraction(int(samples), sample_rate)) if samples.isdecimal() and sample_rate else Header()
     for tags in (*(stream.metadata for stream in media.container.streams), media.container.metadata):
-        if found := parse_timecode(tags.get("timecode") or tags.get("TIMECODE") or "", base):
-            return found
-    return 0, False
+        if found := parse_timecode(tags.get("timecode") or tags.get("TIMECODE") or "", max(1, round(rate))):
+            return Header(found[0] / rate, found[1], in_quicktime_tag=is_quicktime(media))
+    return Header()
+
+
+def _picture(media: Media) -> Picture:
+    playhead = Playhead(media, threads=1)
+    stream, frame = playhead.stream, playhead.first_frame
+    is_lower_first = stream.codec_context.field_order in _BOTTOM_FIELD_FIRST
+    return Picture(
+        frame.width,
+        frame.height,
+        stream.sample_aspect_ratio or Fraction(1),
+        round(-frame.rotation / 90) * 90 % 360,
+        ("lower" if is_lower_first else "upper") if frame.interlaced_frame else None,
+    )

@@ -305,6 +305,8 @@ def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, pri
     best = Workspace.open(work).run("main").labels("take").best.argmax(axis=1)
     assert numbers(tmp_path / "out.mp4") == (1000 * np.repeat(best, 10) + np.arange(40)).tolist()
 
+    assert "00:00:03,000 --> 00:00:04,000\nNow I do step 3.\n" in (tmp_path / "out.srt").read_text()
+
     loads = standin.lines(tmp_path / "control", "loads")
     monkeypatch.setattr("langview.datasets.speech.transcribe", lambda *_: pytest.fail("it is transcribed again"))
     longer = langview.cut(take, tmp_path / "out.mp4", config=config, overrides={"cut.min_shot_seconds": 3})

@@ -181,3 +181,17 @@ def test_a_task_that_kills_its_worker_costs_only_itself(private_ray):
 def test_a_take_whose_steps_a_captioner_summarises_reserves_that_captioners_gpu(gpus, overrides, reserved):
     hardware = Hardware((Node(16, gpus, 0),))
     assert StepPredictor(None, "main").gpus(load_settings("gpu", overrides), hardware) == reserved
+
+
+def test_a_view_or_a_file_that_was_not_placed_is_left_out_and_named_each_time(work, tmp_path):
+    workspace = Workspace.open(work)
+    take = workspace.take("soup")
+    left, right = take.views
+    stray = right.files[0].model_copy(update={"uri": str(tmp_path / "stray.mp4")})
+    views = left.model_copy(update={"placed": False}), right.model_copy(update={"unplaced": (stray,)})
+    workspace.save_take(take.model_copy(update={"views": views}))
+    for written in 1, 0:
+        result = cut_all(work, tmp_path / "soup.otio", takes="soup", scores=tmp_path / "scores.csv")
+        first, second = (problem.reason for problem in result.cuts[0].problems)
+        assert "'left' could not be placed" in first and "stray.mp4 could not be placed" in second
+        assert (shown(tmp_path / "soup.otio"), result.written) == (["right.mp4"], written)

@@ -21,26 +21,13 @@ from langview.media.timecode import format_timecode, parse_timecode
 from langview.records import Footage, Take, Track
 from langview.storage import Location
 from tests.support.cuts import EVERY_CLIP, beeps, numbers, score_file, set_offsets, shots
-from tests.support.timelines import read_timeline
+from tests.support.timelines import assert_valid_fcpxml, read_timeline, with_timecode
 from tests.support.tools import need
 from tests.support.videos import view_of, write_take, write_video
 
 ENDINGS = [".otio", ".xml", ".fcpxml", ".edl"]
 NTSC = Fraction(30000, 1001)
 TITLE = 'Fry the crème & <onions> "well"'
-
-
-def with_timecode(path, timecode):
-    """Copy a video into a QuickTime file that has a timecode track."""
-    with av.open(str(path)) as source, av.open(str(path.with_suffix(".mov")), "w") as sink:
-        sink.metadata["timecode"] = timecode
-        streams = [sink.add_stream_from_template(stream) for stream in source.streams]
-        for packet in source.demux():
-            if packet.size:
-                packet.stream = streams[packet.stream.index]
-                sink.mux(packet)
-    path.unlink()
-    return path.with_suffix(".mov")
 
 
 def write_broadcast_wav(path, seconds, since_midnight):
@@ -118,14 +105,12 @@ def test_the_view_that_is_not_shown_lies_disabled_and_in_step(shoot, ending, tmp
 
 
 def test_fcpxml_is_valid_by_apples_dtd(shoot, tmp_path):
-    if not (dtd := os.environ.get("LANGVIEW_FCPXML_DTD")):
+    if not os.environ.get("LANGVIEW_FCPXML_DTD"):
         pytest.skip("Apple's DTD is not part of the project; set LANGVIEW_FCPXML_DTD to a copy of version 1.9")
-    from lxml import etree
-
     take, scores, *_ = shoot
     for index, changes in enumerate([{}, {"cut.fps": 24, "cut.ban": ["right@1-2", "vue gauche é@1-2"]}]):
         langview.cut(take, tmp_path / f"{index}.fcpxml", scores=scores, overrides=EVERY_CLIP | changes)
-        etree.DTD(dtd).assertValid(etree.parse(tmp_path / f"{index}.fcpxml"))
+        assert_valid_fcpxml(tmp_path / f"{index}.fcpxml")
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

@@ -1,10 +1,12 @@
 """Reading timelines back, as an editor would: by each file's own timecode."""
 
+import os
 from fractions import Fraction
 from typing import NamedTuple
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
 
+import av
 import opentimelineio as otio
 
 
@@ -22,6 +24,27 @@ class Timeline(NamedTuple):
     sounds: list
     spares: list
     markers: list
+
+
+def with_timecode(path, timecode):
+    """Copy a video into a QuickTime file that has a timecode track."""
+    with av.open(str(path)) as source, av.open(str(path.with_suffix(".mov")), "w") as sink:
+        sink.metadata["timecode"] = timecode
+        streams = [sink.add_stream_from_template(stream) for stream in source.streams]
+        for packet in source.demux():
+            if packet.size:
+                packet.stream = streams[packet.stream.index]
+                sink.mux(packet)
+    path.unlink()
+    return path.with_suffix(".mov")
+
+
+def assert_valid_fcpxml(path):
+    """Check by Apple's DTD, where LANGVIEW_FCPXML_DTD names a copy of it."""
+    if path.suffix == ".fcpxml" and (dtd := os.environ.get("LANGVIEW_FCPXML_DTD")):
+        from lxml import etree
+
+        etree.DTD(dtd).assertValid(etree.parse(path))
 
 
 def read_timeline(path, rate):
@@ -70,15 +93,21 @@ def _read_fcpxml(path):
         return Fraction(element.get(name).removesuffix("s"))
 
     def visit(element, start):
-        if element.tag == "asset-clip":
-            asset, source, length = assets[element.get("ref")], time(element, "start"), time(element, "duration")
+        if element.tag != "gap":
+            # As in Resolve, an asset-clip plays all of its file, whatever its srcEnable says.
+            (part,) = [element] if element.tag == "asset-clip" else element.findall("video") + element.findall("audio")
+            asset, source, length = assets[part.get("ref")], time(element, "start"), time(element, "duration")
             assert time(asset, "start") <= source <= time(asset, "start") + time(asset, "duration") - length
             assert (start / frame).denominator == (length / frame).denominator == 1
-            is_sound = element.get("srcEnable") == "audio" or not asset.get("hasVideo")
-            assert is_sound or element.get("srcEnable") == "video" or not asset.get("hasAudio")
-            kind = found.spares if element.get("enabled") == "0" else found.sounds if is_sound else found.shots
-            kind.append(Item(float(start), float(start + length), _path(asset[0].get("src")), float(source)))
-        for child in element.findall("asset-clip"):
+            if part is not element:
+                assert part.get("offset") == part.get("start") == asset.get("start")
+                assert part.get("duration") == asset.get("duration")
+            item = Item(float(start), float(start + length), _path(asset[0].get("src")), float(source))
+            if part.tag != "audio" and asset.get("hasVideo"):
+                (found.spares if element.get("enabled") == "0" else found.shots).append(item)
+            if part.tag != "video" and asset.get("hasAudio"):
+                found.sounds.append(item)
+        for child in element.findall("asset-clip") + element.findall("clip"):
             visit(child, start + time(child, "offset") - time(element, "start"))
         for child in element.findall("chapter-marker"):
             found.markers.append((float(start + time(child, "start") - time(element, "start")), child.get("value")))

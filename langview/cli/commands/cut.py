@@ -78,6 +78,8 @@ def cut(
         cuts = langview.cut_all(take, out, takes=takes, limit=limit, **settings)
         for problem in cuts.failed[:_MOST_WARNINGS]:
             log.warning("%s was not cut: %s", problem.take, problem.reason)
+        for problem in [problem for cut in cuts.cuts for problem in cut.problems][:_MOST_WARNINGS]:
+            log.warning("%s: %s", problem.take, problem.reason)
         common.finish(cuts, _summary_of_all(cuts, take), as_json=as_json, failed=strict and cuts.problems > 0)
         return
     if takes or limit:
@@ -95,6 +97,7 @@ def summary(result: "CutResult") -> list[str]:
         f" ({result.width}x{result.height}, {result.fps:.4g} fps, {sound}{chapters}).",
         *[f"Set aside: {counted(result.problems, 'problem')}. See the warnings."] * bool(result.problems),
         *(f"Chapters: {file}" for file in result.chapter_files),
+        *[f"Subtitles: {result.subtitles}"] * bool(result.subtitles),
         f"{'Video' if result.path.lower().endswith('.mp4') else 'Timeline'}: {result.path}",
     ]
 

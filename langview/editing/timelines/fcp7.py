@@ -5,16 +5,28 @@ and the sizes and channels of the files, and fails on a camera whose rate is not
 """
 
 import itertools
-from collections.abc import Sequence
 from fractions import Fraction
 from xml.etree.ElementTree import Element
 
+from langview.editing.timelines.audio_tracks import AudioTrack, audio_tracks
 from langview.editing.timelines.layout import Layout, Piece, Source
 from langview.editing.timelines.markup import add, add_texts, document
+from langview.media.headers import Picture
 from langview.media.render_edit import Canvas
 from langview.media.timecode import format_timecode, has_timecode, is_ntsc
 
 _SAMPLE_RATE = 48_000
+# The format knows a pixel's shape only by a name, and by whether it is anamorphic.
+_PIXEL_ASPECTS = {
+    Fraction(1): ("square", False),
+    Fraction(10, 11): ("NTSC-601", False),
+    Fraction(40, 33): ("NTSC-601", True),
+    Fraction(59, 54): ("PAL-601", False),
+    Fraction(118, 81): ("PAL-601", True),
+    Fraction(4, 3): ("HD-(1440x1080)", False),
+    Fraction(3, 2): ("HD-(1280x1080)", False),
+}
+_SAME_ASPECT = 0.03  # standard definition is counted as 720 pixels wide, or as 704
 
 
 def fcp7_text(layout: Layout) -> str:
@@ -27,7 +39,7 @@ def fcp7_text(layout: Layout) -> str:
     media, items = add(sequence, "media"), _Items(canvas)
 
     video = add(media, "video")
-    _add_picture(add(video, "format"), canvas.rate, canvas.width, canvas.height)
+    _add_picture(add(video, "format"), canvas.rate, Picture(canvas.width, canvas.height))
     for name, pieces in [("Cut", layout.shots), *layout.spares.items()]:
         track, enabled = add(video, "track", **{"MZ.TrackName": name}), pieces is layout.shots
         for piece in pieces:
@@ -36,8 +48,8 @@ def fcp7_text(layout: Layout) -> str:
 
     audio = add_texts(add(media, "audio"), {"numOutputChannels": 2})
     _add_samples(add(audio, "format"), _SAMPLE_RATE)
-    _add_sound(audio, items, [piece for piece in layout.sounds if piece.source.header.channels > 1], "Stereo", 2)
-    _add_sound(audio, items, [piece for piece in layout.sounds if piece.source.header.channels == 1], "Mono", 1)
+    for sound in audio_tracks(layout.sounds):
+        _add_sound(audio, items, sound)
 
     for marker in layout.markers:
         add_texts(
@@ -76,36 +88,39 @@ class _Items:
         add_texts(file, {"duration": source.frames(rate)})
         _add_timecode(file, round(header.start * rate), rate, header.drops)
         media = add(file, "media")
-        if source.width:
-            stored = (source.height, source.width) if header.clockwise % 180 else (source.width, source.height)
-            _add_picture(add(media, "video"), rate, *stored)
-        if header.channels:
-            add_texts(_add_samples(add(media, "audio"), header.sample_rate), {"channelcount": header.channels})
+        if header.picture:
+            _add_picture(add(media, "video"), rate, header.picture)
+        if channels := sum(header.channels):
+            add_texts(_add_samples(add(media, "audio"), header.sample_rate), {"channelcount": channels})
 
 
-def _add_sound(audio: Element, items: _Items, pieces: Sequence[Piece], kind: str, channels: int) -> None:
+def _add_sound(audio: Element, items: _Items, sound: AudioTrack) -> None:
     """The format has a track for each channel. Premiere joins a pair again by these attributes."""
-    for channel in range(channels if pieces else 0):
-        track = add(
-            audio, "track", currentExplodedTrackIndex=channel, totalExplodedTrackCount=channels, premiereTrackType=kind
-        )
-        for piece in pieces:
+    for side in range(sound.width):
+        joined = {"currentExplodedTrackIndex": side, "totalExplodedTrackCount": sound.width}
+        track = add(audio, "track", **joined, premiereTrackType=sound.kind)
+        for piece, channels in sound.clips:
             item = items.add(track, piece, enabled=True)
-            item.set("premiereChannelType", kind.lower())
-            add_texts(add(item, "sourcetrack"), {"mediatype": "audio", "trackindex": channel + 1})
+            item.set("premiereChannelType", sound.kind.lower())
+            add_texts(add(item, "sourcetrack"), {"mediatype": "audio", "trackindex": channels.in_file[side] + 1})
         add_texts(track, {"enabled": True, "locked": False})
-        if channels > 1:
-            add_texts(track, {"outputchannelindex": channel + 1})
+        if sound.width > 1:
+            add_texts(track, {"outputchannelindex": side + 1})
 
 
 def _add_motion(item: Element, source: Source, canvas: Canvas) -> None:
-    """Premiere shows an imported file pixel for pixel and as it is stored, unless the XML fits and turns it."""
-    scale = round(100 * min(canvas.width / source.width, canvas.height / source.height), 3)
-    if scale == 100 and not source.header.clockwise:
+    """Premiere shows an imported file at its own size and as it is stored, unless the XML fits and turns it."""
+    picture = source.header.picture
+    assert picture is not None
+    width, height = float(picture.width * picture.pixel_aspect), float(picture.height)
+    if picture.clockwise % 180:
+        width, height = height, width
+    scale = round(100 * min(canvas.width / width, canvas.height / height), 3)
+    if scale == 100 and not picture.clockwise:
         return
     effect = add_texts(add(add(item, "filter"), "effect"), {"name": "Basic Motion", "effectid": "basic"})
     add_texts(effect, {"effectcategory": "motion", "effecttype": "motion", "mediatype": "video"})
-    for name, value in ("Scale", scale), ("Rotation", source.header.clockwise):
+    for name, value in ("Scale", scale), ("Rotation", picture.clockwise):
         parameter = add(effect, "parameter", authoringApp="PremierePro")
         add_texts(parameter, {"parameterid": name.lower(), "name": name, "value": f"{value:g}"})
 
@@ -121,11 +136,18 @@ def _add_timecode(parent: Element, frame: int, rate: Fraction, drops: bool) -> N
     add_texts(timecode, {"string": text, "frame": frame, "displayformat": "DF" if drops else "NDF"})
 
 
-def _add_picture(parent: Element, rate: Fraction, width: int, height: int) -> None:
-    picture = add(parent, "samplecharacteristics")
-    _add_rate(picture, rate)
-    add_texts(picture, {"width": width, "height": height, "anamorphic": False})
-    add_texts(picture, {"pixelaspectratio": "square", "fielddominance": "none"})
+def _add_picture(parent: Element, rate: Fraction, picture: Picture) -> None:
+    """A shape of pixel that has no name is left unsaid, for the editor to read from the file."""
+    element = add(parent, "samplecharacteristics")
+    _add_rate(element, rate)
+    add_texts(element, {"width": picture.width, "height": picture.height})
+    nearest = min(_PIXEL_ASPECTS, key=lambda aspect: abs(aspect - picture.pixel_aspect))
+    if abs(nearest / picture.pixel_aspect - 1) < _SAME_ASPECT:
+        name, anamorphic = _PIXEL_ASPECTS[nearest]
+        if nearest == Fraction(4, 3) and picture.height == 720:
+            name = "HD-(960x720)"
+        add_texts(element, {"anamorphic": anamorphic, "pixelaspectratio": name})
+    add_texts(element, {"fielddominance": picture.first_field or "none"})
 
 
 def _add_samples(parent: Element, rate: int) -> Element:

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TypeVar
 from urllib.parse import quote
@@ -16,6 +16,7 @@ from langview.errors import InputError
 from langview.media.container import Unreadable
 from langview.media.headers import Header, read_header
 from langview.media.playhead import SLACK_SECONDS
+from langview.media.probe import probe_video
 from langview.media.render_edit import Canvas, Edit, in_files
 from langview.media.timecode import is_ntsc
 from langview.records import Footage, Track, View
@@ -29,14 +30,12 @@ _ROUNDING_SECONDS = 0.002  # a file's measured length is as coarse as its timest
 
 @dataclass(frozen=True)
 class Source:
-    """One original file. A sound recording has the timeline's rate, and a width and a height of 0."""
+    """One original file. A sound recording has the timeline's rate."""
 
     location: Location
     header: Header
     rate: Fraction
     seconds: float
-    width: int
-    height: int
 
     @property
     def name(self) -> str:
@@ -80,6 +79,7 @@ class Layout:
     spares: dict[str, list[Piece]]
     """By view, what it recorded while it was not chosen. It is divided where the shots are."""
     sounds: list[Piece]
+    """In order of their first frames. Recordings that are heard together overlap."""
     markers: list[Marker]
 
     @property
@@ -89,9 +89,9 @@ class Layout:
         return is_ntsc(rate) and round(rate) % 30 == 0 and any(piece.source.header.drops for piece in self.shots)
 
 
-def lay_out(edit: Edit) -> Layout:
+def lay_out(edit: Edit, for_final_cut: bool = False) -> Layout:
     canvas = edit.canvas
-    pieces = _Pieces(canvas)
+    pieces = _Pieces(canvas, for_final_cut)
     spans: list[tuple[int, int, str | None]] = [
         (first, stop, shot.view.name if shot else None)
         for first, stop, shot in with_gaps(((shot.first, shot.stop, shot) for shot in edit.shots), canvas.frames)
@@ -106,17 +106,13 @@ def lay_out(edit: Edit) -> Layout:
     for chapter in edit.chapters:
         first = min(round(chapter.start * canvas.rate), canvas.frames - 1)
         markers.append(Marker(first, max(first + 1, round(chapter.end * canvas.rate)), one_line(chapter.title)))
+    sounds = (piece for sound in edit.sounds for piece in pieces.within(sound.track, sound.first, sound.stop))
     return Layout(
         one_line(edit.take.name),
         canvas,
         shots=[piece for shot in edit.shots for piece in pieces.filling(shot.view, shot.first, shot.stop)],
         spares={name: found for name, found in spares.items() if found},
-        sounds=[
-            piece
-            for sound in edit.sounds
-            for piece in pieces.within(sound.track, sound.first, sound.stop)
-            if piece.source.header.channels
-        ],
+        sounds=sorted((piece for piece in sounds if any(piece.source.header.channels)), key=lambda piece: piece.first),
         markers=markers,
     )
 
@@ -145,15 +141,20 @@ def one_line(text: str) -> str:
 class _Pieces:
     """Divides a span of a track where the next file begins, and where drift has added up to a frame."""
 
-    def __init__(self, canvas: Canvas) -> None:
-        self._rate = canvas.rate
+    def __init__(self, canvas: Canvas, for_final_cut: bool) -> None:
+        self._rate, self._for_final_cut = canvas.rate, for_final_cut
         self._sources: dict[str, Source] = {}
 
     def filling(self, track: Track, first: int, stop: int) -> Iterator[Piece]:
-        """Cover every frame. An editor refuses a piece that outlasts its file, so that one starts a frame earlier."""
+        """Cover every frame. An editor refuses a piece that outlasts its file, so that one starts a frame earlier.
+
+        Where it starts with the file already, the last frame is shown twice.
+        """
         for piece in self._divided(track, first, stop):
-            latest = max(0, piece.source.frames(self._rate) - piece.length)
-            yield Piece(piece.first, piece.stop, piece.source, min(piece.into, latest))
+            frames = piece.source.frames(self._rate)
+            for done in range(0, piece.length, frames):
+                length, start = min(frames, piece.length - done), piece.first + done
+                yield Piece(start, start + length, piece.source, min(piece.into + done, frames - length))
 
     def within(self, track: Track, first: int, stop: int) -> Iterator[Piece]:
         """Cover the frames that the files fill."""
@@ -176,12 +177,13 @@ class _Pieces:
     def _source(self, track: Track, file: Footage) -> Source:
         if file.uri not in self._sources:
             location = Location.of(file.uri)
-            rate, size = (
-                (exact_rate(track.fps), (track.width, track.height)) if isinstance(track, View) else (None, (0, 0))
-            )
             try:
+                # Earlier imports kept only the first file's rate.
+                rate = exact_rate(file.fps or probe_video(location).fps) if isinstance(track, View) else None
                 header = read_header(location, rate)
             except Unreadable as error:
                 raise InputError(f"{location}: {error}.") from error
-            self._sources[file.uri] = Source(location, header, rate or self._rate, file.duration, *size)
+            if self._for_final_cut and header.in_quicktime_tag:  # it sees no timecode in such a file
+                header = replace(header, start=Fraction(0), drops=False)
+            self._sources[file.uri] = Source(location, header, rate or self._rate, file.duration)
         return self._sources[file.uri]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
+from langview.editing.timelines.audio_tracks import AudioTrack, audio_tracks, is_one_track
 from langview.editing.timelines.layout import Layout, Piece, filled
 
 
@@ -16,13 +17,28 @@ def otio_text(layout: Layout) -> str:
     timeline.tracks.extend(
         _track(view, kinds.Video, pieces, rate, enabled=False) for view, pieces in layout.spares.items()
     )
-    if layout.sounds:
-        timeline.tracks.append(_track("Sound", kinds.Audio, layout.sounds, rate, enabled=True))
+    timeline.tracks.extend(
+        _sound_track(f"Sound {number}" if number > 1 else "Sound", sound, rate)
+        for number, sound in enumerate(audio_tracks(layout.sounds), 1)
+    )
     timeline.tracks.markers.extend(
         otio.schema.Marker(marker.title, _range(marker.first, marker.stop - marker.first, rate), "BLUE")
         for marker in layout.markers
     )
     return f"{timeline.to_json_string()}\n"
+
+
+def _sound_track(name: str, sound: AudioTrack, rate: Fraction) -> Any:
+    """The format cannot name a channel, so that is said in Resolve's own metadata."""
+    from opentimelineio import schema
+
+    track = _track(name, schema.TrackKind.Audio, [piece for piece, _ in sound.clips], rate, enabled=True)
+    track.metadata["Resolve_OTIO"] = {"Audio Type": sound.kind}
+    for clip, (piece, channels) in zip(track.find_clips(), sound.clips, strict=True):
+        if not is_one_track(piece.source):
+            named = [{"Source Channel ID": index, "Source Track ID": channels.stream} for index in channels.in_stream]
+            clip.metadata["Resolve_OTIO"] = {"Channels": named}
+    return track
 
 
 def _track(name: str, kind: str, pieces: Sequence[Piece], rate: Fraction, enabled: bool) -> Any:
