@@ -112,7 +112,8 @@ def _failure(model: str, error: Exception) -> RunError:
             f"{model}: could not be downloaded, since the Hugging Face Hub limits your requests (HTTP 429). "
             "Set HF_TOKEN on every node, which raises the limit, or try again later."
         )
-    cause = f"HTTP {status}" if status else describe(error)[:200]
+    *_, first = _causes(error)  # the library's own error says only that the file is not in the cache
+    cause = f"HTTP {status}" if status else describe(first)[:200]
     return RunError(
         f"{model}: could not be downloaded ({cause}). Check the name and the network. "
         "`langview download`, on a machine that has a network, serves those that have none."

@@ -125,6 +125,14 @@ def test_a_final_answer_is_named_and_not_asked_for_again(hub, revision, status, 
     assert len(hub.requests) == 1
 
 
+def test_a_machine_that_is_offline_hears_so_at_once(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+
+    with pytest.raises(RunError, match=r"offline mode is enabled.*`langview download`"):
+        models.fetch(MODEL)
+    assert hub.requests == []
+
+
 def test_a_model_of_pickles_is_refused(hub):
     hub.files = {name: FILES[name] for name in ("config.json", "pytorch_model.bin")}
 
