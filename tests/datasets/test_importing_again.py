@@ -1,17 +1,21 @@
 """A second import loses nothing unasked, and results and splits follow the footage."""
 
+import json
 import os
 import shutil
 
+import pyarrow as pa
 import pytest
 
 import langview
 from langview.datasets.splits import hold_out
 from langview.errors import InputError
+from langview.keys import digest
 from langview.media.audio import read_sound
 from langview.media.frames import MissingFrame, read_frames
 from langview.storage import Location, provenance
 from langview.workspace import Workspace
+from langview.workspace.files import TakeFiles
 from tests.support.videos import frame_number, write_take, write_video
 
 
@@ -105,6 +109,34 @@ def test_our_own_videos_are_neither_views_nor_takes(labelled, tmp_path):
         (labelled.source / place).parent.mkdir(exist_ok=True)
         shutil.copy(tmp_path / "cut.mp4", labelled.source / place)
     assert (labelled.import_().problems, labelled.takes) == (0, before)
+
+
+def test_an_exported_table_of_views_does_not_hide_the_folders_beside_it(labelled):
+    langview.export(labelled.work, "views", labelled.source / "views.csv")
+    film(labelled.source, "c", first=100)
+    result = labelled.import_()
+    assert (result.layout, result.added, result.missing) == ("folder", 1, ())
+
+
+def test_a_take_stored_before_files_had_versions_keeps_its_keys_and_its_split(project):
+    file = write_take(project.source / "a", views=["left"], clips=1) / "left.mp4"
+    file.write_bytes(file.read_bytes() + (3 << 20).to_bytes(4, "big") + b"free" + bytes((3 << 20) - 8))
+    fingerprint = Location.of(file).fingerprint()
+    view = {"name": "left", "files": [{"uri": str(file), "fingerprint": fingerprint, "duration": 1.0}]}
+    view |= {"width": 64, "height": 48, "fps": 10.0}
+    clip = {"start": 0.0, "end": 1.0, "narrations": ["The cook does step 0 of a."], "split": "test"}
+    Workspace.create(project.work)
+    TakeFiles(Location.of(project.work / "takes")).write(
+        "a", pa.Table.from_pylist([{"name": "a", "views": [view], "clips": [clip]}])
+    )
+    (project.work / "imports").mkdir()
+    (project.work / "imports/takes.json").write_text(
+        json.dumps({"a": {"source": str(project.source), "split": "test"}})
+    )
+    key = digest([fingerprint], 0.0, 0.0)
+    assert (project.takes["a"].views[0].key, first_frame(project.takes["a"].views[0])) == (key, 0)
+    assert project.import_().changed == 0
+    assert (project.takes["a"].views[0].key, splits(project)) == (key, {"a": "test"})
 
 
 def test_a_forgotten_setting_changes_no_clip_and_a_named_one_does(project):

@@ -21,14 +21,17 @@ from langview.datasets.tables import read_rows
 from langview.datasets.values import loosely, name_meant, parse_flag, parse_name, parse_seconds
 from langview.datasets.view_files import VIDEO_SUFFIXES
 from langview.errors import InputError
-from langview.storage import Location
+from langview.storage import Location, provenance
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
 _VIEW_COLUMNS = Columns((("take", "view", "uri"),), optional=("ego", "offset", "split", "world_to_camera"))
 
 
 def recognises(source: Listing) -> bool:
-    return source.table("views", _SUFFIXES) is not None
+    if (file := source.table("views", _SUFFIXES)) is None:
+        return False
+    # A table that `export` left among the footage tells only how that once was.
+    return not (provenance.is_ours(file) and any(found.suffix in VIDEO_SUFFIXES for found in source.folder.walk()))
 
 
 def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
