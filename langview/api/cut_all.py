@@ -70,10 +70,12 @@ def cut_all(
     workspace = Workspace.open(work)
     run, names = workspace.run(name), list(workspace.pick(takes, limit))
     pattern = _pattern(Location.of(out), len(names))
-    chapters = step_source(steps, model, name)
-    settings = (settings_for_hardware if isinstance(chapters, StepPredictor) else load_settings)(config, overrides)
+    settings = load_settings(config, overrides)
+    chapters = step_source(steps, model, name, settings.import_.encoding)
+    if isinstance(chapters, StepPredictor):
+        settings = settings_for_hardware(config, overrides)
     check_rules(read_rules(settings.cut), thread_map(workspace.take, names, workspace.threads))
-    scores_of = _score_source(workspace, run, model, scores, names)
+    scores_of = _score_source(workspace, run, model, scores, names, settings.import_.encoding)
     inputs = (chapters.location,) if isinstance(chapters, StepFile) else ()
 
     def prepare(name: str) -> Job | TakeCut:
@@ -128,11 +130,17 @@ def _target(pattern: Location, take: str) -> Location:
 
 
 def _score_source(
-    workspace: Workspace, run: Run, model: "PathLike | None", scores: "PathLike | None", names: Sequence[str]
+    workspace: Workspace,
+    run: Run,
+    model: "PathLike | None",
+    scores: "PathLike | None",
+    names: Sequence[str],
+    encoding: str | None,
 ) -> Callable[[Take], Scores | Model]:
     if scores is not None:
         file = Location.of(scores)
-        table = read_score_file(file, value="score", default_take=names[0] if len(names) == 1 else None)
+        only = names[0] if len(names) == 1 else None
+        table = read_score_file(file, value="score", default_take=only, takes=workspace.take_names(), encoding=encoding)
         return lambda take: from_table(take, table, file)
     if model is not None:
         selector = Model(*find_selector(Location.of(model), run.name))

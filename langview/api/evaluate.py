@@ -51,7 +51,8 @@ def evaluate(
     elif scores is not None:
         from langview.evaluation.from_file import evaluate_file
 
-        table = evaluate_file(Location.of(scores), takes, limit, load_settings(config, overrides).evaluate)
+        settings = load_settings(config, overrides)
+        table = evaluate_file(Location.of(scores), takes, limit, settings.evaluate, settings.import_.encoding)
         for warning in table.warnings:
             log.warning("%s", warning)
     else:

@@ -71,7 +71,9 @@ def label(
     chosen = resolve(call.run, "label", config, overrides, ask_hardware=source is None)
     file, encoding = None, chosen.settings.import_.encoding
     if source is not None:
-        file = GivenFile(Location.of(source), "caption" if scores is None else "score", encoding)
+        file = GivenFile(
+            Location.of(source), "caption" if scores is None else "score", workspace.take_names(), encoding
+        )
     if dry_run:
         workspace.frozen = workspace.frozen.trial()
         chosen.announce()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from langview.datasets.calibration import Matrix, inverted, parse_matrix
 from langview.datasets.rows import Row
 from langview.datasets.text_files import parse_json, read_text
-from langview.datasets.values import parse_flag, parse_name, parse_seconds
+from langview.datasets.values import name_meant, parse_flag, parse_name, parse_seconds
 from langview.errors import InputError
 from langview.storage import Location
 
@@ -53,7 +53,4 @@ def _camera(file: Location, name: str, entry: object) -> Camera:
 def view_meant(name: str, views: Iterable[str]) -> str | None:
     """Find the view that a user's name stands for, in any letter case and with or without the file's ending."""
     known = list(views)
-    if name in known:
-        return name
-    spellings = (name.casefold(), name.casefold().rpartition(".")[0])
-    return next((view for spelling in spellings for view in known if view.casefold() == spelling), None)
+    return name_meant(name, known) or name_meant(name.rpartition(".")[0], known)

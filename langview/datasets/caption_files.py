@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from langview.datasets import limits
 from langview.datasets.rows import Columns, Row
-from langview.datasets.tables import read_rows
+from langview.datasets.tables import no_rows, read_rows
 from langview.errors import InputError
 from langview.storage import Location
 
@@ -28,7 +28,7 @@ def read_caption_file(file: Location, encoding: str | None = "utf-8") -> list[Ca
         raise InputError(f"{file}: there is no file here.")
     rows = list(map(_caption_row, read_rows(file, _COLUMNS, limits.DATASET_FILE_BYTES, encoding)))
     if not rows:
-        raise InputError(f"{file}: the file has no rows.")
+        raise no_rows(file)
     return rows
 
 

@@ -13,7 +13,7 @@ from langview.storage.text import line_error
 from langview.workspace.formats import without_guards
 
 _LINES_ABOVE_THE_HEADER = 100
-_TIME_COLUMNS = ("start", "end", "timestamp", "offset", "duration")
+_NUMBER_COLUMNS = ("start", "end", "timestamp", "offset", "duration", "score")
 _A_TIME = r"\s*\d[\d:.]*\s*"
 _MARK = re.compile(r"\s*-?\d+([.,])(\d+)\s*")
 _HUNDREDS = re.compile(r"\s*\d{3}\s*")
@@ -119,7 +119,7 @@ def _fitted(file: Location, line: int, cells: list[str], header: _Header) -> lis
 
 
 class _DecimalMarks:
-    """Where the other times do not show which mark is the decimal one, `1,250` may mean 1250 or 1.25."""
+    """Where the other numbers do not show which mark is the decimal one, `1,250` may mean 1250 or 1.25."""
 
     def __init__(self, delimiter: str) -> None:
         self._delimiter = delimiter
@@ -127,7 +127,7 @@ class _DecimalMarks:
         self._doubts: dict[str, InputError] = {}
 
     def note(self, row: Row) -> None:
-        for column in _TIME_COLUMNS:
+        for column in _NUMBER_COLUMNS:
             value = str(row.cells.get(column, ""))
             if self._delimiter == "," and _HUNDREDS.fullmatch(value):
                 self._certain.add("none")  # whole seconds, as a spreadsheet in English writes them below 1,000

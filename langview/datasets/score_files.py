@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -14,9 +15,8 @@ from numpy.typing import NDArray
 from langview.datasets import limits
 from langview.datasets.narrations import span_in
 from langview.datasets.rows import Columns, Row
-from langview.datasets.tables import read_parquet_columns, read_rows
-from langview.datasets.values import parse_name, parse_number
-from langview.errors import InputError
+from langview.datasets.tables import no_rows, read_parquet_columns, read_rows
+from langview.datasets.values import loosely, names_meant, parse_name, parse_number
 from langview.storage import Location
 from langview.workspace.formats import without_guards
 
@@ -42,9 +42,13 @@ def read_score_file(
     *,
     value: Literal["score", "caption"],
     default_take: str | None = None,
+    takes: Collection[str] = (),
     encoding: str | None = "utf-8",
 ) -> pa.Table:
-    """Read a file that must have the column `value`, into a table with all the columns of SCHEMA."""
+    """Read a file that must have the column `value`, into a table with all the columns of SCHEMA.
+
+    A take that is spelt another way than in `takes` gets that name, and a captioner its first spelling.
+    """
     needed = ("start", "end", "view", value) if default_take else ("take", "start", "end", "view", value)
     columns = Columns((needed,), optional=tuple(SCHEMA.names))
     defaults = {"take": default_take, "captioner": "file"}
@@ -56,8 +60,18 @@ def read_score_file(
         rows = read_rows(location, columns, limits.DATASET_FILE_BYTES, encoding)
         table = pa.Table.from_pylist([_record(row, defaults) for row in rows], SCHEMA)
     if not len(table):
-        raise InputError(f"{location}: the file has no rows.")
-    return table
+        raise no_rows(location)
+    captioners = {loosely(name): name for name in reversed(table["captioner"].unique().to_pylist())}
+    return respelt(respelt(table, "take", takes), "captioner", captioners.values())
+
+
+def respelt(table: pa.Table, column: str, known: Collection[str]) -> pa.Table:
+    """Give the names in a column the spelling of the known ones that they stand for."""
+    names = table[column].unique()
+    if not (meant := names_meant(names.to_pylist(), known)):
+        return table
+    spellings = pa.array([meant.get(name, name) for name in names.to_pylist()])
+    return table.set_column(table.column_names.index(column), column, spellings.take(pc.index_in(table[column], names)))
 
 
 def rows_by_take(table: pa.Table) -> dict[str, NDArray[np.intp]]:

@@ -29,6 +29,10 @@ def read_rows(
     return read_delimited(file, text, columns)
 
 
+def no_rows(file: Location) -> InputError:
+    return InputError(f"{file}: the file has no rows.")
+
+
 def read_parquet_columns(file: Location, columns: Columns, limit: int) -> pa.Table:
     """Read only the known columns, under their own names."""
     try:

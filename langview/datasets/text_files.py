@@ -13,16 +13,13 @@ from langview.errors import InputError
 from langview.storage import Location
 from langview.storage.text import decode_text, line_error
 
-_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
 _STRING = r'("(?:[^"\\]|\\.)*+")'
 _COMMENT = re.compile(_STRING + r"|(?://|#).*|/\*[^*]*+\*/")
 _LAST_COMMA = re.compile(_STRING + r"|,(?=\s*+[\]}])")
 
 
 def read_text(file: Location, limit: int = limits.TAKE_FILE_BYTES, encoding: str | None = "utf-8") -> str:
-    text = decode_text(file, limits.read_within(file, limit), encoding)
-    # A table pasted from a chat keeps its fence. Its lines stay, empty, so that line numbers hold.
-    return _FENCE.sub("", text) if text.lstrip().startswith("```") else text
+    return decode_text(file, limits.read_within(file, limit), encoding)
 
 
 def parse_json(file: Location, text: str, first_line: int = 1, *, refuses_repeats: bool = False) -> Any:

@@ -5,12 +5,14 @@ import functools
 import math
 import re
 import unicodedata
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 
 from langview.datasets import limits
 
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_WHOLE = re.compile(r"0*([1-9]\d*|0)(?:\.0)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d?(?:[.,]\d*)?)(?: ?(am))?")
 _TIMECODE = re.compile(r"\d+:\d+:\d+[:;]\d+")
@@ -86,17 +88,22 @@ def parse_name(value: object) -> str:
 
 def name_meant(name: str, known: Collection[str]) -> str | None:
     """Find the one name that a typed name stands for."""
-    if name in known:
-        return name
-    alike = [other for other in known if loosely(other) == loosely(name)]
-    return alike[0] if len(alike) == 1 else None
+    return name if name in known else names_meant([name], known).get(name)
+
+
+def names_meant(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """Give the known name for each name that is another spelling of just one."""
+    exact, alike = set(known), defaultdict(list)
+    for name in exact:
+        alike[loosely(name)].append(name)
+    return {name: found[0] for name in names if name not in exact and len(found := alike[loosely(name)]) == 1}
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def loosely(name: str) -> str:
-    """Leave out what a spreadsheet changes by itself: letter case, wide letters, and the zeros before a number."""
-    plain = unicodedata.normalize("NFKC", name).casefold()
-    return plain.lstrip("0") if plain.isdecimal() else plain
+    """Leave out what spreadsheets and keyboards change: letter case, wide letters, a full stop, a number's zeros."""
+    plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    return number[1] if (number := _WHOLE.fullmatch(plain)) else plain
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from langview.datasets.score_files import read_score_file
+from langview.datasets.score_files import read_score_file, respelt
+from langview.datasets.values import loosely
 from langview.errors import InputError
 from langview.records import Span, Take
 from langview.storage import Location
@@ -40,12 +41,17 @@ def _by_view(take: Take, names: list[str], scores: NDArray[np.float64]) -> NDArr
 
 def from_file(take: Take, file: Location, encoding: str | None = None) -> Scores:
     """Read a take's rows from a file that may hold other takes' too."""
-    return from_table(take, read_score_file(file, value="score", default_take=take.name, encoding=encoding), file)
+    table = read_score_file(file, value="score", default_take=take.name, encoding=encoding)
+    # With no workspace to list the takes, two spellings may as well be two takes.
+    alike = [name for name in table["take"].unique().to_pylist() if loosely(name) == loosely(take.name)]
+    if len(alike) > 1:
+        raise InputError(f"{file}: the take {alike[0]!r} is also spelt {alike[1]!r}. Spell them alike, or rename one.")
+    return from_table(take, respelt(table, "take", [take.name]), file)
 
 
 def from_table(take: Take, table: pa.Table, file: Location) -> Scores:
-    table = _rows_of(take, table, file)
     views = {view.name: index for index, view in enumerate(take.views)}
+    table = respelt(_rows_of(take, table, file), "view", views)
     starts, ends, names, captioners, scores = (
         table[column].to_pylist() for column in ("start", "end", "view", "captioner", "score")
     )

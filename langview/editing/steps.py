@@ -1,6 +1,5 @@
 """The steps that become a cut's chapters: the take's own, those of a file, or predicted ones."""
 
-import unicodedata
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -8,7 +7,7 @@ from langview.config import Settings
 from langview.datasets.narrations import STEP_COLUMNS, read_steps, steps_in
 from langview.datasets.rows import Columns
 from langview.datasets.tables import TABLE_SUFFIXES, read_rows
-from langview.datasets.values import parse_name
+from langview.datasets.values import loosely, parse_name
 from langview.editing.scores import Scores
 from langview.editing.shots import standardised
 from langview.errors import InputError
@@ -32,7 +31,7 @@ class StepFile:
 
     def of(self, take: str) -> list[Step] | None:
         for other in self.by_take:
-            if other is not None and other != take and _letters(other) == _letters(take):
+            if other is not None and other != take and loosely(other) == loosely(take):
                 log.warning("%s: the steps of %r are not used for take %r.", self.location, other, take)
         return [*self.by_take.get(take, ()), *self.by_take.get(None, ())] or None
 
@@ -90,10 +89,6 @@ def step_source(
 
 def with_steps(take: Take, steps: list[Step] | None) -> Take:
     return take if steps is None else take.model_copy(update={"steps": tuple(steps)})
-
-
-def _letters(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().strip(" .")
 
 
 def _read(file: Location, encoding: str | None) -> dict[str | None, list[Step]]:

@@ -22,8 +22,10 @@ from langview.workspace.picking import matches
 _USUAL_EGO_NAMES = ("ego*", "aria*", "fpv*")
 
 
-def evaluate_file(file: Location, takes: str | None, limit: int | None, settings: EvaluateSettings) -> Evaluation:
-    table = read_score_file(file, value="score")
+def evaluate_file(
+    file: Location, takes: str | None, limit: int | None, settings: EvaluateSettings, encoding: str | None = None
+) -> Evaluation:
+    table = read_score_file(file, value="score", encoding=encoding)
     outcomes, views, egos = [], set[str](), set[str]()
     for name, rows in _by_take(table):
         if not matches(name, takes):

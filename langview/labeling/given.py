@@ -2,7 +2,7 @@
 
 import bisect
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from operator import itemgetter
 from typing import Literal, TypeVar
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from langview.datasets.score_files import read_score_file, rows_by_take
+from langview.datasets.score_files import read_score_file, respelt, rows_by_take
 from langview.errors import InputError
 from langview.records import Problem, Span, Take
 from langview.storage import Location
@@ -20,12 +20,18 @@ _Item = TypeVar("_Item")
 
 
 class GivenFile:
-    def __init__(self, location: Location, value: Literal["score", "caption"], encoding: str | None = None) -> None:
+    def __init__(
+        self,
+        location: Location,
+        value: Literal["score", "caption"],
+        takes: Collection[str],
+        encoding: str | None = None,
+    ) -> None:
         self.location = location
         self.option = f"--{value}s {shlex.quote(location.uri)}"
         self.holds_captions = value == "caption"
         self._value = value
-        self._table = read_score_file(location, value=value, encoding=encoding)
+        self._table = read_score_file(location, value=value, takes=takes, encoding=encoding)
         self.captioners: list[str] = pc.unique(self._table["captioner"]).to_pylist()
         """In the order of their first rows, which decides where no two agree."""
         self._rows = rows_by_take(self._table)
@@ -44,7 +50,8 @@ class GivenFile:
         spans = _SpanIndex([clip.span for clip in take.clips])
         clips: dict[tuple[float, float], int | None] = {}
         seen: dict[tuple[int, int, int], object] = {}
-        for row in self._table.take(self._rows[take.name]).to_pylist():
+        known = [*views, *filter(None, views_set_aside)]
+        for row in respelt(self._table.take(self._rows[take.name]), "view", known).to_pylist():
             span, view = (row["start"], row["end"]), row["view"]
             if view not in views and view not in views_set_aside:
                 raise InputError(f"{self.location}: take {take.name} has no view {view!r}, only {', '.join(views)}.")

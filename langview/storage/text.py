@@ -6,6 +6,8 @@ import re
 from langview.errors import InputError
 from langview.storage.location import Location
 
+_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+
 
 def line_error(file: Location, line: int, cause: str) -> InputError:
     return InputError(f"{file}, line {line}: {cause}")
@@ -21,6 +23,8 @@ def decode_text(file: Location, data: bytes, encoding: str | None = "utf-8") -> 
     text = re.sub(r"\r+\n|\r", "\n", _decoded(file, data, encoding)).replace("\ufeff", "").rstrip("\0\x1a")
     if "\0" in text:
         raise line_error(file, text.count("\n", 0, text.index("\0")) + 1, "this is not text.")
+    # What is pasted from a chat keeps its fence. Its lines stay, empty, so that line numbers hold.
+    text = _FENCE.sub("", text) if text.lstrip().startswith("```") else text
     if not text.strip():
         raise InputError(f"{file}: the file is empty, as a failed export or copy leaves it. Fill it, or do without it.")
     return text

@@ -50,6 +50,7 @@ def test_stored_settings_load_to_the_same(preset):
         EXAMPLE.replace("  ", "\t"),
         EXAMPLE.replace("  ", "\xa0\xa0"),
         EXAMPLE.replace("contrast", "Contrast") + "preset: CPU\n",
+        f"```yaml\n{EXAMPLE}```\n",
         "---\n" + EXAMPLE + "report:\n  # clips: 3\n",
     ],
 )

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from urllib.parse import unquote
@@ -17,7 +18,7 @@ from langview.datasets.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrat
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.rows import Columns, Row
 from langview.datasets.splits import parse_split
-from langview.datasets.tables import read_rows
+from langview.datasets.tables import no_rows, read_rows
 from langview.datasets.values import loosely, name_meant, parse_flag, parse_name, parse_seconds
 from langview.datasets.view_files import VIDEO_SUFFIXES
 from langview.errors import InputError
@@ -76,6 +77,8 @@ def _by_take(
     if file := source.table(table, _SUFFIXES):
         for row in read_rows(file, columns, limits.DATASET_FILE_BYTES, encoding):
             rows[meant(row.need("take", parse_name))].append(row)
+        if not rows and table != "steps":  # `export` writes that one for takes with no steps too
+            raise no_rows(file)
     return dict(rows)
 
 
@@ -116,6 +119,9 @@ def _files(row: Row, folder: Location) -> tuple[Location, ...]:
         location = Location.of(uri)
     except InputError as error:
         raise row.error(str(error)) from None
+    if not uri.isascii():  # a Mac splits accents off, in the table or in the file's name
+        forms = (Location(unicodedata.normalize(form, location.uri)) for form in ("NFC", "NFD"))
+        location = next((file for file in (location, *forms) if file.exists()), location)
     is_folder = location.suffix not in VIDEO_SUFFIXES and location.is_dir()
     if is_folder and not (files := camera_files(Listing(location))):
         raise row.error(f"the folder {location} holds no video.")

@@ -15,7 +15,7 @@ from langview.datasets.narrations import NARRATION_SUFFIXES, read_narrations, re
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.rows import Columns
 from langview.datasets.splits import parse_split
-from langview.datasets.tables import read_rows
+from langview.datasets.tables import no_rows, read_rows
 from langview.datasets.values import name_meant, natural_order, parse_name
 from langview.datasets.view_files import SOUND_SUFFIXES, recordings
 from langview.errors import InputError
@@ -190,7 +190,9 @@ def _calibration_in(file: Location, views: list[str], encoding: str | None) -> d
 
 def _read_splits(file: Location, plans: list[TakePlan], encoding: str | None) -> None:
     by_name = {plan.name: plan for plan in plans}
-    for row in read_rows(file, _SPLIT_COLUMNS, encoding=encoding):
+    if not (rows := list(read_rows(file, _SPLIT_COLUMNS, encoding=encoding))):
+        raise no_rows(file)
+    for row in rows:
         name, split = row.need("take", parse_name), row.get("split", parse_split)
         name = name_meant(name, by_name) or name
         if name not in by_name:
