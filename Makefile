@@ -44,4 +44,4 @@ lint: setup
 
 # Pin what .venv holds now. torch chooses its own CUDA libraries, which differ between platforms.
 pins:
-	$(BIN)/python -m pip freeze --exclude-editable | grep -E '^[A-Za-z0-9._-]+==' | grep -Eiv '^(nvidia-|cuda-|triton)' > constraints.txt
+	$(BIN)/python -m pip freeze --exclude-editable | grep -E '^[A-Za-z0-9._-]+==' | grep -Eiv '^(nvidia-([^m]|m[^l])|cuda-|triton)' > constraints.txt

@@ -29,7 +29,7 @@ export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache} AWS_CONFIG_FILE=${AWS_CONF
 export AWS_SHARED_CREDENTIALS_FILE=${AWS_SHARED_CREDENTIALS_FILE:-$HOME/.aws/credentials}
 
 # Left to itself, Ray would count the whole machine and not the allocation.
-read -r cpus gpus memory < <(python -c 'from langview.hardware import this_machine; print(*vars(this_machine()).values())')
+read -r cpus gpus memory < <(python -c 'from langview.hardware import this_machine; m = this_machine(); print(m.cpus, m.gpus, m.memory_bytes)')
 start=(ray start --block --num-cpus="$cpus" --num-gpus="$gpus" --memory=$((memory * 4 / 5))
     --object-store-memory=$((memory / 5)) --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
 

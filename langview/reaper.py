@@ -58,7 +58,9 @@ def _reap(folder: str, keep: str) -> None:
                 if parent.name() == "raylet":
                     family.update(parent.children(recursive=True))
     # A worker that started since the last look still has its first command line.
-    family.update(p for p in psutil.process_iter(["cmdline"]) if f"--temp-dir={folder}" in (p.info["cmdline"] or ()))
+    for process in psutil.process_iter(["cmdline"]):
+        if any(word.startswith(f"--temp-dir={folder}/") for word in process.info["cmdline"] or ()):
+            family.add(process)
     for process in family:
         with contextlib.suppress(psutil.Error):
             process.kill()

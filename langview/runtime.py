@@ -16,7 +16,7 @@ from typing import Any
 
 from langview.environment import LOOPBACK_ONLY, send_no_reports
 from langview.errors import RunError, describe
-from langview.hardware import Hardware, Node, this_machine
+from langview.hardware import GIB, Gpu, Hardware, Node, least_gpu, this_machine
 from langview.progress import log
 from langview.reaper import Reaper
 
@@ -24,9 +24,19 @@ _JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 # Ray shows and logs a runtime environment, so credentials never travel in one.
 _FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "LANGVIEW_STORE_PATIENCE_SECONDS")
 _MAX_OBJECT_STORE_BYTES = (2 if sys.platform == "darwin" else 32) << 30
-_MAX_NODES_OF_A_KIND = 1024
 # With no dashboard, nothing reads these, and each of Ray's processes would gather them all the time.
 _NO_TELEMETRY = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0, "event_stats": False}
+_AUTOSCALER_LABEL = "ray.io/node-group"
+_SECONDS_TO_ASK_A_NODE = 60
+# For a node whose driver does not answer: the accelerator types of Ray that are too small or too old for `gpu`.
+_LESSER_GPUS = {
+    "T4": (15, (7, 5)),
+    "V100": (16, (7, 0)),
+    "P100": (16, (6, 0)),
+    "P4": (8, (6, 1)),
+    "K80": (12, (3, 7)),
+}
+_gpu_of_node: dict[str, Gpu | None] = {}
 
 
 def joins_a_cluster() -> bool:
@@ -38,15 +48,21 @@ def is_connected() -> bool:
 
 
 def hardware(wants_gpus: bool = False) -> Hardware:
-    """Say what work would run on. A private Ray is not started to find out."""
+    """Say what is up now. A private Ray is not started to find out.
+
+    With `wants_gpus`, work that could run on either is planned for GPUs wherever an autoscaler can start them.
+    """
     if not is_connected() and not joins_a_cluster():
         return Hardware((this_machine(),))
     connect()
     import ray
 
-    running = [_node(node["Resources"]) for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-    promised = _autoscaler_nodes()
-    return max(Hardware(tuple(running)), Hardware(tuple(promised)), key=lambda found: (found.gpus, found.cpus))
+    alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    # No public call says whether an autoscaler runs. Its nodes bear a label, and a head with no CPU awaits workers.
+    autoscales = any(_AUTOSCALER_LABEL in node["Labels"] or not node["Resources"].get("CPU") for node in alive)
+    can_grow = autoscales or joins_a_cluster() or len(alive) > 1
+    _find_gpus([node for node in alive if node["Resources"].get("GPU") and node["NodeID"] not in _gpu_of_node])
+    return Hardware(tuple(map(_node, alive)), can_grow, autoscales, wants_gpus)
 
 
 def connect() -> None:
@@ -102,6 +118,7 @@ def _start_private() -> None:
     atexit.register(_end_private, reaper, os.getpid())
     # Ray's head asks cloud metadata addresses where it runs, unless it finds this file in its home.
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (folder / "token").touch(mode=0o600)
     (folder / "token").write_text(secrets.token_hex(32))
     os.environ.pop("RAY_AUTH_TOKEN", None)
     os.environ.update(LOOPBACK_ONLY, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN_PATH=str(folder / "token"))
@@ -127,7 +144,7 @@ def _start_private() -> None:
             object_store_memory=object_store,
             _memory=machine.memory_bytes - object_store,
             include_dashboard=False,
-            _temp_dir=str(folder),
+            _temp_dir=str(folder / "r"),  # Ray opens its own folder to all users, and ours keeps them out
             _system_config=dict(_NO_TELEMETRY),
             runtime_env={"env_vars": {"HOME": home}},
         )
@@ -198,17 +215,30 @@ def _home(folder: Path) -> Iterator[None]:
             os.environ["HOME"] = real
 
 
-def _node(resources: dict[str, float]) -> Node:
-    return Node(resources.get("CPU", 0), resources.get("GPU", 0), int(resources.get("memory", 0)))
+def _node(node: dict[str, Any]) -> Node:
+    amounts, name = node["Resources"], node["NodeID"]
+    memory_bytes = int(amounts.get("memory", 0))
+    return Node(amounts.get("CPU", 0), amounts.get("GPU", 0), memory_bytes, _gpu_of_node.get(name), name)
 
 
-def _autoscaler_nodes() -> list[Node]:
-    """List the nodes of the cluster at its largest: GPU workers often scale from zero."""
-    import ray._private.state
+def _find_gpus(nodes: list[dict[str, Any]]) -> None:
+    """Ask each node's driver for its cards. That takes no GPU, so a busy node answers too."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    config = ray._private.state.state.get_cluster_config()
-    nodes = []
-    for group in config.node_group_configs if config else ():
-        count = _MAX_NODES_OF_A_KIND if group.max_count < 0 else min(group.max_count, _MAX_NODES_OF_A_KIND)
-        nodes += [_node(dict(group.resources))] * count
-    return nodes
+    task: Any = ray.remote(num_cpus=0, max_retries=0)(least_gpu)
+    places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
+    asked = [task.options(scheduling_strategy=place).remote() for place in places]
+    for node, answer in zip(nodes, asked, strict=True):
+        try:
+            gpu = ray.get(answer, timeout=_SECONDS_TO_ASK_A_NODE)
+        except ray.exceptions.RayError:  # it has left
+            gpu = None
+        else:
+            if gpu is None:
+                log.warning("%s declares a GPU, but has no NVIDIA driver: it will use its CPU.", node["NodeName"])
+        declared = [name for name in _LESSER_GPUS if f"accelerator_type:{name}" in node["Resources"]]
+        if gpu is None and declared:
+            gib, capability = _LESSER_GPUS[declared[0]]
+            gpu = Gpu(declared[0], gib * GIB, capability)
+        _gpu_of_node[node["NodeID"]] = gpu

@@ -21,6 +21,8 @@ _NODES = 2
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m cluster.local", description=__doc__)
     parser.add_argument("--cpus", type=int, default=max(1, int(this_machine().cpus) // _NODES), help="CPUs per node")
+    parser.add_argument("--gpus", type=int, help="begin with no worker, and autoscale up to so many pretend GPUs")
+    parser.add_argument("--gpu-type", default="L40S", help="the accelerator type that they declare")
     parser.add_argument("--json", action="store_true", help="describe the cluster as JSON, a line for each change")
     arguments = parser.parse_args()
 
@@ -37,21 +39,25 @@ def main() -> None:
         folder = Path(stack.enter_context(temporary))
         store = stack.enter_context(s3_server(folder / "s3"))
         os.environ.update(store)  # the nodes hold the keys, so no job has to carry them
-        nodes = Nodes(folder, arguments.cpus)
+        nodes = Nodes(folder, arguments.cpus, arguments.gpus, arguments.gpu_type)
         stack.callback(nodes.stop)
         variables = store | nodes.variables
         exports = folder / "env.sh"
         exports.write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()))
-        while True:
+        if arguments.gpus is None:
             nodes.add()
+        while True:
             listen()  # Ray has put its own handler in place
             if arguments.json:
                 print(json.dumps({"variables": variables, "raylets": nodes.raylets, "folder": str(folder)}), flush=True)
             else:
-                print(f"{len(nodes.raylets)} nodes and s3://{BUCKET} are up. In another shell: . {exports}", flush=True)
+                print(
+                    f"{len(nodes.raylets)} node(s) and s3://{BUCKET} are up. In another shell: . {exports}", flush=True
+                )
             if signals.get() != signal.SIGUSR1:
                 print("Stopping.", file=sys.stderr)
                 return
+            nodes.add()
 
 
 main()

@@ -1,6 +1,9 @@
 """The `transformers` engine: any image-text-to-text model, on a CPU or a GPU, with nothing more to install."""
 
+import functools
+
 from langview import models
+from langview.captioners.gpu_fit import misfit
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
 from langview.hardware import Hardware, cpu_has_bfloat16
@@ -16,15 +19,24 @@ def prepare(captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettin
         raise InputError(f"captioner {captioner.name}: a `url` needs `engine: server`.")
     if captioner.precision != "auto":
         return captioner
-    halved = _gpus(captioner, hardware) or cpu_has_bfloat16()
-    return captioner.model_copy(update={"precision": "bfloat16" if halved else "float32"})
+    if _gpus(captioner, hardware):
+        precision = "bfloat16" if hardware.gpus_have_bfloat16 else "float16"
+    else:
+        precision = "bfloat16" if cpu_has_bfloat16() else "float32"
+    return captioner.model_copy(update={"precision": precision})
 
 
 def needs(captioner: CaptionerSettings, hardware: Hardware) -> Needs:
     gpus = _gpus(captioner, hardware)
     bytes_per_weight = 4 if captioner.precision == "float32" else 2
     weights = 0 if gpus else models.count_weights(captioner.model, captioner.revision) * bytes_per_weight
-    return Needs(gpus=gpus, cpus=captioner.cpus, memory_bytes=weights + _WORKING_BYTES, replicas=captioner.replicas)
+    return Needs(
+        gpus=gpus,
+        cpus=captioner.cpus,
+        memory_bytes=weights + _WORKING_BYTES,
+        replicas=captioner.replicas,
+        misfit=functools.partial(misfit, captioner, gpus),
+    )
 
 
 def load(captioner: CaptionerSettings) -> Model:
@@ -34,4 +46,4 @@ def load(captioner: CaptionerSettings) -> Model:
 
 
 def _gpus(captioner: CaptionerSettings, hardware: Hardware) -> float:
-    return min(1, hardware.gpus) if captioner.gpus is None else captioner.gpus
+    return float(hardware.offers_gpus) if captioner.gpus is None else captioner.gpus

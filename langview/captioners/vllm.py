@@ -1,8 +1,10 @@
 """The `vllm` engine: each replica owns a vLLM engine, which the requests of several units keep full."""
 
+import functools
 import importlib.util
 import math
 
+from langview.captioners.gpu_fit import misfit
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
 from langview.hardware import Hardware
@@ -32,12 +34,15 @@ def prepare(captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettin
         raise InputError(f"captioner {captioner.name}: set `{_SET_ELSEWHERE[argument]}`, not `engine_args.{argument}`.")
     if captioner.video and captioner.frames == 1:
         raise InputError(f"captioner {captioner.name}: `video: true` needs at least 2 frames.")
-    return captioner.model_copy(update={"precision": "bfloat16"}) if captioner.precision == "auto" else captioner
+    if captioner.precision != "auto":
+        return captioner
+    return captioner.model_copy(update={"precision": "bfloat16" if hardware.gpus_have_bfloat16 else "float16"})
 
 
 def needs(captioner: CaptionerSettings, hardware: Hardware) -> Needs:
     gpus = gpus_of(captioner)
     processes = max(1, math.ceil(gpus))
+    share = captioner.engine_args.get("gpu_memory_utilization", GPU_MEMORY_SHARE * min(gpus, 1))
     return Needs(
         gpus=gpus,
         # One thread prepares pictures, and each GPU has a process that drives it.
@@ -45,6 +50,7 @@ def needs(captioner: CaptionerSettings, hardware: Hardware) -> Needs:
         memory_bytes=_HOST_BYTES_PER_PROCESS * processes,
         replicas=captioner.replicas,
         concurrency=_UNITS_AT_ONCE,
+        misfit=functools.partial(misfit, captioner, share * max(1, gpus)),
     )
 
 

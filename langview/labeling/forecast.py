@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from langview.captioners.engines import captioner_stage, output_key
 from langview.config.captioners import CaptionerSettings
 from langview.hardware import Hardware
-from langview.streaming.placement import share_out, take_turns
+from langview.streaming.placement import fit_together, share_out, take_turns
 from langview.streaming.stage import Stage
 from langview.workspace import Workspace
 from langview.workspace.timings import PassTime, PoolTime
@@ -41,14 +41,18 @@ def seconds_left(
     stages: Sequence[Stage], left: Mapping[str, int], units: int, rates: Rates, hardware: Hardware
 ) -> float:
     """Scale each worker's rate to this hardware. A pass lasts as long as its slowest pool, the decoders included."""
+    if hardware.can_grow and not all(fit_together([stage], hardware) for stage in stages):
+        # Its nodes are yet to start, so it is taken to grow as large as it was.
+        measured = [(left[stage.name], *rates[stage.key]) for stage in stages]
+        return sum(found.start_up_seconds + found.working_seconds * n / pool.clip_views for n, found, pool in measured)
     total = 0.0
     for group in take_turns(stages, hardware):
         plan = share_out(group, hardware, units)
         lengths = []
         for pool in plan.pools:
-            found, measured = rates[pool.stage.key]
-            scale = left[pool.stage.name] / measured.clip_views
-            asking = (measured.model_seconds + measured.write_seconds) / min(pool.slots, units)
+            found, before = rates[pool.stage.key]
+            scale = left[pool.stage.name] / before.clip_views
+            asking = (before.model_seconds + before.write_seconds) / min(pool.slots, units)
             decoding = found.decode_seconds / min(plan.decoders, units)
             lengths.append(found.start_up_seconds + scale * max(asking, decoding))
         total += max(lengths)

@@ -44,17 +44,22 @@ def inputs_key(settings: TrainSettings, examples: Examples) -> str:
 
 def device_for(settings: TrainSettings, hardware: Hardware) -> Device:
     """Settle whether workers reserve GPUs. Where `auto` remains, each looks for Apple's GPU by itself."""
-    return "cuda" if settings.device == "auto" and hardware.gpus else settings.device
+    return "cuda" if settings.device == "auto" and hardware.offers_gpus else settings.device
 
 
 def resources_for(settings: TrainSettings, hardware: Hardware, runs: int = 1) -> Resources:
     gpu, learns = device_for(settings, hardware) == "cuda", settings.encoder.learn
     # The default head on cached tokens is so light that a second worker or thread costs more than it gives.
-    workers = settings.workers or (
-        max(1, min(int(hardware.gpus) // runs, settings.batch_size)) if gpu and learns else 1
+    return plan_resources(
+        hardware,
+        settings.workers or 1,
+        gpu=gpu,
+        fed=learns,
+        cpus=settings.cpus,
+        useful_cpus=_USEFUL_CPUS if learns or settings.head == "paper" else 1,
+        runs=runs,
+        most_workers=settings.workers or (settings.batch_size if learns else 1),
     )
-    useful = _USEFUL_CPUS if learns or settings.head == "paper" else 1
-    return plan_resources(hardware, workers, gpu=gpu, fed=learns, cpus=settings.cpus, useful_cpus=useful, runs=runs)
 
 
 def trials_that_fit(settings: TrainSettings, hardware: Hardware) -> int:

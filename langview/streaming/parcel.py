@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,9 +26,16 @@ class Item(BaseModel):
         return pixels[self.offset : self.offset + int(np.prod(self.shape))].reshape(self.shape)
 
 
+class Replica(NamedTuple):
+    node: str
+    process: int
+
+
 class Manifest(BaseModel):
     take: str
     view: str
+    position: int = 0
+    """The unit's place among those of its view."""
     view_key: str = ""
     window: int = 0
     items: dict[str, list[Item]] = {}
@@ -38,6 +45,10 @@ class Manifest(BaseModel):
     answered: dict[str, int] = {}
     failures: dict[str, list[str]] = {}
     problems: list[Problem] = []
+    replicas: dict[str, Replica] = {}
+    """By stage, who had the unit."""
+    unloaded: dict[str, str] = {}
+    """By stage, why that replica could not load its model. The unit is then still to do."""
     seconds: dict[str, float] = {}
     """What each part of the work took."""
     fatal: str | None = None

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from langview.errors import InputError
-from langview.hardware import Hardware, Node
+from langview.errors import InputError, RunError
+from langview.hardware import GIB, Hardware, Node
 from langview.streaming.stage import Stage
 
 # Actors that hold every CPU starve the decoding tasks for ever. So actors reserve under half of what they
@@ -22,6 +22,8 @@ class Pool:
     threads: int
     cpus: float
     """What each replica reserves."""
+    most: int | None = None
+    """With a number, the pool is elastic: it follows the cluster, from one replica up to so many."""
 
     @property
     def slots(self) -> int:
@@ -37,14 +39,29 @@ class Pass:
     decoders: int
     decoder_cpus: float
 
+    @property
+    def is_elastic(self) -> bool:
+        return any(pool.most for pool in self.pools)
+
+
+def is_elastic(stage: Stage, hardware: Hardware) -> bool:
+    """Say whether a stage has a pass to itself, on however many GPUs there are at the time.
+
+    Chained behind one decode, each stage would need a GPU at every moment, and spot machines promise none.
+    """
+    return hardware.can_grow and stage.needs.gpus > 0
+
 
 def take_turns(stages: Sequence[Stage], hardware: Hardware) -> list[list[Stage]]:
     """Group the stages so that each group fits on the cluster at once. Refuse one that never fits."""
     groups: list[list[Stage]] = []
     for stage in stages:
-        if _least_placement([stage], hardware) is None:
+        if not fit_together([stage], hardware):
             raise InputError(_cannot_place(stage, hardware))
-        group = next((group for group in groups if _least_placement([*group, stage], hardware)), None)
+        if stage.needs.gpus and stage.needs.misfit:
+            hardware.check_cards(stage.name, stage.needs.misfit)
+        shared = [group for group in groups if not is_elastic(stage, hardware) and not is_elastic(group[0], hardware)]
+        group = next((group for group in shared if fit_together([*group, stage], hardware)), None)
         if group is None:
             groups.append([stage])
         else:
@@ -52,27 +69,36 @@ def take_turns(stages: Sequence[Stage], hardware: Hardware) -> list[list[Stage]]
     return groups
 
 
+def fit_together(stages: Sequence[Stage], hardware: Hardware) -> bool:
+    return _least_placement(stages, hardware) is not None
+
+
 def share_out(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
     """Give each stage of a group the replicas that it asks for, and deal out the rest of the cluster in turn."""
     room = _least_placement(stages, hardware)
-    assert room is not None, "take_turns gives only groups that fit"
-    replicas = [stage.needs.replicas or 1 for stage in stages]
-    growing = [index for index, stage in enumerate(stages) if stage.needs.replicas is None]
+    if room is None:
+        raise RunError(f"{', '.join(stage.name for stage in stages)} no longer fit on {hardware}. Run the job again.")
+    replicas = [_least_replicas(stage, hardware) for stage in stages]
+    most = [stage.needs.replicas or math.ceil(units / stage.needs.concurrency) for stage in stages]
+    growing = list(range(len(stages)))
     while growing:
         growing = [
-            index
-            for index in growing
-            if replicas[index] * stages[index].needs.concurrency < units and room.place(stages[index], spare_cpus=True)
+            index for index in growing if replicas[index] < most[index] and room.place(stages[index], spare_cpus=True)
         ]
         for index in growing:
             replicas[index] += 1
 
     crowding = room.crowding()
     pools = []
-    for stage, count in zip(stages, replicas, strict=True):
+    for stage, count, limit in zip(stages, replicas, most, strict=True):
         cpus = room.cpus_of(stage)
-        reserved = max(0.01, math.floor(100 * cpus * _RESERVED_SHARE / crowding) / 100)
-        pools.append(Pool(stage, count, max(1, int(cpus)), reserved))
+        if is_elastic(
+            stage, hardware
+        ):  # it reserves no CPU, since decoders fill a new node before the replica is there
+            pools.append(Pool(stage, count, max(1, int(cpus)), 0.0, max(1, limit)))
+        else:
+            reserved = max(0.01, math.floor(100 * cpus * _RESERVED_SHARE / crowding) / 100)
+            pools.append(Pool(stage, count, max(1, int(cpus)), reserved))
     on_gpus = any(stage.needs.gpus for stage in stages) and hardware.cpus >= 4
     decoder_cpus = 1.0 if on_gpus else _DECODE_CPUS_BESIDE_CPU_MODELS
     if any(pool.cpus == decoder_cpus for pool in pools):
@@ -134,14 +160,18 @@ def _usable_memory(node: Node) -> float:
 def _least_placement(stages: Sequence[Stage], hardware: Hardware) -> _Room | None:
     room = _Room(hardware)
     largest_first = sorted(stages, key=lambda stage: (stage.needs.gpus, stage.needs.memory_bytes), reverse=True)
-    return room if all(room.place(stage) for stage in largest_first for _ in range(stage.needs.replicas or 1)) else None
+    wanted = [stage for stage in largest_first for _ in range(_least_replicas(stage, hardware))]
+    return room if all(map(room.place, wanted)) else None
+
+
+def _least_replicas(stage: Stage, hardware: Hardware) -> int:
+    return 1 if is_elastic(stage, hardware) else stage.needs.replicas or 1
 
 
 def _cannot_place(stage: Stage, hardware: Hardware) -> str:
     needs = stage.needs
     return (
-        f"{stage.name} needs {needs.replicas or 1} replica(s) of {needs.gpus:g} GPU(s) and "
-        f"{needs.memory_bytes / 2**30:.1f} GiB, each on one node. There are {hardware.cpus:g} CPU(s) and "
-        f"{hardware.gpus:g} GPU(s) on {len(hardware.nodes)} node(s), and the largest can give "
-        f"{max(map(_usable_memory, hardware.nodes)) / 2**30:.1f} GiB."
+        f"{stage.name} needs {_least_replicas(stage, hardware)} replica(s) of {needs.gpus:g} GPU(s) and "
+        f"{needs.memory_bytes / GIB:.1f} GiB, each on one node. There are {hardware}, and the largest can give "
+        f"{max(map(_usable_memory, hardware.nodes)) / GIB:.1f} GiB."
     )

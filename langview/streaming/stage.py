@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from langview.hardware import Gpu
 from langview.records import Take
 from langview.sampling import FrameSpec
 from langview.workspace import Value
@@ -52,9 +53,11 @@ class Needs:
     """None takes a fair share of what there is."""
     memory_bytes: int = 0
     replicas: int | None = None
-    """None starts as many as fit."""
+    """None starts as many as fit. On a cluster that can grow, a model on GPUs begins with fewer."""
     concurrency: int = 1
     """Units that one replica works on at once. An engine that batches by itself wants several."""
+    misfit: Callable[[Gpu], str | None] | None = field(default=None, compare=False)
+    """Says why the model cannot run on a kind of GPU. It is asked once the cards are known, before any download."""
 
 
 def _one_query_per_clip(take: Take) -> Sequence[Sequence[str]]:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
 
-from langview import runtime
+from langview import capacity, runtime
 from langview.errors import LangViewError, RunError, describe
 from langview.hardware import Hardware
 
@@ -44,7 +44,9 @@ def run_tasks(
     import ray
 
     runtime.hush("ray")
-    hardware = runtime.hardware()
+    bundle = capacity.Bundle(gpus, cpus=1)
+    hardware = capacity.wait_for("for the takes", bundle)
+    patience = capacity.Patience("for the takes", bundle)
     cpus = cpus_per_task(hardware, len(items))
     task: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES_AFTER_A_DEATH)(guarded)
     at_once = 2 * max(1, int(hardware.cpus) // cpus)
@@ -55,6 +57,8 @@ def run_tasks(
             running |= {task.remote(function, item): item for item in itertools.islice(waiting, at_once - len(running))}
             if not running:
                 return
+            if hardware.can_grow:
+                patience.watch()
             for done in ray.wait(list(running), timeout=1)[0]:
                 try:
                     outcome = ray.get(done)

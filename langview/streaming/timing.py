@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from langview.streaming.parcel import Manifest
+from langview.streaming.parcel import Manifest, Replica
 from langview.streaming.placement import Pass
 from langview.workspace import Run
 from langview.workspace.timings import PassTime, PoolTime, Timing
@@ -37,12 +37,15 @@ class PassClock:
         self._last = self._began
         self._seconds = defaultdict[str, float](float)
         self._answered = Counter[str]()
+        self._replicas = defaultdict[str, set[Replica]](set)
 
     def see(self, manifest: Manifest) -> Manifest:
         self._last = time.monotonic()
         for part, seconds in manifest.seconds.items():
             self._seconds[part] += seconds
         self._answered.update(manifest.answered)
+        for name, replica in manifest.replicas.items():
+            self._replicas[name].add(replica)
         worked = sum(seconds for part, seconds in manifest.seconds.items() if part.endswith(("/model", "/write")))
         self._flowing_since = min(self._flowing_since, self._last - worked)
         return manifest
@@ -54,7 +57,7 @@ class PassClock:
             PoolTime(
                 name=pool.stage.name,
                 key=pool.stage.key,
-                slots=pool.slots,
+                slots=len(self._replicas[pool.stage.name]) * pool.stage.needs.concurrency if pool.most else pool.slots,
                 clip_views=self._answered[pool.stage.name],
                 load_seconds=self._seconds[f"{pool.stage.name}/load"],
                 model_seconds=self._seconds[f"{pool.stage.name}/model"],

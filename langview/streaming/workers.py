@@ -16,11 +16,17 @@ from langview.keys import digest
 from langview.media.frames import MissingFrame
 from langview.records import Span, View
 from langview.streaming.decode import clip_frames
-from langview.streaming.parcel import Item, Manifest, pack, unpack
+from langview.streaming.parcel import Item, Manifest, Replica, pack, unpack
 from langview.streaming.problems import grouped
 from langview.streaming.stage import Answer, Model, ModelLost, Request, Stage
 from langview.streaming.units import Asked, TakePlan
 from langview.workspace import Value, Workspace
+
+_LONGEST_PAUSE_SECONDS = 30
+
+
+class _NotLoaded(Exception):
+    """This replica has no model for now. Another may, or this one later."""
 
 
 def decode_units(pieces: pa.Table, workspace: Workspace, stages: Sequence[Stage], decoder: str) -> Iterator[pa.Table]:
@@ -30,7 +36,7 @@ def decode_units(pieces: pa.Table, workspace: Workspace, stages: Sequence[Stage]
     been finished meanwhile still yields a parcel, with nothing in it.
     """
     for piece in pieces.to_pylist():
-        yielded = 0
+        left = list(piece["units"])
         last = Manifest(take=piece["take"], view=piece["view"])
         try:
             take = workspace.take(piece["take"])
@@ -39,15 +45,17 @@ def decode_units(pieces: pa.Table, workspace: Workspace, stages: Sequence[Stage]
             units = [plan.units[position] for position in piece["units"] if position < len(plan.units)]
             for view in (view for view in take.views if view.name == piece["view"]):
                 for unit, asked in zip(units, plan.missing(view, units), strict=True):
-                    manifest = Manifest(take=take.name, view=view.name, view_key=view.key, window=unit.window)
+                    manifest = Manifest(
+                        take=take.name, view=view.name, position=left[0], view_key=view.key, window=unit.window
+                    )
                     with manifest.timing("decode"), manifest.timing("decode cpu", time.process_time):
                         pixels = _decode(manifest, view, stages, asked, decoder)
                     yield pack(manifest, pixels)
-                    yielded += 1
+                    del left[0]
         except LangViewError as error:
             last.stop(error)
-        for _ in piece["units"][yielded:]:
-            yield pack(last)
+        for position in left:
+            yield pack(last.model_copy(update={"position": position}))
 
 
 def _decode(
@@ -92,18 +100,23 @@ def _joined(arrays: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
 class StageWorker:
     """Asks one model about each unit, writes the unit's part, and passes the frames on if others need them."""
 
-    def __init__(self, workspace: Workspace, stage: Stage) -> None:
+    def __init__(self, workspace: Workspace, stage: Stage, node: str = "") -> None:
         self._stage = stage
         self._outputs = workspace.outputs(stage.key)
-        self._model: Model | Exception | None = None
+        self._replica = Replica(node, os.getpid())
+        self._model: Model | InputError | None = None
+        self._failed_loads = 0
         self._loading = threading.Lock()
 
     def __call__(self, parcel: pa.Table) -> pa.Table:
         manifest, pixels = unpack(parcel)
         items = manifest.items.pop(self._stage.name, [])
         if items and manifest.fatal is None:
+            manifest.replicas[self._stage.name] = self._replica
             try:
                 self._work(manifest, items, pixels)
+            except _NotLoaded as error:
+                manifest.unloaded[self._stage.name] = str(error)
             except Exception as error:
                 self._failed(manifest, error)
         return pack(manifest, pixels if manifest.items else None)
@@ -147,23 +160,34 @@ class StageWorker:
         manifest.problems += grouped(manifest.take, manifest.view, "model", failed)
 
     def _loaded(self) -> Model:
-        """Load on first need, so that retrying an unreadable video costs no model."""
+        """Load on first need, so that retrying an unreadable video costs no model.
+
+        After a failure, each unit is the occasion for another try. The pause before it keeps a broken replica from
+        being sent the whole job.
+        """
         with self._loading:
             if self._model is None:
+                if self._failed_loads:
+                    time.sleep(min(2 ** (self._failed_loads - 1), _LONGEST_PAUSE_SECONDS))
                 try:
                     self._model = self._stage.load()
-                except Exception as error:
+                except InputError as error:
                     self._model = error
-        if isinstance(self._model, Exception):
+                except Exception as error:
+                    self._failed_loads += 1
+                    raise _NotLoaded(describe(error)[:600]) from error
+        if isinstance(self._model, InputError):
             raise self._model
         return self._model
 
 
 class StageActor(StageWorker):
     def __init__(self, workspace: Workspace, stage: Stage, threads: int) -> None:
+        import ray
+
         send_no_reports()
         use_threads(threads)
-        super().__init__(workspace, stage)
+        super().__init__(workspace, stage, ray.get_runtime_context().get_node_id())
 
     def __del__(self) -> None:
         """Ray Data drops its actor's instance when the pass ends."""

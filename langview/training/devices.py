@@ -5,14 +5,20 @@ import contextlib
 import torch
 
 from langview.config.train import Device, Precision
-from langview.errors import InputError
-from langview.hardware import cpu_has_bfloat16
+from langview.errors import InputError, RunError
+from langview.hardware import cpu_has_bfloat16, gpu_is_only_declared, installed_gpus
 
 
 def choose_device(wanted: Device = "auto", *, alone: bool = True) -> torch.device:
     """Give this process's device. Apple's GPU has no collectives, so it serves only a process that works `alone`."""
     present = {"cuda": torch.cuda.is_available(), "mps": alone and torch.backends.mps.is_available(), "cpu": True}
     kind = next(kind for kind in present if present[kind]) if wanted == "auto" else wanted
+    if kind == "cuda" and not present[kind] and gpu_is_only_declared():
+        kind = "cpu"
+    if kind == "cuda" and not present[kind] and installed_gpus():
+        raise RunError(
+            "this machine has a GPU, but torch cannot use it. Its driver may be too old, or the card faulty."
+        )
     if not present[kind]:
         raise InputError(f"`train.device` is {kind!r}, but torch finds no such device for this worker.")
     return torch.device("cuda", torch.cuda.current_device()) if kind == "cuda" else torch.device(kind)

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any
 
-from langview import runtime
+from langview import capacity, runtime
 from langview.environment import use_threads
 from langview.errors import LangViewError, RunError, describe
 from langview.progress import log
 from langview.training import feed
-from langview.training.resources import Resources
+from langview.training.resources import Resources, acquire
 from langview.training.worker import Report, Worker
 
 _POLL_SECONDS = 0.25
@@ -29,16 +29,30 @@ def launch(
 ) -> None:
     """Call `function` in each worker, and `on_report` here. If `on_report` raises, the workers stop.
 
-    The function keeps its own checkpoints and resumes from them, so Ray Train stores nothing that matters.
+    The function keeps its own checkpoints and resumes from them, so Ray Train stores nothing that matters. On a cluster
+    that can grow, it starts again from one with more workers when GPUs have come, and with fewer when some have left.
+    `retries` counts the losses with no checkpoint between them.
     """
     runtime.connect()
     import ray.train
     from ray.exceptions import RayActorError
 
     runtime.hush("ray.train", "ray.data")
-    for attempt in range(retries + 1):
+    losses = 0
+
+    def hear(growth: _Growth, report: Report) -> None:
+        nonlocal losses
+        on_report(report)
+        losses = 0 if report.get("saved") else losses
+        growth.hear(report)
+
+    while True:
+        placed = acquire(resources)
         try:
-            return _attempt(function, resources, on_report)
+            with _Growth(placed) as growth:
+                return _attempt(function, placed, functools.partial(hear, growth))
+        except _MoreGpus:
+            log.info("More GPUs have come. Going on from the checkpoint, with them.")
         except ray.train.TrainingFailedError as error:
             causes = _causes(error)
             ours = next((cause for cause in causes if isinstance(cause, LangViewError)), None)
@@ -46,10 +60,29 @@ def launch(
                 raise ours from None
             # When one worker is lost, the others may be first to fail, in the collective that awaited it.
             lost = any(isinstance(cause, RayActorError) or _is_a_broken_link(cause) for cause in causes)
-            if not lost or attempt == retries:
+            losses += 1
+            if not lost or losses > retries:
                 reason = "a worker was lost" if lost else describe(causes[-1])[:400]
                 raise RunError(f"training failed: {reason}. Run the same command to go on.") from error
             log.warning("A training worker was lost. Going on from the last checkpoint.")
+
+
+class _MoreGpus(Dismissed):
+    pass
+
+
+class _Growth(capacity.Reservation):
+    """Asks for as many GPUs again as the workers have, and ends the attempt at a checkpoint once one is granted."""
+
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(capacity.Bundle(1, resources.cpus))
+        most = resources.request.most_workers if resources.request else resources.workers
+        self._more = min(resources.workers, most - resources.workers)
+
+    def hear(self, report: Report) -> None:
+        self.ask(self._more)  # no sooner, or it might take the workers' own
+        if report.get("saved") and self.granted():
+            raise _MoreGpus
 
 
 def run_here(function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]) -> None:
@@ -95,7 +128,10 @@ def _attempt(function: Callable[[Worker], object], resources: Resources, on_repo
             run_config=RunConfig(name="train", storage_path=scratch),
         )
         fitting = _in_background(trainer.fit)
+        patience = capacity.Patience("for training", capacity.Bundle(resources.gpu, resources.cpus), resources.workers)
         while not fitting.done():
+            if resources.request:
+                patience.watch()
             report = ray.get(mailbox.collect.remote())
             if report is not None:
                 try:

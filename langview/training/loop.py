@@ -78,7 +78,8 @@ class Course:
 def fit(task: Task[Batch], course: Course, worker: Worker, device: torch.device, dtype: torch.dtype) -> Standing:
     """Train to the end, from the checkpoint if there is one. The result is the checkpoint's part `kept`.
 
-    The leader reports `steps` now and then, and `standing` with it after each epoch is saved.
+    The leader reports `steps` now and then, `saved` with it where a checkpoint is there to go on from, and `standing`
+    after each epoch.
     """
     return _Loop(task, course, worker, device, dtype).run()
 
@@ -133,6 +134,7 @@ class _Loop(Generic[Batch]):
             standing.seconds = now - began
             if self.worker.leads and now - self.saved_at >= self.course.checkpoint_seconds:
                 self._save()
+                self.worker.report({"steps": self.steps, "saved": True})
             if self.worker.leads and now - self.reported_at >= _SECONDS_BETWEEN_REPORTS:
                 self.reported_at = now
                 self.worker.report({"steps": self.steps})
@@ -196,7 +198,7 @@ class _Loop(Generic[Batch]):
         if self.worker.leads:
             log_epoch(course.logs, epoch, row | {"train_learning_rate": self.optimizer.param_groups[0]["lr"]})
             self._save()
-            self.worker.report({"steps": self.steps, "standing": standing})
+            self.worker.report({"steps": self.steps, "saved": not standing.finished, "standing": standing})
 
     def _means(self, sums: Mapping[str, tuple[float, float]]) -> dict[str, float | None]:
         means = {name: total / weight if weight else None for name, (total, weight) in sums.items()}

@@ -6,6 +6,7 @@ to where it was, and the others go on from their checkpoints.
 """
 
 import contextlib
+import dataclasses
 import io
 import os
 import sys
@@ -14,10 +15,11 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from langview import runtime
+from langview import capacity, runtime
 from langview.errors import RunError, describe
 from langview.progress import progress
 from langview.storage import Location
+from langview.training.resources import acquire
 from langview.training.search import Point, Trial
 from langview.training.trial import TrialPlan
 
@@ -46,10 +48,13 @@ def run_sweep(sweep: Sweep, trials: list[Trial]) -> None:
         os.environ.setdefault(name, value)
     from ray import tune
 
-    from langview.training.tune_parts import Recorder, TrialActor
+    from langview.training.tune_parts import NodeWatch, Recorder, TrialActor
 
     runtime.hush("ray", "ray.tune", "ray.air")
-    resources = sweep.plan.resources
+    resources = acquire(sweep.plan.resources)
+    plan = dataclasses.replace(sweep.plan, resources=dataclasses.replace(resources, request=None))
+    bundle = capacity.Bundle(resources.gpu, resources.cpus)
+    watches = [NodeWatch(capacity.Patience("for the trials", bundle, resources.workers))] if resources.request else []
     # One worker is the trial's own process, which is used again. Several are Ray Train's, and the trial only waits:
     # it must reserve something, and the least fraction of a CPU could keep its own workers from being placed.
     alone = resources.workers == 1
@@ -63,20 +68,21 @@ def run_sweep(sweep: Sweep, trials: list[Trial]) -> None:
         contextlib.redirect_stdout(sys.stderr if runtime.is_verbose() else io.StringIO()),
         warnings.catch_warnings(action=None if runtime.is_verbose() else "ignore"),
     ):
-        trainable = tune.with_parameters(TrialActor, plan=sweep.plan)
+        trainable = tune.with_parameters(TrialActor, plan=plan)
         tuner = tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([needs])),
             tune_config=tune.TuneConfig(
                 search_alg=Recorder(trials, sweep.record, sweep.next_point, advance),
                 scheduler=scheduler,
                 num_samples=sweep.trials,
-                max_concurrent_trials=sweep.concurrent,
+                max_concurrent_trials=resources.runs if resources.request else sweep.concurrent,
                 reuse_actors=alone,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
                 name="sweep",
                 storage_path=scratch,
+                callbacks=watches,
                 verbose=int(runtime.is_verbose()),
                 failure_config=tune.FailureConfig(max_failures=sweep.plan.retries),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),

@@ -1,11 +1,12 @@
-"""The two classes through which Ray Tune drives a sweep."""
+"""The classes through which Ray Tune drives a sweep."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ray.tune import Trainable
+from ray.tune import Callback, Trainable
 from ray.tune.search import Searcher
 
+from langview.capacity import Patience
 from langview.storage import Location
 from langview.training.search import Point, Trial, write_trials
 from langview.training.trial import TrialPlan, TrialRun
@@ -29,6 +30,16 @@ class TrialActor(Trainable):
 
     def cleanup(self) -> None:
         self._run.close()
+
+
+class NodeWatch(Callback):
+    """Ends a sweep whose nodes have left and do not come back. Tune would wait for ever."""
+
+    def __init__(self, patience: Patience) -> None:
+        self._patience = patience
+
+    def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self._patience.watch()
 
 
 class Recorder(Searcher):

@@ -1,20 +1,13 @@
 """A node dies, or the store fails, in the middle of a job. The captioner is the deterministic stand-in."""
 
-import contextlib
 import itertools
-import json
-import subprocess
-import sys
-import time
 
 import pytest
 
-import langview
 from langview.storage import Location
 from langview.streaming.units import WINDOW_SECONDS
-from tests.support import standin
 from tests.support.gateway import FAULTS
-from tests.support.program import exported
+from tests.support.label_job import Job
 from tests.support.videos import write_take
 
 pytestmark = pytest.mark.cluster
@@ -24,45 +17,6 @@ UNIT = int(WINDOW_SECONDS)
 CLIPS = 8 * UNIT
 CLIP_VIEWS = 2 * CLIPS
 REPLICAS = 2
-
-
-class Job:
-    """`label` in a program that joins the cluster."""
-
-    def __init__(self, cluster, footage, work, folder):
-        self.cluster, self.work, self.control = cluster, work, folder
-        langview.import_(footage, work)
-        (folder / "config.yaml").write_text(json.dumps(standin.config(control=folder)))
-
-    @contextlib.contextmanager
-    def running(self, status=0, **variables):
-        command = [sys.executable, "-m", "tests.support.standin", "label", self.work.uri, "--strict"]
-        command += ["--config", self.control / "config.yaml"]
-        with subprocess.Popen(command, env=self.cluster.environment(**variables), stderr=subprocess.PIPE) as process:
-            self._process = process
-            try:
-                yield
-                self.messages = process.communicate(timeout=400)[1].decode()
-            finally:
-                process.kill()
-        assert process.returncode == status, self.messages
-        assert "Traceback" not in self.messages
-
-    def slow_down(self):
-        (self.control / "delay").write_text("0.03")
-
-    def wait_until(self, condition):
-        while not condition():
-            assert self._process.poll() is None, f"the job ended too soon: {self._process.stderr.read()}"
-            time.sleep(0.02)
-
-    def answers(self, processes=None):
-        """Count the clip-views answered so far, repeats included."""
-        authors = [int(line.split()[0]) for line in standin.lines(self.control, "answers")]
-        return len(authors) if processes is None else sum(authors.count(process.pid) for process in processes)
-
-    def tables(self):
-        return {table: exported(self.work, table) for table in ("scores", "labels", "problems")}
 
 
 @pytest.fixture(scope="module")

@@ -20,8 +20,8 @@ class LocalCluster:
 
     @classmethod
     @contextlib.contextmanager
-    def started(cls, environment):
-        command = [sys.executable, "-m", "cluster.local", "--json", "--cpus=1"]
+    def started(cls, environment, *options):
+        command = [sys.executable, "-m", "cluster.local", "--json", "--cpus=1", *options]
         with subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True) as process:
             try:
                 yield cls(process)
@@ -46,17 +46,49 @@ class LocalCluster:
         self.process.send_signal(signal.SIGUSR1)
         self._read_description()
 
+    def offer_gpus(self, count):
+        """Change how many GPU nodes the autoscaler may have."""
+        file = self.folder / "autoscaler.yaml"
+        config = json.loads(file.read_text())
+        config["available_node_types"]["gpu"]["max_workers"] = count
+        file.with_suffix(".new").write_text(json.dumps(config))
+        file.with_suffix(".new").replace(file)
+
+    def gpu_nodes(self):
+        """Give the raylets of the autoscaler's GPU nodes that are up, the oldest first."""
+        files = sorted(self.folder.glob("gpu*/raylet.pid"), key=lambda file: int(file.parent.name[3:]))
+        return [raylet for raylet in (int(file.read_text() or 0) for file in files) if raylet and _is_up(raylet)]
+
+    def newest_gpu_node_name(self):
+        return max((folder.name for folder in self.folder.glob("gpu*")), key=lambda name: int(name[3:]))
+
     def processes_of_node(self, index):
-        raylet = psutil.Process(self._raylets[index])
-        return [raylet, *raylet.children(recursive=True)]
+        return family_of(self._raylets[index])
 
     def kill_node(self, index):
-        for process in self.processes_of_node(index):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill_family(self._raylets[index])
 
     def _read_description(self):
         line = self.process.stdout.readline()
         assert line, "the local cluster did not start"
         description = json.loads(line)
         self.variables, self._raylets = description["variables"], description["raylets"]
+        self.folder = Path(description["folder"])
+
+
+def family_of(raylet):
+    parent = psutil.Process(raylet)
+    return [parent, *parent.children(recursive=True)]
+
+
+def kill_family(raylet):
+    for process in family_of(raylet):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def _is_up(raylet):
+    try:
+        return psutil.Process(raylet).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

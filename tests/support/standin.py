@@ -2,12 +2,12 @@
 
 `python -m tests.support.standin ARGUMENTS` is the `langview` program with this engine added. It reads from
 `engine_args`: `gpus`, `gib` and `concurrency` (what it claims to need), and `control`, a folder. There it adds a
-line to `loads` for each load and to `answers` for each clip-view, and obeys these files while they exist:
+line to `loads` or `refusals` for each load and to `answers` for each clip-view, and obeys these files while they exist:
 
     delay        seconds to take per clip-view
     fail         fail on every request that has a query with this text in it
     lose         end its process on every such request
-    refuse       fail to load
+    refuse       fail to load, on every node or on the one with this name
 """
 
 import os
@@ -64,7 +64,8 @@ class StandIn:
     def __init__(self, model, control):
         self.model = model
         self.control = control and Path(control)
-        if self._order("refuse") is not None:
+        if self._order("refuse") in ("", os.environ.get("RAY_CLOUD_INSTANCE_ID", "")):
+            self._record("refusals", 0)
             raise RuntimeError("the weights are unreadable")
         self._record("loads", 0)
 

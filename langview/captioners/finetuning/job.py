@@ -1,9 +1,11 @@
 """All that a worker must be told to fine-tune one captioner."""
 
+import functools
 import math
 from dataclasses import dataclass
 
 from langview.captioners.finetuning.examples import Examples
+from langview.captioners.gpu_fit import misfit
 from langview.config.captioners import CaptionerSettings
 from langview.config.finetune import FinetuneSettings
 from langview.hardware import Hardware
@@ -50,8 +52,16 @@ class Job:
 
     def resources(self, hardware: Hardware) -> Resources:
         settings = self.settings
-        workers = settings.workers or (max(1, min(int(hardware.gpus), settings.batch_size)) if self.gpu else 1)
-        return plan_resources(hardware, workers, gpu=self.gpu, fed=True, cpus=settings.cpus, useful_cpus=_USEFUL_CPUS)
+        return plan_resources(
+            hardware,
+            settings.workers or 1,
+            gpu=self.gpu,
+            fed=True,
+            cpus=settings.cpus,
+            useful_cpus=_USEFUL_CPUS,
+            most_workers=settings.workers or settings.batch_size,
+            misfit=functools.partial(misfit, self.captioner, 1.0),
+        )
 
     def __call__(self, worker: Worker) -> None:
         from langview.captioners.finetuning.task import fit_captioner

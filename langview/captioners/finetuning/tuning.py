@@ -1,6 +1,5 @@
 """Bringing a run's tuned captioners up to date."""
 
-import json
 from collections.abc import Callable
 
 from langview import models
@@ -63,7 +62,7 @@ def plan_jobs(
             train.key,
             validation.key,
         )
-        gpu = hardware.gpus > 0 and captioner.gpus != 0
+        gpu = hardware.offers_gpus and captioner.gpus != 0
         folder = folder_of(workspace, key)
         jobs.append(Job(captioner, settings.finetune, train, validation, folder, gpu, settings.media.decoder))
     return jobs
@@ -105,6 +104,6 @@ def _for_training(captioner: CaptionerSettings) -> CaptionerSettings:
 
 
 def _takes_video(captioner: CaptionerSettings) -> bool:
-    config = json.loads((models.fetch(captioner.model, captioner.revision) / "config.json").read_text())
+    config = models.read_config(captioner.model, captioner.revision)
     # InternVL marks video with its image token.
     return config.get("model_type") == "internvl" or any(key.startswith("video_token") for key in config)

@@ -92,8 +92,8 @@ class DetectorPlan:
 
     def stage(self, hardware: Hardware, ask: Callable[[Sequence[str], Take], Sequence[Sequence[str]]]) -> Stage:
         queries = tuple(term.query for name in self.baselines for term in self.terms(name))
-        load = functools.partial(_load, dict(self.detectors), self.vocabulary, self.settings.size, bool(hardware.gpus))
-        needs = Needs(gpus=min(1, hardware.gpus), memory_bytes=_REPLICA_BYTES)
+        load = functools.partial(_load, dict(self.detectors), self.vocabulary, self.settings.size, hardware.offers_gpus)
+        needs = Needs(gpus=float(hardware.offers_gpus), memory_bytes=_REPLICA_BYTES)
         return Stage("detectors", self._key, self._frames, load, needs, functools.partial(ask, queries))
 
     @property
@@ -121,5 +121,6 @@ def _pinned(workspace: Workspace, model: str) -> Pinned:
 
 def _load(detectors: dict[str, Pinned], vocabulary: tuple[str, ...], size: int, gpu: bool) -> Model:
     from langview.evaluation.detectors.model import Detectors
+    from langview.training.devices import choose_device
 
-    return Detectors(detectors, vocabulary, size, "cuda" if gpu else "cpu")
+    return Detectors(detectors, vocabulary, size, choose_device("cuda" if gpu else "cpu").type)
