@@ -22,7 +22,8 @@ listening = [c.laddr.ip for p in family for c in p.net_connections() if c.status
 folder = os.path.dirname(os.environ["RAY_AUTH_TOKEN_PATH"])
 programs = [os.path.basename(word) for p in family for word in p.cmdline()[:3]]
 cpus = ray.cluster_resources()["CPU"]
-print(json.dumps({{"home": home, "listening": listening, "folder": folder, "cpus": cpus, "programs": programs}}))
+modes = [os.stat(path).st_mode & 0o777 for path in (folder, os.environ["RAY_AUTH_TOKEN_PATH"])]
+print(json.dumps({{name: globals()[name] for name in ("home", "listening", "folder", "cpus", "programs", "modes")}}))
 """
 
 
@@ -60,6 +61,7 @@ def test_a_private_ray_contacts_nothing_listens_on_loopback_and_leaves_nothing(t
     assert {address.removeprefix("::ffff:") for address in seen["listening"]} == {"127.0.0.1"}
     assert {"raylet", "monitor.py", "log_monitor.py", "dashboard.py"} & set(seen["programs"]) == {"raylet"}
     assert (seen["home"], seen["cpus"]) == (str(tmp_path), 1)
+    assert seen["modes"] == [0o700, 0o600]
     assert list(tmp_path.iterdir()) == []
     assert not os.path.exists(seen["folder"])
 

@@ -1,5 +1,6 @@
 """The `langview` program: its commands, its messages and its exit status."""
 
+import contextlib
 import importlib
 import io
 import logging
@@ -7,6 +8,7 @@ import os
 import pkgutil
 import signal
 import sys
+from collections.abc import Iterator
 from types import FrameType
 from typing import Annotated, NoReturn
 
@@ -20,13 +22,6 @@ from langview.errors import LangViewError, describe
 from langview.progress import log
 
 _FIRST_IN_HELP = ["demo", "run", "importing", "finetune", "label", "train", "sweep", "select", "report", "cut"]
-
-
-class _Stopped(BaseException):
-    """Ctrl-C or SIGTERM. Libraries that swallow KeyboardInterrupt let this through."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
 
 
 class _Formatter(logging.Formatter):
@@ -62,13 +57,9 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> NoReturn:
     send_no_reports()
     _speak_to_the_terminal()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
     try:
-        build_app()(arguments, prog_name="langview")
-    except _Stopped as stop:
-        print("Stopped. Finished work is kept: run the same command to go on.", file=sys.stderr)
-        sys.exit(128 + stop.number)
+        with _interruptible():
+            build_app()(arguments, prog_name="langview")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
@@ -90,11 +81,24 @@ def _speak_to_the_terminal() -> None:
     log.setLevel(logging.INFO)
 
 
-def _stop(number: int, _frame: FrameType | None) -> None:
-    # A second signal must not cut short the ending of Ray's processes.
-    for ignored in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ignored, lambda *_: None)
-    raise _Stopped(number)
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """End with one line after Ctrl-C or SIGTERM, whatever a library has made of the interrupt on its way here."""
+    received: list[int] = []
+
+    def interrupt(number: int, _frame: FrameType | None) -> None:
+        received.append(number)
+        if len(received) == 1:  # a second signal must not cut short the ending of Ray's processes
+            raise KeyboardInterrupt  # Ray's core passes on no other exception from a signal
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        if received:
+            print("Stopped. Finished work is kept: run the same command to go on.", file=sys.stderr)
+            sys.exit(128 + received[0])
 
 
 def _version(wanted: bool) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import time
 
 import pytest
@@ -9,10 +10,13 @@ import pytest
 import langview
 from langview.storage import Location
 from langview.streaming.units import WINDOW_SECONDS
+from langview.training.checkpoints import read_checkpoint
 from tests.support import standin
-from tests.support.label_job import Job
+from tests.support.label_job import Job, Program
 from tests.support.local_cluster import LocalCluster, family_of, kill_family
 from tests.support.program import exported
+from tests.support.selectors import job_of, lamp_workspace
+from tests.support.tiny_captioners import write_model
 from tests.support.videos import write_take
 
 pytestmark = pytest.mark.cluster
@@ -58,13 +62,13 @@ def test_three_captioners_take_turns_on_fewer_gpus(cluster, tmp_path, gpus):
     job = on_gpus(cluster, tmp_path, 2 * UNIT, *THREE)
     job.slow_down(0.05 * gpus)
 
-    with job.running():
-        pass
+    job.run()
 
     assert "Waiting for 1 GPU(s) for first" in job.messages
     assert_whole(job, 2 * UNIT, captioners=3)
     assert job.answers() == 3 * 4 * UNIT
     assert len(cluster.gpu_nodes()) == gpus
+    assert cluster.listening() == {"127.0.0.1"}
 
 
 def test_a_gpu_that_comes_late_gets_work_and_one_that_leaves_loses_only_the_work_in_flight(cluster, tmp_path):
@@ -112,8 +116,7 @@ def test_a_replica_that_cannot_load_after_another_has_worked_costs_only_a_retry(
 def test_a_cluster_that_never_grows_ends_the_job_with_the_cause(cluster, tmp_path):
     job = on_gpus(cluster, tmp_path, 2)
 
-    with job.running(status=1, LANGVIEW_CLUSTER_PATIENCE_SECONDS="4"):
-        pass
+    job.run(status=1, LANGVIEW_CLUSTER_PATIENCE_SECONDS="4")
 
     assert "Waiting for 1 GPU(s) for standin" in job.messages
     assert job.messages.splitlines()[-1].startswith("error: waited 4 s for 1 GPU(s) for standin, in vain.")
@@ -132,6 +135,64 @@ def test_a_job_whose_last_gpu_leaves_for_good_ends_with_the_cause_and_its_work_k
     assert "in vain" in job.messages.splitlines()[-1]
     left = langview.label(job.work, config=tmp_path / "config.yaml", dry_run=True).left
     assert 0 < left["standin"] <= 14 * UNIT
+
+
+@pytest.fixture
+def lamps(cluster, tmp_path):
+    """Give a function that makes a command on a labelled workspace, with tiny models in the `gpu` preset."""
+    workspace, config = lamp_workspace(tmp_path)
+    tiny = {"name": "tiny", "model": str(write_model("qwen3-vl", tmp_path / "tiny")), "precision": "float32"}
+    config |= {
+        "preset": "gpu",
+        "captioners": [tiny],
+        "label": {"frames": 2, "size": 56},
+        "finetune": {"epochs": 1, "max_steps": 2, "batch_size": 1},
+        "sweep": {"space": {"pose_bin_degrees": None, "pose_weight": [0, 0.5]}},
+        "evaluate": {"judges": [standin.captioner(gpus=1)], "metrics": ["cider_paper"], "detector_baselines": []},
+    }
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+
+    def command(verb, *options):
+        return Program(cluster, verb, workspace.root, "--config", tmp_path / "config.yaml", *options)
+
+    command.workspace, command.config = workspace, config
+    return command
+
+
+def test_each_verb_asks_for_a_gpu_and_runs_once_it_is_there(cluster, lamps, tmp_path):
+    job_of(lamps.workspace, lamps.config, tmp_path, takes="[a-d]")
+
+    for verb in ["sweep", "finetune", "evaluate"]:
+        scale_to_zero(cluster)
+        command = lamps(verb)
+        with command.running():
+            command.wait_until(lambda command=command: "Waiting for 1 GPU(s)" in command.said())
+            cluster.offer_gpus(1)
+
+    assert [trial["status"] for trial in exported(lamps.workspace.root, "trials")] == ["finished"] * 2
+
+
+def test_training_takes_a_gpu_that_comes_and_goes_on_without_one_that_leaves(cluster, lamps, tmp_path):
+    cluster.offer_gpus(1)
+    endless = ["encoder.learn=true", "epochs=10000", "patience=null", "min_epoch_steps=1"]
+    train = lamps("train", *(f"--set=train.{setting}" for setting in endless))
+
+    def epochs():
+        files = (tmp_path / "work/runs/main/checkpoints").glob("*.safetensors")
+        return max((len(read_checkpoint(Location.of(file))[0].history) for file in files), default=0)
+
+    def goes_on_after(message):
+        train.wait_until(lambda: message in train.said())
+        before = epochs()
+        train.wait_until(lambda: epochs() > before)
+
+    with train.running(status=128 + signal.SIGINT):
+        train.wait_until(epochs)
+        cluster.offer_gpus(2)
+        goes_on_after("More GPUs have come")
+        cluster.offer_gpus(1)
+        goes_on_after("A training worker was lost")
+        train.interrupt()
 
 
 def test_the_owners_job_from_no_worker_to_selections_in_the_bucket(

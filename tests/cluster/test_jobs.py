@@ -1,7 +1,6 @@
 """Real footage and real models, from the bucket to the bucket, through `ray job submit`."""
 
 import httpx
-import psutil
 import pytest
 
 import langview
@@ -73,20 +72,6 @@ def test_a_job_sweeps_in_the_bucket(cluster, prefix, models_downloaded, tmp_path
 
 
 def test_the_cluster_listens_on_loopback_alone_and_wants_its_token_and_keys(cluster):
-    listening = {
-        connection.laddr.ip
-        for process in psutil.Process(cluster.process.pid).children(recursive=True)
-        for connection in connections(process)
-        if connection.status == psutil.CONN_LISTEN
-    }
-
-    assert listening - {"::ffff:127.0.0.1", "::1"} == {"127.0.0.1"}
+    assert cluster.listening() == {"127.0.0.1"}
     assert httpx.get(f"{cluster.variables['RAY_API_SERVER_ADDRESS']}/api/jobs/", trust_env=False).status_code == 401
     assert httpx.get(f"{cluster.variables['AWS_ENDPOINT_URL']}/langview", trust_env=False).status_code == 403
-
-
-def connections(process):
-    try:
-        return process.net_connections()
-    except psutil.NoSuchProcess:
-        return []

@@ -34,7 +34,7 @@ def test_a_model_is_closed_once_it_has_answered(tmp_path):
 
 def test_one_take_is_encoded_here_though_only_other_nodes_have_a_gpu(tmp_path, monkeypatch):
     monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(runtime, "hardware", lambda: Hardware((Node(2, 0, 0), Node(8, 1, 0))))
+    monkeypatch.setattr(runtime, "hardware", lambda *_: Hardware((Node(2, 0, 0), Node(8, 1, 0))))
     workspace, given = selectors.lamp_workspace(tmp_path, [selectors.TAKES[1]])
     steps, problems = steps_of_take(workspace.take("b"), load_settings(given, {"steps.summaries": False}))
     assert steps and not problems

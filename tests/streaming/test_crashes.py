@@ -142,3 +142,22 @@ def test_two_jobs_on_one_workspace_do_each_other_no_harm(job, undisturbed):
     for driver in [job.start(), job.start()]:
         assert driver.wait() == 0, driver.stderr.read()
     assert job.rows() == undisturbed
+
+
+def test_a_signal_that_arrives_while_ray_waits_ends_the_program_with_one_line():
+    program = """
+import os, signal, threading, time
+from langview import runtime
+from langview.cli import main
+
+def wait_in_rays_core(*_, **__):
+    runtime.connect()
+    import ray
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    ray.wait([ray.remote(lambda: time.sleep(60)).remote()])
+
+main.build_app = lambda: wait_in_rays_core
+main.main([])
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "Stopped. Finished work is kept: run the same command to go on.\n")

@@ -47,3 +47,14 @@ def test_no_more_replicas_start_than_there_are_units():
 def test_two_jobs_together_still_leave_room_to_decode(cpus, count):
     plan = share_out(stages(*[Needs()] * count), Hardware((Node(cpus, 0, 0),)), units=1000)
     assert 2 * sum(pool.replicas * pool.cpus for pool in plan.pools) + plan.decoder_cpus <= cpus
+
+
+def test_where_gpus_come_and_go_each_model_has_them_all_in_its_turn():
+    cluster = Hardware((Node(0, 0, 0), Node(16, 2, 0)), can_grow=True)
+    assert turns([Needs(gpus=1), Needs(), Needs(gpus=1, replicas=5), Needs()], cluster) == [
+        ["s0"],
+        ["s1", "s3"],
+        ["s2"],
+    ]
+    [pool] = share_out(stages(Needs(gpus=1, replicas=5)), cluster, units=1000).pools
+    assert (pool.replicas, pool.most) == (2, 5)

@@ -62,6 +62,14 @@ class LocalCluster:
     def newest_gpu_node_name(self):
         return max((folder.name for folder in self.folder.glob("gpu*")), key=lambda name: int(name[3:]))
 
+    def listening(self):
+        """Give the addresses on which any of its processes listens, with loopback in one spelling."""
+        found = set()
+        for process in family_of(self.process.pid):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found |= {link.laddr.ip for link in process.net_connections() if link.status == psutil.CONN_LISTEN}
+        return {"127.0.0.1" if address in ("::ffff:127.0.0.1", "::1") else address for address in found}
+
     def processes_of_node(self, index):
         return family_of(self._raylets[index])
 

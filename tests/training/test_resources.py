@@ -39,3 +39,9 @@ def test_gpu_workers_take_their_cpus_from_the_nodes_that_have_the_gpus():
 def test_a_plan_that_would_wait_for_ever_is_refused(hardware, workers, options, message):
     with pytest.raises(InputError, match=message):
         plan(hardware, workers, **options)
+
+
+def test_a_cluster_that_can_grow_is_not_refused_for_what_it_lacks_now():
+    head = Hardware((Node(0, 0, 0),), can_grow=True, autoscales=True)
+    assert plan(head, 4, gpu=True).request.bundle.gpus == 1
+    assert runs_that_fit(head, 1, gpu=True, fed=False, cpus=None) > 1
