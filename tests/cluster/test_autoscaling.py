@@ -39,7 +39,9 @@ def no_gpu_is_up(cluster):
 
 def scale_to_zero(cluster, then_offer=0):
     cluster.offer_gpus(0)
+    deadline = time.monotonic() + 60
     while cluster.gpu_nodes():
+        assert time.monotonic() < deadline, "the autoscaler keeps its nodes"
         time.sleep(0.2)
     cluster.offer_gpus(then_offer)
 
