@@ -152,6 +152,7 @@ def _start_private() -> None:
 
 
 def _init(**options: object) -> None:
+    import ray._private.auto_init_hook
     import ray._private.worker
 
     # Ray prints its workers' output and its own notices to standard output, which is for results.
@@ -161,6 +162,8 @@ def _init(**options: object) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         ray.init(logging_level=level, log_to_driver=is_verbose(), **options)  # type: ignore[arg-type]
+    # A thread that calls Ray while the program ends would start another Ray, with none of our precautions.
+    atexit.register(setattr, ray._private.auto_init_hook, "enable_auto_connect", False)
     if callable(on_terminate) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_terminate)  # Ray has put its own in place
 

@@ -66,6 +66,25 @@ def test_a_private_ray_contacts_nothing_listens_on_loopback_and_leaves_nothing(t
     assert not os.path.exists(seen["folder"])
 
 
+@pytest.mark.slow
+def test_a_call_to_ray_while_the_program_ends_starts_no_other_ray():
+    program = """
+import atexit, contextlib
+
+def call_late():
+    ray.init = lambda: print("another Ray")
+    with contextlib.suppress(ray.exceptions.RaySystemError):
+        ray.put(1)
+    print("refused")
+
+atexit.register(call_late)
+from langview import runtime
+runtime.connect()
+import ray
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "refused\n"
+
+
 def test_under_slurm_only_the_allocation_counts(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "512")

@@ -38,7 +38,10 @@ def autoscaling_config(folder: Path, address: str, cpus: int, gpus: int, gpu_typ
             "disable_launch_config_check": True,
         },
         # Ray has no defaults for a provider that is not its own.
-        **dict.fromkeys(["setup_commands", "head_setup_commands", "worker_setup_commands", "cluster_synced_files"], []),
+        "setup_commands": [],
+        "head_setup_commands": [],
+        "worker_setup_commands": [],
+        "cluster_synced_files": [],
         "head_node_type": HEAD,
         "available_node_types": {
             name: {"resources": resources, "node_config": {}, "min_workers": 0, "max_workers": most}

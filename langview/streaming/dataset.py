@@ -116,7 +116,8 @@ def manifests_of(dataset: Any, title: str, while_silent: Callable[[], None]) -> 
         except BaseException as error:
             arrivals.put(error)
 
-    threading.Thread(target=read, name="manifests", daemon=True).start()
+    reader = threading.Thread(target=read, name="manifests", daemon=True)
+    reader.start()
     try:
         with paced() as stir:
             while True:
@@ -138,3 +139,4 @@ def manifests_of(dataset: Any, title: str, while_silent: Callable[[], None]) -> 
         # Left alone, an abandoned pipeline goes on working until it is garbage collected.
         if executor := dataset._current_executor:
             executor.shutdown(force=True)
+        reader.join(POLL_SECONDS)

@@ -55,7 +55,7 @@ def assert_whole(job, clips, captioners=1):
     tables = job.tables()
     assert len(tables["labels"]) == clips
     assert not tables["problems"]
-    assert len(set(line.split(" ", 1)[1].split()[0] for line in standin.lines(job.control, "answers"))) == captioners
+    assert len({line.split()[1] for line in standin.lines(job.control, "answers")}) == captioners
 
 
 @pytest.mark.parametrize("gpus", [1, 2])
