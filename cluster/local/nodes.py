@@ -81,13 +81,14 @@ class Nodes:
 
         own = self._folder / f"node{len(self.raylets)}"
         own.mkdir()
+        options.setdefault("num_cpus", self._cpus)
         with mock.patch.dict(os.environ, TMPDIR=str(own), LANGVIEW_CACHE=str(own / "cache")):
             node = self._cluster.add_node(
                 object_store_memory=OBJECT_STORE_BYTES,
                 node_ip_address=LOOPBACK,
                 # In one shared folder, each node would delete the job's code under the other, to unpack it anew.
                 runtime_env_dir_name=f"jobs-of-{own.name}",
-                **{"num_cpus": self._cpus} | options,
+                **options,
             )
         self.raylets.append(node.all_processes["raylet"][0].process.pid)
 

@@ -22,7 +22,8 @@ from langview.evaluation.training_text import TrainingText
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.progress import log
-from langview.streaming.pipeline import StreamResult, run_stages
+from langview.streaming.pipeline import run_stages
+from langview.streaming.tally import StreamResult
 from langview.streaming.units import survey
 from langview.workspace import Run, Workspace
 from langview.workspace.files import notes_of, parquet_bytes, read_parquet

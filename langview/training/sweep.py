@@ -82,7 +82,7 @@ def run_sweep(sweep: Sweep, trials: list[Trial]) -> None:
             run_config=tune.RunConfig(
                 name="sweep",
                 storage_path=scratch,
-                callbacks=watches,
+                callbacks=[*watches],
                 verbose=int(runtime.is_verbose()),
                 failure_config=tune.FailureConfig(max_failures=sweep.plan.retries),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
