@@ -1,6 +1,8 @@
 """What import learns about footage. Times are seconds on the take's clock unless a field says otherwise."""
 
 import bisect
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -13,13 +15,26 @@ from langview.keys import digest
 Split = Literal["train", "val", "test"]
 Span = tuple[float, float]
 
-_ONLY_STORED = ("version", "checksum", "width", "height", "fps", "has_audio")
+_ONLY_STORED = ("version", "checksum", "width", "height", "fps", "has_audio", "is_cropped", "segments")
+
+
+def is_same_shape(one: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Compare two widths and heights, allowing for a few rows of padding or rounding."""
+    return math.isclose(one[0] * other[1], one[1] * other[0], rel_tol=0.015)
 
 
 class Record(BaseModel):
     """Stored as it is, so a field added later needs a default."""
 
     model_config = ConfigDict(frozen=True)
+
+
+class Segment(Record):
+    """The bytes of a file between two places at which its clock starts again."""
+
+    first: int
+    stop: int
+    duration: float
 
 
 class Footage(Record):
@@ -41,6 +56,19 @@ class Footage(Record):
     fps: float | None = None
     has_audio: bool | None = None
     """These four are the file's own. Where they are None, its view's hold. `View.parts` applies them."""
+    is_cropped: bool = False
+    """Whether the file has a clean aperture that is smaller than its picture."""
+    segments: tuple[Segment, ...] = ()
+    """None unless the file's clock starts again."""
+
+    @property
+    def stretches(self) -> list[tuple[float, float, range | None]]:
+        """For each stretch with a clock of its own: its second in the file, its length, and its bytes if not all."""
+        starts = itertools.accumulate((each.duration for each in self.segments), initial=0.0)
+        return [
+            (start, each.duration, range(each.first, each.stop))
+            for start, each in zip(starts, self.segments, strict=False)
+        ] or [(0.0, self.duration, None)]
 
     @property
     def ends(self) -> str:
@@ -159,7 +187,17 @@ class View(Track):
         """Names the pictures and their timing, and neither the view's name nor its place on disk."""
         gaps = [self.starts] if any(file.start is not None for file in self.files) else []
         offset = self.offset if self.placed else None
-        return digest([file.fingerprint for file in self.files], offset, self.drift, *gaps)
+        return digest([file.fingerprint for file in self.files], offset, self.drift, *gaps, *self._framing)
+
+    @property
+    def _framing(self) -> list[object]:
+        """What import found that changes which pictures a model sees: a crop, bars, or a clock that starts again."""
+        own = self.width, self.height
+        return [
+            (index, file.is_cropped, len(file.segments))
+            for index, file in enumerate(self.files)
+            if file.is_cropped or file.segments or not is_same_shape((file.width or own[0], file.height or own[1]), own)
+        ]
 
     def world_to_camera(self, time: float) -> NDArray[np.float64] | None:
         """Give the 3 x 4 pose nearest to `time`, or None where the camera has none for that time."""

@@ -13,7 +13,7 @@ from langview.media.identity import (
     numbered_frames,
     sample_frames,
 )
-from langview.media.probe import Facts, probe_sound, probe_video
+from langview.media.probe import FACTS_FORMAT, Facts, probe_sound, probe_video
 from langview.records import Footage, Track, View
 from langview.storage import Location
 
@@ -66,12 +66,12 @@ def _probe_file(file: Location, memo: Memo, is_video: bool) -> tuple[Footage, Fa
         version = file.version()
         fingerprint, checksum = _identify(file, version, memo)
     probe = probe_video if is_video else probe_sound
-    facts = Facts(**memo.recall(["facts", is_video, fingerprint], lambda: probe(file).model_dump()))
+    facts = Facts(**memo.recall(["facts", FACTS_FORMAT, is_video, fingerprint], lambda: probe(file).model_dump()))
     footage = Footage(
         uri=file.uri, fingerprint=fingerprint, duration=facts.duration, version=version, checksum=checksum
     )
     if is_video:
-        footage = footage.model_copy(update=facts.model_dump(include={"width", "height", "fps", "has_audio"}))
+        footage = footage.model_copy(update=facts.of_the_file)
     return footage, facts
 
 

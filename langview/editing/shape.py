@@ -1,13 +1,13 @@
 """The size, rate and length of the finished video."""
 
-from collections import Counter
+from collections import defaultdict
 from fractions import Fraction
 
 from langview.config.cut import CutSettings
 from langview.errors import InputError
 from langview.media.render_edit import Canvas, grid_for
 from langview.media.timecode import has_timecode
-from langview.records import Take
+from langview.records import Take, View
 
 _USUAL_RATES = [
     *(Fraction(rate) for rate in (24, 25, 30, 48, 50, 60, 100, 120, 240)),
@@ -23,15 +23,24 @@ _REVIEW_SIDE = 1920
 
 def canvas_for(take: Take, settings: CutSettings, for_an_editor: bool = False) -> Canvas:
     """Follow the settings, and otherwise most of the cameras: in a tie, the largest and the fastest."""
-    rates = Counter(exact_rate(view.fps) for view in take.views)
+    # Each camera has one vote, which its files share by their length.
+    votes = [
+        (part, Fraction(part.duration) / sum(Fraction(file.duration) for file in view.files))
+        for view in [view for view in take.views if view.placed] or take.views
+        for part in view.parts
+    ]
+    rates: defaultdict[Fraction, Fraction] = defaultdict(Fraction)
+    aspects: defaultdict[float, Fraction] = defaultdict(Fraction)
+    for part, share in votes:
+        rates[exact_rate(part.fps)] += share
+        aspects[_aspect(part)] += share
     rate = exact_rate(settings.fps) if settings.fps else max(rates, key=lambda rate: (rates[rate], rate))
     if for_an_editor and not settings.fps:
         rate = editors_rate(rate)
     if for_an_editor and not has_timecode(rate):
         raise InputError(f"cut.fps is {settings.fps:g}, and a timeline needs a whole rate, or one such as 29.97.")
 
-    aspects = Counter(round(view.width / view.height, 1) for view in take.views)
-    model = max(take.views, key=lambda view: (aspects[round(view.width / view.height, 1)], view.width * view.height))
+    model = max((part for part, _ in votes), key=lambda part: (aspects[_aspect(part)], part.width * part.height))
     width, height = float(model.width), float(model.height)
     if settings.review:
         columns, rows = grid_for(len(take.views))
@@ -58,6 +67,10 @@ def editors_rate(rate: Fraction) -> Fraction:
     """Give the nearest rate that editors offer for a project and on whose frames this one's fall, or else 30."""
     fitting = [other for other in _EDITORS_RATES if max(other / rate, rate / other).denominator == 1]
     return min(fitting, key=lambda other: max(other / rate, rate / other), default=Fraction(30))
+
+
+def _aspect(view: View) -> float:
+    return round(view.width / view.height, 1)
 
 
 def _even(length: float) -> int:

@@ -1,6 +1,7 @@
 """Opening a video or sound file, and telling a fault of the file from a fault of the store."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from typing import Any, cast
@@ -25,13 +26,26 @@ class Unreadable(Exception):
 class _Reader:
     """FFmpeg takes a failed read for the end of the file, so the failure is kept to be raised later."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, part: range | None) -> None:
         self.name = f"footage{location.suffix}"  # FFmpeg would read a `%d` in the real name as a pattern
         self.failure: Exception | None = None
         self.location = location
+        self.part = part
+        self.header: dict[int, bytes] = {}
+        """What FFmpeg read to open the file, by position."""
+        self.is_opening = True
         self._file = location.open()
+        if part:
+            self.seek(0)
 
     def read(self, count: int) -> bytes:
+        at = self.tell()
+        data = self._read(max(0, min(count, len(self.part) - at)) if self.part else count)
+        if self.is_opening:
+            self.header[at] = data
+        return data
+
+    def _read(self, count: int) -> bytes:
         try:
             return b"" if self.failure else self._file.read(count)
         except StorageError as error:
@@ -41,13 +55,16 @@ class _Reader:
         return b""
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if self.part and whence != os.SEEK_CUR:
+            offset, whence = offset + (self.part.stop if whence == os.SEEK_END else self.part.start), os.SEEK_SET
         try:
-            return self._file.seek(offset, whence)
+            self._file.seek(offset, whence)
+            return self.tell()
         except (OSError, ValueError):  # a damaged index points anywhere
             return -1
 
     def tell(self) -> int:
-        return self._file.tell()
+        return self._file.tell() - (self.part.start if self.part else 0)
 
     def close(self) -> None:
         self._file.close()
@@ -64,8 +81,26 @@ class Media:
         self.container = container
         self._reader = reader
         self.location = reader.location
+        self.part = reader.part
+        """The part of the file that is open, where that is not all of it."""
         self.stepped_over = False
         """Whether the demuxer passed over bytes that made no sense, just before the latest packet."""
+
+    @functools.cached_property
+    def size(self) -> int:
+        if self.part:
+            return len(self.part)
+        at, size = self._reader.tell(), self._reader.seek(0, os.SEEK_END)
+        self._reader.seek(at)
+        return size
+
+    def read_header(self, start: int, stop: int) -> bytes:
+        """Give bytes that FFmpeg has read to open the file, as far as it did, without asking the store again."""
+        found = b""
+        for at, data in sorted(self._reader.header.items()):
+            if at <= start + len(found) < stop:
+                found += data[start + len(found) - at : stop - at]
+        return found
 
     @property
     def video(self) -> av.VideoStream | None:
@@ -81,18 +116,18 @@ class Media:
         streams = [stream for stream in self.container.streams.audio if stream.codec_context is not None]
         return max(streams, key=_is_default, default=None)
 
-    def packets(self, stream: av.VideoStream | av.AudioStream) -> "Iterator[av.Packet[Any]]":
+    def packets(self, *streams: av.VideoStream | av.AudioStream) -> "Iterator[av.Packet[Any]]":
         """Yield packets from the present position, until the file ends or makes no more sense."""
         # Matroska's demuxer finds its way past damage without a word, but leaves a gap between packets.
         watches = "matroska" in self.container.format.name
-        expected = None
+        expected, wanted = None, {stream.index for stream in streams}
         with contextlib.suppress(av.FFmpegError, IndexError):  # IndexError: a stream that appears midway
-            for packet in self.container.demux() if watches else self.container.demux(stream):
+            for packet in self.container.demux() if watches else self.container.demux(*streams):
                 self._reader.check()
                 if watches and packet.pos is not None:
                     self.stepped_over |= expected is not None and packet.pos > expected + _BYTES_BETWEEN_PACKETS
                     expected = None if list(packet.iter_sidedata()) else max(packet.pos, expected or 0) + packet.size
-                if packet.size and packet.stream.index == stream.index:
+                if packet.size and packet.stream.index in wanted:
                     yield packet
                     self.stepped_over = False
         self._reader.check()
@@ -130,18 +165,21 @@ def blaming_the_file(location: Location) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def open_media(location: Location) -> Iterator[Media]:
-    """Open a local or stored file. Raises Unreadable for the file's faults and StorageError for the store's."""
+def open_media(location: Location, part: range | None = None, options: dict[str, str] | None = None) -> Iterator[Media]:
+    """Open a local or stored file, or a part of its bytes as if that were the file.
+
+    Raises Unreadable for the file's faults and StorageError for the store's.
+    """
     with blaming_the_file(location):
         if location.is_local and not location.size():  # also a named pipe, which would never open
             raise Unreadable("the file is empty")
-        reader = _Reader(location)
+        reader = _Reader(location, part)
     with contextlib.closing(reader):
         try:
             container = av.open(
                 cast(Any, reader),
                 "r",
-                container_options=_NOTHING_ELSE,
+                container_options=(options or {}) | _NOTHING_ELSE,
                 buffer_size=_BUFFER_BYTES,
                 metadata_errors="replace",
             )
@@ -149,6 +187,7 @@ def open_media(location: Location) -> Iterator[Media]:
             reader.check()
             empty = location.size() == 0
             raise Unreadable("the file is empty" if empty else "the file is cut short, or is no video") from error
+        reader.is_opening = False
         with container:
             reader.check()
             yield Media(container, reader)

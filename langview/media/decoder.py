@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.media.container import Unreadable, open_media
+from langview.media.geometry import Geometry, Size, within_view
 from langview.media.pictures import Painter
 from langview.media.playhead import Playhead
 from langview.storage import Location
@@ -21,27 +22,53 @@ class MissingFrame:
     reason: str
 
 
+@dataclass(frozen=True)
+class Request:
+    """What to decode from one file."""
+
+    location: Location
+    times: Sequence[float]
+    """Ascending, in seconds from the first frame."""
+    shape: Size
+    """The width and height of each picture."""
+    view: Size
+    """The upright size for which `shape` stands. A picture of other proportions gets bars."""
+    part: range | None = None
+    """The bytes to read as if they were the file, where its clock starts again."""
+
+
 Picture: TypeAlias = NDArray[np.uint8] | MissingFrame
-Decoder: TypeAlias = Callable[[Location, Sequence[float], tuple[int, int]], Iterator[Picture]]
-"""Gives one picture of a width and height for each ascending time, in seconds from the file's first frame."""
+Decoder: TypeAlias = Callable[[Request], Iterator[Picture]]
+"""Gives one picture for each time."""
 
 
-def decode_with_pyav(location: Location, times: Sequence[float], shape: tuple[int, int]) -> Iterator[Picture]:
-    done = 0
+def decode_with_pyav(request: Request) -> Iterator[Picture]:
+    done, name = 0, request.location.name
     try:
-        with open_media(location) as media:
+        with open_media(request.location, request.part) as media:
             playhead = Playhead(media)
-            painter = Painter(shape, playhead.turns)
+            paint, geometry = _painting(playhead.geometry, request), playhead.geometry
             shown: av.VideoFrame | str = ""
             picture: Picture = MissingFrame("")
-            for time in times:
+            for time in request.times:
                 frame = playhead.frame_at(time)
+                if playhead.geometry is not geometry:
+                    paint, geometry = _painting(playhead.geometry, request), playhead.geometry
                 if isinstance(frame, str):
-                    picture = MissingFrame(f"{location.name}: {frame}.")
+                    picture = MissingFrame(f"{name}: {frame}.")
                 elif frame is not shown:
-                    picture = painter.paint(frame)
+                    picture = paint(frame)
                 shown = frame
                 yield picture
                 done += 1
     except (Unreadable, av.FFmpegError) as error:
-        yield from [MissingFrame(f"{location.name}: {error}.")] * (len(times) - done)
+        yield from [MissingFrame(f"{name}: {error}.")] * (len(request.times) - done)
+
+
+def _painting(geometry: Geometry, request: Request) -> Callable[[av.VideoFrame], NDArray[np.uint8]]:
+    left, top, width, height = within_view(geometry.shown, request.view, request.shape)
+    painter = Painter((width, height), geometry.turns)
+    if (width, height) == request.shape:
+        return painter.paint
+    bars = (top, request.shape[1] - top - height), (left, request.shape[0] - left - width), (0, 0)
+    return lambda frame: np.pad(painter.paint(frame), bars)

@@ -11,18 +11,21 @@ import os
 import select
 import subprocess
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from langview.errors import InputError
+from langview.media.colours import is_plainly_tagged
 from langview.media.container import Unreadable, open_media, tick
-from langview.media.decoder import Picture, decode_with_pyav
-from langview.media.pictures import is_hdr
+from langview.media.decoder import Picture, Request, decode_with_pyav
+from langview.media.geometry import Size
 from langview.media.playhead import SLACK_SECONDS, Playhead
 from langview.progress import log
+from langview.records import is_same_shape
 from langview.storage import Location
 
 _CODECS = ("h264", "hevc", "mpeg4")
@@ -31,11 +34,11 @@ _PATIENCE_SECONDS = 30.0
 _PROGRAM = Path(__file__).with_name("decord_program.py")
 
 
-def decode_with_decord(location: Location, times: Sequence[float], shape: tuple[int, int]) -> Iterator[Picture]:
+def decode_with_decord(request: Request) -> Iterator[Picture]:
     if importlib.util.find_spec("decord") is None:
         raise InputError("`media.decoder` is decord, which is not installed. It exists only for Linux on x86-64.")
-    done = 0
-    edges = _frame_edges(location)
+    done, location, times, shape = 0, request.location, request.times, request.shape
+    edges = _frame_edges(location, request.view)
     if edges is not None:
         numbers = np.searchsorted(edges, np.add(times, SLACK_SECONDS), side="right") - 1
         with contextlib.closing(_run_decord(location, numbers[numbers < len(edges) - 1].tolist(), shape)) as pictures:
@@ -44,23 +47,25 @@ def decode_with_decord(location: Location, times: Sequence[float], shape: tuple[
                 done += 1
     if done < len(times):
         log.debug("%s: decord is not right for this file, so PyAV reads it.", location)
-        yield from decode_with_pyav(location, times[done:], shape)
+        yield from decode_with_pyav(replace(request, times=times[done:]))
 
 
-def _frame_edges(location: Location) -> NDArray[np.float64] | None:
+def _frame_edges(location: Location, view: Size) -> NDArray[np.float64] | None:
     """Give the time of each frame and the end of the last, or None unless the file is plain enough for decord."""
     if not location.is_local:  # decord would fetch the whole object
         return None
     try:
         with open_media(location) as media:
             playhead = Playhead(media, threads=1)
-            stream, frame = playhead.stream, playhead.first_frame
+            stream, frame, geometry = playhead.stream, playhead.first_frame, playhead.geometry
             is_plain = (
                 "mp4" in media.container.format.name
                 and len(media.container.streams.video) == 1
                 and stream.codec_context.name in _CODECS
                 and frame.width * frame.height <= _MOST_PIXELS
-                and not (playhead.turns or is_hdr(frame) or playhead.origin)
+                and is_plainly_tagged(frame)
+                and is_same_shape(geometry.shown, view)
+                and not (geometry.turns or any(geometry.crop) or playhead.is_interlaced or playhead.origin)
             )
             if not is_plain or not media.seek(stream, -1.0):
                 return None

@@ -29,7 +29,7 @@ def promised_end(media: Media, stream: av.VideoStream) -> float | None:
 
 def is_cut_short(media: Media, stream: av.VideoStream, end: float) -> bool:
     """Judge a stream whose packets ran out at `end` on its own clock."""
-    index, kind, size = stream.index_entries, media.container.format.name, media.location.size()
+    index, kind, size = stream.index_entries, media.container.format.name, media.size
     if len(index) and (last := index[len(index) - 1]).pos + last.size > size:
         return True
     if kind == "mpegts":  # it has no header, but comes in packets of one size

@@ -4,12 +4,15 @@ import bisect
 import itertools
 from collections.abc import Iterator, Sequence
 
-from langview.media.decoder import Decoder, MissingFrame, Picture, decode_with_pyav
+import numpy as np
+from numpy.typing import NDArray
+
+from langview.media.decoder import Decoder, MissingFrame, Picture, Request, decode_with_pyav
 from langview.media.decord_decoder import decode_with_decord
 from langview.media.frame_folders import decode_folder
 from langview.media.identity import Replaced, check_footage
 from langview.media.playhead import SLACK_SECONDS
-from langview.records import View
+from langview.records import Footage, View
 from langview.storage import Location
 
 __all__ = ["MissingFrame", "read_frames"]
@@ -21,12 +24,13 @@ DECODERS: dict[str, Decoder] = {"auto": decode_with_pyav, "pyav": decode_with_py
 def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], decoder: str = "auto") -> Iterator[Picture]:
     """Yield what a player would show at each ascending time of the take: upright RGB, at a width and height.
 
+    The view's first file fills that shape. A file of other proportions gets bars, and is squashed no more than that.
     Times that fall on one frame may share one array. A file that was replaced since its import has no frames.
     A fault of the store raises StorageError.
     """
     if any(later < earlier for earlier, later in itertools.pairwise(times)):
         raise ValueError("the times must not go back")
-    starts = view.starts
+    starts, size = view.starts, (view.width, view.height)
 
     def file_index(seconds: float) -> int | str:
         """Give the file that holds a time of the view's clock, or why none does."""
@@ -45,14 +49,24 @@ def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], deco
             yield from (MissingFrame(index) for _ in group)
             continue
         file = view.files[index]
-        last = max(0.0, file.duration - 2 * SLACK_SECONDS)
-        within = [min(max(seconds - starts[index], 0.0), last) for seconds in group]
+        within = np.array(list(group)) - starts[index]
         try:
             check_footage(file)
         except Replaced as error:
             yield from [MissingFrame(str(error))] * len(within)
             continue
-        if file.frame_names:
-            yield from decode_folder(Location.of(file.uri), file.frame_names, view.fps, within, shape)
-        else:
-            yield from DECODERS[decoder](Location.of(file.uri), within, shape)
+        location = Location.of(file.uri)
+        for part, seconds in in_stretches(file, within):
+            if file.frame_names:
+                yield from decode_folder(location, file.frame_names, view.fps, seconds, shape)
+            else:
+                yield from DECODERS[decoder](Request(location, seconds, shape, size, part))
+
+
+def in_stretches(file: Footage, seconds: NDArray[np.float64]) -> Iterator[tuple[range | None, list[float]]]:
+    """Divide ascending seconds of a file among the stretches that have a clock of their own, and count them in each."""
+    stretches = file.stretches
+    bounds = np.searchsorted(seconds + SLACK_SECONDS, [start for start, _, _ in stretches[1:]])
+    for (start, duration, part), within in zip(stretches, np.split(seconds, bounds), strict=True):
+        if len(within):
+            yield part, np.clip(within - start, 0, max(0.0, duration - 2 * SLACK_SECONDS)).tolist()

@@ -1,6 +1,5 @@
 """From a decoded frame to the RGB picture that a player would show."""
 
-import struct
 from typing import Any
 
 import av
@@ -9,25 +8,31 @@ import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorTrc
 from numpy.typing import NDArray
 
+from langview.media.colours import YCGCO, is_hdr
+from langview.media.filters import Step, chain, kind_of
+from langview.media.geometry import Geometry
 from langview.media.tone_mapping import tone_map
 
-_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_FROM_YCGCO = "all=bt709:itrc=bt709:iprimaries=bt709:fast=1"
 
 
-def is_hdr(frame: av.VideoFrame) -> bool:
-    return frame.color_trc in _HDR
+class Cleaner:
+    """Crops frames to their clean aperture, and converts YCgCo, which FFmpeg's scaler does not know."""
 
+    def __init__(self) -> None:
+        self._kind: tuple[object, ...] = ()
+        self._graph = av.filter.Graph()
 
-def turns(frame: av.VideoFrame) -> tuple[str, ...]:
-    """Name the FFmpeg filters that set a frame upright. The matrix is read whole: its angle hides a mirror."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return ()
-    a, b, _, c, d, *_ = struct.unpack("=9i", bytes(matrix))
-    # A stored point (x, y) is shown at (ax + cy, bx + dy).
-    if abs(b) > abs(a):
-        return ("transpose", *["hflip"] * (c < 0), *["vflip"] * (b < 0))
-    return (*["hflip"] * (a < 0), *["vflip"] * (d < 0))
+    def apply(self, frame: av.VideoFrame, geometry: Geometry) -> av.VideoFrame:
+        steps: list[Step] = [("colorspace", _FROM_YCGCO)] if frame.colorspace == YCGCO else []
+        if any(geometry.crop):
+            steps.append(("crop", "x={}:y={}:w={}:h={}:exact=1".format(*geometry.aperture)))
+        if not steps:
+            return frame
+        if (kind := (kind_of(frame), steps)) != self._kind:
+            self._kind, self._graph = kind, chain(frame, steps)
+        self._graph.vpush(frame)
+        return self._graph.vpull()
 
 
 class Painter:
@@ -40,7 +45,7 @@ class Painter:
         self._graph = av.filter.Graph()
 
     def paint(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
-        kind = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, is_hdr(frame))
+        kind = kind_of(frame)
         if kind != self._kind:
             self._kind, self._graph = kind, self._build(frame)
         self._graph.vpush(frame)
@@ -52,18 +57,11 @@ class Painter:
         return picture
 
     def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
-        graph = av.filter.Graph()
-        graph.threads = 1
-        source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
-        source += f":colorspace={frame.colorspace}:range={frame.color_range}"
         width, height = self._shape
-        steps = [("buffer", source), ("scale", f"{width}:{height}")]
+        steps: list[Step] = [("scale", f"{width}:{height}")]
         shrinks = width * height < frame.width * frame.height
         if shrinks and frame.format.name == "yuv420p" and not (is_hdr(frame) or width % 2 or height % 2):
             # Scaling and converting each have fast code of their own, which FFmpeg does not use to do both at once.
             steps += [("format", "yuv420p"), ("scale", "")]
         steps.append(("format", "rgb48le" if is_hdr(frame) else "rgb24"))
-        nodes = [graph.add(name, arguments) for name, arguments in steps]
-        nodes += [graph.add(name) for name in (*self._turned, "buffersink")]
-        graph.link_nodes(*nodes).configure()
-        return graph
+        return chain(frame, [*steps, *((turn, None) for turn in self._turned)])

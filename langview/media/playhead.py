@@ -5,14 +5,19 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import NamedTuple
 
 import av
 from av.video.frame import PictureType
 
+from langview.media.aperture import NO_CROP
+from langview.media.colours import retag
 from langview.media.container import Media, Unreadable, tick
+from langview.media.deinterlacing import Deinterlacer
 from langview.media.endings import REORDERED_FRAMES, is_cut_short, whole_until
-from langview.media.pictures import turns
+from langview.media.geometry import Geometry
+from langview.media.pictures import Cleaner
 
 SLACK_SECONDS = 0.0006
 """Matroska and people round times to the millisecond, which must not pick the frame before."""
@@ -20,6 +25,8 @@ SLACK_SECONDS = 0.0006
 _SEEK_SAVING_SECONDS = 0.5
 _BLIND_SEEK_SECONDS = 8.0
 _PACKETS_BEFORE_A_PICTURE = 2000
+_FIELDS_BEFORE = 2
+"""Deinterlacing needs the frame before the wanted one. Some headers count fields as frames."""
 
 
 class _Shown(NamedTuple):
@@ -48,7 +55,9 @@ class Playhead:
         self._tick = tick(stream)
         self._wanted = -math.inf
         self._has_timestamps = True
+        self.is_interlaced = False
         self._shown = self._decode()
+        self._before: _Shown | None = None
         self._now: _Shown | None = None
         self._next = next(self._shown, None)
         if self._next is None:
@@ -60,20 +69,42 @@ class Playhead:
         if self._next is None or self._next.frame is None:
             raise Unreadable("the file holds no frame that can be decoded")
         self.first_frame = self._next.frame
-        self.turns = turns(self.first_frame)
+        """As it is stored."""
+        self.geometry = Geometry.of(media, stream, self.first_frame)
+        """That of the latest frame given, or of the first."""
+        self._deinterlacer = Deinterlacer(media, stream, self.first_frame)
+        self.is_interlaced = self._deinterlacer.is_needed(self.first_frame)
+        self._cleaner = Cleaner()
+        self._given: tuple[av.VideoFrame, av.VideoFrame] | None = None
 
     def frame_at(self, seconds: float) -> av.VideoFrame | str:
-        """Give the frame on show at a time no earlier than the last one asked for, or why there is none."""
+        """Give the frame on show at a time no earlier than the last one asked for, or why there is none.
+
+        It is deinterlaced, cropped to its clean aperture and tagged with its matrix, but neither turned nor scaled.
+        """
         self._wanted = wanted = self.origin + seconds + SLACK_SECONDS
-        if self._next is not None and self._is_worth_seeking(self._next.start, wanted):
-            self._seek(wanted)
+        earliest = wanted - _FIELDS_BEFORE * self.frame_seconds * self.is_interlaced
+        if self._next is not None and self._is_worth_seeking(self._next.start, earliest):
+            self._seek(earliest)
         while self._next is not None and self._next.start <= wanted:
-            self._now, self._next = self._next, next(self._shown, None)
+            self._before, self._now, self._next = self._now, self._next, next(self._shown, None)
         if self._now is None or self._now.frame is None:
             return f"the video is damaged at {seconds:.2f} s"
         if self._next is None and wanted > self._now.end:
             return f"the video ends at {self._now.end - self.origin:.2f} s"
-        return self._now.frame
+        if self._given is None or self._given[0] is not self._now.frame:
+            self._given = self._now.frame, self._prepared(self._now.frame)
+        return self._given[1]
+
+    def _prepared(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if (frame.width, frame.height) != self.geometry.stored:  # as when a phone is turned during a call
+            pixel_aspect = self.stream.codec_context.sample_aspect_ratio or Fraction(1)
+            self.geometry = Geometry((frame.width, frame.height), NO_CROP, pixel_aspect, self.geometry.turns)
+        before, after = (shown.frame if shown else None for shown in (self._before, self._next))
+        for each in (before, frame, after) if self.is_interlaced else (frame,):
+            if each:
+                retag(each)
+        return self._cleaner.apply(self._deinterlacer.apply(before, frame, after), self.geometry)
 
     def _is_worth_seeking(self, position: float, wanted: float) -> bool:
         if wanted - position < _SEEK_SAVING_SECONDS or not self._has_timestamps:
@@ -102,6 +133,7 @@ class Playhead:
         for item in self._frames(from_key_frame):
             if isinstance(item, av.VideoFrame):
                 shown = self._timed(item, end or 0.0)
+                self.is_interlaced |= item.interlaced_frame
                 if item.key_frame and damaged_since is not None and shown.start > damaged_since:
                     damaged_since = None
                 if not item.is_corrupt:
@@ -140,7 +172,8 @@ class Playhead:
             time = (packet.pts if packet.pts is not None else packet.dts or 0) * self._tick
             last_times.append(time)
             # A frame that a later one replaces before the wanted time is needed only if others lean on it.
-            codec.skip_frame = "NONREF" if packet.pts is not None and time < latest <= self._wanted else "DEFAULT"
+            is_replaced = packet.pts is not None and time < latest <= self._wanted
+            codec.skip_frame = "NONREF" if is_replaced and not self.is_interlaced else "DEFAULT"
             if self._media.stepped_over and time - latest > 1.5 * self.frame_seconds and len(last_times) > 1:
                 yield time - self.frame_seconds / 2
             latest = max(latest, time)

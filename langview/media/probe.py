@@ -1,5 +1,6 @@
-"""What a file holds, learnt from its two ends."""
+"""What a file holds, learnt from its two ends and the times of its frames."""
 
+import contextlib
 import math
 from collections import deque
 from typing import TypeAlias
@@ -7,8 +8,13 @@ from typing import TypeAlias
 from langview.media.container import Media, Unreadable, open_media, tick
 from langview.media.endings import REORDERED_FRAMES, is_cut_short, promised_end, whole_until
 from langview.media.playhead import Playhead
-from langview.records import Record
+from langview.media.rates import frame_rate
+from langview.media.restarts import may_restart, stretches
+from langview.records import Footage, Record, Segment
 from langview.storage import Location
+
+FACTS_FORMAT = 2
+"""Raise it when a file would be measured otherwise, so that the next import measures each again."""
 
 _Ending: TypeAlias = tuple[float, list[float]]
 """On the stream's own clock: the end of the last frame, and the times of the last packets."""
@@ -24,32 +30,57 @@ class Facts(Record):
     height: int = 0
     fps: float = 0.0
     has_audio: bool = False
+    is_cropped: bool = False
+    segments: tuple[Segment, ...] = ()
+
+    @property
+    def of_the_file(self) -> dict[str, object]:
+        """The fields that a video's `Footage` keeps."""
+        return {name: getattr(self, name) for name in Facts.model_fields if name in Footage.model_fields}
 
 
 def probe_video(location: Location) -> Facts:
     """Measure a video by what is really in it. Raises Unreadable."""
     with open_media(location) as media:
-        playhead = Playhead(media, threads=1)
-        stream, frame = playhead.stream, playhead.first_frame
-        width, height = round(frame.width * (stream.sample_aspect_ratio or 1)), frame.height
-        if "transpose" in playhead.turns:
-            width, height = height, width
-        promised = promised_end(media, stream)
-        end, last_times = _read_the_end(location, media, playhead, promised)
-        is_cut = is_cut_short(media, stream, end)
-        if is_cut:
-            end = min(end, whole_until(last_times, playhead.frame_seconds))
-        origin = (stream.start_time or 0) * tick(stream) if playhead.stores_only_decoding_times else playhead.origin
-        if end <= origin:
-            raise Unreadable("the file holds no whole frame")
-        return Facts(
-            duration=round(end - origin, 6),
-            promised=round(max(promised or 0, end) - origin, 6) if is_cut else None,
-            width=width,
-            height=height,
-            fps=_frame_rate(playhead),
-            has_audio=media.audio is not None,
-        )
+        if not may_restart(media) or media.video is None or len(parts := stretches(location)) == 1:
+            return _measure(media)
+    found: list[tuple[range, Facts]] = []
+    for part in parts:
+        with contextlib.suppress(Unreadable), open_media(location, part) as media:  # a scrap with no whole frame
+            found.append((part, _measure(media)))
+    if not found:
+        raise Unreadable("the file holds no whole frame")
+    duration, last = round(sum(facts.duration for _, facts in found), 6), found[-1][1]
+    whole = {
+        "duration": duration,
+        "promised": last.promised and round(duration - last.duration + last.promised, 6),
+        "has_audio": any(facts.has_audio for _, facts in found),
+        "segments": tuple(Segment(first=part.start, stop=part.stop, duration=facts.duration) for part, facts in found),
+    }
+    return max((facts for _, facts in found), key=lambda facts: facts.duration).model_copy(update=whole)
+
+
+def _measure(media: Media) -> Facts:
+    playhead = Playhead(media, threads=1)
+    stream = playhead.stream
+    promised = promised_end(media, stream)
+    end, last_times = _read_the_end(media, playhead, promised)
+    is_cut = is_cut_short(media, stream, end)
+    if is_cut:
+        end = min(end, whole_until(last_times, playhead.frame_seconds))
+    origin = (stream.start_time or 0) * tick(stream) if playhead.stores_only_decoding_times else playhead.origin
+    if end <= origin:
+        raise Unreadable("the file holds no whole frame")
+    width, height = playhead.geometry.shown
+    return Facts(
+        duration=round(end - origin, 6),
+        promised=round(max(promised or 0, end) - origin, 6) if is_cut else None,
+        width=width,
+        height=height,
+        fps=frame_rate(media, playhead, end - origin),
+        has_audio=media.audio is not None,
+        is_cropped=any(playhead.geometry.crop),
+    )
 
 
 def probe_sound(location: Location) -> Facts:
@@ -65,13 +96,7 @@ def probe_sound(location: Location) -> Facts:
         return Facts(duration=round(seconds, 6), has_audio=True)
 
 
-def _frame_rate(playhead: Playhead) -> float:
-    """Prefer the nominal rate, which an editor expects, unless frames come at quite another."""
-    average, nominal = 1 / playhead.frame_seconds, float(playhead.stream.guessed_rate or 0)
-    return nominal if math.isclose(nominal, average, rel_tol=0.1) else average
-
-
-def _read_the_end(location: Location, media: Media, playhead: Playhead, promised: float | None) -> _Ending:
+def _read_the_end(media: Media, playhead: Playhead, promised: float | None) -> _Ending:
     """Read packets from the last key frame on. In a file that is cut short, look further and further back for it."""
     length = promised - playhead.origin if promised else (media.container.duration or 0) / 1e6
     back = 0.0
@@ -79,7 +104,7 @@ def _read_the_end(location: Location, media: Media, playhead: Playhead, promised
         if ending := _read_on(media, playhead, from_start=False):
             return ending
         back = max(2.0, 3 * back)
-    with open_media(location) as again:
+    with open_media(media.location, media.part) as again:
         if ending := _read_on(again, playhead, from_start=True):
             return ending
     raise Unreadable("the file holds no whole frame")

@@ -8,11 +8,9 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from langview.media.colours import BT709
 from langview.media.playhead import SLACK_SECONDS
 from langview.records import Take, Track, View
-
-BT709, BT601 = 1, 6
-"""The numbers that files and FFmpeg give to the matrices between YUV and RGB."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,9 @@ class Canvas:
         timestamps which are rounded or uneven neither repeat a frame nor drop one.
         """
         rate = float(self.rate)
-        return np.arange(first, stop, dtype=np.float64) / rate + 0.5 / max(rate, view.fps)
+        times = np.arange(first, stop, dtype=np.float64) / rate
+        halves = np.array([0.5 / max(rate, file.fps or view.fps) for file in view.files])
+        return times + halves[in_files(view, times + halves.min())[0]]
 
 
 @dataclass(frozen=True)
@@ -91,13 +91,3 @@ def grid_for(views: int) -> tuple[int, int]:
     """Give the columns and the rows of a review."""
     columns = math.ceil(math.sqrt(views))
     return columns, math.ceil(views / columns)
-
-
-def fitted(view: View, width: int, height: int) -> tuple[int, int, int, int]:
-    """Give the left, top, width and height of a view's whole picture in the middle of a box.
-
-    All are even: colour is stored per two pixels, so an odd edge would bleed into the bars.
-    """
-    scale = min(width / view.width, height / view.height)
-    wide, high = (max(2, 2 * round(side * scale / 2)) for side in (view.width, view.height))
-    return (width - wide) // 4 * 2, (height - high) // 4 * 2, wide, high

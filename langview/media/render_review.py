@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 from langview.errors import InputError
 from langview.media.decoder import MissingFrame, Picture
 from langview.media.frames import read_frames
-from langview.media.render_edit import Canvas, Edit, fitted, grid_for
+from langview.media.geometry import fitted
+from langview.media.render_edit import Canvas, Edit, grid_for
 from langview.media.render_fit import Fitter
 from langview.media.render_views import NoPicture
 from langview.records import View
@@ -51,7 +52,7 @@ class _Tile:
         height, width, _ = pixels.shape
         border = max(2, min(width, height) // 100 * 2)
         inner = pixels[border:-border, border:-border]
-        left, top, wide, high = fitted(view, inner.shape[1], inner.shape[0])
+        left, top, wide, high = fitted((view.width, view.height), inner.shape[1], inner.shape[0])
         self._inner, self._picture = inner, inner[top : top + high, left : left + wide]
         times = canvas.sampled_times(view, 0, canvas.frames).tolist()
         self._pictures: Iterator[Picture] = read_frames(view, times, (wide, high))

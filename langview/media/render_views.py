@@ -1,21 +1,23 @@
 """The frames of the finished video, from the original files. They stay in YUV, which loses least and costs least."""
 
 import itertools
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 import av
 import numpy as np
-from numpy.typing import NDArray
 
 from langview.errors import InputError
+from langview.media.colours import is_hdr
 from langview.media.container import Unreadable, open_media
 from langview.media.decoder import MissingFrame
 from langview.media.frame_folders import decode_folder
-from langview.media.pictures import Painter, is_hdr
-from langview.media.playhead import SLACK_SECONDS, Playhead
-from langview.media.render_edit import Canvas, Edit, fitted, in_files
+from langview.media.frames import in_stretches
+from langview.media.geometry import Geometry, fitted
+from langview.media.pictures import Painter
+from langview.media.playhead import Playhead
+from langview.media.render_edit import Canvas, Edit, in_files
 from langview.media.render_fit import Fitter
-from langview.records import View
+from langview.records import Footage, View
 from langview.storage import Location
 
 
@@ -51,39 +53,57 @@ def _view_frames(edit: Edit, view: View) -> Iterator[av.VideoFrame]:
     shots = [shot for shot in edit.shots if shot.view.name == view.name]
     times = np.concatenate([canvas.sampled_times(view, shot.first, shot.stop) for shot in shots])
     files, seconds = in_files(view, times)
-    box = fitted(view, canvas.width, canvas.height)
     for index, file in enumerate(view.files):
         if not (inside := files == index).any():
             continue
-        within = np.minimum(seconds[inside], max(0.0, file.duration - 2 * SLACK_SECONDS))
-        location = Location.of(file.uri)
-        if file.frame_names:
-            fitter = Fitter(canvas, box)
-            pictures = decode_folder(location, file.frame_names, view.fps, within.tolist(), box[2:])
-            frames = (item if isinstance(item, MissingFrame) else fitter.fit_rgb(item) for item in pictures)
-        else:
-            frames = _file_frames(location, within, canvas, box)
+        frames = itertools.chain.from_iterable(
+            _folder_frames(view, file, within, canvas)
+            if file.frame_names
+            else _file_frames(Location.of(file.uri), part, within, canvas)
+            for part, within in in_stretches(file, seconds[inside])
+        )
         for time, frame in zip(times[inside], frames, strict=False):
             if isinstance(frame, MissingFrame):
                 raise NoPicture(view, time, frame.reason)
             yield frame
 
 
+def _folder_frames(
+    view: View, folder: Footage, seconds: list[float], canvas: Canvas
+) -> Iterator[av.VideoFrame | MissingFrame]:
+    assert folder.frame_names
+    box = fitted((view.width, view.height), canvas.width, canvas.height)
+    fitter = Fitter(canvas, box)
+    for picture in decode_folder(Location.of(folder.uri), folder.frame_names, view.fps, seconds, box[2:]):
+        yield picture if isinstance(picture, MissingFrame) else fitter.fit_rgb(picture)
+
+
 def _file_frames(
-    location: Location, seconds: NDArray[np.float64], canvas: Canvas, box: tuple[int, int, int, int]
-) -> Generator[av.VideoFrame | MissingFrame, None, None]:
+    location: Location, part: range | None, seconds: list[float], canvas: Canvas
+) -> Iterator[av.VideoFrame | MissingFrame]:
     try:
-        with open_media(location) as media:
+        with open_media(location, part) as media:
             playhead = Playhead(media)
-            painter = Painter(box[2:], playhead.turns) if is_hdr(playhead.first_frame) else None
-            fitter = Fitter(canvas, box, () if painter else playhead.turns)
+            fit, geometry = _fitting(playhead.geometry, canvas), playhead.geometry
             shown = None
             for time in seconds:
-                frame = playhead.frame_at(float(time))
+                frame = playhead.frame_at(time)
                 if isinstance(frame, str):
                     raise Unreadable(frame)
+                if playhead.geometry is not geometry:
+                    fit, geometry = _fitting(playhead.geometry, canvas), playhead.geometry
                 if frame is not shown:
-                    shown, ready = frame, fitter.fit_rgb(painter.paint(frame)) if painter else fitter.fit(frame)
+                    shown, ready = frame, fit(frame)
                 yield ready
     except (Unreadable, av.FFmpegError) as error:
         yield MissingFrame(f"{location.name}: {error}.")
+
+
+def _fitting(geometry: Geometry, canvas: Canvas) -> Callable[[av.VideoFrame], av.VideoFrame]:
+    box = fitted(geometry.shown, canvas.width, canvas.height)
+    stored, painter, painted = (
+        Fitter(canvas, box, geometry.turns),
+        Painter(box[2:], geometry.turns),
+        Fitter(canvas, box),
+    )
+    return lambda frame: painted.fit_rgb(painter.paint(frame)) if is_hdr(frame) else stored.fit(frame)

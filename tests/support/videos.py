@@ -1,5 +1,7 @@
 """Small videos whose frames show their own number, and takes made of them."""
 
+import shlex
+import subprocess
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import numpy as np
 from langview.media.probe import probe_video
 from langview.records import Footage, View
 from langview.storage import Location
+from tests.support.tools import need
 
 _ROWS, _COLUMNS = 4, 4
 
@@ -105,8 +108,20 @@ def view_of(*paths, **fields):
     locations = [Location.of(path) for path in paths]
     facts = [probe_video(location) for location in locations]
     files = [
-        Footage(uri=location.uri, fingerprint=location.fingerprint(), duration=known.duration)
+        Footage(uri=location.uri, fingerprint=location.fingerprint(), **known.of_the_file)
         for location, known in zip(locations, facts, strict=True)
     ]
     picture = facts[0].model_dump(include={"width", "height", "fps", "has_audio"})
     return View(**{"name": locations[0].stem, "files": files} | picture | fields)
+
+
+def ffmpeg(arguments, path):
+    """Write a file with FFmpeg's own program."""
+    need("ffmpeg")
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *shlex.split(arguments), path], check=True)
+    return Path(path)
+
+
+def decoded(path):
+    with av.open(str(path)) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
