@@ -97,22 +97,25 @@ def _track_pieces(track: Track, start: float, end: float, rate: int, channels: i
         if file.frame_names or begin >= end or begin + file.duration <= start:
             continue
         check_footage(file)
-        length = round(file.duration * rate)
-        with contextlib.suppress(Unreadable):
-            for at, samples in _file_pieces(Location.of(file.uri), start - begin, rate, channels):
-                if at >= length:
-                    break
-                yield round(begin * rate) + max(at, 0), samples[:, max(-at, 0) : length - at]
+        for second, duration, part in file.stretches:
+            at_first, length = begin + second, round(duration * rate)
+            if at_first >= end or at_first + duration <= start:
+                continue
+            with contextlib.suppress(Unreadable):
+                for at, samples in _file_pieces(Location.of(file.uri), part, start - at_first, rate, channels):
+                    if at >= length:
+                        break
+                    yield round(at_first * rate) + max(at, 0), samples[:, max(-at, 0) : length - at]
 
 
-def _file_pieces(location: Location, start: float, rate: int, channels: int) -> Iterator[_Piece]:
+def _file_pieces(location: Location, part: range | None, start: float, rate: int, channels: int) -> Iterator[_Piece]:
     """Number samples from the file's first frame, or from its first sound where it has no picture."""
-    with open_media(location) as media:
+    with open_media(location, part) as media:
         if media.audio is None:
             return
         has_picture = media.video is not None
         origin = Playhead(media, threads=1).origin if has_picture else (media.audio.start_time or 0) * tick(media.audio)
-    with open_media(location) as media:
+    with open_media(location, part) as media:
         stream = media.audio
         assert stream is not None
         # An MP3 or a bare AAC stream is sought by a guess from its bit rate.
