@@ -15,7 +15,7 @@ from langview.keys import digest
 Split = Literal["train", "val", "test"]
 Span = tuple[float, float]
 
-_ONLY_STORED = ("version", "checksum", "width", "height", "fps", "has_audio", "is_cropped", "segments")
+_ONLY_STORED = ("version", "checksum", "width", "height", "fps", "has_audio", "is_cropped", "is_interlaced", "segments")
 
 
 def is_same_shape(one: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -58,8 +58,9 @@ class Footage(Record):
     """These four are the file's own. Where they are None, its view's hold. `View.parts` applies them."""
     is_cropped: bool = False
     """Whether the file has a clean aperture that is smaller than its picture."""
+    is_interlaced: bool = False
     segments: tuple[Segment, ...] = ()
-    """None unless the file's clock starts again."""
+    """Empty unless the file's clock starts again."""
 
     @property
     def stretches(self) -> list[tuple[float, float, range | None]]:
@@ -191,13 +192,14 @@ class View(Track):
 
     @property
     def _framing(self) -> list[object]:
-        """What import found that changes which pictures a model sees: a crop, bars, or a clock that starts again."""
-        own = self.width, self.height
-        return [
-            (index, file.is_cropped, len(file.segments))
-            for index, file in enumerate(self.files)
-            if file.is_cropped or file.segments or not is_same_shape((file.width or own[0], file.height or own[1]), own)
+        """What import found that changes the pictures that a model sees. Ordinary footage has none of it."""
+        size = self.width, self.height
+        bars = (not is_same_shape((file.width or size[0], file.height or size[1]), size) for file in self.files)
+        found = [
+            (has_bars, file.is_cropped, file.is_interlaced, len(file.segments))
+            for has_bars, file in zip(bars, self.files, strict=True)
         ]
+        return list(found) if any(map(any, found)) else []
 
     def world_to_camera(self, time: float) -> NDArray[np.float64] | None:
         """Give the 3 x 4 pose nearest to `time`, or None where the camera has none for that time."""

@@ -132,6 +132,13 @@ class Media:
                     self.stepped_over = False
         self._reader.check()
 
+    def can_start_at(self, packet: "av.Packet[Any]") -> bool:
+        """Say whether decoding can begin here after a seek.
+
+        A program stream times only the first frame in each of its packs. After a seek, FFmpeg guesses the others wrong.
+        """
+        return packet.is_keyframe and (packet.pos is not None or self.container.format.name != "mpeg")
+
     def seek(self, stream: av.VideoStream | av.AudioStream, seconds: float) -> bool:
         """Go to a key frame near a time of the stream's own clock, and say whether the file allowed it."""
         try:

@@ -38,7 +38,8 @@ def decode_with_decord(request: Request) -> Iterator[Picture]:
     if importlib.util.find_spec("decord") is None:
         raise InputError("`media.decoder` is decord, which is not installed. It exists only for Linux on x86-64.")
     done, location, times, shape = 0, request.location, request.times, request.shape
-    edges = _frame_edges(location, request.view)
+    # At widths such as 24, 48 and 72, decord takes the padding after each row for pixels.
+    edges = None if shape[0] < 96 and shape[0] % 32 else _frame_edges(location, request.view)
     if edges is not None:
         numbers = np.searchsorted(edges, np.add(times, SLACK_SECONDS), side="right") - 1
         with contextlib.closing(_run_decord(location, numbers[numbers < len(edges) - 1].tolist(), shape)) as pictures:

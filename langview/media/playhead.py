@@ -166,7 +166,7 @@ class Playhead:
         last_times: deque[float] = deque(maxlen=REORDERED_FRAMES)
         barren = 0
         for packet in self._media.packets(self.stream):
-            if from_key_frame and not packet.is_keyframe:
+            if from_key_frame and not self._media.can_start_at(packet):
                 continue
             from_key_frame = False
             time = (packet.pts if packet.pts is not None else packet.dts or 0) * self._tick

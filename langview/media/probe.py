@@ -31,6 +31,7 @@ class Facts(Record):
     fps: float = 0.0
     has_audio: bool = False
     is_cropped: bool = False
+    is_interlaced: bool = False
     segments: tuple[Segment, ...] = ()
 
     @property
@@ -80,6 +81,7 @@ def _measure(media: Media) -> Facts:
         fps=frame_rate(media, playhead, end - origin),
         has_audio=media.audio is not None,
         is_cropped=any(playhead.geometry.crop),
+        is_interlaced=playhead.is_interlaced,
     )
 
 
@@ -117,7 +119,7 @@ def _read_on(media: Media, playhead: Playhead, from_start: bool) -> _Ending | No
     end = -math.inf
     times: deque[float] = deque(maxlen=REORDERED_FRAMES)
     for packet in media.packets(stream):
-        if packet.is_corrupt or packet.is_discard or not (times or from_start or packet.is_keyframe):
+        if packet.is_corrupt or packet.is_discard or not (times or from_start or media.can_start_at(packet)):
             continue
         stamp = packet.dts if playhead.stores_only_decoding_times or packet.pts is None else packet.pts
         if stamp is None and not (times or from_start):

@@ -18,7 +18,7 @@ from langview.media.playhead import Playhead
 _RUN_FRAMES = 12
 _LEAST_SECONDS, _LEAST_SHARE = 0.5, 0.02
 """A rate counts if it is kept up for this long in all, and for this share of the frames."""
-_FASTEST = 250
+_SHORTEST_GAP_SECONDS = 0.0035
 """Frames that come faster than this, among slower ones, were held up and then stamped together."""
 _ROUNDING_SECONDS = 0.0011
 _SMALL_FILE_BYTES = 1 << 24
@@ -42,11 +42,11 @@ def frame_rate(media: Media, playhead: Playhead, seconds: float) -> float:
 
 def moving_rate(gaps: NDArray[np.float64]) -> float:
     """Give the highest rate that is kept up for a while, from the seconds between each frame and the next."""
+    if np.median(gaps) > _SHORTEST_GAP_SECONDS:
+        gaps = gaps[gaps > _SHORTEST_GAP_SECONDS]
     runs = sliding_window_view(gaps, min(_RUN_FRAMES, len(gaps)))
     paces = np.median(runs, axis=1)
     order = np.argsort(paces, kind="stable")
-    if np.median(paces) > 1 / _FASTEST:
-        order = order[paces[order] > 1 / _FASTEST]
     lasted = np.cumsum(paces[order])
     enough = max(int(np.searchsorted(lasted, min(_LEAST_SECONDS, lasted[-1] / 4))), int(_LEAST_SHARE * len(order)))
     gap = float(paces[order[enough]])

@@ -4,6 +4,7 @@ FFmpeg's own program mends such jumps as it reads from start to end. To seek, an
 a join, each stretch between two jumps is opened here as a file of its own.
 """
 
+import bisect
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
@@ -50,16 +51,20 @@ def stretches(location: Location) -> list[range]:
         back = _REORDERED_SECONDS if video.codec_context.has_b_frames and not has_decoding_times else _BACK_SECONDS
         forward = _FORWARD_SECONDS if kind in _MPEG else float("inf")
         pictures = clocks.pop(video.index, [])
+        sounds = sorted(stamp for clock in clocks.values() for stamp in clock)
+        new_sounds = sorted(
+            stamp.position
+            for clock in clocks.values()
+            for stamp in (clock[0], *(first for _, first in _jumps(clock, _BACK_SECONDS, forward)))
+        )
         starts = [0]
         for last, first in _jumps(pictures, back, forward):
-            # The new recording's sound may be stored before its first picture.
-            between = [
-                stamp for clock in clocks.values() for stamp in clock if last.position < stamp.position < first.position
-            ]
+            between = sounds[bisect.bisect(sounds, last) : bisect.bisect(sounds, first)]
             if any(last.seconds + forward / 2 < stamp.seconds < first.seconds - forward / 2 for stamp in between):
                 continue  # the sound runs on under a still picture
-            new = [stamp for stamp in between if abs(stamp.seconds - first.seconds) < abs(stamp.seconds - last.seconds)]
-            start = _beginning(media, last.position, min([first, *new]).position)
+            # The new recording's sound may be stored before its first picture.
+            sound = next((position for position in new_sounds if position > last.position), first.position)
+            start = _beginning(media, last.position, min(sound, first.position))
             starts += [] if start is None else [start]
         return list(itertools.starmap(range, itertools.pairwise([*starts, media.size])))
 

@@ -34,6 +34,11 @@ def half_a_minute(tmp_path_factory):
     return view_of(write_video(tmp_path_factory.mktemp("video") / "long.mp4", 30, fps=30000 / 1001))
 
 
+def unchecked(view):
+    """Let a change to the file reach the decoder, as one does that is made while it is being read."""
+    return view.model_copy(update={"files": tuple(file.model_copy(update={"fingerprint": ""}) for file in view.files)})
+
+
 def packets_of(path):
     with av.open(path) as container:
         return [(packet.pos, packet.size) for packet in container.demux(video=0) if packet.size]
@@ -115,7 +120,7 @@ def test_pictures_are_turned_as_the_file_says(tmp_path, numbers, rotation, mirro
 @pytest.mark.parametrize("ending", ["mp4", "mkv"])
 def test_a_file_that_is_cut_short_gives_what_it_has_and_no_more(tmp_path, numbers, ending, extra):
     path = write_video(tmp_path / f"a.{ending}", 10, options=INDEX_FIRST if ending == "mp4" else {})
-    before = view_of(path)
+    before = unchecked(view_of(path))
     path.write_bytes(path.read_bytes()[: packets_of(path)[50][0] + extra])
     facts = probe_video(Location.of(path))
     assert facts.promised == pytest.approx(10)
@@ -175,7 +180,7 @@ def test_damage_in_the_middle_costs_only_the_frames_up_to_the_next_key_frame(tmp
 )
 def test_a_file_gone_bad_gives_a_reason_for_each_time(tmp_path, numbers, content, cause):
     path = write_video(tmp_path / "a.mp4")
-    view = view_of(path)
+    view = unchecked(view_of(path))
     path.unlink() if content is None else path.write_bytes(content)
     assert numbers(view, [0, 1]) == [None, None]
     assert cause in next(read_frames(view, [0], (8, 8))).reason

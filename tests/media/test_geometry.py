@@ -48,7 +48,9 @@ def test_only_the_clean_aperture_is_shown(tmp_path, shown, codec):
 
 
 def test_matroskas_crop_is_applied(tmp_path, shown):
-    path = ffmpeg(f"{BORDERED} -write_crc32 0 -color_primaries 1 -color_trc 1 -colorspace 1", tmp_path / "a.mkv")
+    path = ffmpeg(
+        f"{BORDERED} -write_crc32 0 -color_primaries 1 -color_trc 1 -colorspace 1 -color_range 1", tmp_path / "a.mkv"
+    )
     data = bytearray(path.read_bytes())
     colour = data.index(b"\x55\xb0")
     length = 3 + (data[colour + 2] & 0x7F)
@@ -108,6 +110,7 @@ def test_outputs_keep_their_key_unless_a_model_would_see_another_part_of_the_pic
     assert is_known_by_its_files(wide, write_square(tmp_path / "large.mp4", 256, 128))
     assert not is_known_by_its_files(wide, write_square(tmp_path / "upright.mp4", 64, 128))
     assert not is_known_by_its_files(add_clap(ffmpeg(BORDERED, tmp_path / "a.mov"), 96, 1, 48, 1, 0, 1, 0, 1))
+    assert not is_known_by_its_files(ffmpeg(f"{BORDERED} -flags +ildct", tmp_path / "interlaced.mp4"))
 
 
 def test_the_cut_follows_what_a_camera_recorded_longest(tmp_path, shown):

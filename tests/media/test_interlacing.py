@@ -15,7 +15,7 @@ def bar_starts(picture):
 @pytest.mark.parametrize(
     ("order", "encoding", "ending"),
     [
-        ("tff", "-c:v libx264 -flags +ildct+ilme", "mp4"),
+        ("tff", "-c:v libx264 -flags +ildct+ilme -top 1", "mp4"),
         ("bff", "-c:v libx264 -flags +ildct+ilme", "mts"),
         ("bff", "-c:v mpeg2video -q:v 2 -bf 2 -flags +ildct+ilme", "mpg"),
         ("tff", "-c:v mjpeg -q:v 2 -field_order tt", "mov"),
