@@ -32,7 +32,9 @@ def test_each_part_has_its_own_place_shape_and_rate(view):
     assert parts == [((-1, 1), 64, 10, True), ((1, 3), 64, 10, True), ((6, 8), 48, 25, False)]
 
 
-def test_only_a_gap_or_a_lost_place_changes_a_key(view):
+def test_a_gap_or_a_lost_place_changes_a_key_and_a_files_size_or_rate_does_not(view):
+    larger = view.files[2].model_copy(update={"width": 128, "height": 96})
+    view = view.model_copy(update={"files": (*view.files[:2], larger)})
     unplaced = view.model_copy(update={"placed": False})
     assert view.key == digest(["a", "b", "c"], 1.0, 0.0)
     assert len({view.key, unplaced.key, restarted(view, None, None, 7).key, restarted(view, None, None, 8).key}) == 4
