@@ -10,15 +10,16 @@ import signal
 import sys
 from collections.abc import Iterator
 from types import FrameType
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 import langview
 from langview.cli import commands
 from langview.cli.common import Verbose, printable
 from langview.environment import send_no_reports
-from langview.errors import LangViewError, describe
+from langview.errors import InputError, LangViewError, describe
 from langview.progress import log
 
 _FIRST_IN_HELP = ["demo", "run", "importing", "finetune", "label", "train", "sweep", "select", "report", "cut"]
@@ -36,6 +37,15 @@ class _ToStandardError(logging.Handler):
         print(self.format(record), file=sys.stderr, flush=True)
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer quotes the words that are left over. After --set they may be a secret, which a space has cut off."""
+        ctx.allow_extra_args = any(word.partition("=")[0] == "--set" for word in args)
+        if super().parse_args(ctx, args):
+            raise InputError("there are too many arguments. Write --set as key=value, in quotes if it has a space.")
+        return []
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -51,6 +61,9 @@ def build_app() -> typer.Typer:
         importlib.import_module(f"{commands.__name__}.{name}").register(app)
     for command in app.registered_commands:  # or the list of commands cuts each line short
         command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
+    for group in app, *(each.typer_instance for each in app.registered_groups):
+        for command in group.registered_commands if group else ():
+            command.cls = _Command
     return app
 
 

@@ -51,6 +51,19 @@ def test_a_mistake_gets_one_line_and_status_2(work, arguments, named):
     assert not done.stdout
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "label work --set captioners.0.engine_args.api_key sk-made-up",
+        "label --set=captioners.0.engine_args.headers.Authorization=Bearer sk-made-up work",
+        "steps train work --set captioners.0.engine_args={token: sk-made-up}",
+    ],
+)
+def test_a_secret_that_a_space_cut_off_from_its_setting_is_not_quoted(line):
+    said = langview(*line.split(), status=2).stderr
+    assert "Write --set as key=value" in said and "made-up" not in said
+
+
 def test_strict_turns_a_problem_into_status_1(work):
     (file := work.parent / "scores.csv").write_text("take,start,end,view,score\nt,0,1,left,1\nt,7,8,left,1\n")
     assert "Set aside: 1 problem." in langview("label", work, "--scores", file).stdout
