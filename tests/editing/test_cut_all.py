@@ -109,6 +109,24 @@ def test_a_warning_that_holds_for_every_take_is_given_once(work, tmp_path, caplo
     ]
 
 
+def test_files_in_a_code_page_are_refused_with_advice_that_works(tmp_path):
+    write_take(tmp_path / "żurek", clips=1)
+    langview.import_(tmp_path / "żurek", work := tmp_path / "work")
+    scores, steps = tmp_path / "scores.csv", tmp_path / "steps.csv"
+    scores.write_text("take,start,end,view,score\nżurek,0,1,left,0\nżurek,0,1,right,1\n", "cp1250")
+    steps.write_text("start,end,text\n0,1,Pokrój cebulę\n", "cp1250")
+    for use in (
+        lambda **options: cut_all(work, tmp_path / "out.otio", scores=scores, **options),
+        lambda **options: cut_all(work, tmp_path / "out.otio", scores=scores, steps=steps, **options),
+        lambda **options: langview.evaluate(scores=scores, takes="żurek", **options),
+    ):
+        with pytest.raises(InputError, match=r"import\.encoding"):
+            use()
+        use(overrides={"import.encoding": "cp1250"})
+    assert shown(tmp_path / "out.otio") == ["right.mp4"]
+    assert "Pokrój cebulę" in (tmp_path / "out.chapters.vtt").read_text("utf-8")
+
+
 def test_a_wrong_call_writes_nothing(work, tmp_path):
     with pytest.raises(InputError, match=r"there are 3 takes to cut. Name a folder, or a file such as .*\{take\}.edl"):
         cut_all(work, tmp_path / "cuts" / "all.edl")
