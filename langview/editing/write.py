@@ -115,9 +115,9 @@ def _write_subtitles(text: str, out: Location, inputs: Sequence[Location]) -> st
     """Players load these by their name, so an earlier cut's must go. The user's own, or those they corrected, stay."""
     file = subtitle_file(out)
     if text:
-        provenance.write_bytes(file, text.encode())
+        provenance.write_bytes(file, text.encode(), out)
         return file.uri
-    if provenance.is_ours(file) and not any(is_same(file, given) for given in inputs):
+    if provenance.is_ours(file) and not (_is_another_cuts(file, out) or any(is_same(file, given) for given in inputs)):
         provenance.delete(file)
     return None
 
@@ -133,8 +133,14 @@ def _write_chapters(edit: Edit, out: Location, inputs: Sequence[Location]) -> tu
     written = []
     for file in chapter_files(out, inputs):
         if text := texts.get(file.suffix):
-            provenance.write_bytes(file, text.encode())
+            provenance.write_bytes(file, text.encode(), out)
             written.append(file.uri)
-        elif file.exists():
+        elif file.exists() and (texts or not _is_another_cuts(file, out)):
             provenance.delete(file)
     return tuple(written)
+
+
+def _is_another_cuts(file: Location, out: Location) -> bool:
+    """A video and its timelines may have one name, and so share the names of the files beside them."""
+    others = (out.parent / f"{out.stem}{ending}" for ending in WRITERS if ending != out.suffix)
+    return any(provenance.goes_with(file, other) and other.exists() for other in others)

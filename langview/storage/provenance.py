@@ -28,8 +28,8 @@ def is_ours(file: Location) -> bool:
     if file.suffix == _MP4:
         size = file.size()
         return file.read_range(max(0, size - len(_MP4_BOX)), size) == _MP4_BOX
-    hashes = _recorded_hashes(file)
-    return bool(hashes) and _hash(file) in hashes
+    recorded = _recorded(file)
+    return bool(recorded) and _hash(file) in recorded
 
 
 def check_replaceable(file: Location, overwrite: bool) -> None:
@@ -48,7 +48,7 @@ def check_replaceable(file: Location, overwrite: bool) -> None:
 
 
 @contextlib.contextmanager
-def staged(file: Location) -> Iterator[Path]:
+def staged(file: Location, owner: Location | None = None) -> Iterator[Path]:
     """As `Location.staged`, and the file is known as ours afterwards."""
     with file.staged() as scratch:
         yield scratch
@@ -57,13 +57,18 @@ def staged(file: Location) -> Iterator[Path]:
                 video.write(_MP4_BOX)
         else:
             # The last hash stays, since a crash may come before the new file takes the old one's place.
-            hashes = [*_recorded_hashes(file)[-1:], _hash(Location.of(scratch))]
-            _sidecar(file).write_bytes(b"\n".join(hashes))
+            hashes = [*_recorded(file)[-1:], _hash(Location.of(scratch))]
+            _sidecar(file).write_bytes(b"\n".join([_owner_line(owner), *hashes] if owner else hashes))
 
 
-def write_bytes(file: Location, data: bytes) -> None:
-    with staged(file) as scratch:
+def write_bytes(file: Location, data: bytes, owner: Location | None = None) -> None:
+    """`owner` is the output beside `file` that it goes with, as subtitles go with a cut."""
+    with staged(file, owner) as scratch:
         scratch.write_bytes(data)
+
+
+def goes_with(file: Location, owner: Location) -> bool:
+    return _owner_line(owner) in _recorded(file)
 
 
 def delete(file: Location) -> None:
@@ -75,7 +80,11 @@ def _sidecar(file: Location) -> Location:
     return file.parent / f".langview-{digest(file.name)}"  # the name itself may be as long as a name can be
 
 
-def _recorded_hashes(file: Location) -> list[bytes]:
+def _owner_line(owner: Location) -> bytes:
+    return f"for:{digest(owner.name)}".encode()
+
+
+def _recorded(file: Location) -> list[bytes]:
     try:
         return _sidecar(file).read_bytes().split()
     except FileNotFoundError:

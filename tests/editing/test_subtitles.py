@@ -43,6 +43,16 @@ def test_subtitles_do_not_outlive_their_cut_unless_the_user_has_corrected_them(c
     assert file.read_text("utf-8") == corrected
 
 
+def test_a_timeline_leaves_the_subtitles_and_chapters_of_the_video_of_its_name(cut, tmp_path):
+    (tmp_path / "steps.csv").write_text("start,end,text\n0,2,Peel\n")
+    beside = tmp_path / "soup.srt", tmp_path / "soup.chapters.vtt"
+    cut("soup.mp4", steps=tmp_path / "steps.csv", overrides=TRANSCRIBE)
+    cut("soup.otio")
+    assert all(file.exists() for file in beside)
+    cut("soup.mp4")
+    assert not any(file.exists() for file in beside)
+
+
 @pytest.mark.parametrize("out", ["take/Steps.otio", "take/narrations.en.edl"])
 def test_subtitles_never_become_the_takes_narrations_or_steps(cut, out):
     with pytest.raises(InputError, match="the name of an input"):
