@@ -1,10 +1,13 @@
 """Options and output that the commands share."""
 
+import contextlib
 import dataclasses
 import json
 import logging
 import math
-from collections.abc import Iterable
+import os
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 import typer
@@ -65,9 +68,24 @@ def check_settings(config: str | None, assignments: list[str] | None) -> None:
         load_settings(**settings_of(config, assignments))
 
 
+@contextlib.contextmanager
+def printing() -> Iterator[None]:
+    """Wrap what writes to standard output, which may have been redirected to a full disk."""
+    from langview.storage.location import naming_a_full_disk
+
+    with naming_a_full_disk("standard output"):
+        try:
+            yield
+            sys.stdout.flush()
+        except OSError:  # Python would try the rest again at exit, and fail with a second message
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
+
+
 def finish(result: object, lines: Iterable[str], *, as_json: bool, failed: bool = False) -> None:
     """Print a verb's result, as JSON or as the given lines. `failed` is for --strict."""
-    print(json.dumps(plain(result)) if as_json else "\n".join(map(printable, lines)))
+    with printing():
+        print(json.dumps(plain(result)) if as_json else "\n".join(map(printable, lines)))
     if failed:
         raise typer.Exit(1)
 

@@ -63,6 +63,8 @@ class Importer:
         self._matcher = Matcher(self._stored, self._threads)
         self._replaced: set[str] = set()
         """The takes whose names the source gives to other footage."""
+        self._broken: set[str] = set()
+        """The takes that have their videos, and a file that cannot be read. They are not missing, so not pruned."""
         self.renames: dict[str, str] = {}
 
     def check(self, pattern: str | None) -> list[TakePlan]:
@@ -73,6 +75,8 @@ class Importer:
             if plan.fault and plan.name in names:
                 if self._settings.broken_takes == "stop":
                     raise plan.fault
+                if plan.views:
+                    self._broken.add(plan.name)
                 plan.views, plan.narrations = [], []
                 plan.note(str(plan.fault))
         # Another source's take of the same name is none of this import's business unless it would be replaced.
@@ -211,6 +215,9 @@ class Importer:
         self, plan: TakePlan, memo: Memo, views: list[View], old: Take | None, alpha: float | None, split: TakeSplit
     ) -> Outcome:
         name = plan.name
+        if name in self._broken and name in self._existing:
+            plan.note("the take stays as it was until that is mended.")
+            return Outcome(name, "missing", problems=plan.problems)
         was_listening = self._ledger.listening(name, memo, old)
         listening = was_listening | self._settings.listening()
         take = build_take(plan, views, memo, self._settings.model_copy(update=listening), alpha, split)

@@ -219,6 +219,10 @@ class Location:
             raise
         except NotADirectoryError as error:
             raise FileNotFoundError(self.uri) from error
+        except UnicodeEncodeError as error:
+            raise StorageError(
+                f"{self.uri}: the locale has no such letters for a file's name. Set PYTHONUTF8=1."
+            ) from error
         except OSError as error:
             raise StorageError(f"{self.uri}: {error.strerror or error}.") from error
 

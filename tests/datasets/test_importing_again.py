@@ -79,6 +79,13 @@ def test_pruning_removes_a_missing_take_but_never_empties_a_workspace(labelled):
     assert labels(labelled) == {"a": ["left"]}
 
 
+def test_pruning_takes_no_take_for_a_slip_in_its_narrations(labelled):
+    (labelled.source / "b/narrations.csv").write_text("start,end,text\n0,one,Stirs\n")
+    assert labelled.import_(prune=True, broken_takes="set_aside").removed == 0
+    assert "`end` is 'one'" in labelled.problems["b", None]
+    assert labels(labelled) == LABELS
+
+
 def test_a_second_card_at_the_same_address_adds_takes_and_replaces_none(labelled):
     shutil.rmtree(labelled.source)
     film(labelled.source, "c", first=100)

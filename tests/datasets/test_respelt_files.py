@@ -1,5 +1,7 @@
 """Files that went through a spreadsheet or a Mac give the same result, or a message that names the cause."""
 
+import os
+import sys
 import unicodedata
 
 import pytest
@@ -8,6 +10,7 @@ import langview
 from langview.editing.scores import from_file
 from langview.errors import InputError
 from langview.storage import Location
+from tests.support import program
 from tests.support.videos import write_take, write_video
 
 HEADER = "take,start,end,view,captioner,score\n"
@@ -86,3 +89,13 @@ def test_a_datasets_table_with_only_a_header_does_not_pass_for_none(project, tab
         (project.source / f"{name}.csv").write_text(text + "\n")
     with pytest.raises(InputError, match=rf"{name}\.csv: the file has no rows"):
         project.import_()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, file names do not depend on the locale")
+def test_a_locale_that_cannot_spell_a_take_is_named_and_the_advice_works(project):
+    write_take(project.source / "thé", views=["left"], clips=1)
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0"}
+    refused = program.langview("import", project.source, project.work, status=1, env=ascii_only | {"PYTHONUTF8": "0"})
+    assert "Set PYTHONUTF8=1" in refused.stderr
+    program.langview("import", project.source, project.work, env=ascii_only | {"PYTHONUTF8": "1"})
+    assert list(project.takes) == ["thé"]

@@ -1,6 +1,9 @@
 import contextlib
+import os
 import re
 import resource
+import subprocess
+import sys
 
 import pytest
 
@@ -48,3 +51,13 @@ def test_a_cut_names_its_file(tmp_path, ending):
     (tmp_path / "scores.csv").write_text("start,end,view,score\n0,1,left,1\n0,1,right,0\n")
     with no_room_for(tmp_path / f"cut.{ending}"):
         langview.cut(take, tmp_path / f"cut.{ending}", scores=tmp_path / "scores.csv")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="only Linux has a device that is always full")
+@pytest.mark.parametrize("command", [["export", "work", "clips"], ["status", "work"]])
+def test_redirected_output_is_named_once(tmp_path, command):
+    workspace_of(tmp_path / "work", paper_take("t", ["a", "b"]))
+    with open("/dev/full", "w") as full:
+        program = [sys.executable, "-m", "langview", *command]
+        done = subprocess.run(program, stdout=full, stderr=subprocess.PIPE, text=True, cwd=tmp_path, check=False)
+    assert (done.returncode, done.stderr) == (1, "error: standard output: No space left on device.\n")

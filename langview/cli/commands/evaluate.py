@@ -52,7 +52,8 @@ def evaluate(
     )
     failed = strict and table.problems > 0
     if output is None and format in ("json", "csv", "latex"):
-        sys.stdout.write(FORMATS[format](table))
+        with common.printing():
+            sys.stdout.write(FORMATS[format](table))
         raise typer.Exit(int(failed))
     lines = as_text(table) + common.set_aside(table.problems, work or "") + [f"Wrote {output}"] * bool(output)
     common.finish(table, lines, as_json=as_json, failed=failed)

@@ -36,7 +36,7 @@ def export(
     common.check_settings(config, assignments)
     if output is None and format == "parquet" and sys.stdout.isatty():
         raise langview.InputError("Parquet is not for a terminal: add --output FILE, or redirect it.")
-    langview.export(work, table, output or sys.stdout.buffer, format=format, name=name, overwrite=overwrite)
+    with common.printing():
+        langview.export(work, table, output or sys.stdout.buffer, format=format, name=name, overwrite=overwrite)
     if output is not None:
         common.finish({"path": output}, [f"Wrote {output}"], as_json=as_json)
-    sys.stdout.flush()
