@@ -15,6 +15,7 @@ from langview.workspace.formats import without_guards
 _LINES_ABOVE_THE_HEADER = 100
 _NUMBER_COLUMNS = ("start", "end", "timestamp", "offset", "duration", "score")
 _A_TIME = r"\s*\d[\d:.]*\s*"
+_ESCAPED_LAST_CELL = re.compile(r'[^"]*+"(?:[^"\\]|\\.)*+"')
 _MARK = re.compile(r"\s*-?\d+([.,])(\d+)\s*")
 _HUNDREDS = re.compile(r"\s*\d{3}\s*")
 _MAY_BE_THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}[.,]\d{3}\s*")
@@ -29,7 +30,7 @@ class _Header(NamedTuple):
 
 def read_delimited(file: Location, text: str, columns: Columns) -> Iterator[Row]:
     """Yield the rows below the header, wherever that is and whatever separates the cells."""
-    lines = text.split("\n")
+    lines = list(map(_with_doubled_quotes, text.split("\n")))
     header = _find_header(file, lines, columns)
     marks = _DecimalMarks(header.delimiter)
     for line, cells in _records(file, lines, header):
@@ -43,6 +44,11 @@ def read_delimited(file: Location, text: str, columns: Columns) -> Iterator[Row]
             marks.note(row)
             yield row
     marks.check()
+
+
+def _with_doubled_quotes(line: str) -> str:
+    """Older versions of whisper.cpp put a backslash before a quotation mark in their last cell."""
+    return line.replace('\\"', '""') if '\\"' in line and _ESCAPED_LAST_CELL.fullmatch(line) else line
 
 
 def _split(line: str, delimiter: str) -> list[str]:

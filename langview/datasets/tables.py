@@ -52,6 +52,8 @@ def _json_rows(file: Location, text: str, columns: Columns) -> Iterator[Row]:
     for place, record in _json_records(file, text):
         if isinstance(record, dict) and isinstance(record.get("timestamps"), dict):
             record = record["timestamps"] | record  # whisper.cpp's `from` and `to`
+        elif isinstance(record, dict) and isinstance(record.get("timestamp"), list):  # Whisper in transformers
+            record = record | dict(zip(("start", "end"), record["timestamp"], strict=False))
         keys = tuple(record) if isinstance(record, dict) else ()
         if keys not in known:
             known[keys] = columns.find(keys)

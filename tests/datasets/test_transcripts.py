@@ -81,6 +81,7 @@ WRITTEN = {
     ),
     "Whisper's table": ("tsv", tsv()),
     "Whisper's JSON": ("json", {"text": "", "segments": SEGMENTS, "language": "en"}),
+    "Whisper in transformers": ("json", {"chunks": [{"timestamp": [a, b], "text": text} for a, b, text in LINES]}),
     "WhisperX's JSON": ("json", {"segments": SEGMENTS, "word_segments": [{"word": "peel", "start": 1, "end": 2}]}),
     "WhisperX's speakers": ("srt", srt((a, b, f"[SPEAKER_00]: {text}") for a, b, text in LINES)),
     "whisper.cpp's table": ("wav.csv", table("start,end,text", '{},{}," {}"', [*LINES, (10, 12, "[BLANK_AUDIO]")])),
@@ -115,6 +116,18 @@ def test_rolling_captions_keep_a_line_that_is_said_twice_and_a_bare_number(clips
 def test_ordinary_captions_that_repeat_or_extend_a_line_stay_as_they_are(clips):
     lines = [(0, 1, "Stir"), (1, 2, "Stir"), (2, 3, "Stir the soup"), (3, 4, "[cuts bread]")]
     assert clips({"narrations.srt": srt(lines)}) == lines
+
+
+@pytest.mark.parametrize("mark", ['""', '\\"'])
+def test_whisper_cpp_escapes_a_quotation_mark_in_either_way(clips, mark):
+    lines = [(1, 2, 'she says "stir, then'), (2, 3, 'wait"')]
+    escaped = [(a, b, text.replace('"', mark)) for a, b, text in lines]
+    assert clips({"narrations.csv": table("start,end,text", '{},{}," {}"', escaped)}) == lines
+
+
+def test_narrations_in_a_format_that_is_not_read_are_named(clips, project):
+    clips({"narrations.en.sbv": "0:00:01.000,0:00:03.000\npeel\n"})
+    assert "narrations.en.sbv: narrations are not read from this format" in project.problems["footage", None]
 
 
 def test_a_quotation_may_run_over_whispers_rows(clips):

@@ -25,6 +25,9 @@ from langview.storage import Location
 
 _SPLIT_COLUMNS = Columns((("take", "split"),))
 _STEP_SUFFIXES = (".csv", ".tsv", ".srt", ".vtt", ".jsonl")  # steps.txt and steps.json are often about something else
+_UNREAD_NARRATIONS = re.compile(
+    r"narrations?(\..+)?\.(ass|ssa|sbv|lrc|ttml|dfxp|scc|srv\d|json3|xml|docx?|rtf|odt|ya?ml)", re.IGNORECASE
+)
 _NUMBERED_CARD = re.compile(
     r"(?:sd|cf|card|reel|roll|untitled|no name|eos_digital|[a-z](?=\d{3}$))[ _-]*\d*", re.IGNORECASE
 )
@@ -152,6 +155,10 @@ def _add_narrations(plan: TakePlan, listing: Listing, encoding: str | None) -> N
         plan.narrations, plan.origin = found[0], files[0]
         if not plan.narrations:
             plan.note(f"{files[0]}: the file holds no narration. Fill it, or do without it.")
+    else:
+        for file in listing.files:
+            if _UNREAD_NARRATIONS.fullmatch(file.name):
+                plan.note(f"{file}: narrations are not read from this format. Save them as SRT, VTT or CSV.")
 
 
 def _add_cameras(plan: TakePlan, listing: Listing, encoding: str | None) -> None:
