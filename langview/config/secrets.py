@@ -11,7 +11,7 @@ _HARMLESS_NAME = re.compile(
 )
 _SECRET_TEXT = re.compile(
     r"""\bbearer[ ]\S | \b(?:sk-|hf_)[a-z0-9]{20} | \bsk-\w+- | ://[^/\s]*@ | [?&](?:key|sig|[\w-]*signature)=
-    | (?:authorization|api[_-]?key|password|secret|(?:\b|access_|auth_|hf_)token)["']?[:=]
+    | (?:authorization|cookie|api[_-]?key|password|secret|(?:\b|access_|auth_|hf_)token)["']?[:=]
     | ^(?:authorization|(?:x-)?api-key)$""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -20,12 +20,12 @@ _SECRET_TEXT = re.compile(
 def holds_secret(value: object) -> bool:
     """Look at every depth, for a name such as `api_key`, and for a text such as `Bearer ...`."""
     if isinstance(value, Mapping):
-        return any(
-            (_is_secret_name(str(name)) and not isinstance(item, bool | None)) or holds_secret([name, item])
-            for name, item in value.items()
+        return _names_a_secret(value.get("name"), value.get("value")) or any(
+            _names_a_secret(name, item) or holds_secret(name) or holds_secret(item) for name, item in value.items()
         )
     if isinstance(value, list | tuple | set):
-        return any(map(holds_secret, value))
+        pairs = (item for item in value if isinstance(item, list | tuple) and len(item) == 2)  # as headers often are
+        return any(_names_a_secret(*pair) for pair in pairs) or any(map(holds_secret, value))
     return isinstance(value, str) and _SECRET_TEXT.search(value) is not None
 
 
@@ -34,6 +34,8 @@ def shown_key(key: str) -> str:
     return re.sub(r"(?s)[^\w.-].*", "...", key)
 
 
-def _is_secret_name(name: str) -> bool:
+def _names_a_secret(name: object, value: object) -> bool:
+    if not isinstance(name, str) or isinstance(value, bool | None):
+        return False
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).lower()
     return _SECRET_NAME.fullmatch(name) is not None and not _HARMLESS_NAME.fullmatch(name)
