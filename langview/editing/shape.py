@@ -11,7 +11,7 @@ from langview.records import Take, View
 
 _USUAL_RATES = [
     *(Fraction(rate) for rate in (24, 25, 30, 48, 50, 60, 100, 120, 240)),
-    *(Fraction(rate * 1000, 1001) for rate in (24, 30, 60, 120)),
+    *(Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 120, 240)),
 ]
 _EDITORS_RATES = [
     *(Fraction(rate) for rate in (30, 25, 24, 60, 50)),

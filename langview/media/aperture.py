@@ -10,7 +10,7 @@ from typing import TypeAlias
 import av
 
 from langview.media.container import Media
-from langview.media.structure import SEGMENT, Read, boxes, elements
+from langview.media.structure import SEGMENT, Read, boxes, elements, sample_descriptions
 
 Crop: TypeAlias = tuple[int, int, int, int]
 """The pixels to take off the left, the top, the right and the bottom."""
@@ -34,15 +34,9 @@ def read_crop(media: Media, stream: av.VideoStream, width: int, height: int) -> 
 
 
 def _quicktime(read: Read, whole: range, track_id: int, width: int, height: int) -> Crop:
-    for track in itertools.chain.from_iterable(
-        boxes(read, movie, b"trak") for movie in itertools.islice(boxes(read, whole, b"moov"), 1)
-    ):
-        header = next(boxes(read, track, b"tkhd"), track)
-        at = header.start + (20 if read(header.start, header.start + 1) == b"\1" else 12)
-        if int.from_bytes(read(at, at + 4)) != track_id:
-            continue
-        for entries in boxes(read, track, b"mdia", b"minf", b"stbl", b"stsd"):
-            first = entries.start + 8
+    for number, entries in sample_descriptions(read, whole):
+        if number == track_id:
+            first = entries.start
             extensions = range(first + _SAMPLE_ENTRY_BYTES, first + int.from_bytes(read(first, first + 4)))
             for box in boxes(read, extensions, b"clap"):
                 return _around_the_middle(read(box.start, box.start + 32), width, height)

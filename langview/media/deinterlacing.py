@@ -25,6 +25,18 @@ class Deinterlacer:
     def is_needed(self, frame: av.VideoFrame) -> bool:
         return frame.interlaced_frame or self._parity is not None
 
+    def parity(self, frame: av.VideoFrame) -> str | None:
+        """Give `tff` or `bff`, or None for a whole picture. PyAV hides which field a frame says is first."""
+        if not frame.interlaced_frame:
+            return self._parity
+        graph = chain(frame, [("select", "eq(interlace_type,TOPFIRST)")])
+        graph.vpush(frame)
+        try:
+            graph.vpull()
+        except av.BlockingIOError:
+            return "bff"
+        return "tff"
+
     def apply(self, before: av.VideoFrame | None, frame: av.VideoFrame, after: av.VideoFrame | None) -> av.VideoFrame:
         if not self.is_needed(frame):
             return frame

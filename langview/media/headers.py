@@ -5,17 +5,16 @@ from fractions import Fraction
 from typing import Literal
 
 from langview.media.container import Media, open_media
+from langview.media.deinterlacing import Deinterlacer
 from langview.media.playhead import Playhead
 from langview.media.timecode import parse_timecode
 from langview.media.timecode_track import is_quicktime, read_timecode_track
 from langview.storage import Location
 
-_BOTTOM_FIELD_FIRST = (3, 5)  # FFmpeg's AV_FIELD_BB and AV_FIELD_BT
-
 
 @dataclass(frozen=True)
 class Picture:
-    """The picture as it is stored, before it is stretched and turned."""
+    """The clean aperture of the stored picture, before it is stretched and turned."""
 
     width: int
     height: int
@@ -73,12 +72,13 @@ def _timecode(media: Media, rate: Fraction | None, sample_rate: int) -> Header:
 
 def _picture(media: Media) -> Picture:
     playhead = Playhead(media, threads=1)
-    stream, frame = playhead.stream, playhead.first_frame
-    is_lower_first = stream.codec_context.field_order in _BOTTOM_FIELD_FIRST
+    frame, geometry = playhead.first_frame, playhead.geometry
+    _, _, width, height = geometry.aperture
+    parity = Deinterlacer(media, playhead.stream, frame).parity(frame)
     return Picture(
-        frame.width,
-        frame.height,
-        stream.sample_aspect_ratio or Fraction(1),
+        width,
+        height,
+        geometry.pixel_aspect,
         round(-frame.rotation / 90) * 90 % 360,
-        ("lower" if is_lower_first else "upper") if frame.interlaced_frame else None,
+        None if parity is None else "upper" if parity == "tff" else "lower",
     )

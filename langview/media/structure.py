@@ -26,6 +26,16 @@ def boxes(read: Read, within: range, *path: bytes) -> Iterator[range]:
         at += size
 
 
+def sample_descriptions(read: Read, whole: range) -> Iterator[tuple[int, range]]:
+    """Yield each QuickTime track's number, and where the boxes lie that describe its samples."""
+    movie = next(boxes(read, whole, b"moov"), range(0))  # there is one, and thousands of fragments may follow it
+    for track in boxes(read, movie, b"trak"):
+        header = next(boxes(read, track, b"tkhd"), track)
+        at = header.start + (20 if read(header.start, header.start + 1) == b"\1" else 12)
+        for table in boxes(read, track, b"mdia", b"minf", b"stbl", b"stsd"):
+            yield int.from_bytes(read(at, at + 4)), table[8:]
+
+
 def elements(read: Read, within: range, *path: int) -> Iterator[range]:
     """Yield where the content of each Matroska element at a path lies, up to the first frames.
 

@@ -23,7 +23,7 @@ from langview.records import Footage, Take, Track
 from langview.storage import Location
 from tests.support.cuts import EVERY_CLIP, beeps, numbers, score_file
 from tests.support.timelines import assert_valid_fcpxml, read_timeline, with_timecode
-from tests.support.videos import view_of, write_video
+from tests.support.videos import add_clap, ffmpeg, view_of, write_video
 
 ENDINGS = [".otio", ".xml", ".fcpxml", ".edl"]
 NTSC = Fraction(30000, 1001)
@@ -175,6 +175,39 @@ def test_premiere_gets_the_name_of_a_pixels_shape_and_never_a_wrong_one(tmp_path
     write_channels(tmp_path / "take/cam.mov", [], picture=True, pixel_aspect=aspect)
     file = ElementTree.parse(cut_of(tmp_path / "take", ".xml")).find(".//file")
     assert (file.findtext(".//pixelaspectratio"), file.findtext(".//anamorphic")) == (name, anamorphic)
+
+
+@pytest.mark.parametrize(("ending", "size"), [(".fcpxml", "resources/format[last()]"), (".xml", ".//file//video/*")])
+def test_a_files_size_is_that_of_its_clean_aperture(tmp_path, ending, size):
+    video = write_channels(tmp_path / "take/cam.mov", [], picture=True, size=(128, 64))
+    add_clap(video, 96, 1, 48, 1, 0, 1, 0, 1)
+    root = ElementTree.parse(cut_of(tmp_path / "take", ending))
+    assert [root.find(size).get(key) or root.find(size).findtext(key) for key in ("width", "height")] == ["96", "48"]
+    assert root.find(".//effect") is None
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "field"),
+    [
+        ("-vf setfield=bff -c:v dvvideo", "a.dv", "lower"),
+        ("-vf setfield=bff -c:v dvvideo", "a.avi", "lower"),
+        ("-vf setfield=tff -c:v mpeg2video -flags +ildct -top 1", "a.mxf", "upper"),
+        ("-vf setfield=bff -c:v libx264 -flags +ildct", "a.mts", "lower"),
+        ("-c:v mjpeg -field_order bb", "a.mov", "lower"),
+        ("-c:v mjpeg", "a.mov", None),
+    ],
+)
+def test_the_first_field_is_known_whether_the_frames_or_the_container_say_it(tmp_path, encoding, name, field):
+    video = ffmpeg(f"-f lavfi -i color=s=720x576:r=25:d=0.2 {encoding}", tmp_path / name)
+    assert read_header(Location.of(video), Fraction(25)).picture.first_field == field
+
+
+@pytest.mark.parametrize("base", [48, 240])
+def test_an_action_cameras_fractional_rate_is_not_rounded(tmp_path, base):
+    video = tmp_path / "take/cam.mov"
+    video.parent.mkdir()
+    ffmpeg(f"-f lavfi -i color=s=64x48:d=1 -r {base * 1000}/1001 -timecode 10:00:00:00", video)
+    assert ElementTree.parse(cut_of(video.parent, ".fcpxml")).find(".//asset").get("start") == "36036s"
 
 
 def test_otio_gives_each_files_length_at_its_own_rate(phone):

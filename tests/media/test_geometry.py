@@ -1,4 +1,3 @@
-import struct
 from fractions import Fraction
 
 import numpy as np
@@ -11,21 +10,10 @@ from langview.media.render_edit import Canvas
 from langview.records import Take
 from langview.sampling import FrameSpec
 from langview.streaming.decode import clip_frames
-from tests.support.videos import ffmpeg, frame_number, view_of, write_video
+from tests.support.videos import add_clap, ffmpeg, frame_number, view_of, write_video
 
 # Grey, in a white border of 8 on the left, 4 above, 24 on the right and 12 below.
 BORDERED = "-f lavfi -i color=gray:s=96x48:r=5:d=0.4,pad=128:64:8:4:white"
-
-
-def add_clap(path, *fractions):
-    data = bytearray(path.read_bytes())
-    movie = data.rindex(b"moov")
-    entry = data.index(b"stsd", movie) + 12
-    for at in [*(data.index(name, movie) - 4 for name in b"moov trak mdia minf stbl stsd".split()), entry]:
-        struct.pack_into(">I", data, at, struct.unpack_from(">I", data, at)[0] + 40)
-    data[entry + 86 : entry + 86] = struct.pack(">I4s8i", 40, b"clap", *fractions)
-    path.write_bytes(data)
-    return path
 
 
 def write_square(path, width, height, pixel_aspect=1, seconds=1):

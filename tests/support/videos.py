@@ -1,6 +1,7 @@
 """Small videos whose frames show their own number, and takes made of them."""
 
 import shlex
+import struct
 import subprocess
 from fractions import Fraction
 from pathlib import Path
@@ -125,3 +126,15 @@ def ffmpeg(arguments, path):
 def decoded(path):
     with av.open(str(path)) as container:
         return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+
+
+def add_clap(path, *fractions):
+    """Give a QuickTime file a clean aperture: its width, height and offsets, each as two whole numbers."""
+    data = bytearray(path.read_bytes())
+    movie = data.rindex(b"moov")
+    entry = data.index(b"stsd", movie) + 12
+    for at in [*(data.index(name, movie) - 4 for name in b"moov trak mdia minf stbl stsd".split()), entry]:
+        struct.pack_into(">I", data, at, struct.unpack_from(">I", data, at)[0] + 40)
+    data[entry + 86 : entry + 86] = struct.pack(">I4s8i", 40, b"clap", *fractions)
+    path.write_bytes(data)
+    return path
