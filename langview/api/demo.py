@@ -8,7 +8,8 @@ from langview.api.run import RunResult, run
 from langview.api.settings import settings_for_run
 from langview.config import ConfigLike, Overrides
 from langview.config.load import given_values
-from langview.datasets.rig import VISIBLE, read_visibility, render_rig
+from langview.datasets.rig import VISIBLE, is_rig, read_visibility, render_rig
+from langview.errors import InputError
 from langview.storage import Location, PathLike
 from langview.workspace import Run, Workspace
 
@@ -40,8 +41,11 @@ def demo(
 ) -> DemoResult:
     """Render the synthetic rig into `work`, run the main job on it, and cut a take that the selector never saw."""
     given_values(config)  # a wrong file should fail before anything is rendered
+    root = Location.of(work)
+    footage = root / "footage"
+    if not is_rig(footage) and (footage.entries() or Workspace(root).take_names()):
+        raise InputError(f"{root}: this holds takes or footage that are not the demo's. Name a new folder.")
     workspace = Workspace.create(work)
-    footage = workspace.root / "footage"
     render_rig(footage)
     ran = run(footage, work, overwrite=overwrite, config=config, overrides=overrides)
     settings = settings_for_run(workspace.run("main"), config, overrides)

@@ -90,9 +90,9 @@ def _from_captioners(
     workspace: Workspace, call: Call, chosen: RunSettings, dry_run: bool, refresh: bool
 ) -> tuple[Run, relabel.Work]:
     run, settings = call.run, chosen.settings
+    captioning = relabel.Captioning(workspace, run, settings, runtime.hardware(settings.wants_gpus))
     if refresh:
         refresh_statistics(workspace)
-    captioning = relabel.Captioning(workspace, run, settings, runtime.hardware(settings.wants_gpus))
     if dry_run:
         return run, relabel.from_captioners(
             workspace, run, call.picked, captioning, dry_run=True, overwrite=call.overwrite

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from langview.captioners.engines import captioner_stage, resolve
 from langview.captioners.finetuning.tuned import with_tuning
@@ -19,10 +20,11 @@ from langview.labeling.scorers import SCORERS
 from langview.labeling.stamps import Stamps
 from langview.parallel import thread_map
 from langview.progress import log, progress
+from langview.records import Take
 from langview.streaming.pipeline import run_stages
 from langview.streaming.stage import Stage
 from langview.streaming.units import survey
-from langview.workspace import Picked, Run, Workspace
+from langview.workspace import Picked, Run, TakeLabels, Workspace
 
 _SHAPE_A_LABEL = {
     "cider": {"scorer", "aggregate", "cider"},
@@ -100,10 +102,17 @@ def from_captioners(
         take = workspace.take(name)
         scored = scores_from_outputs(workspace, take, stages, scorer)
         unfinished = unfinished_clips(take, stages, scored[0])
-        # Past the limit, a clip would be labelled by whichever of its views happen to have outputs.
-        scored[0][unfinished & (np.arange(len(take.clips)) >= (due[name] or len(take.clips)))] = np.nan
+        problems = streamed.problems.get(name, [])
+        if (limit := due[name]) is not None:
+            # Past the limit, a clip would be labelled by whichever of its views happen to have outputs.
+            untried = unfinished & (np.arange(len(take.clips)) >= limit)
+            had = _scores_had(take, run.labels(name))
+            stays = (had > 0) & (np.isfinite(scored[0]).sum(axis=(1, 2)) >= had)
+            scored[0][untried & ~stays] = np.nan
+            if (untried & stays).any():
+                problems = list(dict.fromkeys([*run.problems.read("label", name), *problems]))
         labels = take_labels(take, names, scored, settings.label.aggregate)
-        run.problems.replace("label", name, streamed.problems.get(name, []))
+        run.problems.replace("label", name, problems)
         run.save_labels(stamps.mark(take, labels, whole=not unfinished.any()))
 
     with progress("scoring", len(due), "takes") as advance:
@@ -135,18 +144,23 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
             return False
         scores, captions = scores_from_outputs(workspace, take, stages, scorer)
         unfinished = unfinished_clips(take, stages, scores)
-        had = dict(zip(old.spans, np.isfinite(old.scores).sum(axis=(1, 2)), strict=True))
+        had = _scores_had(take, old)
         for index in np.flatnonzero(unfinished):
-            count = had.get(take.clips[index].span, 0)
-            if old.stamp or np.isfinite(scores[index]).sum() < count:
+            if old.stamp or np.isfinite(scores[index]).sum() < had[index]:
                 return False
-            if not count:
+            if not had[index]:
                 scores[index] = np.nan
         labels = take_labels(take, [stage.name for stage in stages], (scores, captions), settings.aggregate)
         run.save_labels(stamps.mark(take, labels, whole=not unfinished.any()))
         return True
 
     return [name for name, done in zip(takes, thread_map(rebuild, takes, workspace.threads), strict=True) if not done]
+
+
+def _scores_had(take: Take, labels: TakeLabels | None) -> NDArray[np.int_]:
+    """Count, for each clip of the take, the scores in its stored label."""
+    counts = dict(zip(labels.spans, np.isfinite(labels.scores).sum(axis=(1, 2)), strict=True)) if labels else {}
+    return np.array([counts.get(clip.span, 0) for clip in take.clips], int)
 
 
 def _recipe(stages: Sequence[Stage], settings: LabelSettings) -> str:

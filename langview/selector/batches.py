@@ -21,6 +21,8 @@ class Batch:
     inputs: Tensor
     """One row for each view that is present."""
     present: Tensor
+    scored: Tensor
+    """The views among which the label was chosen. One that no captioner saw is not taught to be worse."""
     best: Tensor
     target: Tensor
     """What plain cross-entropy aims at: one of the best views, or a softmax of the scores."""
@@ -73,6 +75,7 @@ def collate(
     arrays = (
         np.stack(pictures or [blank]),
         present,
+        present & ~(np.isnan(scores) & teaches[:, None]),
         best,
         soft_targets(scores, settings.soft_temperature) if is_soft else _one_of(best, draws),
         _from_worst_to_best(scores),

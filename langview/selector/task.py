@@ -118,7 +118,7 @@ class SelectorTask:
 
     def measure(self, network: Callable[..., Any], batch: Batch) -> Sums:
         logits, pose_outputs = network(batch.inputs, batch.present)
-        log_p = losses.log_probabilities(logits, batch.present)
+        log_p = losses.log_probabilities(logits, batch.scored)
         if self._settings.loss == "least":
             view_loss = losses.least_cross_entropy(log_p, batch.best)
         else:

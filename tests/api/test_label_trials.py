@@ -66,6 +66,21 @@ def test_a_trial_with_other_settings_leaves_the_labels_and_the_settings_of_the_r
     assert langview.export(kitchen, "scores") == before
 
 
+def test_a_trial_keeps_the_labels_and_the_problem_of_a_take_with_a_broken_camera(kitchen, tmp_path):
+    (tmp_path / "source" / "bread" / "left.mp4").unlink()
+    langview.label(kitchen, config=standin.config())
+    before = langview.export(kitchen, "scores"), langview.export(kitchen, "problems").to_pylist()[0]
+    langview.label(kitchen, limit=1)
+    assert (langview.export(kitchen, "scores"), langview.export(kitchen, "problems").to_pylist()[0]) == before
+
+
+def test_a_refresh_that_is_refused_makes_nothing_stale(kitchen):
+    langview.label(kitchen, config=standin.config())
+    with pytest.raises(langview.InputError, match="stand-out"):
+        langview.label(kitchen, refresh=True, overrides={"captioners.0.engine": "stand-out"})
+    assert langview.status(kitchen).runs["main"].label["done"] == 2
+
+
 def test_trials_add_up_and_a_trial_replaces_one_that_it_covers(kitchen):
     langview.label(kitchen, config=standin.config(), limit=2)
     assert langview.label(kitchen, overrides={"label.frames": 3}, limit=2).name == "main"

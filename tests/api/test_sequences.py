@@ -109,7 +109,7 @@ class Project(RuleBasedStateMachine):
         """Where each unplugged file or folder belongs."""
         self.finished = {"main": {}, "given": {}}
         """By run and content, the starts of the clips that have been labelled."""
-        self.may_be_stale = set()
+        self.may_be_stale, self.checked = set(), {}
         for name in NAMES[:2]:
             self.record(self.source / name)
         langview.import_(self.source, self.work)
@@ -275,6 +275,10 @@ class Project(RuleBasedStateMachine):
 
     @invariant()
     def nothing_is_lost_and_nothing_is_wrong(self):
+        files = {file: file.stat().st_mtime_ns for file in self.work.rglob("*.*")}
+        if files == self.checked:
+            return
+        self.checked = files
         # `export` rebuilds what is stale. On a copy, it leaves that for the next step to meet.
         shutil.rmtree(copy := self.folder / "copy", ignore_errors=True)
         shutil.copytree(self.work, copy)

@@ -150,6 +150,15 @@ def test_shuffled_views_keep_their_labels_and_poses(lamps, tmp_path):
     assert (batch.pose_bins[..., 0] == 3 * (views[:, :, None] - views[:, None, :]) % 12).all()  # 90 degrees apart
 
 
+def test_a_view_that_was_never_scored_is_not_taught_to_be_worse(lamps, tmp_path):
+    job = job_of(*lamps, tmp_path, pose_weight=0)
+    take = job.examples.train[0]  # of whose three views the second is lit in the first clip
+    batch = batch_of(job, dataclasses.replace(take, scores=take.scores * [1, 1, np.nan]), [0])
+    logits = torch.where(batch.inputs.view(1, 3) == 2, 5.0, 0.0)
+    loss, _ = SelectorTask(job, Worker(), CPU).measure(lambda *_: (logits, None), batch)["view_loss"]
+    assert loss.item() == pytest.approx(math.log(2))
+
+
 def test_a_random_label_is_one_of_the_best_and_a_tie_of_all_has_no_weight(lamps, tmp_path):
     job = job_of(*lamps, tmp_path)
     best, confidence = np.array([[1, 0, 1], [1, 1, 1]], bool), np.array([0.25, 1], np.float32)

@@ -45,6 +45,10 @@ def render_rig(
     _write_csv(root / "splits.csv", ("take", "split"), splits)
 
 
+def is_rig(folder: PathLike) -> bool:
+    return (Location.of(folder) / "take01" / _TRUTH).exists()
+
+
 def read_visibility(folder: PathLike) -> dict[tuple[str, float, float], dict[str, float]]:
     """Give, by take, start and end, the share of the held thing that each view shows."""
     truth: dict[tuple[str, float, float], dict[str, float]] = {}
