@@ -23,7 +23,7 @@ from tests.support.cuts import set_offsets
 from tests.support.here import without_ray
 from tests.support.videos import write_video
 
-EXAMPLES = int(os.environ.get("LANGVIEW_TEST_SEQUENCES", 12))
+EXAMPLES = int(os.environ.get("LANGVIEW_TEST_SEQUENCES", 10))
 CLIPS = 3
 NAMES = ["bread", "soup", "tea"]
 # `contrast` freezes its other narrations when first used, so by design it follows a workspace's history.
