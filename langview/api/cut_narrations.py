@@ -62,7 +62,7 @@ class Narrated:
                 f"{self._source}: the take has no narrations, and no speech was found. "
                 "Use a narrations file, --model or --scores."
             )
-        label(self._work, config=settings)
+        label(self._work, config=settings, overrides={"finetune.enabled": False})  # one take has nothing to tune on
         run = workspace.run("main")
         labels, unlabelled = run.labels(take.name), list(run.problems)
         if labels is None or not labels.best.any():

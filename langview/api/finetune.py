@@ -132,4 +132,7 @@ def _destination(workspace: Workspace, call: Call, settings: Settings, jobs: lis
 
     stored = without_implied_key(call.run.settings("finetune") or {})
     old = load_settings({key: value for key, value in stored.items() if key != "tuned"})
-    return call.destination(_WHAT, digest(adopted), differences(shaping(old), shaping(settings)))
+    run = call.destination(_WHAT, digest(adopted), differences(shaping(old), shaping(settings)))
+    absent = [problem for job in jobs if job.captioner.name in replaced for problem in job.absent]
+    call.keep_from_less(run, _WHAT, absent, "finetune")
+    return run

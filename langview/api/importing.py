@@ -8,6 +8,7 @@ from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.datasets.importer import Importer
 from langview.datasets.layouts import read_source
 from langview.errors import InputError
+from langview.labeling.stamps import refresh_statistics
 from langview.progress import log
 from langview.records import Problem, Take, View
 from langview.storage import Location, PathLike
@@ -16,6 +17,7 @@ from langview.workspace.picking import check_limit
 
 # Not the encoding: without it a file is refused, and with another source's it would be garbled.
 _REMEMBERED = ("window_seconds", "prefer_videos", "rename_people")
+_TRIAL = "import/trial"
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ def import_(
     layout, plans = read_source(origin, settings.import_, ignored=[root])
     importer = Importer(origin, root, plans, settings.import_, prune=prune, overwrite=overwrite)
     chosen = importer.check(takes)
+    is_first = not importer.workspace.take_names()
 
     counts: Counter[str] = Counter()
     splits = {"train": 0, "val": 0, "test": 0}
@@ -113,6 +116,10 @@ def import_(
             seconds += take.duration
             offsets += _found_offsets(take)
     importer.workspace.save_import_settings(settings.dump("import"))
+    if is_first and limit is not None and counts["takes"] + counts["set_aside"] < len(chosen):
+        importer.workspace.frozen.value(_TRIAL, lambda: True)
+    elif limit is None and counts["added"] and importer.workspace.frozen.peek(_TRIAL):
+        _forget_the_trials_statistics(importer.workspace)
     return ImportResult(
         path=root.uri,
         layout=layout,
@@ -150,6 +157,14 @@ def _settings(workspace: Workspace, config: ConfigLike, overrides: Overrides) ->
         elif last.get(key, value) != value:
             log.warning("This changes import.%s from %s to %s.", key, last[key], value)
     return load_settings(settings, kept) if kept else settings
+
+
+def _forget_the_trials_statistics(workspace: Workspace) -> None:
+    """What was counted in the few takes of `import --limit` must not stand for the dataset."""
+    if workspace.frozen.has_table("label/cider"):
+        refresh_statistics(workspace, "label/cider")
+    for name in ("label/narrations", "finetune", "evaluate", _TRIAL):
+        workspace.frozen.thaw(name)
 
 
 def _found_offsets(take: Take) -> Iterator[FoundOffset]:

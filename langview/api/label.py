@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from langview import runtime
+from langview.api.current import command
 from langview.api.replacing import Call
 from langview.api.settings import RunSettings, resolve
 from langview.config import ConfigLike, Overrides
@@ -91,6 +92,11 @@ def _from_captioners(
 ) -> tuple[Run, relabel.Work]:
     run, settings = call.run, chosen.settings
     captioning = relabel.Captioning(workspace, run, settings, runtime.hardware(settings.wants_gpus))
+    if settings.finetune.enabled and captioning.untuned and not (dry_run or call.is_trial):
+        raise InputError(
+            f"`finetune.enabled` is true, and the captioner {captioning.untuned[0]} is not fine-tuned. Run "
+            f"{command('finetune', workspace, run)} with the same settings, or add --set finetune.enabled=false."
+        )
     if refresh:
         refresh_statistics(workspace)
     if dry_run:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from langview.api.settings import Change, differences, listed
 from langview.errors import InputError
 from langview.progress import log
+from langview.records import Problem
 from langview.workspace import Picked, Run, Workspace
 
 _ORIGINS = "origins"
@@ -53,6 +54,17 @@ class Call:
                 f"{listed(changes)}. Give another --name to keep both, or --overwrite to replace it."
             )
         return self.run
+
+    def keep_from_less(self, run: Run, what: str, absent: Sequence[Problem], stage: str) -> None:
+        """Refuse to replace the run's `what` while footage is away that it did not lack itself."""
+        if self.overwrite or run.is_trial:
+            return
+        for problem in absent:
+            if problem.view not in {known.view for known in run.problems.read(stage, problem.take)}:
+                raise InputError(
+                    f"{problem.reason} Without it, this would replace the {what} of the run {run.name!r}. "
+                    "Bring it back, remove it with `langview import --prune`, or add --overwrite."
+                )
 
     def beside(self, what: str) -> Run:
         trial = self.run.trial

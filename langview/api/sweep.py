@@ -83,6 +83,9 @@ def sweep(
         run = call.destination("selector", card.key, changes)
         base = settings_in(workspace, run, call, base)
     encoders = {settings: pin_encoder(workspace, settings) for settings in encoders_of(base, space)}
+    absent = preparing.absent_footage(workspace, encoders.values(), examples)
+    if card:
+        call.keep_from_less(run, "selector", absent, "train")
     campaign = Campaign(space, base.sweep)
 
     hardware = runtime.hardware(base.wants_gpus)
@@ -91,6 +94,7 @@ def sweep(
     resources = resources_for(heaviest, hardware, concurrent)
     device = device_for(base.train, hardware)
     _, problems = preparing.fill_cache(workspace, encoders.values(), examples, base.media.decoder, device)
+    problems += absent
 
     folder, first = run.folder / "sweep", next(iter(encoders.values()))
     template = Job(workspace, base.train, first, examples, folder, run.folder / "logs" / "sweep", base.media.decoder)

@@ -16,6 +16,7 @@ from langview.selector.job import Job, device_for, inputs_key, resources_for
 from langview.selector.portable import is_whole, keep_if_swept, publish, unreadable_views
 from langview.storage import PathLike
 from langview.streaming.timing import recorded
+from langview.training.absent import is_absence
 from langview.training.resources import Resources
 from langview.training.resuming import train_to_the_end
 from langview.workspace import Run, Workspace
@@ -67,11 +68,13 @@ def train(
 
     made_from = inputs_key(settings, examples), encoder.identity
     card = whole_card(run)
-    if card is not None and (card.inputs, card.encoder.identity) != made_from:
+    absent = preparing.absent_footage(workspace, [encoder], examples)
+    if card is not None and ((card.inputs, card.encoder.identity) != made_from or _is_back(run, absent)):
         run = call.destination("selector", card.key, changes_to(card, settings))
+        call.keep_from_less(run, "selector", absent, "train")
         whole, card = settings_in(workspace, run, call, whole), whole_card(run)
     swept = card.swept if card else None
-    card = card if card and (card.inputs, card.encoder.identity) == made_from else None
+    card = card if card and (card.inputs, card.encoder.identity) == made_from and not _is_back(run, absent) else None
     encoded = 0
     problems = [problem for take in run.problems.takes("train") for problem in run.problems.read("train", take)]
     with chosen.remembered_by(run, whole), recorded(run, "train", "fitting", only_with_passes=card is not None):
@@ -80,7 +83,7 @@ def train(
                 workspace, [encoder], examples, decoder, device_for(settings, hardware)
             )
             card = card if not encoded and len(lacking) == len(problems) else None
-            problems = lacking
+            problems = lacking + absent
         run.save_settings("train", whole.dump("train", "media"))
 
         trained = card is None
@@ -124,6 +127,12 @@ def settings_in(workspace: Workspace, run: Run, call: Call, settings: Settings) 
     if run.name == call.run.name:
         return settings
     return load_settings(settings, {"train.labels": labels_run(workspace, call.run, settings.train.labels).name})
+
+
+def _is_back(run: Run, absent: list[Problem]) -> bool:
+    """Say whether footage is there again that was away while the selector's encoder learnt."""
+    stored = (problem for take in run.problems.takes("train") for problem in run.problems.read("train", take))
+    return bool({(each.take, each.view) for each in stored if is_absence(each)} - {(e.take, e.view) for e in absent})
 
 
 def _fit(job: Job, resources: Resources, run: Run, problems: list[Problem]) -> tuple[Card, list[Problem]]:

@@ -47,7 +47,12 @@ def resolve(
     inherited = {
         key: getattr(label, key) for key in ("prompt", "frames", "size", "fit") if getattr(captioner, key) is None
     }
+    is_open = captioner.precision == "auto" and captioner.engine == "transformers"
     captioner = _engine(captioner).prepare(captioner.model_copy(update=inherited), hardware)
+    if is_open:  # or another machine would choose another, and ask every clip again
+        captioner = captioner.model_copy(
+            update={"precision": workspace.precision_of(captioner.model, captioner.precision)}
+        )
     if not has_weights(captioner) or models.is_stored(captioner.model):
         return captioner
     return captioner.model_copy(update={"revision": workspace.revision_of(captioner.model, captioner.revision)})

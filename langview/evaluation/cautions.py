@@ -1,5 +1,6 @@
 """What would flatter a run: a judge that also made its labels, or evaluated footage that it has learnt from."""
 
+from langview.captioners.finetuning.tuned import adopted_keys, folder_of, read_card
 from langview.config.captioners import CaptionerSettings
 from langview.evaluation.judges import labelled_by
 from langview.evaluation.scope import Scope
@@ -37,9 +38,17 @@ def not_held_out(workspace: Workspace, scope: Scope, runs: dict[str, Card | None
             if (workspace.run(name).settings("finetune") or {}).get("tuned"):
                 found[f"labels:{name}"] = f"The evaluated validation clips chose the epoch of the captioners of {name}."
     tested = {file: take.name for take in scope.takes for file in _files(take)}
+    for name in runs:
+        tuned = (read_card(folder_of(workspace, key)) for key in adopted_keys(workspace.run(name)).values())
+        known = {file for card in tuned if card for file in card.footage}
+        if seen := {take for file, take in tested.items() if digest(file) in known}:
+            found[f"labels:{name}"] = (
+                f"The captioners of {name} were fine-tuned on footage of the evaluated {_some(sorted(seen))}."
+            )
+    first = workspace.first_names()
     # The same footage may have been imported twice, under two names.
     sharing = [
-        (digest(take.name), {clip.split for clip in take.clips}, shared)
+        (digest(first.of(take.name)), {clip.split for clip in take.clips}, shared)
         for take in (workspace.takes() if cards else ())
         if (shared := {tested[file] for file in _files(take) if file in tested})
     ]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.captioners.engines import captioner_stage, resolve
-from langview.captioners.finetuning.tuned import with_tuning
+from langview.captioners.finetuning.tuned import can_be_tuned, with_tuning
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings, without_implied_key
 from langview.config.label import LabelSettings
@@ -51,6 +51,7 @@ class Captioning:
         self.scorer = SCORERS[settings.label.scorer](workspace, settings.label)
         untuned = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
         self.captioners = with_tuning(untuned, settings, workspace, run)
+        self.untuned = [each.name for each in untuned if can_be_tuned(each) and each in self.captioners]
         self.stages = [
             captioner_stage(captioner, None, self.scorer.queries, workspace) for captioner in self.captioners
         ]

@@ -73,8 +73,8 @@ def _inputs(take: Take) -> str:
     return digest(_views(take), [(clip.span, clip.narrations) for clip in take.clips])
 
 
-def refresh_statistics(workspace: Workspace) -> None:
-    """Forget the frozen statistics of labeling, which makes every run's labels stale."""
-    workspace.frozen.thaw("label")
+def refresh_statistics(workspace: Workspace, name: str = "label") -> None:
+    """Forget the frozen statistics of labeling, or one of them, which makes every run's labels stale."""
+    workspace.frozen.thaw(name)
     workspace.frozen.thaw(_REFRESHED)
     workspace.frozen.value(_REFRESHED, lambda: uuid.uuid4().hex)

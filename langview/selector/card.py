@@ -66,7 +66,7 @@ class Card(Record):
     measures: dict[str, int | float | None]
     """The kept epoch's row of the history."""
     trained_on: tuple[str, ...] = ()
-    """A digest of the name of each take that it learnt from."""
+    """A digest of the first name of each take that it learnt from."""
     validated_on: tuple[str, ...] = ()
     """The same for the takes that chose its epoch."""
     swept: dict[str, Any] | None = None

@@ -71,11 +71,12 @@ def collect_examples(workspace: Workspace, labelled: Run, picked: Picked) -> Exa
         labels = labelled.labels(name)
         return None if labels is None else dict(_by_split(workspace.take(name), labels, picked[name]))
 
-    found = list(thread_map(read, picked, workspace.threads))
+    names = workspace.first_names().in_order(picked)
+    found = list(thread_map(read, names, workspace.threads))
     train, validation = (
         [splits[split] for splits in found if splits and split in splits] for split in ("train", "val")
     )
-    used = {name: picked[name] for name, splits in zip(picked, found, strict=True) if splits is not None}
+    used = {name: picked[name] for name, splits in zip(names, found, strict=True) if splits is not None}
     return Examples(train, validation, used, digest([*map(_key, train)], [*map(_key, validation)]))
 
 

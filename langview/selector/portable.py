@@ -26,7 +26,7 @@ def publish(job: Job, folder: Location, swept: dict[str, Any] | None = None) -> 
 
         encoder = load_encoder(job.encoder)
         weights, layout = weights | encoder.state_dict(prefix="encoder."), encoder.layout
-    data = tensor_bytes(weights)
+    data, first = tensor_bytes(weights), job.workspace.first_names()
     card = Card(
         key=_key(data, job.encoder),
         encoder=job.encoder,
@@ -37,8 +37,8 @@ def publish(job: Job, folder: Location, swept: dict[str, Any] | None = None) -> 
         epochs=len(standing.history),
         kept_epoch=standing.kept_epoch,
         measures=standing.kept,
-        trained_on=tuple(digest(take.take) for take in job.examples.train),
-        validated_on=tuple(digest(take.take) for take in job.examples.validation),
+        trained_on=tuple(digest(first.of(take.take)) for take in job.examples.train),
+        validated_on=tuple(digest(first.of(take.take)) for take in job.examples.validation),
         swept=swept,
     )
     with replacing(folder / CARD, card):

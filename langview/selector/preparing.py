@@ -11,6 +11,7 @@ from langview.selector.examples import Examples, collect_examples, count_clips, 
 from langview.selector.job import inputs_key
 from langview.selector.tokens import token_stage
 from langview.streaming.pipeline import run_stages
+from langview.training.absent import absent_views
 from langview.workspace import Picked, Run, Workspace
 
 
@@ -34,6 +35,12 @@ def fill_cache(
         problems += [problem for found in result.problems.values() for problem in found if problem not in problems]
     used = {take.take for take in examples.train + examples.validation}
     return encoded, [problem for problem in problems if problem.take in used]
+
+
+def absent_footage(workspace: Workspace, encoders: Iterable[PinnedEncoder], examples: Examples) -> list[Problem]:
+    """Name the views that an encoder which learns would have to do without. A frozen one has its cache."""
+    takes = examples.train + examples.validation if any(encoder.learn for encoder in encoders) else []
+    return absent_views("train", [(take.take, view) for take in takes for view in take.views], workspace.threads)
 
 
 def checkpoint_name(

@@ -53,9 +53,8 @@ class Source:
         return Workspace.create(self.work).run(name), examples
 
     def _of_workspace(self, workspace: Workspace, run: Run, settings: Settings) -> Examples:
-        takes = [take for take in map(workspace.take, workspace.pick(self.choice.glob)) if take.steps][
-            : self.choice.limit
-        ]
+        names = workspace.first_names().in_order(workspace.pick(self.choice.glob))
+        takes = [take for take in map(workspace.take, names) if take.steps][: self.choice.limit]
         if not takes:
             raise InputError(f"{workspace.root}: no take has steps. Import some with a steps.csv, or give --features.")
         folder = selector_folder(workspace, run)

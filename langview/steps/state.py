@@ -1,6 +1,7 @@
 """Whether a run's step model is up to date. It needs neither torch nor Ray."""
 
 from langview.config.steps import StepsSettings
+from langview.parallel import thread_map
 from langview.selector import card as selectors
 from langview.selector.state import State
 from langview.steps.card import folder_in, is_whole, read_card
@@ -24,6 +25,7 @@ def step_model_state(workspace: Workspace, run: Run) -> State:
     if card.sight is None:
         return "done"
     selector = selectors.read_card(selector_folder(workspace, run))
-    now = takes_stamp(workspace.takes()), selector and selector.key, settings.window_seconds, settings.max_windows
+    takes = thread_map(workspace.take, workspace.first_names().in_order(workspace.take_names()), workspace.threads)
+    now = takes_stamp(takes), selector and selector.key, settings.window_seconds, settings.max_windows
     then = card.takes, card.sight.selector, card.sight.window_seconds, card.sight.max_windows
     return "done" if now == then else "stale"

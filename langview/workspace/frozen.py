@@ -41,6 +41,9 @@ class Frozen:
         except FileNotFoundError:
             return read_parquet(location, self._create(location, parquet_bytes(compute())))
 
+    def has_table(self, name: str) -> bool:
+        return (self._folder / f"{name}.parquet").exists()
+
     def of_take(self, name: str, take: str) -> pa.Table | None:
         return TakeFiles(self._folder / name).read(take)
 
@@ -50,7 +53,8 @@ class Frozen:
 
     def thaw(self, name: str) -> None:
         """Forget a value, or a whole group such as `label` for all names that begin with `label/`."""
-        (self._folder / f"{name}.json").delete()
+        for ending in ("json", "parquet"):
+            (self._folder / f"{name}.{ending}").delete()
         (self._folder / name).delete_tree()
 
     def _create(self, location: Location, data: bytes) -> bytes:

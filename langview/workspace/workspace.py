@@ -15,6 +15,7 @@ from langview.records import Take
 from langview.storage import Location, PathLike
 from langview.storage.lasting import check_lasting
 from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
+from langview.workspace.first_names import FirstNames
 from langview.workspace.frozen import Frozen
 from langview.workspace.outputs import Outputs
 from langview.workspace.picking import check_limit, matching
@@ -116,6 +117,7 @@ class Workspace:
             self.run(run).forget(name)
         self.problems.forget(name)
         self._takes.delete(name)
+        self.first_names().forget(name)
 
     def rename_take(self, old: str, new: str) -> None:
         """Move a take and its results to a name that is free. Until all is copied, the old name has everything."""
@@ -123,8 +125,12 @@ class Workspace:
         for files in folders:
             files.copy(old, new)
         self.save_take(take.model_copy(update={"name": new}))
+        self.first_names().move(old, new)
         for files in (self._takes, *folders):
             files.delete(old)
+
+    def first_names(self) -> FirstNames:
+        return FirstNames(self.root / "imports" / "first-names.json")
 
     def has_results(self, name: str) -> bool:
         runs = map(self.run, self.run_names())
@@ -161,6 +167,10 @@ class Workspace:
     def revision_of(self, model: str, revision: str | None = None) -> str:
         """Give the commit of a model on the Hub. The workspace keeps to the one that it first used."""
         return str(self.frozen.value(f"models/{digest(model, revision)}", lambda: models.identify(model, revision)))
+
+    def precision_of(self, model: str, here: str) -> str:
+        """Settle `precision: auto`, which on this hardware is `here`. The workspace keeps to what it first used."""
+        return self._kept(f"precision/{digest(model)}", lambda: here)
 
     def identity_of(self, model: str) -> str:
         """Name the weights in a folder or a bucket, for this workspace's keys. Other bytes get another name."""

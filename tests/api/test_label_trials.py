@@ -121,3 +121,19 @@ def test_the_advice_for_missing_labels_names_where_they_must_come_from(kitchen, 
     langview.label(kitchen, scores=file)
     best(kitchen)
     assert "--scores FILE` with rows for the other clips adds them" in caplog.text
+
+
+def test_a_first_import_with_a_limit_does_not_decide_the_datasets_word_frequencies(kitchen, tmp_path):
+    source, tried, config = tmp_path / "source", tmp_path / "tried", standin.config()
+    config["label"]["scorer"] = "cider"
+    for take, things in [("bread", ["an onion", "a pot"]), ("soup", ["a wheel", "a pot", "a pot"])]:
+        rows = [f"{at},{at + 1},the person holds {thing}\n" for at, thing in enumerate(things)]
+        (source / take / "narrations.csv").write_text("start,end,text\n" + "".join(rows))
+    langview.import_(source, tried, limit=1)
+    langview.label(tried, config=config)
+    of_the_trial = langview.export(tried, "scores")
+    for work in (tried, kitchen):
+        langview.import_(source, work)
+        langview.label(work, config=config)
+    assert langview.export(tried, "scores") == langview.export(kitchen, "scores")
+    assert langview.export(tried, "scores")[: len(of_the_trial)] != of_the_trial

@@ -7,6 +7,10 @@ from safetensors.torch import save_file
 import langview
 from langview import InputError
 from langview.api.settings import settings_for_run
+from langview.config import load_settings
+from langview.evaluation.cautions import not_held_out
+from langview.evaluation.scope import scope_of
+from langview.selector.card import read_card
 from langview.selector.egovlp import SpaceTimeTransformer
 from langview.workspace import Workspace
 from tests.support import standin, steps
@@ -149,3 +153,39 @@ def test_a_step_model_is_kept_from_trials_other_settings_and_other_files(tmp_pat
     assert finished(work) == before
     verb(work, features=features, annotations=annotations, overwrite=True)
     assert finished(work) != before
+
+
+def test_renaming_takes_trains_nothing_and_the_selector_still_knows_which_it_learnt_from(work, tmp_path):
+    source = tmp_path / "source"
+    langview.train(work)
+    (source / "bread").rename(source / "toast")
+    assert not langview.run(source, work).train.trained
+    assert langview.status(work).runs["main"].train == "done"
+
+    write_take(source / "bread", first=9000)
+    (source / "splits.csv").write_text("take,split\ntoast,test\nbread,test\n")
+    langview.import_(source, work)
+    workspace = Workspace.open(work)
+    scope = scope_of(workspace, None, None, load_settings().evaluate)
+    found = not_held_out(workspace, scope, {"main": read_card(workspace.run("main").selector)})
+    assert found == {"selector:main": "The selector of main was trained on footage of the evaluated toast."}
+
+
+@pytest.mark.parametrize("verb", [langview.train, langview.sweep])
+def test_an_encoder_that_learnt_without_a_video_learns_again_and_is_then_kept_from_its_loss(work, tmp_path, verb):
+    video, away = tmp_path / "source/soup/left.mp4", tmp_path / "away"
+    video.rename(away)
+    assert verb(work, overrides={"train.encoder.learn": True}).problems
+    partial = langview.load_selector(work).key
+    assert verb(work).problems and langview.load_selector(work).key == partial
+    away.rename(video)
+    assert not verb(work).problems and langview.load_selector(work).key != partial
+
+    write_take(tmp_path / "source" / "tea", first=9000)
+    langview.import_(tmp_path / "source", work)
+    langview.label(work)
+    video.rename(away)
+    before = finished(work)
+    with pytest.raises(InputError, match=r"left\.mp4: the file is not there\. Without it, this would replace the sel"):
+        verb(work)
+    assert finished(work) == before

@@ -17,10 +17,13 @@ from langview.captioners.finetuning.tuning import finish_job, frozen_examples, p
 from langview.config import load_settings
 from langview.environment import LOOPBACK_ONLY
 from langview.errors import InputError, RunError
+from langview.evaluation.cautions import not_held_out
+from langview.evaluation.scope import Scope
 from langview.records import Clip, Take
 from langview.streaming.stage import Request
 from langview.training.worker import Worker
 from langview.workspace import Workspace
+from tests.support.here import without_ray
 from tests.support.videos import view_of, write_video
 
 FRAMES = np.full((2, 56, 56, 3), 90, np.uint8)
@@ -274,9 +277,71 @@ def test_what_cannot_be_tuned_is_refused_in_one_line(workspace):
         assert not is_enabled(config)
 
 
-def test_a_runs_tuned_captioner_is_kept_from_trials_and_other_settings(workspace, model_of, monkeypatch):
+@pytest.fixture
+def tunes_here(monkeypatch):
     here = functools.partial(finish_job, launcher=lambda job, *_: job(Worker()))
     monkeypatch.setattr(importlib.import_module("langview.api.finetune"), "finish_job", here)
+
+
+def test_a_renamed_take_is_still_learnt_from_and_a_new_one_of_its_old_name_is_not(workspace, model_of, tmp_path):
+    settings = settings_for(model_of("internvl"))
+    add_take(workspace, tmp_path, "d", "stir", "train")
+    first = job_for(workspace, settings)
+    workspace.rename_take("a", "z")
+    assert job_for(workspace, settings).folder == first.folder
+    workspace.save_take(workspace.take("d").model_copy(update={"name": "a"}))
+    assert job_for(workspace, settings).folder == first.folder
+
+
+def test_a_captioner_tuned_without_a_video_is_tuned_again_and_then_kept_from_its_loss(
+    workspace, model_of, tmp_path, tunes_here
+):
+    work, video, away = workspace.root, tmp_path / "b.mp4", tmp_path / "away"
+    video.rename(away)
+    assert langview.finetune(work, config=settings_for(model_of("internvl"), epochs=1)).problems
+    assert not langview.finetune(work).captioners[0].trained
+    away.rename(video)
+    whole = langview.finetune(work)
+    assert whole.captioners[0].trained and not whole.problems
+    video.rename(away)
+    assert langview.finetune(work).captioners[0].path == whole.captioners[0].path
+    add_take(workspace, tmp_path, "a", "pour", "train")
+    with pytest.raises(InputError, match=r"b\.mp4: the file is not there\. Without it, this would replace the tuned"):
+        langview.finetune(work)
+
+
+def test_labels_rank_nothing_on_footage_that_their_captioner_has_learnt(workspace, model_of, tmp_path):
+    def cautions(take):
+        return not_held_out(workspace, Scope("test", {take: None}, [workspace.take(take)], None), {"main": None})
+
+    write_video(other := tmp_path / "other.mp4", seconds=3, first=500)
+    workspace.save_take(workspace.take("c").model_copy(update={"views": (view_of(other),)}))
+    tune(workspace, settings_for(model_of("internvl"), epochs=1))
+    assert cautions("a") == {"labels:main": "The captioners of main were fine-tuned on footage of the evaluated a."}
+    assert cautions("c") == {}
+
+
+def test_settings_that_ask_for_tuning_label_with_no_untuned_captioner(workspace, model_of, monkeypatch, tunes_here):
+    without_ray(monkeypatch)
+    work, settings = workspace.root, settings_for(model_of("internvl"), epochs=1, enabled=True)
+    with pytest.raises(InputError, match=r"tiny is not fine-tuned\. Run `langview finetune"):
+        langview.label(work, config=settings)
+    assert langview.label(work, config=settings, limit=1).labelled == 1
+    langview.finetune(work)
+    assert langview.label(work).labelled == 9
+
+
+def test_a_machine_that_would_choose_another_precision_asks_no_clip_again(workspace, model_of, monkeypatch):
+    without_ray(monkeypatch)
+    monkeypatch.setattr("langview.captioners.transformers.cpu_has_bfloat16", lambda: False)
+    langview.label(workspace.root, config=settings_for(model_of("internvl"), {"precision": "auto"}), limit=1)
+    monkeypatch.setattr("langview.captioners.transformers.cpu_has_bfloat16", lambda: True)
+    assert langview.label(workspace.root, dry_run=True).left == {"tiny": 8}
+    named = {"captioners.tiny.precision": "bfloat16"}
+    assert langview.label(workspace.root, dry_run=True, overrides=named).left == {"tiny": 9}
+
+
+def test_a_runs_tuned_captioner_is_kept_from_trials_and_other_settings(workspace, model_of, tunes_here):
     work, run = workspace.root, workspace.run("main")
     langview.finetune(work, config=settings_for(model_of("internvl"), epochs=1))
     first = adopted_keys(run)

@@ -46,6 +46,11 @@ class Examples:
         return Example(take, views[view], *narrated[text])
 
     @property
+    def views(self) -> list[tuple[str, View]]:
+        """Each with the name of its take."""
+        return [(take, view) for take, views, _ in self._takes for view in views]
+
+    @property
     def key(self) -> str:
         return digest([digest([view.key for view in views], narrated) for _, views, narrated in self._takes])
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from langview.captioners.finetuning.examples import Examples
@@ -10,6 +11,7 @@ from langview.config.captioners import CaptionerSettings
 from langview.config.finetune import FinetuneSettings
 from langview.hardware import Hardware
 from langview.keys import digest
+from langview.records import Problem
 from langview.storage import Location
 from langview.training.plan import steps_per_epoch
 from langview.training.resources import Resources, plan_resources
@@ -28,6 +30,8 @@ class Job:
     folder: Location
     gpu: bool = False
     decoder: str = "auto"
+    absent: Sequence[Problem] = ()
+    """The views that it has to do without, because their files are away."""
 
     @property
     def checkpoint(self) -> Location:

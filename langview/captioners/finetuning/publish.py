@@ -14,6 +14,7 @@ from langview.captioners.finetuning.job import Job
 from langview.captioners.finetuning.tuned import WEIGHTS, Card, write_card
 from langview.captioners.loading import model_folder
 from langview.errors import RunError
+from langview.keys import digest
 from langview.records import Problem
 from langview.storage import Location
 from langview.training.checkpoints import read_result, tensor_bytes
@@ -42,6 +43,7 @@ def publish(job: Job) -> Card:
         _copy_with(model_folder(job.captioner), tuned, target)
     # A large file is known by its two ends, which a changed connector in its middle would leave as they were.
     (target / "tuned.json").write_bytes(json_bytes({"sha256": hashlib.sha256(data).hexdigest()}))
+    views = [*job.train.views, *job.validation.views]
     card = Card(
         base=job.captioner.model,
         method=job.settings.method,
@@ -50,6 +52,7 @@ def publish(job: Job) -> Card:
         history=standing.history,
         kept_epoch=standing.kept_epoch,
         problems=problems,
+        footage=tuple(digest(file.fingerprint) for _, view in views for file in view.files),
     )
     write_card(job.folder, card)
     job.checkpoint.delete()

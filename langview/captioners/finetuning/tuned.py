@@ -30,6 +30,8 @@ class Card(Record):
     history: list[dict[str, float | None]]
     kept_epoch: int
     problems: list[Problem]
+    footage: tuple[str, ...] = ()
+    """A digest of the fingerprint of each video that it learnt from, or that chose its epoch."""
 
 
 def folder_of(workspace: Workspace, key: str) -> Location:

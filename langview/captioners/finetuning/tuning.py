@@ -16,6 +16,7 @@ from langview.hardware import Hardware
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.progress import log
+from langview.training.absent import absent_views
 from langview.training.checkpoints import read_standing
 from langview.training.launch import launch
 from langview.training.resources import Resources
@@ -31,9 +32,9 @@ def frozen_examples(
 ) -> tuple[Examples, Examples]:
     """Give the examples of the takes that were there at first: learning from a new one would change every label."""
     name = f"finetune/{digest(takes, limit)}"
-    present = workspace.pick(takes, limit)
+    present, names = workspace.pick(takes, limit), workspace.first_names()
     first = None if refresh else workspace.frozen.peek(name)
-    picked = {take: present[take] for take in present if first is None or take in first}
+    picked = {take: present[take] for take in names.in_order(present) if first is None or names.of(take) in first}
     train, validation = split_examples(
         zip(thread_map(workspace.take, picked, workspace.threads), picked.values(), strict=True)
     )
@@ -43,7 +44,7 @@ def frozen_examples(
         raise InputError(f"{workspace.root}: the chosen takes have no narrated clip in the train split.")
     if refresh:
         workspace.frozen.thaw(name)
-    workspace.frozen.value(name, lambda: list(picked))
+    workspace.frozen.value(name, lambda: [*map(names.of, picked)])
     if len(picked) < len(present):
         log.info("Fine-tuning leaves out %d newer take(s). --refresh takes them in.", len(present) - len(picked))
     return train, validation
@@ -52,7 +53,8 @@ def frozen_examples(
 def plan_jobs(
     workspace: Workspace, settings: Settings, hardware: Hardware, train: Examples, validation: Examples
 ) -> list[Job]:
-    jobs = []
+    jobs, absent = [], absent_views("finetune", [*train.views, *validation.views], workspace.threads)
+    names = workspace.first_names()
     for given in filter(can_be_tuned, settings.captioners):
         captioner = _for_training(engines.resolve(given, settings.label, workspace, hardware))
         key = digest(
@@ -62,9 +64,12 @@ def plan_jobs(
             train.key,
             validation.key,
         )
+        lacking = absent if read_card(folder_of(workspace, key)) is None else []
+        if lacking:  # once the footage is back, the key of the whole is still free
+            key = digest(key, [(names.of(problem.take), problem.view) for problem in lacking])
         gpu = hardware.offers_gpus and captioner.gpus != 0
         folder = folder_of(workspace, key)
-        jobs.append(Job(captioner, settings.finetune, train, validation, folder, gpu, settings.media.decoder))
+        jobs.append(Job(captioner, settings.finetune, train, validation, folder, gpu, settings.media.decoder, lacking))
     return jobs
 
 
