@@ -126,8 +126,8 @@ def test_the_advice_for_missing_labels_names_where_they_must_come_from(kitchen, 
 def test_a_first_import_with_a_limit_does_not_decide_the_datasets_word_frequencies(kitchen, tmp_path):
     source, tried, config = tmp_path / "source", tmp_path / "tried", standin.config()
     config["label"]["scorer"] = "cider"
-    for take, things in [("bread", ["an onion", "a pot"]), ("soup", ["a wheel", "a pot", "a pot"])]:
-        rows = [f"{at},{at + 1},the person holds {thing}\n" for at, thing in enumerate(things)]
+    for take, texts in [("bread", ["the person cuts an onion", "stirs a pot"]), ("soup", ["the cook holds a wheel"])]:
+        rows = [f"{at},{at + 1},{text}\n" for at, text in enumerate(texts)]
         (source / take / "narrations.csv").write_text("start,end,text\n" + "".join(rows))
     langview.import_(source, tried, limit=1)
     langview.label(tried, config=config)
