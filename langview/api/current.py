@@ -120,6 +120,6 @@ def _select_again(workspace: Workspace, run: Run, card: Card, stale: Picked) -> 
 def _refusal(run: Run, what: str, takes: list[str], advice: str) -> StaleError:
     which = f"the take {takes[0]!r}" + (f" and {len(takes) - 1:,} more" if len(takes) > 1 else "")
     return StaleError(
-        f"{run.folder}: the {what} of {which} are stale, as the cameras, the clips or the settings have changed. "
+        f"{run.folder}: the {what} of {which} are stale, as the footage, the clips or the settings have changed. "
         f"Run {advice}."
     )

@@ -8,6 +8,7 @@ from langview.api.replacing import Call
 from langview.api.settings import Change, differences, resolve
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.train import TrainSettings
+from langview.media.absent import is_absence
 from langview.records import Problem
 from langview.selector import preparing
 from langview.selector.card import Card, pin_encoder, read_card
@@ -16,7 +17,6 @@ from langview.selector.job import Job, device_for, inputs_key, resources_for
 from langview.selector.portable import is_whole, keep_if_swept, publish, unreadable_views
 from langview.storage import PathLike
 from langview.streaming.timing import recorded
-from langview.training.absent import is_absence
 from langview.training.resources import Resources
 from langview.training.resuming import train_to_the_end
 from langview.workspace import Run, Workspace

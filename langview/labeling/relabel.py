@@ -18,6 +18,7 @@ from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labels import scores_from_outputs, take_labels, unfinished_clips
 from langview.labeling.scorers import SCORERS
 from langview.labeling.stamps import Stamps
+from langview.media.absent import has_returned, with_absences
 from langview.parallel import thread_map
 from langview.progress import log, progress
 from langview.records import Take
@@ -103,7 +104,7 @@ def from_captioners(
         take = workspace.take(name)
         scored = scores_from_outputs(workspace, take, stages, scorer)
         unfinished = unfinished_clips(take, stages, scored[0])
-        problems = streamed.problems.get(name, [])
+        problems = with_absences(take, streamed.problems.get(name, []))
         if (limit := due[name]) is not None:
             # Past the limit, a clip would be labelled by whichever of its views happen to have outputs.
             untried = unfinished & (np.arange(len(take.clips)) >= limit)
@@ -141,7 +142,7 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
 
     def rebuild(name: str) -> bool:
         take, old = workspace.take(name), run.labels(name)
-        if old is None or old.given:
+        if old is None or old.given or has_returned(take, run.problems.read("label", name)):
             return False
         scores, captions = scores_from_outputs(workspace, take, stages, scorer)
         unfinished = unfinished_clips(take, stages, scores)

@@ -5,6 +5,7 @@ import uuid
 from typing import Literal
 
 from langview.keys import digest
+from langview.media.absent import has_returned
 from langview.records import Take
 from langview.workspace import Run, TakeLabels, TakeSelections, Workspace
 
@@ -40,6 +41,8 @@ class Stamps:
         return "done" if labels.stamp else "failed" if run.problems.read("label", take.name) else "left"
 
     def is_stale(self, run: Run, take: Take, labels: TakeLabels) -> bool:
+        if not labels.stamp and has_returned(take, run.problems.read("label", take.name)):
+            return True
         if labels.inputs:
             return labels.inputs != _inputs(take) or labels.recipe != self._key(labels.given)
         # Older files have only the stamp, and not even that where something is missing.

@@ -7,7 +7,7 @@ import re
 from langview.errors import InputError
 from langview.keys import digest
 from langview.media.container import Unreadable, blaming_the_file
-from langview.records import Footage, Take, Track
+from langview.records import Footage, Take
 from langview.storage import Location
 from langview.storage.location import FINGERPRINT_BYTES
 
@@ -53,18 +53,6 @@ def check_footage(file: Footage) -> None:
         version = location.version()
         if file.fingerprint and version != file.version and not _is_unchanged(file, version):
             raise Replaced(f"{location}: the file has changed since it was imported. Run `langview import` again.")
-
-
-def absence(track: Track) -> str | None:
-    """Say why a track cannot be read for now: a file is not there, or another has taken its place."""
-    for file in track.files:
-        if not (location := Location.of(file.uri)).exists():
-            return f"{location}: the file is not there."
-        try:
-            check_footage(file)
-        except Replaced as error:
-            return str(error)
-    return None
 
 
 def check_take(take: Take) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from langview.config.train import Device, TrainSettings
 from langview.keys import digest
+from langview.media.absent import absent_views
 from langview.progress import log
 from langview.records import Problem
 from langview.selector.card import PinnedEncoder
@@ -11,7 +12,6 @@ from langview.selector.examples import Examples, collect_examples, count_clips, 
 from langview.selector.job import inputs_key
 from langview.selector.tokens import token_stage
 from langview.streaming.pipeline import run_stages
-from langview.training.absent import absent_views
 from langview.workspace import Picked, Run, Workspace
 
 

@@ -85,3 +85,15 @@ def test_scores_from_a_file_are_refused_once_the_cameras_are_renamed(soup, works
     swap_cameras(soup)
     with pytest.raises(StaleError, match=f"--scores {file}`"):
         make_current(workspace, workspace.run("main"))
+
+
+def test_labels_made_while_a_camera_was_away_are_stale_once_it_is_back(kitchen, tmp_path):
+    video = tmp_path / "source" / "bread" / "left.mp4"
+    away = video.rename(tmp_path / "away")
+    langview.label(kitchen, config=standin.config())
+    assert len(langview.export(kitchen, "scores")) == 15
+    away.rename(video)
+    with pytest.raises(StaleError, match=r"the take 'bread' are stale.*Run `langview label"):
+        langview.export(kitchen, "labels")
+    assert langview.label(kitchen).computed == {"standin": 5}
+    assert len(langview.export(kitchen, "scores")) == 20

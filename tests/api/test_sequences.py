@@ -273,9 +273,14 @@ class Project(RuleBasedStateMachine):
         (file := self.folder / f"scores{clips}.csv").write_text("\n".join(lines))
         return file
 
+    def is_all_there(self, workspace, content):
+        take = next(take for take in workspace.takes() if self.library.content(take) == content)
+        files = [(Location.of(view.uri), view.files[0].fingerprint) for view in take.views]
+        return all(file.exists() and file.fingerprint() == fingerprint for file, fingerprint in files)
+
     @invariant()
     def nothing_is_lost_and_nothing_is_wrong(self):
-        files = {file: file.stat().st_mtime_ns for file in self.work.rglob("*.*")}
+        files = {file: file.stat().st_mtime_ns for file in [*self.work.rglob("*.*"), *self.source.rglob("*.mp4")]}
         if files == self.checked:
             return
         self.checked = files
@@ -291,7 +296,7 @@ class Project(RuleBasedStateMachine):
             try:
                 exported = self.library.exported(copy, name)
             except StaleError:
-                assert name in self.may_be_stale
+                assert name in self.may_be_stale or run.problems.takes("label")
                 continue
             failed = {self.library.content(workspace.take(take)) for take in run.problems.takes("label")}
             for content, clips in exported.items():
@@ -300,6 +305,7 @@ class Project(RuleBasedStateMachine):
                         assert scores == {video: given_score(content, video, int(start)) for video in content.videos}
                         assert best == {max(scores, key=scores.get)}
                     elif content in failed:
+                        assert not self.is_all_there(workspace, content)
                         assert scores.items() <= self.library.fresh(content)[start][0].items()
                     else:
                         assert (scores, best) == self.library.fresh(content)[start]

@@ -14,9 +14,9 @@ from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
 from langview.hardware import Hardware
 from langview.keys import digest
+from langview.media.absent import absent_views
 from langview.parallel import thread_map
 from langview.progress import log
-from langview.training.absent import absent_views
 from langview.training.checkpoints import read_standing
 from langview.training.launch import launch
 from langview.training.resources import Resources
