@@ -189,3 +189,25 @@ def test_an_encoder_that_learnt_without_a_video_learns_again_and_is_then_kept_fr
     with pytest.raises(InputError, match=r"left\.mp4: the file is not there\. Without it, this would replace the sel"):
         verb(work)
     assert finished(work) == before
+
+
+def test_deleting_a_runs_damaged_file_as_advised_gives_the_same_results_back(work, tmp_path):
+    def results():
+        ran = langview.run(tmp_path / "source", work)
+        assert not any(ran.label.computed.values())
+        return langview.export(work, "scores"), langview.export(work, "selections")
+
+    expected = results()
+    for name in [
+        *("settings.json", "origins.json", "label.json", "train.json", "timings/label.json"),
+        *("labels/soup.parquet", "selections/soup.parquet", "selector/selector.json"),
+    ]:
+        (file := work / "runs/main" / name).write_bytes(b"")
+        try:
+            langview.status(work)
+            found = results()
+        except InputError as error:
+            assert str(error).startswith(f"{file}: this file of the workspace is damaged. Delete it")
+            file.unlink()
+            found = results()
+        assert found == expected, name

@@ -334,9 +334,9 @@ def test_settings_that_ask_for_tuning_label_with_no_untuned_captioner(workspace,
 def test_a_machine_that_would_choose_another_precision_asks_no_clip_again(workspace, model_of, monkeypatch):
     without_ray(monkeypatch)
     monkeypatch.setattr("langview.captioners.transformers.cpu_has_bfloat16", lambda: False)
-    langview.label(workspace.root, config=settings_for(model_of("internvl"), {"precision": "auto"}), limit=1)
+    langview.label(workspace.root, config=settings_for(model_of("internvl"), {"precision": "auto"}))
     monkeypatch.setattr("langview.captioners.transformers.cpu_has_bfloat16", lambda: True)
-    assert langview.label(workspace.root, dry_run=True).left == {"tiny": 8}
+    assert langview.label(workspace.root, dry_run=True).left == {"tiny": 0}
     named = {"captioners.tiny.precision": "bfloat16"}
     assert langview.label(workspace.root, dry_run=True, overrides=named).left == {"tiny": 9}
 
