@@ -196,7 +196,7 @@ class View(Track):
         size = self.width, self.height
         bars = (not is_same_shape((file.width or size[0], file.height or size[1]), size) for file in self.files)
         found = [
-            (has_bars, file.is_cropped, file.is_interlaced, len(file.segments))
+            (has_bars, file.is_cropped, file.is_interlaced, [each.first for each in file.segments if each.first])
             for has_bars, file in zip(bars, self.files, strict=True)
         ]
         return list(found) if any(map(any, found)) else []

@@ -70,9 +70,7 @@ def _probe_file(file: Location, memo: Memo, is_video: bool) -> tuple[Footage, Fa
     footage = Footage(
         uri=file.uri, fingerprint=fingerprint, duration=facts.duration, version=version, checksum=checksum
     )
-    if is_video:
-        footage = footage.model_copy(update=facts.of_the_file)
-    return footage, facts
+    return footage.model_copy(update=facts.of_the_file if is_video else {"segments": facts.segments}), facts
 
 
 def _identify(file: Location, version: str, memo: Memo) -> tuple[str, str | None]:

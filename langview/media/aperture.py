@@ -26,9 +26,9 @@ def read_crop(media: Media, stream: av.VideoStream, width: int, height: int) -> 
     kind, whole = media.container.format.name, range(media.size)
     crop = NO_CROP
     if "mov" in kind:
-        crop = _quicktime(media.read_header, whole, stream.id, width, height)
+        crop = _quicktime(media.read_bytes, whole, stream.id, width, height)
     elif "matroska" in kind:
-        crop = _matroska(media.read_header, whole, media.container.streams.video.index(stream))
+        crop = _matroska(media.read_bytes, whole, media.container.streams.video.index(stream))
     left, top, right, bottom = crop
     return crop if min(crop) >= 0 and left + right < width and top + bottom < height else NO_CROP
 

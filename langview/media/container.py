@@ -14,6 +14,8 @@ from langview.errors import StorageError
 from langview.storage import Location
 
 _BUFFER_BYTES = 1 << 16
+_KEPT_READS = 128
+"""To open a fragmented MP4, FFmpeg reads at every fragment."""
 _BYTES_BETWEEN_PACKETS = 100
 # A playlist or a list of files, whatever its ending, must not make FFmpeg open anything else.
 _NOTHING_ELSE = {"protocol_whitelist": "none"}
@@ -41,7 +43,7 @@ class _Reader:
     def read(self, count: int) -> bytes:
         at = self.tell()
         data = self._read(max(0, min(count, len(self.part) - at)) if self.part else count)
-        if self.is_opening:
+        if self.is_opening and len(self.header) < _KEPT_READS:
             self.header[at] = data
         return data
 
@@ -94,13 +96,14 @@ class Media:
         self._reader.seek(at)
         return size
 
-    def read_header(self, start: int, stop: int) -> bytes:
-        """Give bytes that FFmpeg has read to open the file, as far as it did, without asking the store again."""
-        found = b""
+    def read_bytes(self, start: int, stop: int) -> bytes:
+        """Give bytes of what is open. The store is not asked again for those that FFmpeg read to open it."""
+        found, stop, first = b"", min(stop, self.size), self.part.start if self.part else 0
         for at, data in sorted(self._reader.header.items()):
             if at <= start + len(found) < stop:
                 found += data[start + len(found) - at : stop - at]
-        return found
+        with blaming_the_file(self.location):
+            return found + self.location.read_range(first + start + len(found), first + stop)
 
     @property
     def video(self) -> av.VideoStream | None:

@@ -18,6 +18,7 @@ from langview.media.deinterlacing import Deinterlacer
 from langview.media.endings import REORDERED_FRAMES, is_cut_short, whole_until
 from langview.media.geometry import Geometry
 from langview.media.pictures import Cleaner
+from langview.media.restarts import across_joins
 
 SLACK_SECONDS = 0.0006
 """Matroska and people round times to the millisecond, which must not pick the frame before."""
@@ -25,6 +26,7 @@ SLACK_SECONDS = 0.0006
 _SEEK_SAVING_SECONDS = 0.5
 _BLIND_SEEK_SECONDS = 8.0
 _PACKETS_BEFORE_A_PICTURE = 2000
+_TICKS_A_SECOND = 1000
 _FIELDS_BEFORE = 2
 """Deinterlacing needs the frame before the wanted one. Some headers count fields as frames."""
 
@@ -48,7 +50,9 @@ class Playhead:
         stream.codec_context.thread_count = threads or _threads()
         stream.codec_context.thread_type = "AUTO"
         self.stream = stream
-        self.frame_seconds = 1 / float(stream.average_rate or stream.guessed_rate or 25)
+        # For DV, among others, FFmpeg gives the tick of the clock as the average.
+        rates = [rate for rate in (stream.average_rate, stream.guessed_rate) if rate] or [Fraction(25)]
+        self.frame_seconds = 1 / float(next((rate for rate in rates if rate < _TICKS_A_SECOND), rates[0]))
         self.stores_only_decoding_times = media.container.format.name == "avi"
         """FFmpeg makes up the other times of such a file, and with B-frames they are out of order."""
         self._media = media
@@ -165,7 +169,7 @@ class Playhead:
         latest = -math.inf
         last_times: deque[float] = deque(maxlen=REORDERED_FRAMES)
         barren = 0
-        for packet in self._media.packets(self.stream):
+        for packet in across_joins(self._media, self._media.packets(self.stream)):
             if from_key_frame and not self._media.can_start_at(packet):
                 continue
             from_key_frame = False

@@ -3,13 +3,14 @@
 import contextlib
 import math
 from collections import deque
+from collections.abc import Callable
 from typing import TypeAlias
 
 from langview.media.container import Media, Unreadable, open_media, tick
 from langview.media.endings import REORDERED_FRAMES, is_cut_short, promised_end, whole_until
 from langview.media.playhead import Playhead
 from langview.media.rates import frame_rate
-from langview.media.restarts import may_restart, stretches
+from langview.media.restarts import stretches
 from langview.records import Footage, Record, Segment
 from langview.storage import Location
 
@@ -42,15 +43,23 @@ class Facts(Record):
 
 def probe_video(location: Location) -> Facts:
     """Measure a video by what is really in it. Raises Unreadable."""
+    return _probe(location, _measure_video)
+
+
+def probe_sound(location: Location) -> Facts:
+    """Measure a sound file. Raises Unreadable."""
+    return _probe(location, _measure_sound)
+
+
+def _probe(location: Location, measure: Callable[[Media], Facts]) -> Facts:
     with open_media(location) as media:
-        if not may_restart(media) or media.video is None or len(parts := stretches(location)) == 1:
-            return _measure(media)
-    found: list[tuple[range, Facts]] = []
-    for part in parts:
-        with contextlib.suppress(Unreadable), open_media(location, part) as media:  # a scrap with no whole frame
-            found.append((part, _measure(media)))
-    if not found:
-        raise Unreadable("the file holds no whole frame")
+        parts = stretches(media)
+        found: list[tuple[range, Facts]] = []
+        for part in parts if len(parts) > 1 else []:
+            with contextlib.suppress(Unreadable), open_media(location, part) as alone:  # a scrap with no whole frame
+                found.append((part, measure(alone)))
+        if not found:
+            return measure(media)
     duration, last = round(sum(facts.duration for _, facts in found), 6), found[-1][1]
     whole = {
         "duration": duration,
@@ -61,7 +70,7 @@ def probe_video(location: Location) -> Facts:
     return max((facts for _, facts in found), key=lambda facts: facts.duration).model_copy(update=whole)
 
 
-def _measure(media: Media) -> Facts:
+def _measure_video(media: Media) -> Facts:
     playhead = Playhead(media, threads=1)
     stream = playhead.stream
     promised = promised_end(media, stream)
@@ -85,17 +94,15 @@ def _measure(media: Media) -> Facts:
     )
 
 
-def probe_sound(location: Location) -> Facts:
-    """Measure a sound file. Raises Unreadable."""
-    with open_media(location) as media:
-        stream = media.audio
-        if stream is None:
-            raise Unreadable("the file holds no sound")
-        # The header of an MP3 or a bare AAC stream only guesses its length.
-        seconds = sum(packet.duration or 0 for packet in media.packets(stream)) * tick(stream)
-        if not seconds:
-            raise Unreadable("the file holds no sound")
-        return Facts(duration=round(seconds, 6), has_audio=True)
+def _measure_sound(media: Media) -> Facts:
+    stream = media.audio
+    if stream is None:
+        raise Unreadable("the file holds no sound")
+    # The header of an MP3 or a bare AAC stream only guesses its length.
+    seconds = sum(packet.duration or 0 for packet in media.packets(stream)) * tick(stream)
+    if not seconds:
+        raise Unreadable("the file holds no sound")
+    return Facts(duration=round(seconds, 6), has_audio=True)
 
 
 def _read_the_end(media: Media, playhead: Playhead, promised: float | None) -> _Ending:

@@ -4,9 +4,12 @@ A screen recorder or a phone stores fewer frames while little changes. Its heade
 was recorded, or the tick of the container's clock.
 """
 
+import contextlib
 import itertools
 import math
+import operator
 
+import av
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -28,15 +31,12 @@ _PLACES, _PACKETS_AT_A_PLACE = 8, 64
 def frame_rate(media: Media, playhead: Playhead, seconds: float) -> float:
     """Give the header's rate, which an editor expects, unless the frames come at another."""
     average, nominal = 1 / playhead.frame_seconds, float(playhead.stream.guessed_rate or 0)
-    stated = nominal if math.isclose(nominal, average, rel_tol=0.1) else average
-    if playhead.first_frame.interlaced_frame:  # each field may be a packet of its own
-        return stated
     gaps = _gaps(media, playhead, seconds)
     if not len(gaps):
-        return stated
+        return nominal if math.isclose(nominal, average, rel_tol=0.1) else average
     moving = moving_rate(gaps)
-    if math.isclose(stated, moving, rel_tol=0.03) and stated == nominal:
-        return stated
+    if playhead.is_interlaced and _stores_fields(media):
+        moving /= 2
     return nominal if math.isclose(nominal, moving, rel_tol=0.03) else round(moving, 3)
 
 
@@ -56,6 +56,18 @@ def moving_rate(gaps: NDArray[np.float64]) -> float:
         alike = gaps[np.abs(gaps - gap) <= gap * min(0.05 + 4 * spread, 0.5) + _ROUNDING_SECONDS]
         gap = float(alike.mean()) if len(alike) else gap
     return 1 / gap
+
+
+def _stores_fields(media: Media) -> bool:
+    """Say whether each field is a packet of its own, so that two of them make a frame."""
+    with open_media(media.location, media.part) as again:
+        assert again.video is not None
+        decoder, counts = again.video.codec_context, []
+        for packet in itertools.islice(again.packets(again.video), _RUN_FRAMES):
+            with contextlib.suppress(av.FFmpegError):
+                counts.append(len(decoder.decode(packet)))
+        steady = list(itertools.dropwhile(operator.not_, counts))
+        return len(steady) > 3 and not any(steady[1::2])
 
 
 def _gaps(media: Media, playhead: Playhead, seconds: float) -> NDArray[np.float64]:

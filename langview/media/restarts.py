@@ -6,12 +6,15 @@ a join, each stretch between two jumps is opened here as a file of its own.
 
 import bisect
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import av
 
 from langview.media.container import Media, open_media
-from langview.media.structure import MATROSKA_MAGIC, SEGMENT, elements
+from langview.media.structure import MATROSKA_MAGIC, SEGMENT, boxes, elements
 from langview.storage import Location
 
 # FFmpeg's own bounds. Only in MPEG's streams is a leap forward a new clock: elsewhere it is a still picture.
@@ -19,7 +22,16 @@ _BACK_SECONDS, _FORWARD_SECONDS = 0.1, 10.0
 _REORDERED_SECONDS = 1.0
 _MPEG = ("mpegts", "mpeg")
 _BEGINNINGS = {"mpeg": b"\0\0\1\xba", "matroska,webm": MATROSKA_MAGIC}
-_HEADER_BYTES = 1 << 20
+_PACKETS = ((188, 0), (192, 4), (204, 16))
+"""The sizes of a transport stream's packets, and how far FFmpeg's position of one lies before its first byte, a G."""
+_SIGNATURES = {
+    "flv": rb"FLV\x01.\x00{3}\x09\x00{4}",
+    "ogg": rb"OggS\x00\x02\x00{8}",
+    "flac": rb"fLaC[\x00\x80]\x00\x00\x22",
+    "asf": re.escape(bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")),
+    "nut": rb"nut/multimedia container\x00",
+}
+_HEADER_BYTES, _BLOCK_BYTES, _FIRST_PAGE_BYTES = 1 << 20, 1 << 23, 512
 # Packets as they are stored, and one stream for a picture whose number changes at the join.
 _AS_STORED = {"fflags": "+noparse+nofillin", "merge_pmt_versions": "1"}
 
@@ -29,15 +41,54 @@ class _Stamp(NamedTuple):
     seconds: float
 
 
-def may_restart(media: Media) -> bool:
-    kind = media.container.format.name
-    if "matroska" in kind:
-        return next(elements(media.read_header, range(media.size), SEGMENT), range(0)).stop != media.size
-    return kind in _MPEG
+def stretches(media: Media) -> list[range]:
+    """Divide a file's bytes where a new recording begins. Where that takes reading it all, none is decoded."""
+    kind, whole = media.container.format.name, range(media.size)
+    starts: list[int] = []
+    if kind in _SIGNATURES:
+        starts = _signed(media, _SIGNATURES[kind])
+    elif "mov" in kind:
+        starts = [box.start - 8 for box in boxes(media.read_bytes, whole, b"ftyp")][1:]
+    elif media.video is not None and (kind in _MPEG or ("matroska" in kind and _is_open_ended(media))):
+        starts = _new_clocks(media.location)
+    return list(itertools.starmap(range, itertools.pairwise([0, *starts, media.size])))
 
 
-def stretches(location: Location) -> list[range]:
-    """Divide a file's bytes where the picture's clock jumps. All of it is read, and none decoded."""
+def across_joins(media: Media, packets: "Iterator[av.Packet[Any]]") -> "Iterator[av.Packet[Any]]":
+    """Where a transport stream's clock runs on and only its count of packets starts again, nothing was lost.
+
+    FFmpeg marks one of the last two frames before that place as damaged. Its own segments of a recording join so.
+    """
+    for packet in packets:
+        following = []
+        if packet.is_corrupt and media.container.format.name == "mpegts":
+            following = list(itertools.islice(packets, 2))
+            packet.is_corrupt = not any(each.is_keyframe and _is_counted_first(media, each.pos) for each in following)
+        yield packet
+        yield from following
+
+
+def _is_counted_first(media: Media, position: int | None) -> bool:
+    head = b"" if position is None else media.read_bytes(position, position + 24)
+    return any(head[lead] == ord("G") and not head[lead + 3] & 0xF for _, lead in _PACKETS if lead + 3 < len(head))
+
+
+def _is_open_ended(media: Media) -> bool:
+    return next(elements(media.read_bytes, range(media.size), SEGMENT), range(0)).stop != media.size
+
+
+def _signed(media: Media, signature: bytes) -> list[int]:
+    """Find the later places that begin as such a file does. Ogg begins each of its streams so, one after the other."""
+    found = [
+        at + match.start()
+        for at in range(0, media.size, _BLOCK_BYTES)
+        for match in re.finditer(signature, media.read_bytes(at, at + _BLOCK_BYTES + 32), re.DOTALL)
+    ]
+    return [later for earlier, later in itertools.pairwise(found) if later - earlier > _FIRST_PAGE_BYTES]
+
+
+def _new_clocks(location: Location) -> list[int]:
+    """Give the first byte of each recording at which the picture's clock jumps."""
     with open_media(location, options=_AS_STORED) as media:
         video, kind = media.video, media.container.format.name
         assert video is not None
@@ -57,7 +108,7 @@ def stretches(location: Location) -> list[range]:
             for clock in clocks.values()
             for stamp in (clock[0], *(first for _, first in _jumps(clock, _BACK_SECONDS, forward)))
         )
-        starts = [0]
+        starts = []
         for last, first in _jumps(pictures, back, forward):
             between = sounds[bisect.bisect(sounds, last) : bisect.bisect(sounds, first)]
             if any(last.seconds + forward / 2 < stamp.seconds < first.seconds - forward / 2 for stamp in between):
@@ -66,7 +117,7 @@ def stretches(location: Location) -> list[range]:
             sound = next((position for position in new_sounds if position > last.position), first.position)
             start = _beginning(media, last.position, min(sound, first.position))
             starts += [] if start is None else [start]
-        return list(itertools.starmap(range, itertools.pairwise([*starts, media.size])))
+        return starts
 
 
 def _jumps(clock: list[_Stamp], back: float, forward: float) -> Iterator[tuple[_Stamp, _Stamp]]:
@@ -87,13 +138,12 @@ def _jumps(clock: list[_Stamp], back: float, forward: float) -> Iterator[tuple[_
 def _beginning(media: Media, last: int, first: int) -> int | None:
     """Go back from a recording's first packet, over its headers, but not as far as the last of the one before."""
     low = max(last + 1, first - _HEADER_BYTES)
-    data = media.location.read_range(low, first + 4 * 204)
+    data = media.read_bytes(low, first + 4 * 204)
     if beginning := _BEGINNINGS.get(media.container.format.name):
         found = data.rfind(beginning, 0, first - low + len(beginning))
         return low + found if found >= 0 else first if media.container.format.name in _MPEG else None
-    # A transport stream comes in packets of one size. Camcorders put four bytes before each.
     streams = {stream.id for stream in media.container.streams}
-    for size, lead in ((188, 0), (192, 4), (204, 16)):
+    for size, lead in _PACKETS:
         at = first - low + lead
         if data[at::size].startswith(b"GGG"):
             while at >= size and data[at - size] == ord("G"):

@@ -61,6 +61,13 @@ def test_an_avi_that_counts_in_ticks_has_the_rate_of_its_frames(tmp_path):
     assert view_of(path).fps == pytest.approx(25, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding", "rate"), [("a.dv", "-target pal-dv", 25), ("a.mp4", "-flags +ildct", 50)], ids=["DV", "H.264"]
+)
+def test_interlaced_video_has_the_rate_of_its_frames(tmp_path, name, encoding, rate):
+    assert view_of(ffmpeg(f"-f lavfi -i color=s=64x48:r=50:d=0.6 {encoding}", tmp_path / name)).fps == rate
+
+
 def test_no_frame_of_the_moving_part_is_lost(tmp_path, shown):
     times = np.cumsum([0, *gaps_of((2, 3), (30, 1), (2, 3))])
     pictures = shown(view_of(write_video(tmp_path / "a.mp4", times=times)), 3 + np.arange(30) / 30)

@@ -3,7 +3,9 @@ import pytest
 
 from langview.media.audio import read_sound
 from langview.media.frames import read_frames
-from langview.records import View
+from langview.media.probe import probe_sound
+from langview.records import Footage, Track, View
+from langview.storage import Location
 from tests.support.videos import ffmpeg, frame_number, view_of, write_video
 
 RATE = 48_000
@@ -39,8 +41,15 @@ def joined(folder, ending, *encodings):
         ("mpg", [MPEG2] * 2),
         ("mkv", ["-c:v libx264 -c:a flac"] * 2),
         ("webm", ["-c:v libvpx -live 1"] * 2),
+        ("mp4", [f"{H264} -movflags frag_keyframe+empty_moov+default_base_moof"] * 2),
+        ("flv", [H264] * 2),
+        ("ogv", ["-c:v libtheora -q:v 8 -c:a libvorbis"] * 2),
+        ("wmv", ["-q:v 2"] * 2),
     ],
-    ids=["again", "camcorder", "leaps", "overlap", "other numbers", "other codec", "program", "Matroska", "browser"],
+    ids=[
+        *("again", "camcorder", "leaps", "overlap", "other numbers", "other codec", "program", "Matroska", "browser"),
+        *("fragments", "Flash", "Ogg", "Windows"),
+    ],
 )
 def test_joined_recordings_play_whole_with_their_sound(tmp_path, ending, encodings):
     view = view_of(joined(tmp_path, ending, *encodings))
@@ -60,6 +69,27 @@ def test_joined_recordings_play_whole_with_their_sound(tmp_path, ending, encodin
 def test_each_decoder_and_the_cut_cross_a_join(tmp_path, shown):
     view = view_of(joined(tmp_path, "ts", H264, H264))
     assert [frame_number(picture) for picture in shown(view, [0, 1.96, 2, 3.96])] == [0, 49, 100, 149]
+
+
+@pytest.mark.parametrize("ending", ["ts", "m2ts"])
+def test_segments_whose_clock_runs_on_lose_no_frame(tmp_path, ending):
+    whole = write_video(tmp_path / "a.mp4", 2, fps=25, gop=25)
+    ffmpeg(f"-i {whole} -c copy -f segment -segment_time 0.9", tmp_path / f"%d.{ending}")
+    path = tmp_path / f"joined.{ending}"
+    path.write_bytes(b"".join((tmp_path / f"{index}.{ending}").read_bytes() for index in (0, 1)))
+    view = view_of(path)
+    pictures = read_frames(view, (np.arange(round(view.duration * 25)) + 0.5) / 25, (32, 24))
+    assert sorted({frame_number(picture) for picture in pictures}) == list(range(50))
+
+
+@pytest.mark.parametrize("ending", ["opus", "flac"])
+def test_a_joined_sound_recording_plays_whole(tmp_path, ending):
+    path = ffmpeg("-f lavfi -i sine=r=48000:d=0.1,adelay=500,apad=whole_dur=2", tmp_path / f"a.{ending}")
+    path.write_bytes(2 * path.read_bytes())
+    facts = probe_sound(Location.of(path))
+    track = Track(files=[Footage(uri=str(path), fingerprint="", **facts.of_the_file)])
+    second = np.concatenate(list(read_sound(track, (2, 4), 8000)), axis=1)[0]
+    assert (track.duration, (np.abs(second) > 0.05).argmax() / 8000) == pytest.approx((4, 0.5), abs=0.015)
 
 
 def test_a_clock_that_wraps_round_is_one_recording(tmp_path, shown):
