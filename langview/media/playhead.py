@@ -94,8 +94,11 @@ class Playhead:
             self._before, self._now, self._next = self._now, self._next, next(self._shown, None)
         if self._now is None or self._now.frame is None:
             return f"the video is damaged at {seconds:.2f} s"
-        if self._next is None and wanted > self._now.end:
-            return f"the video ends at {self._now.end - self.origin:.2f} s"
+        end = self._now.end
+        if self.is_interlaced and self._before:  # a frame whose fields are stored apart claims the length of one
+            end = max(end, 2 * self._now.start - self._before.start)
+        if self._next is None and wanted > end:
+            return f"the video ends at {end - self.origin:.2f} s"
         if self._given is None or self._given[0] is not self._now.frame:
             self._given = self._now.frame, self._prepared(self._now.frame)
         return self._given[1]

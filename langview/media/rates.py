@@ -23,6 +23,7 @@ _LEAST_SECONDS, _LEAST_SHARE = 0.5, 0.02
 """A rate counts if it is kept up for this long in all, and for this share of the frames."""
 _SHORTEST_GAP_SECONDS = 0.0035
 """Frames that come faster than this, among slower ones, were held up and then stamped together."""
+_SLOWEST_FIELDS = 40
 _ROUNDING_SECONDS = 0.0011
 _SMALL_FILE_BYTES = 1 << 24
 _PLACES, _PACKETS_AT_A_PLACE = 8, 64
@@ -35,7 +36,7 @@ def frame_rate(media: Media, playhead: Playhead, seconds: float) -> float:
     if not len(gaps):
         return nominal if math.isclose(nominal, average, rel_tol=0.1) else average
     moving = moving_rate(gaps)
-    if playhead.is_interlaced and _stores_fields(media):
+    if playhead.is_interlaced and moving > _SLOWEST_FIELDS and _stores_fields(media):
         moving /= 2
     return nominal if math.isclose(nominal, moving, rel_tol=0.03) else round(moving, 3)
 
@@ -59,15 +60,15 @@ def moving_rate(gaps: NDArray[np.float64]) -> float:
 
 
 def _stores_fields(media: Media) -> bool:
-    """Say whether each field is a packet of its own, so that two of them make a frame."""
+    """Say whether fields are packets of their own, as in AVCHD, so that some packets complete no frame."""
     with open_media(media.location, media.part) as again:
         assert again.video is not None
         decoder, counts = again.video.codec_context, []
-        for packet in itertools.islice(again.packets(again.video), _RUN_FRAMES):
+        for packet in itertools.islice(again.packets(again.video), 2 * REORDERED_FRAMES):
             with contextlib.suppress(av.FFmpegError):
                 counts.append(len(decoder.decode(packet)))
         steady = list(itertools.dropwhile(operator.not_, counts))
-        return len(steady) > 3 and not any(steady[1::2])
+        return steady.count(0) > len(steady) / 4
 
 
 def _gaps(media: Media, playhead: Playhead, seconds: float) -> NDArray[np.float64]:

@@ -55,8 +55,11 @@ class Fitter:
     def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
         left, top, width, height = self._box
         stored = f"{height}:{width}" if "transpose" in self._turns else f"{width}:{height}"
+        # To change the matrix, the scaler goes through RGB, and its fast way there darkens by several levels.
+        is_direct = frame.format.is_rgb or frame.colorspace == self._canvas.matrix
+        flags = "bicubic" if is_direct else "bicubic+accurate_rnd+full_chroma_int"
         steps: list[Step] = [
-            ("scale", f"{stored}:flags=bicubic:out_color_matrix={self._canvas.matrix}:out_range=tv"),
+            ("scale", f"{stored}:flags={flags}:out_color_matrix={self._canvas.matrix}:out_range=tv"),
             ("format", "yuv420p"),
             *((turn, None) for turn in self._turns),
         ]

@@ -28,6 +28,10 @@ def test_untagged_video_has_the_colours_that_a_player_gives_it(tmp_path, shown, 
     assert error(shown(write_flat(tmp_path / "a.mp4", stored, size), [0])) <= 4
 
 
+def test_hd_in_the_matrix_of_standard_definition_keeps_its_colours(tmp_path, shown):
+    assert error(shown(write_flat(tmp_path / "a.mp4", BT601, "1280x720", "matrix_coefficients=6"), [0])) <= 4
+
+
 @pytest.mark.parametrize(
     ("tags", "stored"),
     [
