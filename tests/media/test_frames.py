@@ -72,9 +72,9 @@ def test_times_rounded_to_the_millisecond_give_every_frame_once(tmp_path, number
 @needs_decord
 def test_decord_itself_reads_a_plain_file(half_a_minute, monkeypatch):
     monkeypatch.setattr(decord_decoder, "decode_with_pyav", None)
-    pictures = read_frames(half_a_minute, [0, 0, 10.01, 29.99], (30, 22), "decord")
+    pictures = read_frames(half_a_minute, [0, 0, 10.01, 29.99], (32, 24), "decord")
     assert [(frame_number(picture), picture.shape) for picture in pictures] == [
-        (n, (22, 30, 3)) for n in (0, 0, 300, 898)
+        (n, (24, 32, 3)) for n in (0, 0, 300, 898)
     ]
 
 
