@@ -115,6 +115,10 @@ class Track(Record):
         return self.files[0].uri
 
     @property
+    def all_files(self) -> tuple[Footage, ...]:
+        return (*self.files, *self.unplaced)
+
+    @property
     def starts(self) -> list[float]:
         """Where each file begins on the track's clock."""
         starts, end = [], 0.0

@@ -7,7 +7,9 @@ from langview.api.cut_narrations import Narrated
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.datasets import read_one_take
+from langview.datasets.layouts import read_source
 from langview.datasets.ledger import Ledger
+from langview.datasets.listening import needs_placing
 from langview.editing.estimate import announce, is_listening
 from langview.editing.result import CutResult
 from langview.editing.rules import check_rules, read_rules
@@ -78,7 +80,7 @@ def cut(
 
     cache = Location.of(models.cache_folder()) / "cuts"
     work = cache / digest(source.uri)
-    if settings.import_.sync == "audio":
+    if settings.import_.sync != "none" and needs_placing(read_source(source, settings.import_)[1][0], settings.import_):
         recorded, problems = _in_step(recorded.name, source, work, settings)
     check_rules(rules, [recorded])
     canvas = checked_canvas(recorded, target, settings.cut) if target.suffix == VIDEO else None

@@ -75,7 +75,7 @@ class Narrated:
 
         # Left unset, these would follow an earlier cut of the take, through a workspace that the user never sees.
         pinned = {
-            "import.sync": settings.import_.sync or "none",
+            "import.sync": settings.import_.sync or "auto",
             "import.transcribe": bool(settings.import_.transcribe),
         }
         return list(

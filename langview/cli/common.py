@@ -39,7 +39,11 @@ Overwrite = Annotated[
 ]
 Sync = Annotated[
     str | None,
-    typer.Option("--sync", metavar="audio|none", help="Find each camera's offset from its sound, or undo that."),
+    typer.Option(
+        "--sync",
+        metavar="auto|audio|none",
+        help="Find offsets from sound: for cards, recorders and restarts (auto), always, or never.",
+    ),
 ]
 Transcribe = Annotated[bool, typer.Option("--transcribe", help="Make narrations from speech where there are none.")]
 
@@ -52,8 +56,8 @@ def settings_of(
 
     overrides = parse_assignments(assignments or [])
     if sync is not None:
-        if sync not in ("audio", "none"):
-            raise InputError(f"--sync {sync}: choose audio or none.")
+        if sync not in ("auto", "audio", "none"):
+            raise InputError(f"--sync {sync}: choose auto, audio or none.")
         overrides["import.sync"] = sync
     if transcribe:
         overrides["import.transcribe"] = True

@@ -8,8 +8,11 @@ from langview.config.section import Section
 
 
 class ImportSettings(Section):
-    sync: Literal["audio", "none"] | None = None
-    """Whether to find offsets from sound. Unset, a take stays as it was last imported."""
+    sync: Literal["auto", "audio", "none"] | None = None
+    """Whether to find offsets from sound. `auto` does for a take with cards, a recorder or a camera in several files.
+
+    Unset, a take stays as it was last imported, and a new one gets `auto`.
+    """
     transcribe: bool | None = None
     """Whether to make narrations from speech where there are none. Unset, a take stays as it was last imported."""
     speech_model: str = "openai/whisper-small"

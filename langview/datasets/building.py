@@ -38,8 +38,10 @@ def build_take(
     """Give the take, or None where nothing of it can be used. Its problems go into the plan."""
     if not views:
         return None
-    views, sound, narrations = listen(plan, views, memo, settings)
-    duration = max(view.span[1] for view in views)
+    views, recordings, narrations = listen(plan, views, memo, settings)
+    if not any(view.placed for view in views):
+        return None
+    duration = max(view.span[1] for view in views if view.placed)
     if not 0 < duration <= limits.TAKE_SECONDS:
         plan.note(f"the take ends at {duration:,.2f} s, and must end between 0 and {limits.TAKE_SECONDS:,} s.")
         return None
@@ -57,14 +59,19 @@ def build_take(
         views=tuple(view.model_copy(update={"poses": _per_clip(poses.get(view.name, ()), clips)}) for view in views),
         clips=with_split(clips, split),
         steps=tuple(plan.steps),
-        sound=sound,
+        sound=recordings[0] if recordings else None,
+        other_sounds=tuple(recordings[1:]),
     )
 
 
 def _note_clips_lacked(plan: TakePlan, view: View, clips: Sequence[Clip]) -> None:
-    first, last = view.span
-    if lacked := sum(not first <= (clip.start + clip.end) / 2 <= last + 1e-6 for clip in clips):
-        ran = f"stops at {last:.2f} s" if first <= 0 else f"runs only from {first:.2f} s to {last:.2f} s"
+    spans = view.spans
+    middles = ((clip.start + clip.end) / 2 for clip in clips)
+    lacked = sum(not any(first <= middle <= last + 1e-6 for first, last in spans) for middle in middles)
+    if lacked and view.placed:
+        ran = "runs only " + " and ".join(f"from {first:.2f} s to {last:.2f} s" for first, last in spans)
+        if len(spans) == 1 and spans[0][0] <= 0:
+            ran = f"stops at {spans[0][1]:.2f} s"
         plan.note(f"{view.uri}: the camera {ran}, so it lacks {lacked:,} of {len(clips):,} clips.", view.name)
 
 

@@ -51,8 +51,8 @@ class Ledger:
         """Give how a take was last listened to. Its memo and its offsets say so too, should the ledger be lost."""
         if known := self.entry(name).listening or json.loads(memo.known.get(_LISTENING, "{}")):
             return dict(known)
-        tracks = filter(None, (*take.views, take.sound)) if take else ()
-        return {"sync": "audio"} if any(track.sync_confidence is not None for track in tracks) else {}
+        views = take.views if take else ()
+        return {"sync": "audio"} if any(view.sync_confidence is not None for view in views) else {}
 
     def save(self) -> None:
         """Write this import's changes over the file as it is now, which another import may have added to."""

@@ -1,126 +1,120 @@
 """What import does with a take's sound: placing views and recordings in time, and making narrations of speech."""
 
-import dataclasses
+import contextlib
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 from langview.config.footage import ImportSettings
+from langview.datasets.layouts.cards import is_on_a_card
 from langview.datasets.memo import Memo
 from langview.datasets.plan import Narration, TakePlan
 from langview.datasets.probing import probe_recording
-from langview.records import Track, View
+from langview.datasets.recorder_files import in_series
+from langview.media.audio import is_silent
+from langview.media.container import Unreadable
+from langview.media.microphones import mix_of
+from langview.records import Footage, Span, Track, View
+
+_LEAST_UNHEARD_SECONDS = 2.0
 
 
 def listen(
     plan: TakePlan, views: list[View], memo: Memo, settings: ImportSettings
-) -> tuple[list[View], Track | None, list[Narration]]:
-    """Give the views in step, the separate recording if one belongs to the take, and the narrations."""
+) -> tuple[list[View], list[Track], list[Narration]]:
+    """Give the views in step, the take's separate recordings (the longest first), and the narrations."""
     wants_speech = bool(settings.transcribe) and not any(narration.text for narration in plan.narrations)
-    # With no sound in any camera there is nothing to place a recording by, and nothing else to transcribe.
-    trusts_recording = wants_speech and len(plan.sounds) == 1 and not any(view.has_audio for view in views)
-    tracks: dict[str, Track] = {view.name: view for view in views}
-    given = {view.name for view in plan.views if view.offset is not None and view.name in tracks}
-    for sound in plan.sounds:
-        is_wanted = settings.sync == "audio" or sound.offset is not None or trusts_recording
-        if is_wanted and (recording := probe_recording(plan, sound, memo)):
-            tracks[sound.files[0].uri] = recording
-            if sound.offset is not None or trusts_recording:
-                given.add(sound.files[0].uri)
-    placed = (
-        _synchronise(plan, tracks, given, memo) if settings.sync == "audio" else {name: tracks[name] for name in given}
-    )
-    views = [view for view in (tracks | placed).values() if isinstance(view, View)]
-    recordings = [track for track in placed.values() if not isinstance(track, View)]
-    recording = max(recordings, key=lambda track: track.duration, default=None)
-    for other in recordings:
-        if other is not recording and recording:
-            plan.note(f"{other.uri}: a take has one separate recording, and {recording.uri} is the longer.")
+    devices: dict[str, Track] = {view.name: view for view in views}
+    given = {view.name for view in plan.views if view.offset is not None}
+    for series in in_series(plan.sounds):
+        if recording := probe_recording(plan, series, memo, is_asked_for=settings.sync == "audio"):
+            devices[recording.uri] = recording
+            if series[0].offset is not None:
+                given.add(recording.uri)
+    tracks = list(devices.values())
+    if needs_placing(plan, settings):
+        from langview.datasets.placing import place  # it needs SciPy, which is slow to load
+
+        tracks = place(plan, devices, given, memo, _sync(plan, views, settings), wants_speech)
+    views = [track for track in tracks if isinstance(track, View)]
+    recordings = sorted((one for one in tracks if not isinstance(one, View)), key=lambda one: (-one.duration, one.uri))
     if not wants_speech:
-        return views, recording, plan.narrations
-    heard = [view for view in views if view.has_audio]
-    # A view that sync could not place would put its words at the wrong time.
-    heard.sort(
-        key=lambda view: (
-            bool(placed) and view.name not in placed,
-            not view.ego,
-            -round(view.span[1] - max(view.span[0], 0)),
-        )
-    )
-    sources: list[Track] = [*filter(None, [recording]), *heard]
-    return views, recording, _transcribe(plan, sources, max(view.span[1] for view in views), memo, settings)
+        return views, recordings, plan.narrations
+    heard = [view for view in views if view.has_audio and view.placed]
+    heard.sort(key=lambda view: (not view.ego, -round(sum(max(end, 0) - max(start, 0) for start, end in view.spans))))
+    duration = max(view.span[1] for view in views)
+    return views, recordings, _transcribe(plan, [*recordings, *heard], duration, memo, settings)
 
 
-def _fingerprints(track: Track) -> list[str]:
-    return [file.fingerprint for file in track.files]
+def needs_placing(plan: TakePlan, settings: ImportSettings) -> bool:
+    """Say whether sound may move anything in a take."""
+    has_parts = any(len(view.files) > 1 or is_on_a_card(view.files[0]) for view in plan.views)
+    return settings.sync == "audio" or bool(plan.sounds) or has_parts
 
 
-def _synchronise(plan: TakePlan, tracks: dict[str, Track], given: set[str], memo: Memo) -> dict[str, Track]:
-    """Place each track by one that is placed already, so that two need not overlap if a third overlaps both."""
-    from langview.media import sync
-
-    if len(tracks) < 2:
-        return {name: tracks[name] for name in given}
-    heard = {name: track for name, track in tracks.items() if not isinstance(track, View) or track.has_audio}
-    listeners = {name: sync.Listener(track) for name, track in heard.items()}
-    refusals: dict[str, str] = {}
-
-    def match(reference: str, name: str) -> sync.Match | None:
-        def compute() -> Any:
-            found = sync.match(listeners[reference], listeners[name])
-            return found if isinstance(found, str) else dataclasses.asdict(found)
-
-        known = memo.recall(["sync", _fingerprints(heard[reference]), _fingerprints(heard[name])], compute)
-        if isinstance(known, str):
-            refusals.setdefault(name, known)
-            return None
-        return sync.Match(**known)
-
-    placed = {name: track for name, track in tracks.items() if name in given}
-    if given & set(heard):
-        placed = _spread(placed, heard, match)
-    else:
-        # The first view that shares its sound with another track sets the take's clock.
-        roots = (_spread({name: track}, heard, match) for name, track in heard.items() if isinstance(track, View))
-        placed |= next((group for group in roots if len(group) > 1), {})
-    for name, track in tracks.items():
-        if name not in placed:
-            cause = (
-                "it has no sound" if name not in heard else refusals.get(name, "no other sound of the take matches it")
-            )
-            outcome = "Its offset stays 0" if isinstance(track, View) else "It is not used"
-            reason = f"{track.uri}: not synchronised, because {cause}. {outcome} unless cameras.json gives an offset."
-            plan.note(reason, name if isinstance(track, View) else None)
-    return placed
-
-
-def _spread(start: dict[str, Track], heard: dict[str, Track], match: Callable[[str, str], Any]) -> dict[str, Track]:
-    placed = dict(start)
-    references = [name for name in placed if name in heard]
-    for reference in references:  # grows as tracks are placed
-        for name, track in heard.items():
-            if name not in placed and (found := match(reference, name)):
-                placed[name] = found.place(track, placed[reference])
-                references.append(name)
-    return placed
+def _sync(plan: TakePlan, views: list[View], settings: ImportSettings) -> str:
+    """Cameras that write cards are started by hand, one after another."""
+    if settings.sync not in (None, "auto"):
+        return settings.sync
+    has_cards = any(view.offset is None and is_on_a_card(view.files[0]) for view in plan.views)
+    return "audio" if has_cards and any(view.has_audio and not is_silent(view) for view in views) else "auto"
 
 
 def _transcribe(
     plan: TakePlan, sources: list[Track], duration: float, memo: Memo, settings: ImportSettings
 ) -> list[Narration]:
-    """Use the first source in which anybody speaks. Its words are remembered by its own clock, whatever its offset."""
+    """Listen to every recording, and to cameras until one has speech, or where those with speech were stopped."""
+    narrations: list[Narration] = []
+    unheard: list[Span] = [(0.0, duration)]
+    for track in sources:
+        is_camera = isinstance(track, View)
+        if is_camera and narrations and _shared(track.spans, unheard) < _LEAST_UNHEARD_SECONDS:
+            continue
+        said = _said(track, duration, memo, settings)
+        known = [(one.start, one.end or one.start) for one in narrations]
+        for one in said:
+            span = one.start, one.end or one.start
+            half = (span[1] - span[0]) / 2
+            if _shared([span], known) <= half and (not is_camera or _shared([span], unheard) >= half):
+                narrations.append(one)
+        if said:
+            if is_camera and not known:
+                unheard = _without(unheard, [(0.0, track.span[0]), (track.span[1], duration)])
+            unheard = _without(unheard, track.spans)
+    if not narrations:
+        plan.note("no speech was found to transcribe." if sources else "there is no sound to transcribe.")
+    return sorted(narrations, key=lambda one: one.start) or plan.narrations
+
+
+def _said(track: Track, duration: float, memo: Memo, settings: ImportSettings) -> list[Narration]:
+    """A track's words are remembered by its own clock, whatever its offset."""
+    from langview.datasets.sound_matches import content_of
     from langview.datasets.speech import transcribe
 
-    for track in sources:
-        own_clock = Track(files=track.files)
-        inputs = ["speech", _fingerprints(track), settings.speech_model, settings.language]
-        said = memo.recall(inputs, functools.partial(transcribe, own_clock, settings.speech_model, settings.language))
-        narrations = []
-        for *span, text, spoken in said:
-            start, end = ((seconds - track.offset) / (1 + track.drift) for seconds in span)
-            if end > 0 and start < duration:
-                narrations.append(Narration(round(max(start, 0.0), 3), round(end, 3), text, spoken))
-        if narrations:
-            return narrations
-    plan.note("no speech was found to transcribe." if sources else "there is no sound to transcribe.")
-    return plan.narrations
+    inputs = ["speech", content_of(track), settings.speech_model, settings.language]
+    if not all(memo.recall(["plain", file.fingerprint], functools.partial(_is_plain, file)) for file in track.files):
+        inputs.append("every microphone")
+    own_clock = Track(files=track.files)
+    said = memo.recall(inputs, functools.partial(transcribe, own_clock, settings.speech_model, settings.language))
+    narrations = []
+    for *span, text, spoken in said:
+        start, end = map(track.take_time, span)
+        if end > 0 and start < duration:
+            narrations.append(Narration(round(max(start, 0.0), 3), round(end, 3), text, spoken))
+    return narrations
+
+
+def _is_plain(file: Footage) -> bool:
+    with contextlib.suppress(Unreadable):
+        return all(mix_of(file, duration, part).is_plain for _, duration, part in file.stretches)
+    return True
+
+
+def _shared(some: Sequence[Span], others: Sequence[Span]) -> float:
+    return sum(max(0.0, min(one[1], other[1]) - max(one[0], other[0])) for one in some for other in others)
+
+
+def _without(spans: list[Span], holes: Sequence[Span]) -> list[Span]:
+    for first, last in (hole for hole in holes if hole[0] < hole[1]):
+        cut = (part for start, end in spans for part in ((start, min(end, first)), (max(start, last), end)))
+        spans = [(start, end) for start, end in cut if start < end]
+    return spans

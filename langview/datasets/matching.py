@@ -4,15 +4,17 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from langview.datasets.plan import TakePlan
 from langview.datasets.splits import TakeSplit
 from langview.media.container import Unreadable, blaming_the_file
 from langview.media.identity import fingerprint_at, folder_fingerprint, numbered_frames
 from langview.parallel import thread_map
-from langview.records import Footage, Take
+from langview.records import Footage, Take, Track
 from langview.storage import Location
 
+AnyTrack = TypeVar("AnyTrack", bound=Track)
 Files = frozenset[str]
 """A take's videos, each by the fingerprint of its ends."""
 
@@ -28,7 +30,7 @@ class StoredTake:
     @classmethod
     def of(cls, take: Take) -> "StoredTake":
         splits = {clip.split for clip in take.clips} or {"train"}
-        footage = tuple(file for view in take.views for file in view.files)
+        footage = tuple(file for view in take.views for file in view.all_files)
         return cls(footage, splits.pop() if len(splits) == 1 else "within", any(c.narrations for c in take.clips))
 
     @property
@@ -104,15 +106,17 @@ def what_is_lost(old: Take, new: Take | None, plan: TakePlan, transcribed: bool)
     """Name the parts of a stored take that the source no longer has, neither renamed nor replaced."""
     if new is None:
         return ["the whole take"]
-    present = {file.ends for view in new.views for file in view.files}
-    lengths = {view.name: len(view.files) for view in new.views}
+    present = {file.ends for track in new.tracks for file in track.all_files}
+    lengths = {view.name: len(view.all_files) for view in new.views}
     lost = [
         f"{'a file of ' if view.name in lengths else ''}the view {view.name}"
         for view in old.views
-        if lengths.get(view.name, 0) < len(view.files) and any(file.ends not in present for file in view.files)
+        if lengths.get(view.name, 0) < len(view.all_files) and any(file.ends not in present for file in view.files)
     ]
-    if old.sound and not new.sound and not any(sound.files[0].is_file() for sound in plan.sounds):
-        lost.append("the sound recording")
+    recorded = [file for track in old.recordings for file in track.files]
+    is_gone = any(file.ends not in present for file in recorded)
+    if is_gone and (left := sum(sound.files[0].is_file() for sound in plan.sounds)) < len(recorded):
+        lost.append(f"{'a file of ' if left else ''}the sound recording")
     if not transcribed and StoredTake.of(old).narrated and not StoredTake.of(new).narrated:
         lost.append("the narrations file")
     return lost
@@ -120,12 +124,14 @@ def what_is_lost(old: Take, new: Take | None, plan: TakePlan, transcribed: bool)
 
 def relocated(old: Take, new: Take | None) -> Take:
     """Give the stored take as it was, but for the addresses of the files that were found again."""
-    tracks = filter(None, (*new.views, new.sound)) if new else ()
-    found = {file.fingerprint: file for track in tracks for file in track.files}
+    found = {file.fingerprint: file for track in (new.tracks if new else ()) for file in track.all_files}
 
-    def moved(files: tuple[Footage, ...]) -> dict[str, tuple[Footage, ...]]:
-        return {"files": tuple(found.get(f.fingerprint, f).model_copy(update={"duration": f.duration}) for f in files)}
+    def moved(track: AnyTrack) -> AnyTrack:
+        files = (
+            found.get(f.fingerprint, f).model_copy(update={"duration": f.duration, "start": f.start})
+            for f in track.files
+        )
+        return track.model_copy(update={"files": tuple(files)})
 
-    views = tuple(view.model_copy(update=moved(view.files)) for view in old.views)
-    sound = old.sound and old.sound.model_copy(update=moved(old.sound.files))
-    return old.model_copy(update={"views": views, "sound": sound})
+    sounds = {"sound": old.sound and moved(old.sound), "other_sounds": tuple(map(moved, old.other_sounds))}
+    return old.model_copy(update={"views": tuple(map(moved, old.views)), **sounds})

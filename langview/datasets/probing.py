@@ -1,5 +1,7 @@
 """From planned files to views and sound tracks. A bad file costs only what depends on it."""
 
+from collections.abc import Sequence
+
 from langview.datasets.memo import Memo
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.view_files import follows_a_gap
@@ -14,51 +16,70 @@ from langview.media.identity import (
     sample_frames,
 )
 from langview.media.probe import FACTS_FORMAT, Facts, probe_sound, probe_video
+from langview.progress import log
 from langview.records import Footage, Track, View
 from langview.storage import Location
 
 
 def probe_view(plan: TakePlan, view: ViewPlan, memo: Memo) -> View | None:
-    """Give a view of the files that can be placed in time, and note the others in the plan."""
+    """Give a view of the files that can be read, and note the others in the plan.
+
+    The files after one that is lost are unplaced, and so is the view if that is its first: only sound can place them.
+    """
     found: list[tuple[Footage, Facts]] = []
+    in_a_row = len(view.files)
     for index, file in enumerate(view.files):
-        is_last = index == len(view.files) - 1
+        if index and follows_a_gap(view.files[index - 1], file):
+            plan.note(f"{file}: the chapter before this one is missing.", view.name)
+            in_a_row = min(in_a_row, index)
         try:
-            if index and follows_a_gap(view.files[index - 1], file):
-                raise Unreadable("the chapter before this one is missing")
             footage, facts = _probe_frames(plan, view) if view.frame_rate else _probe_file(file, memo, is_video=True)
         except Unreadable as error:
-            plan.note(
-                f"{file}: {error}.{'' if is_last else ' The files after it cannot be placed in time.'}", view.name
-            )
-            break
+            plan.note(f"{file}: {error}.", view.name)
+            in_a_row = min(in_a_row, index)
+            continue
         if facts.promised is not None:
             whole = f" of {facts.promised:.2f} s" if facts.promised > facts.duration else ""
             plan.note(f"{file}: the file is cut short at {facts.duration:.2f} s{whole}.", view.name)
-            if not is_last:
+            if index < len(view.files) - 1:
                 footage = footage.model_copy(update={"duration": facts.promised})
         found.append((footage, facts))
     if not found:
         return None
-    first = found[0][1]
+    first, files, count = found[0][1], tuple(footage for footage, _ in found), in_a_row or 1
     return View(
         name=view.name,
-        files=tuple(footage for footage, _ in found),
+        files=files[:count],
+        unplaced=files[count:],
+        placed=in_a_row > 0,
         offset=view.offset or 0.0,
         width=first.width,
         height=first.height,
         fps=first.fps,
-        has_audio=any(facts.has_audio for _, facts in found),
+        has_audio=any(facts.has_audio for _, facts in found[:count]),
         ego=view.ego,
     )
 
 
-def probe_recording(plan: TakePlan, sound: ViewPlan, memo: Memo) -> Track | None:
-    try:
-        return Track(files=(_probe_file(sound.files[0], memo, is_video=False)[0],), offset=sound.offset or 0.0)
-    except Unreadable as error:
-        plan.note(f"{sound.files[0]}: {error}.")
+def probe_recording(plan: TakePlan, parts: Sequence[ViewPlan], memo: Memo, is_asked_for: bool) -> Track | None:
+    """Give a recorder's parts in a row. As in a view, those after one that is lost are unplaced."""
+    files: list[Footage] = []
+    in_a_row = len(parts)
+    for index, part in enumerate(parts):
+        try:
+            files.append(_probe_file(part.files[0], memo, is_video=False)[0])
+        except Unreadable as error:
+            if is_asked_for or len(parts) > 1 or part.offset is not None:
+                plan.note(f"{part.files[0]}: {error}.")
+            else:  # it may have nothing to do with the take
+                log.warning("%s: %s, so its sound is not used.", part.files[0], error)
+            in_a_row = min(in_a_row, index)
+    if not files:
         return None
+    count = in_a_row or 1
+    return Track(
+        files=tuple(files[:count]), unplaced=tuple(files[count:]), placed=in_a_row > 0, offset=parts[0].offset or 0.0
+    )
 
 
 def _probe_file(file: Location, memo: Memo, is_video: bool) -> tuple[Footage, Facts]:

@@ -52,6 +52,12 @@ def recordings(files: Iterable[Location]) -> list[list[Location]]:
     return sorted(groups, key=lambda group: natural_order(group[0].name))
 
 
+def is_next_chapter(earlier: Location, later: Location) -> bool:
+    """Say whether a GoPro went on from one file to the other without stopping."""
+    before, after = _chapter(earlier), _chapter(later)
+    return before is not None and after == (before[0], before[1] + 1)
+
+
 def follows_a_gap(earlier: Location, later: Location) -> bool:
     """Say whether a GoPro chapter is missing between two files."""
     before, after = _chapter(earlier), _chapter(later)

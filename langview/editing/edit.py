@@ -1,5 +1,6 @@
 """Planning a take's edit: its shots, its sound and its chapters."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -13,8 +14,9 @@ from langview.editing.rules import read_rules
 from langview.editing.scores import Scores
 from langview.editing.shots import plan_shots, standardised
 from langview.errors import InputError
+from langview.media.audio import is_silent
 from langview.media.render_edit import Canvas, Edit, Shot, Sound
-from langview.records import Span, Take, Track
+from langview.records import Span, Take, Track, View
 
 _LEAST_BORROWED_SOUND_SECONDS = 0.25
 
@@ -78,25 +80,35 @@ def _by_the_rules(
 
 
 def sound_sources(take: Take, wanted: str | None) -> list[Track]:
-    """Rank what has sound: the wanted view, a separate recording, then the views by how much they cover."""
+    """Rank what has sound: the wanted view, separate recordings, then the views by how much they cover."""
     views = [view for view in take.views if view.has_audio]
     if wanted is not None and wanted not in (names := [view.name for view in views]):
         choices = f"Choose from {', '.join(names)}." if names else "None of its views has any."
         raise InputError(f"cut.sound: take {take.name!r} has no view {wanted!r} with sound. {choices}")
-    views.sort(key=lambda view: -round(view.span[1] - max(view.span[0], 0)))
-    separate = [take.sound] if take.sound else []
-    return [*(view for view in views if view.name == wanted), *separate, *views]
+    views = [view for view in views if view.placed]
+    views.sort(
+        key=lambda view: (is_silent(view), -round(sum(max(end, 0) - max(start, 0) for start, end in view.spans)))
+    )
+    return [*(view for view in views if view.name == wanted), *take.recordings, *views]
 
 
 def _sounds(sources: Sequence[Track], canvas: Canvas) -> tuple[Sound, ...]:
-    """Use the first source wherever it recorded, whichever view is shown, and the others only where it did not."""
+    """Use the first source wherever it recorded, whichever view is shown, and the others only where it did not.
+
+    Separate recordings count as one source, and are heard together.
+    """
     silent = np.ones(canvas.frames, bool)
     sounds: list[Sound] = []
-    for track in sources:
-        start, end = (max(0, round(time * canvas.rate)) for time in track.span)
-        least = _LEAST_BORROWED_SOUND_SECONDS * canvas.rate if sounds else 0
-        for first, stop in stretches(silent[start:end]):
-            if stop - first >= least:
-                sounds.append(Sound(start + first, start + stop, track))
-                silent[start + first : start + stop] = False
+    for is_camera, tracks in itertools.groupby(sources, lambda track: isinstance(track, View)):
+        free = silent if is_camera else silent.copy()
+        for track in tracks:
+            least = _LEAST_BORROWED_SOUND_SECONDS * canvas.rate if sounds else 0
+            recorded = np.zeros(canvas.frames, bool)
+            for part in track.parts:
+                if not isinstance(part, View) or part.has_audio:
+                    recorded[slice(*(max(0, round(round(time, 6) * canvas.rate)) for time in part.span))] = True
+            for first, stop in stretches(free & recorded):
+                if stop - first >= least:
+                    sounds.append(Sound(first, stop, track))
+                    silent[first:stop] = False
     return tuple(sorted(sounds, key=lambda sound: sound.first))

@@ -40,7 +40,7 @@ def check_is_no_input(out: Location, take: Take, folders: Iterable[Location]) ->
     beside_the_footage = out.suffix == VIDEO and any(is_same(out.parent, folder) for folder in folders)
     # A video in the take's folder is an input even where it was set aside as unreadable.
     if (beside_the_footage and out.exists() and not provenance.is_ours(out)) or any(
-        is_same(out, Location.of(file.uri)) for track in take.tracks for file in (*track.files, *track.unplaced)
+        is_same(out, Location.of(file.uri)) for track in take.tracks for file in track.all_files
     ):
         raise InputError(f"{out}: this is an input of the take, and is never overwritten. Name another file.")
 

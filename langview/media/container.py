@@ -114,10 +114,14 @@ class Media:
         return max(streams, key=lambda stream: (stream.frames != 1, _is_default(stream)), default=None)
 
     @property
+    def sounds(self) -> list[av.AudioStream]:
+        """Every sound stream that can be decoded."""
+        return [stream for stream in self.container.streams.audio if stream.codec_context and stream.channels]
+
+    @property
     def audio(self) -> av.AudioStream | None:
-        """The main sound, among those that can be decoded."""
-        streams = [stream for stream in self.container.streams.audio if stream.codec_context is not None]
-        return max(streams, key=_is_default, default=None)
+        """The main sound."""
+        return max(self.sounds, key=_is_default, default=None)
 
     def packets(self, *streams: av.VideoStream | av.AudioStream) -> "Iterator[av.Packet[Any]]":
         """Yield packets from the present position, until the file ends or makes no more sense."""

@@ -61,7 +61,7 @@ class Chapter:
 
 @dataclass(frozen=True)
 class Edit:
-    """Shots, sounds and chapters are each in order, and do not overlap."""
+    """Shots, sounds and chapters are each in order. Only sounds may overlap, and are then heard together."""
 
     take: Take
     canvas: Canvas

@@ -11,11 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from langview.media.audio import Samples, read_sound
+from langview.media.audio import SILENCE, Samples, read_sound
 from langview.records import Track
 
-_SILENCE = 1e-5
-"""An amplitude below the smallest step of 16-bit sound."""
 _BAND_EDGES = np.unique(np.geomspace(4, 120, 41).round().astype(int))
 
 
@@ -31,7 +29,7 @@ def _spectra(track: Track, rate: int, size: int, hop: int) -> Iterator[NDArray[n
     window = np.hanning(size + 1)[:-1].astype(np.float32)
     rest = np.zeros(0, np.float32)
     for block in read_sound(track, (0.0, track.duration), rate):
-        rest = np.concatenate([rest, np.nan_to_num(block[0], posinf=0, neginf=0)])
+        rest = np.concatenate([rest, block[0]])
         if len(rest) >= size:
             frames = sliding_window_view(rest, size)[::hop]
             yield fft.rfft(frames * window)
@@ -48,7 +46,7 @@ def _band_changes(track: Track) -> Samples:
         return np.zeros((len(_BAND_EDGES) - 1, 0), np.float32)
     levels = np.concatenate(powers).T.copy()
     # What lies near a band's usual level is mostly the recorder's own noise, and what lies far below is its codec's.
-    levels += 2 * np.median(levels, axis=1, keepdims=True) + max(1e-3 * float(levels.mean()), 256 * _SILENCE**2)
+    levels += 2 * np.median(levels, axis=1, keepdims=True) + max(1e-3 * float(levels.mean()), 256 * SILENCE**2)
     np.log(levels, out=levels)
     levels -= ndimage.uniform_filter1d(levels, 21, axis=1)
     # Any two bangs look alike in all bands at once, so mostly the differences between bands are kept.
@@ -63,7 +61,7 @@ def _whitened_wave(track: Track) -> Samples:
     parts = []
     for spectra in _spectra(track, 4000, 2 * hop, hop):
         size = np.abs(spectra)
-        frames = fft.irfft(spectra / (size + 0.01 * size.mean() + 100 * _SILENCE))
+        frames = fft.irfft(spectra / (size + 0.01 * size.mean() + 100 * SILENCE))
         parts.append((frames[:, :hop] + np.vstack([tail, frames[:-1, hop:]])).ravel())
         tail = frames[-1, hop:]
     return _standardised(np.concatenate([*parts, tail])[None], least_deviation=0.001)

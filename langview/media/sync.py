@@ -27,18 +27,26 @@ _ECHO_SECONDS = 0.15  # a peak this near the best is the same match, not a rival
 _CHANCE = 5.0  # the score that chance alone reaches somewhere among many offsets
 _MOST_DRIFT = 0.002
 _SCATTER_SECONDS = 0.04  # sound needs this long for 14 m, and people move
+_RIVALS_SECONDS = 10
 _LEAST_DRIFT_SECONDS = 0.008
 _LEAST_SECONDS_FOR_DRIFT = 45
 
 
 @dataclass(frozen=True)
 class Match:
-    """At second t of the reference's files, the other's are at `offset + t * (1 + drift)`."""
+    """At second t of the reference's clock, the other's is at `offset + t * (1 + drift)`."""
 
     offset: float
     drift: float
     confidence: float
     """1 less the ratio of the best rival offset's score to this one's."""
+
+    @classmethod
+    def between(cls, reference: Track, other: Track) -> "Match":
+        """Relate two tracks that are on one clock already."""
+        pace = (1 + other.drift) / (1 + reference.drift)
+        confidence = min(reference.sync_confidence or 1.0, other.sync_confidence or 1.0)
+        return cls(other.offset - reference.offset * pace, pace - 1, confidence)
 
     def place(self, track: T, reference: Track) -> T:
         """Put the other track on the clock of the take that the reference is on."""
@@ -92,6 +100,21 @@ def match(reference: Listener, other: Listener) -> Match | str:
     if best:
         return _fit(best)
     return "its sound matches no other clearly enough" if other.signature(WAVE).any() else "it is silent"
+
+
+def confirms(reference: Listener, other: Listener, time: float, lead: float, seconds: float) -> bool:
+    """Say whether the best offset near an expected one is that one. This needs far less sound than finding it.
+
+    The two are compared for `seconds` from `time` on the reference's clock, when the other's should be `lead` ahead.
+    """
+    for kind in (WAVE, BANDS):
+        first, start = (max(0, round(at * kind.rate)) for at in (time - _RIVALS_SECONDS, time + lead))
+        whole = reference.signature(kind)[:, first : round((time + seconds + _RIVALS_SECONDS) * kind.rate)]
+        stretch = other.signature(kind)[:, start : start + round(seconds * kind.rate)]
+        for point in _match_stretches(whole, stretch, kind, 30) if whole.any() and stretch.any() else ():
+            if point.confidence > 0 and abs(point.lead + (start - first) / kind.rate - lead) < _SCATTER_SECONDS:
+                return True
+    return False
 
 
 def _match_stretches(whole: Samples, other: Samples, kind: Signature, seconds: int) -> list[_Point]:

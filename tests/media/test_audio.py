@@ -1,5 +1,6 @@
 import wave
 
+import av
 import numpy as np
 import pytest
 
@@ -7,6 +8,7 @@ from langview.media.audio import read_sound
 from langview.media.probe import probe_sound
 from langview.records import Footage, Track
 from langview.storage import Location
+from tests.support.sounds import level, tone, write_wav
 from tests.support.videos import view_of, write_sound, write_video
 
 RATE = 16000
@@ -76,3 +78,62 @@ def test_many_channels_are_mixed_down_without_getting_louder(tmp_path):
         file.setparams((7, 2, RATE, 0, "NONE", ""))
         file.writeframes(np.full(7 * RATE, 16384, np.int16).tobytes())
     assert heard(recording(tmp_path / "a.wav"), (0.2, 0.8), channels=2) == pytest.approx(0.5, abs=0.01)
+
+
+def write_streams(path, *streams, codec="pcm_s16le", rate=RATE):
+    """Write a sound stream for each array of channels x samples."""
+    with av.open(str(path), "w") as container:
+        layouts = [f"{len(sound)}c" for sound in streams]
+        added = [container.add_stream(codec, rate=rate, layout=layout) for layout in layouts]
+        for start in range(0, max(len(sound[0]) for sound in streams), rate):
+            for stream, sound, layout in zip(added, streams, layouts, strict=True):
+                if (block := np.array(sound, np.float32)[:, start : start + rate]).size:
+                    frame = av.AudioFrame.from_ndarray(block.T.reshape(1, -1), "flt", layout)
+                    frame.sample_rate, frame.pts = rate, start
+                    container.mux(stream.encode(frame))
+        for stream in added:
+            container.mux(stream.encode(None))
+    return path
+
+
+@pytest.mark.parametrize("count", [3, 4, 6, 8, 10, 16, 32])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_every_channel_is_heard_alike(tmp_path, count, channels):
+    pitches = 300 + 100 * np.arange(count)
+    track = recording(write_wav(tmp_path / "a.wav", *(tone(pitch, 1) for pitch in pitches)))
+    sound = heard(track, (0, 1), channels=channels)
+    levels = np.array([level(sound, pitch) for pitch in pitches])
+    assert levels == pytest.approx(np.full_like(levels, levels.max()), rel=0.01)
+    assert levels.max() >= 0.49 / count
+    assert np.abs(sound).max() < 0.6
+
+
+@pytest.mark.parametrize(("ending", "codec"), [("mov", "pcm_s16le"), ("mkv", "flac"), ("m4a", "aac")])
+def test_every_stream_is_heard_also_after_one_ends(tmp_path, ending, codec):
+    streams = [[np.zeros(30 * RATE)], [tone(400, 1)], [tone(500, 30), tone(600, 30)], [tone(700, 30)]]
+    path = write_streams(tmp_path / f"a.{ending}", *streams, codec=codec)
+    track = Track(files=[Footage(uri=str(path), fingerprint="", duration=30)])
+    assert level(heard(track, (0, 1))[0], 400) > 0.1
+    sound = heard(track, (5, 6), channels=2)
+    assert [(level(sound, pitch) > 0.1).tolist() for pitch in (500, 600, 700)] == [[1, 0], [0, 1], [1, 1]]
+
+
+def test_the_fourth_channel_is_heard_though_the_file_calls_it_the_lfe(tmp_path):
+    path = write_streams(tmp_path / "a.flac", [tone(400, 1) * (index == 3) for index in range(6)], codec="flac")
+    assert level(heard(recording(path), (0, 1), channels=2), 400) == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("signs", [[(1, -1)], [(1,), (-1,)], [(0, 1, -1, 1, -1, 0)]], ids=str)
+@pytest.mark.parametrize("quiet_seconds", [0, 27])
+def test_channels_in_opposite_phase_do_not_cancel(tmp_path, signs, quiet_seconds):
+    sound = np.r_[np.zeros(quiet_seconds * RATE), tone(400, 1), np.zeros(RATE)]
+    track = recording(write_streams(tmp_path / "a.mov", *([sign * sound for sign in stream] for stream in signs)))
+    span = quiet_seconds, quiet_seconds + 1
+    assert level(heard(track, span)[0], 400) == pytest.approx(0.5, abs=0.01)
+    assert level(heard(track, span, channels=2).mean(axis=0), 400) > 0.3
+
+
+def test_stereo_stays_as_it_is(tmp_path):
+    sides = tone(400, 1), tone(500, 1) / 4
+    sound = heard(recording(write_wav(tmp_path / "a.wav", *sides)), (0, 1), channels=2)
+    np.testing.assert_allclose(sound, sides, atol=1e-4)

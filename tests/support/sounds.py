@@ -35,6 +35,24 @@ def recorded(sound, start, seconds, *, rate=RATE, gain=1.0, snr_db=10.0, drift=0
     return (gain * (heard + random.normal(size=len(heard)) * heard.std() * 10 ** (-snr_db / 20))).clip(-1, 1)
 
 
+def write_wav(path, *channels, rate=RATE):
+    """Write channels with no speaker layout, as a field recorder does."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with wave.open(str(path), "wb") as file:
+        file.setparams((len(channels), 2, rate, 0, "NONE", ""))
+        file.writeframes((np.stack(channels, 1) * 32767).astype("<i2").tobytes())
+    return path
+
+
+def tone(hertz, seconds, rate=RATE):
+    return 0.5 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate)
+
+
+def level(sound, hertz, rate=RATE):
+    """Give the amplitude of one pitch."""
+    return 2 * np.abs(sound @ np.exp(-2j * np.pi * hertz * np.arange(sound.shape[-1]) / rate)) / sound.shape[-1]
+
+
 def spoken(text, folder, voice="en-us"):
     """Have espeak-ng say a text, and give it without the silence round it."""
     path = folder / "said.wav"

@@ -35,6 +35,10 @@ def is_card(listing: Listing) -> bool:
     return len(listing.folders) == 1 and bool(_VOLUMES.fullmatch(listing.folders[0].name)) and any(cards_in(listing))
 
 
+def is_on_a_card(file: Location) -> bool:
+    return any(_TREES.fullmatch(folder) or _IN_DCIM.fullmatch(folder) for folder in file.uri.split("/")[-4:-1])
+
+
 def cards_in(listing: Listing) -> Iterator[Listing]:
     return filter(is_card, map(Listing, listing.folders))
 
