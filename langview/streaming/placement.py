@@ -92,14 +92,14 @@ def share_out(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
     pools = []
     for stage, count, limit in zip(stages, replicas, most, strict=True):
         cpus = room.cpus_of(stage)
-        if is_elastic(
-            stage, hardware
-        ):  # it reserves no CPU, since decoders fill a new node before the replica is there
+        if is_elastic(stage, hardware):
+            # It reserves no CPU, since decoders fill a new node before the replica is there.
             pools.append(Pool(stage, count, max(1, int(cpus)), 0.0, max(1, limit)))
         else:
             reserved = max(0.01, math.floor(100 * cpus * _RESERVED_SHARE / crowding) / 100)
             pools.append(Pool(stage, count, max(1, int(cpus)), reserved))
-    on_gpus = any(stage.needs.gpus for stage in stages) and hardware.cpus >= 4
+    # Only the CPUs limit the decoders of an elastic pass, so a fraction each would start 20 processes on every core.
+    on_gpus = any(pool.most or (pool.stage.needs.gpus and hardware.cpus >= 4) for pool in pools)
     decoder_cpus = 1.0 if on_gpus else _DECODE_CPUS_BESIDE_CPU_MODELS
     if any(pool.cpus == decoder_cpus for pool in pools):
         decoder_cpus -= 0.01  # with equal resources, Ray Data would move the decoding into the actor

@@ -58,3 +58,8 @@ def test_where_gpus_come_and_go_each_model_has_them_all_in_its_turn():
     ]
     [pool] = share_out(stages(Needs(gpus=1, replicas=5)), cluster, units=1000).pools
     assert (pool.replicas, pool.most) == (2, 5)
+
+
+def test_a_pass_that_follows_the_cluster_starts_one_decoder_a_cpu_however_small_it_begins():
+    first_node = Hardware((Node(0, 0, 0), Node(2, 1, 0)), can_grow=True, autoscales=True)
+    assert share_out(stages(Needs(gpus=1)), first_node, units=1000).decoder_cpus == 1
