@@ -72,7 +72,7 @@ def _transcribe(
         said = _said(track, duration, memo, settings)
         known = [(one.start, one.end or one.start) for one in narrations]
         for one in said:
-            span = one.start, one.end or one.start
+            span = one.start, min(one.end or one.start, duration)
             half = (span[1] - span[0]) / 2
             if _shared([span], known) <= half and (not is_camera or _shared([span], unheard) >= half):
                 narrations.append(one)
