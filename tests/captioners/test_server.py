@@ -287,8 +287,8 @@ def test_settings_that_a_server_cannot_follow_are_refused(mock, settings):
 @pytest.mark.slow
 def test_label_through_a_server_neither_stores_nor_shows_the_key(mock, tmp_path):
     mock.script.append((400, {"error": f"Too long for {KEY}"}, {}))
-    captioners = json.dumps([{"name": "remote", "engine": "server", "model": "m", "url": mock.url}])
-    work = tmp_path / "work"
+    remote = {"name": "remote", "engine": "server", "model": "m", "url": mock.url, "api_key_env": "OPENAI_API_KEY"}
+    captioners, work = json.dumps([remote]), tmp_path / "work"
     langview("import", write_take(tmp_path / "take"), work)
 
     done = langview("label", work, "--config=cpu", f"--set=captioners={captioners}", "--set=label.scorer=cider")

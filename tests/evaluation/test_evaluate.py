@@ -214,9 +214,9 @@ def test_a_real_selector_chooses_by_itself_among_pairs_too_and_its_training_take
     table = evaluated(workspace, split="test")
     assert "selector:main" in table.methods and seen in table.warnings
 
-    for name in "ae":
-        workspace.save_take(with_clips(workspace.take(name), split="val"))
-    assert "selector:main" not in evaluated(workspace).methods
+    workspace.save_take(with_clips(workspace.take("e"), split="val"))
+    table = langview.evaluate(workspace.root, takes="e", config=CONFIG)
+    assert "selector:main" not in table.methods and "epoch" in table.warnings[0]
 
 
 def test_clips_that_chose_an_epoch_rank_nothing_unless_their_split_is_named(work, monkeypatch):
