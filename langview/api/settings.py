@@ -138,7 +138,7 @@ def _differences(old: Any, new: Any, key: str) -> Iterator[Change]:
 
 
 def _recalled(memory: Memory, stage: Stage, preset: str, named: str | None) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for section in REMEMBERED:
         keepers = [other for other in (stage, *SECTIONS) if section in SECTIONS[other]]
         entries = [memory.get(other, {}) for other in (*keepers, *reversed(memory))]

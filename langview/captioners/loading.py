@@ -52,7 +52,8 @@ def load_weights(captioner: CaptionerSettings, folder: Path, **options: Any) -> 
     # Otherwise a weight of the wrong shape raises a RuntimeError, as a bad GPU does.
     reporting = {"output_loading_info": True, "ignore_mismatched_sizes": True}
     options = {"dtype": captioner.precision, **options, **reporting, "trust_remote_code": trusts_code(captioner)}
-    model, report = transformers.AutoModelForImageTextToText.from_pretrained(folder, use_safetensors=True, **options)
+    models: Any = transformers.AutoModelForImageTextToText
+    model, report = models.from_pretrained(folder, use_safetensors=True, **options)
     if missing := report["missing_keys"]:
         raise InputError(f"{captioner.model}: its files lack {len(missing)} weight(s), such as {min(missing)}.")
     if misshapen := [name for name, *_ in report["mismatched_keys"]]:

@@ -59,7 +59,7 @@ class Captioning:
         self.recipe = _recipe(self.stages, settings.label)
 
     def outdates(self, run: Run) -> bool:
-        return self.recipe != (run.settings("label") or {}).get("recipe", self.recipe)
+        return bool(self.recipe != (run.settings("label") or {}).get("recipe", self.recipe))
 
 
 def has_labels_beyond(workspace: Workspace, run: Run, picked: Picked) -> bool:

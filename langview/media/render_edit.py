@@ -33,7 +33,7 @@ class Canvas:
         rate = float(self.rate)
         times = np.arange(first, stop, dtype=np.float64) / rate
         halves = np.array([0.5 / max(rate, file.fps or view.fps) for file in view.files])
-        return times + halves[in_files(view, times + halves.min())[0]]
+        return np.asarray(times + halves[in_files(view, times + halves.min())[0]])
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def collate(
             draws[row, :count] = 1 + randoms[at].random(count)
     best &= present
     scores[~present], poses[~present] = np.nan, np.nan
-    teaches = best.any(1) & (~best & ~np.isnan(scores)).any(1)
+    teaches = np.asarray(best.any(1) & (~best & ~np.isnan(scores)).any(1))
     present[0, 0] |= not rows
     targets = pose_targets(poses, settings.pose_bin_degrees)
     is_soft = settings.loss == "soft"

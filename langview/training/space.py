@@ -44,7 +44,7 @@ class Searched:
             base, {key: functools.reduce(operator.getitem, key.split("."), earlier[self.section]) for key in values}
         )
 
-    def overrides(self, point: Point) -> dict[str, Any]:
+    def overrides(self, point: Mapping[str, Any]) -> dict[str, Any]:
         return {f"{self.section}.{key}": value for key, value in point.items()}
 
     def values(
