@@ -60,13 +60,13 @@ def assert_whole(job, clips, captioners=1):
 
 @pytest.mark.parametrize("gpus", [1, 2])
 def test_three_captioners_take_turns_on_fewer_gpus(cluster, tmp_path, gpus):
-    cluster.offer_gpus(gpus)
     job = on_gpus(cluster, tmp_path, 2 * UNIT, *THREE)
     job.slow_down(0.05 * gpus)
 
-    job.run()
+    with job.running():
+        job.wait_until(lambda: "Waiting for 1 GPU(s) for first" in job.said())
+        cluster.offer_gpus(gpus)
 
-    assert "Waiting for 1 GPU(s) for first" in job.messages
     assert_whole(job, 2 * UNIT, captioners=3)
     assert job.answers() == 3 * 4 * UNIT
     assert len(cluster.gpu_nodes()) == gpus
@@ -200,6 +200,7 @@ def test_training_takes_a_gpu_that_comes_and_goes_on_without_one_that_leaves(clu
 def test_the_owners_job_from_no_worker_to_selections_in_the_bucket(
     cluster, prefix, sample_data, models_downloaded, outside, tmp_path
 ):
+    nodes_before = set(cluster.folder.iterdir())
     cluster.offer_gpus(1)
     footage, work, local = sample_data / "footage", prefix / "work", tmp_path / "work"
     Location.of(footage).copy_to(prefix / "footage")
@@ -223,7 +224,7 @@ def test_the_owners_job_from_no_worker_to_selections_in_the_bucket(
     langview.run(footage, local, config=small | {"preset": "gpu", "captioners": [standin.captioner()]})
     langview.label(local, **trial, config=small | {"preset": "gpu", "captioners": [real]})
 
-    assert "Waiting for 1 GPU(s) to choose the preset by" in log
+    assert (cluster.folder / cluster.newest_gpu_node_name()) not in nodes_before
     assert "Preset: gpu (" in log
     assert len(exported(work, "labels")) == len(exported(work, "selections")) == 15
     for table, run in [("labels", "main"), ("scores", "main"), ("selections", "main"), ("scores", "real")]:
