@@ -17,7 +17,7 @@ setup: .venv/.ready
 
 # Java, WordNet and spaCy's English model, where they are missing. `langview download` brings them too.
 metrics: setup
-	$(BIN)/python -m langview.text.bringing
+	$(BIN)/python -m langview.metrics.bringing
 
 demo: setup
 	$(BIN)/langview demo

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from langview.environment import LOOPBACK_ONLY, send_no_reports, use_threads
+from langview.runtime.environment import LOOPBACK_ONLY, send_no_reports, use_threads
 
 # Each benchmark's module in `peers`, and its target.
 BENCHMARKS = {

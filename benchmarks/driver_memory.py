@@ -20,9 +20,9 @@ import numpy as np
 
 from benchmarks import large_dataset
 from langview import runtime
-from langview.captioners.engines import output_key, resolve
 from langview.config import load_settings
 from langview.labeling.scorers import SCORERS
+from langview.models.captioners.engines import output_key, resolve
 from langview.workspace import Workspace
 from tests.support import standin
 
@@ -43,7 +43,9 @@ def watch(driver: subprocess.Popen[bytes], enough: Callable[[], bool] = lambda: 
 def store_every_answer(workspace: Workspace, config: Path) -> None:
     settings = load_settings(config)
     scorer = SCORERS[settings.label.scorer](workspace, settings.label)
-    resolved = [resolve(captioner, settings.label, workspace, runtime.hardware()) for captioner in settings.captioners]
+    resolved = [
+        resolve(captioner, settings.label, workspace, runtime.current_hardware()) for captioner in settings.captioners
+    ]
     stores = [workspace.outputs(output_key(captioner)) for captioner in resolved]
     generator = np.random.default_rng(0)
     for take in workspace.takes():

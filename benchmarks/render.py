@@ -19,8 +19,8 @@ from langview.config import load_settings
 from langview.datasets import read_one_take
 from langview.editing.estimate import render_seconds
 from langview.editing.shape import canvas_for
-from langview.media.render import PRESET
-from langview.storage import Location
+from langview.io import Location
+from langview.video.render import PRESET
 
 REPEATS = 3
 

@@ -12,11 +12,11 @@ import numpy as np
 import langview
 from benchmarks import selector_rig
 from langview.datasets.rig import VISIBLE, read_visibility
-from langview.environment import use_threads
-from langview.selector.inference import from_tokens
-from langview.selector.portable import publish
-from langview.selector.preparing import fill_cache
-from langview.selector.tokens import read_tokens
+from langview.models.selector.inference import from_tokens
+from langview.models.selector.portable import publish
+from langview.models.selector.preparing import fill_cache
+from langview.models.selector.tokens import read_tokens
+from langview.runtime.environment import use_threads
 from langview.training.worker import Worker
 
 SEEDS = (0, 1, 2)

@@ -14,10 +14,10 @@ import numpy as np
 import langview
 from langview.config import load_settings
 from langview.datasets.rig import VISIBLE, read_visibility, render_rig
-from langview.selector import pose
-from langview.selector.card import pin_encoder
-from langview.selector.examples import collect_examples
-from langview.selector.job import Job
+from langview.models.selector import pose
+from langview.models.selector.card import pin_encoder
+from langview.models.selector.examples import collect_examples
+from langview.models.selector.job import Job
 from langview.workspace import Workspace
 
 FPS = 3

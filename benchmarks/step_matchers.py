@@ -21,14 +21,14 @@ from scipy.signal import lfilter
 
 import langview
 from langview.config import load_settings, parse_assignments
-from langview.environment import use_threads
-from langview.steps.examples import from_files
-from langview.steps.feature_files import FeatureFolder, write_features
-from langview.steps.formats import read_names, read_truth
-from langview.steps.job import StepJob, publish
-from langview.steps.segments import Segments
-from langview.storage import Location
-from langview.text.words import words
+from langview.io import Location
+from langview.metrics.words import words
+from langview.models.steps.examples import from_files
+from langview.models.steps.feature_files import FeatureFolder, write_features
+from langview.models.steps.formats import read_names, read_truth
+from langview.models.steps.job import StepJob, publish
+from langview.models.steps.segments import Segments
+from langview.runtime.environment import use_threads
 from langview.training.worker import Worker
 
 MATCHERS, SEEDS = ("hungarian", "soda", "softsoda"), (0, 1, 2)

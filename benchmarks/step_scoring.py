@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from langview.api.steps_score import steps_score
-from langview.steps.metrics import soda_rates
-from langview.steps.segments import iou
+from langview.models.steps.metrics import soda_rates
+from langview.models.steps.segments import iou
 
 VIDEOS, PREDICTIONS, SECONDS = 457, 1000, 320
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from langview.media import sync
 from langview.records import Footage, Track
+from langview.video import sync
 from tests.support.sounds import RATE, recorded, spoken, workshop
 from tests.support.videos import write_sound
 

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from benchmarks import selector_rig
-from langview.selector.preparing import fill_cache
-from langview.selector.task import SelectorTask
+from langview.models.selector.preparing import fill_cache
+from langview.models.selector.task import SelectorTask
 from langview.training.devices import choose_device, choose_dtype
 from langview.training.loop import Course, fit
 from langview.training.worker import Worker

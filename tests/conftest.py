@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from langview import runtime
-from langview.environment import send_no_reports, use_threads
+from langview.runtime.environment import send_no_reports, use_threads
 
 ROOT = Path(__file__).parent.parent
 

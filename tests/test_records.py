@@ -1,9 +1,9 @@
 import pytest
 
 from langview.keys import digest
-from langview.media.frames import MissingFrame, read_frames
 from langview.records import Footage, View
 from langview.sampling import FrameSpec
+from langview.video.frames import MissingFrame, read_frames
 from tests.support.videos import frame_number, view_of, write_video
 
 

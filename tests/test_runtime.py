@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from langview import hardware
+from langview.runtime import hardware
 
 LOOK_AROUND = """
 import json, os, time, psutil

@@ -14,11 +14,11 @@ from pathlib import Path
 from benchmarks.label_quality import asking, captions, parts, tables
 from benchmarks.label_quality.measures import Outcome, outcomes
 from benchmarks.label_quality.rows import ROWS, Row
-from langview.captioners.engines import output_key
 from langview.config import load_settings
-from langview.environment import send_no_reports, use_threads
 from langview.errors import LangViewError
-from langview.progress import log
+from langview.models.captioners.engines import output_key
+from langview.runtime.environment import send_no_reports, use_threads
+from langview.runtime.progress import log
 
 
 def main() -> None:

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 
 from benchmarks.label_quality.parts import Part, Trial, view_frames
 from langview import runtime
-from langview.captioners.engines import frame_spec, output_key, resolve
-from langview.captioners.finetuning.job import Job
-from langview.captioners.finetuning.tuned import with_tuning
-from langview.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
-from langview.captioners.transformers_model import TransformersCaptioner
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
+from langview.inference.stage import Request
 from langview.keys import digest
 from langview.labeling.scorers import SCORERS
-from langview.progress import log, progress
-from langview.streaming.stage import Request
+from langview.models.captioners.engines import frame_spec, output_key, resolve
+from langview.models.captioners.finetuning.job import Job
+from langview.models.captioners.finetuning.tuned import with_tuning
+from langview.models.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
+from langview.models.captioners.transformers_model import TransformersCaptioner
+from langview.runtime.progress import log, progress
 from langview.training.resources import Resources
 from langview.training.worker import Report, Worker
 from langview.workspace import Value, Workspace
@@ -33,7 +33,7 @@ Captioners = tuple[CaptionerSettings, ...]
 
 def captioners_of(settings: Settings, rig: Workspace) -> Captioners:
     """Resolve the captioners, and where the settings ask for it, fine-tune them on the rig's training takes."""
-    hardware, run = runtime.hardware(), rig.run(digest(settings.finetune.recipe(), settings.label.prompt))
+    hardware, run = runtime.current_hardware(), rig.run(digest(settings.finetune.recipe(), settings.label.prompt))
     if settings.finetune.enabled:
         for job in plan_jobs(rig, settings, hardware, *frozen_examples(rig, None, None, refresh=False)):
             finish_job(job, run, settings, hardware, _launch_here)

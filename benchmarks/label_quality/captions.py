@@ -4,12 +4,12 @@ import numpy as np
 
 from benchmarks.label_quality.asking import answer, trial_scores
 from benchmarks.label_quality.parts import Part
-from langview.captioners.chat import CAPTION
-from langview.captioners.engines import frame_spec
 from langview.config import Settings, load_settings
 from langview.config.captioners import CaptionerSettings
+from langview.inference.stage import Request
 from langview.labeling.scorers import Cider
-from langview.streaming.stage import Request
+from langview.models.captioners.chat import CAPTION
+from langview.models.captioners.engines import frame_spec
 
 HEADS = ["CIDEr-D on the rig's test takes", "Visible views", "Hidden views", "Blank frames"]
 

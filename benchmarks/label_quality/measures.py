@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.label_quality.parts import Trial
-from langview.labeling.consensus import RULES, confidence, standardised_means
+from langview.labeling.consensus import RULES, confidence
+from langview.scores import standardised_means
 
 _Z = 1.96
 

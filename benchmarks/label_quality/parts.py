@@ -12,10 +12,10 @@ import langview
 from benchmarks.label_quality.spoiling import SPOILERS
 from langview.datasets.rig import VISIBLE, read_visibility, render_rig
 from langview.errors import InputError
-from langview.media.frames import MissingFrame
+from langview.inference.decode import clip_frames
 from langview.records import Span, Take, View
 from langview.sampling import FrameSpec
-from langview.streaming.decode import clip_frames
+from langview.video.frames import MissingFrame
 from langview.workspace import Workspace
 
 SWAPPED = "swapped"

@@ -8,8 +8,8 @@ from pycocoevalcap.cider.cider import Cider
 
 from benchmarks.peers.inputs import Inputs
 from benchmarks.peers.race import Race, require, timed
-from langview.text import cider as langview_cider
-from langview.text.words import words
+from langview.metrics import cider as langview_cider
+from langview.metrics.words import words
 
 _CAPTIONS = 100_000
 _VIEWS = 5

@@ -10,14 +10,14 @@ from benchmarks.peers.frames import SPEC
 from benchmarks.peers.inputs import Inputs, dense_spans
 from benchmarks.peers.race import Race, require, timed
 from langview import runtime
-from langview.captioners import engines
 from langview.config import load_settings
-from langview.environment import use_threads
+from langview.inference.decode import clip_frames
+from langview.inference.placement import share_out
+from langview.inference.stage import Request
+from langview.inference.units import units_of
 from langview.labeling.scorers import SCORERS
-from langview.streaming.decode import clip_frames
-from langview.streaming.placement import share_out
-from langview.streaming.stage import Request
-from langview.streaming.units import units_of
+from langview.models.captioners import engines
+from langview.runtime.environment import use_threads
 from tests.support import standin
 
 # Starting a worker costs some seconds, in one call and not in the next. A short job would measure mostly that.
@@ -26,7 +26,7 @@ _FEED_SECONDS_PER_CPU = 900
 
 def feed(inputs: Inputs) -> Race:
     """Start-up is the time of the same call on one unit per view. The bare side is spared those units too."""
-    cpus = int(runtime.hardware().cpus)
+    cpus = int(runtime.current_hardware().cpus)
     views = [
         inputs.looped(view, 30 + _FEED_SECONDS_PER_CPU * cpus / len(inputs.take.views)) for view in inputs.take.views
     ]
@@ -60,7 +60,7 @@ def feed(inputs: Inputs) -> Race:
 
 def engine(inputs: Inputs) -> Race:
     """Ours is charged for all its decoding on top, since some of that is done while the model loads."""
-    take, settings, hardware = inputs.for_a_model(), load_settings(inputs.config), runtime.hardware()
+    take, settings, hardware = inputs.for_a_model(), load_settings(inputs.config), runtime.current_hardware()
     settings = settings.model_copy(update={"captioners": settings.captioners[:1]})
     workspace = inputs.workspace(take)
     captioner = engines.resolve(settings.captioners[0], settings.label, workspace, hardware)

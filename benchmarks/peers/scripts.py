@@ -12,10 +12,11 @@ import langview
 from benchmarks.peers.frames import frame_numbers
 from benchmarks.peers.inputs import Inputs
 from benchmarks.peers.race import Race, Unavailable, require, timed
-from langview import models, runtime
-from langview.captioners import engines
+from langview import runtime
 from langview.config import load_settings
-from langview.hardware import cpu_has_bfloat16
+from langview.io import pretrained
+from langview.models.captioners import engines
+from langview.runtime.hardware import cpu_has_bfloat16
 
 
 def label(inputs: Inputs) -> Race:
@@ -29,7 +30,7 @@ def ray_data_llm(inputs: Inputs) -> Race:
     if importlib.util.find_spec("vllm") is None:
         raise Unavailable("it needs vLLM")
     engine = {"engine": "vllm", "replicas": 1, "engine_args": {"max_model_len": 1024}}
-    if not (hardware := runtime.hardware()).gpus:
+    if not (hardware := runtime.current_hardware()).gpus:
         engine |= {"gpus": 0, "cpus": hardware.cpus, "precision": "bfloat16" if cpu_has_bfloat16() else "float32"}
         engine["engine_args"] |= {"enforce_eager": True, "skip_mm_profiling": True, "kv_cache_memory_bytes": 1 << 30}
     return _race(inputs, engine, "plain_ray_llm")
@@ -41,7 +42,9 @@ def _race(inputs: Inputs, engine: dict, script: str) -> Race:
     config = {"preset": "cpu", "captioners": [{"name": "c", "model": small} | engine], "label": {"scorer": "cider"}}
     (config_file := inputs.folder() / "config.yaml").write_text(json.dumps(config))
     settings = load_settings(config)
-    captioner = engines.resolve(settings.captioners[0], settings.label, inputs.workspace(take), runtime.hardware())
+    captioner = engines.resolve(
+        settings.captioners[0], settings.label, inputs.workspace(take), runtime.current_hardware()
+    )
     spec = engines.frame_spec(captioner)
     rows = [
         {"view": view.name, "uri": view.uri, "start": clip.start, "narrations": clip.narrations}
@@ -50,7 +53,7 @@ def _race(inputs: Inputs, engine: dict, script: str) -> Race:
         for clip in take.clips
     ]
     job = captioner.model_dump(include={"precision", "prompt", "size", "engine_args", "gpus", "cpus"}) | {
-        "model": str(models.fetch(captioner.model, captioner.revision)),
+        "model": str(pretrained.fetch(captioner.model, captioner.revision)),
         "max_tokens": captioner.max_caption_tokens,
         "rows": rows,
     }

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cluster.local.nodes import Nodes
 from cluster.local.store import BUCKET, s3_server
-from langview.hardware import this_machine
+from langview.runtime.hardware import this_machine
 
 _NODES = 2
 

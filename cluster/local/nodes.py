@@ -12,7 +12,7 @@ from unittest import mock
 import psutil
 
 from cluster.local.ports import LOOPBACK, free_ports
-from langview.environment import LOOPBACK_ONLY, send_no_reports
+from langview.runtime.environment import LOOPBACK_ONLY, send_no_reports
 
 _ROOT = Path(__file__).parents[2]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from langview.errors import StaleError
 from langview.labeling.stamps import Stamps, is_partial
+from langview.models.selector.card import Card, read_card
+from langview.models.selector.examples import labels_run
+from langview.models.selector.state import selection_state
 from langview.parallel import thread_map
-from langview.progress import log
-from langview.selector.card import Card, read_card
-from langview.selector.examples import labels_run
-from langview.selector.state import selection_state
+from langview.runtime.progress import log
 from langview.workspace import Picked, Run, Workspace
 
 
@@ -107,9 +107,9 @@ def _selections(workspace: Workspace, run: Run, names: list[str]) -> frozenset[s
 
 
 def _select_again(workspace: Workspace, run: Run, card: Card, stale: Picked) -> None:
-    from langview.selector.inference import selection_stage
-    from langview.selector.selecting import select_takes
-    from langview.streaming.units import survey
+    from langview.inference.units import survey
+    from langview.models.selector.inference import selection_stage
+    from langview.models.selector.selecting import select_takes
 
     if lacking := survey(workspace, [selection_stage(run.selector, card, "cpu")], stale).units:
         raise _refusal(run, "selections", sorted({take for take, _ in lacking}), command("select", workspace, run))

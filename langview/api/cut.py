@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from langview import models
 from langview.api.cut_narrations import Narrated
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, Settings, load_settings
@@ -26,10 +25,10 @@ from langview.editing.target import (
 from langview.editing.windows import Windows
 from langview.editing.write import STAGE, check_ending, write_cut
 from langview.errors import InputError
+from langview.io import Location, PathLike, pretrained
 from langview.keys import digest
-from langview.progress import log
 from langview.records import Clip, Problem, Take
-from langview.storage import Location, PathLike
+from langview.runtime.progress import log
 from langview.workspace import Workspace
 
 __all__ = ["CutResult", "cut"]
@@ -78,7 +77,7 @@ def cut(
     if settings.import_.transcribe:
         check_subtitles(target, source, inputs, overwrite)
 
-    cache = Location.of(models.cache_folder()) / "cuts"
+    cache = Location.of(pretrained.cache_folder()) / "cuts"
     work = cache / digest(source.uri)
     if settings.import_.sync != "none" and needs_placing(read_source(source, settings.import_)[1][0], settings.import_):
         recorded, problems = _in_step(recorded.name, source, work, settings)

@@ -18,13 +18,13 @@ from langview.editing.steps import StepFile, StepPredictor, step_source
 from langview.editing.target import VIDEO, check_is_no_input, check_replaceable, check_writable, checked_canvas
 from langview.editing.write import STAGE, check_ending
 from langview.errors import InputError, LangViewError
-from langview.hardware import this_machine
+from langview.inference.tasks import cpus_per_task, guarded, run_tasks
+from langview.io import Location, PathLike
+from langview.models.selector.card import find_selector
 from langview.parallel import thread_map
-from langview.progress import each_message_once, log, progress
 from langview.records import Problem, Take
-from langview.selector.card import find_selector
-from langview.storage import Location, PathLike
-from langview.streaming.tasks import cpus_per_task, guarded, run_tasks
+from langview.runtime.hardware import this_machine
+from langview.runtime.progress import each_message_once, log, progress
 from langview.workspace import Run, Workspace
 from langview.workspace.files import TakeFiles
 
@@ -189,7 +189,11 @@ def _do(jobs: list[Job]) -> Generator[tuple[Job, TakeCut | LangViewError], None,
         with contextlib.suppress(InputError):  # the take's own job reports it
             log.info("%s", expectation(_expected(jobs, uses_ray)))
     if uses_ray:
-        gpus = first.steps.gpus(first.settings, runtime.hardware()) if isinstance(first.steps, StepPredictor) else 0
+        gpus = (
+            first.steps.gpus(first.settings, runtime.current_hardware())
+            if isinstance(first.steps, StepPredictor)
+            else 0
+        )
         yield from run_tasks(Job.do, jobs, gpus)
         return
     for job in jobs:
@@ -204,7 +208,7 @@ def _expected(jobs: list[Job], uses_ray: bool) -> dict[str, float | None]:
     takes = thread_map(workspace.take, [job.take for job in jobs], workspace.threads)
     canvases = [checked_canvas(take, job.out, settings) for job, take in zip(jobs, takes, strict=True)]
     job, canvas = max(zip(jobs, canvases, strict=True), key=lambda pair: pixels(pair[1]))
-    take, hardware = workspace.take(job.take), runtime.hardware()
+    take, hardware = workspace.take(job.take), runtime.current_hardware()
     if not hardware.cpus:  # a cluster's head, whose workers are yet to start
         return {"the cluster": None}
     working = min(hardware.cpus, len(jobs) * cpus_per_task(hardware, len(jobs)))

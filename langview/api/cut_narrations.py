@@ -4,16 +4,16 @@ import math
 from collections.abc import Mapping
 
 from langview import runtime
-from langview.captioners.engines import resolve
 from langview.config import Settings
 from langview.editing.estimate import core_gflops, is_listening, quietly
 from langview.editing.scores import Scores, from_labels
 from langview.errors import InputError
-from langview.hardware import this_machine
+from langview.inference.units import WINDOW_SECONDS
+from langview.io import Location
 from langview.labeling.forecast import captioning_seconds, measured_rates
+from langview.models.captioners.engines import resolve
 from langview.records import Problem, Take
-from langview.storage import Location
-from langview.streaming.units import WINDOW_SECONDS
+from langview.runtime.hardware import this_machine
 from langview.workspace import Workspace
 
 # For a first estimate, with the `cpu` preset's models. From then on the captioners' measured speed is used.
@@ -91,14 +91,14 @@ class Narrated:
         earlier = (Workspace(entry.location) for entry in self._work.parent.entries() if entry.is_dir)
         if not (rates := measured_rates(earlier, settings.label.scorer)):
             return None
-        workspace, hardware = Workspace.create(self._work), runtime.hardware(settings.wants_gpus)
+        workspace, hardware = Workspace.create(self._work), runtime.current_hardware(settings.wants_gpus)
         captioners = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
         units = len(self._take.views) * math.ceil(self._take.duration / WINDOW_SECONDS)
         return captioning_seconds(captioners, left, units, rates, hardware, workspace)
 
 
 def _guessed(settings: Settings, clip_views: int) -> float | None:
-    hardware = runtime.hardware()
+    hardware = runtime.current_hardware()
     if (
         hardware.gpus
         or not hardware.cpus

@@ -10,7 +10,7 @@ from langview.config import ConfigLike, Overrides
 from langview.config.load import given_values
 from langview.datasets.rig import VISIBLE, is_rig, read_visibility, render_rig
 from langview.errors import InputError
-from langview.storage import Location, PathLike
+from langview.io import Location, PathLike
 from langview.workspace import Run, Workspace
 
 

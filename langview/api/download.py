@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from langview import models
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, Settings
 from langview.config.captioners import CaptionerSettings
@@ -14,8 +13,9 @@ from langview.errors import InputError, RunError
 from langview.evaluation.detectors import mediapipe
 from langview.evaluation.detectors.plan import roles
 from langview.evaluation.judges import choose_judge
-from langview.progress import log
-from langview.text.bringing import bring_all
+from langview.io import pretrained
+from langview.metrics.bringing import bring_all
+from langview.runtime.progress import log
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ def _fetched(model: str, revision: str | None, with_code: bool) -> Downloaded:
     if model == MEDIAPIPE:
         return Downloaded(model, None, str(mediapipe.fetch()))
     log.info("Fetching %s.", model)
-    commit = None if models.is_stored(model) else models.identify(model, revision)
-    return Downloaded(model, commit, str(models.fetch(model, commit, with_code=with_code)))
+    commit = None if pretrained.is_stored(model) else pretrained.identify(model, revision)
+    return Downloaded(model, commit, str(pretrained.fetch(model, commit, with_code=with_code)))
 
 
 def _for_evaluate(settings: Settings) -> Iterator[tuple[str, str | None]]:

@@ -7,8 +7,8 @@ from langview.config import ConfigLike, Overrides, load_settings
 from langview.errors import InputError
 from langview.evaluation.formats import FORMATS
 from langview.evaluation.record import Evaluation
-from langview.progress import log
-from langview.storage import Location, PathLike, provenance
+from langview.io import Location, PathLike, provenance
+from langview.runtime.progress import log
 from langview.workspace.picking import check_limit
 
 _ENDINGS = {".txt": "text", ".json": "json", ".csv": "csv", ".tex": "latex"}

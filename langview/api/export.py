@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from langview.api.current import command, completion, make_current
 from langview.errors import InputError
-from langview.progress import log
-from langview.storage import Location, PathLike, provenance
+from langview.io import Location, PathLike, provenance
+from langview.runtime.progress import log
 from langview.studying.store import Store
 from langview.studying.summary import answers_table
 from langview.workspace import Run, Workspace

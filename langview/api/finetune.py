@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from langview import runtime
 from langview.api.replacing import Call
 from langview.api.settings import differences, resolve
-from langview.captioners.finetuning.job import Job
-from langview.captioners.finetuning.tuned import WEIGHTS, adopted_keys, can_be_tuned
-from langview.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.captioners import without_implied_key
 from langview.errors import InputError
+from langview.io import PathLike
 from langview.keys import digest
 from langview.labeling.relabel import has_labels_beyond
-from langview.progress import log
+from langview.models.captioners.finetuning.job import Job
+from langview.models.captioners.finetuning.tuned import WEIGHTS, adopted_keys, can_be_tuned
+from langview.models.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
 from langview.records import Problem
-from langview.storage import PathLike
+from langview.runtime.progress import log
 from langview.workspace import Run, Workspace
 from langview.workspace.timings import Timing
 
@@ -76,7 +76,7 @@ def finetune(
         raise InputError(f"captioner {left_out[0]}: {_WHO_CAN}.")
     if left_out:
         log.warning("Leaving %s as is: %s.", ", ".join(left_out), _WHO_CAN)
-    hardware = runtime.hardware(settings.wants_gpus)
+    hardware = runtime.current_hardware(settings.wants_gpus)
     train, validation = frozen_examples(workspace, takes, limit, refresh)
     tuned, problems, began = [], set[Problem](), time.monotonic()
     jobs = plan_jobs(workspace, settings, hardware, train, validation)

@@ -8,10 +8,10 @@ from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.datasets.importer import Importer
 from langview.datasets.layouts import read_source
 from langview.errors import InputError
+from langview.io import Location, PathLike
 from langview.labeling.stamps import refresh_statistics
-from langview.progress import log
 from langview.records import Problem, Take, View
-from langview.storage import Location, PathLike
+from langview.runtime.progress import log
 from langview.workspace import Workspace
 from langview.workspace.picking import check_limit
 

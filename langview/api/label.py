@@ -8,14 +8,14 @@ from langview.api.replacing import Call
 from langview.api.settings import RunSettings, resolve
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
+from langview.inference.timing import recorded
+from langview.io import Location, PathLike
 from langview.labeling import relabel
 from langview.labeling.from_file import FileLabels, note_the_file
 from langview.labeling.given import GivenFile
 from langview.labeling.stamps import refresh_statistics
+from langview.models.selector.card import read_card
 from langview.parallel import thread_map
-from langview.selector.card import read_card
-from langview.storage import Location, PathLike
-from langview.streaming.timing import recorded
 from langview.workspace import Picked, Run, Workspace
 
 
@@ -91,7 +91,7 @@ def _from_captioners(
     workspace: Workspace, call: Call, chosen: RunSettings, dry_run: bool, refresh: bool
 ) -> tuple[Run, relabel.Work]:
     run, settings = call.run, chosen.settings
-    captioning = relabel.Captioning(workspace, run, settings, runtime.hardware(settings.wants_gpus))
+    captioning = relabel.Captioning(workspace, run, settings, runtime.current_hardware(settings.wants_gpus))
     if settings.finetune.enabled and captioning.untuned and not (dry_run or call.is_trial):
         raise InputError(
             f"`finetune.enabled` is true, and the captioner {captioning.untuned[0]} is not fine-tuned. Run "

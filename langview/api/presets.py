@@ -2,10 +2,11 @@
 
 import importlib.util
 
-from langview import capacity, runtime
+from langview import runtime
 from langview.errors import InputError
-from langview.hardware import GIB, Gpu
-from langview.progress import log
+from langview.runtime import capacity
+from langview.runtime.hardware import GIB, Gpu
+from langview.runtime.progress import log
 
 # Cards report less than they are sold as: an L4 of 24 GB has 22.5 GiB.
 _LEAST_BYTES = {"gpu": 22 * GIB, "gpu-small": 11 * GIB}
@@ -14,7 +15,7 @@ _LEAST_CAPABILITY = (7, 5)  # vLLM's wheels bring CUDA 13, which has dropped old
 
 def preset_for_hardware() -> str:
     """Choose by the least GPU. A cluster that starts nodes on demand is asked for one, and never gets `cpu` unasked."""
-    hardware = runtime.hardware()
+    hardware = runtime.current_hardware()
     if hardware.autoscales and not hardware.gpus:
         hardware = capacity.wait_for("to choose the preset by (--config cpu needs none)", capacity.Bundle(gpus=1))
     elif not hardware.gpus:

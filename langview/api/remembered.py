@@ -4,10 +4,10 @@ import copy
 from collections.abc import Collection
 from typing import Any, Literal, TypeAlias
 
-from langview.captioners.finetuning.tuned import WEIGHTS
 from langview.config import Settings, load_settings
 from langview.config.captioners import without_implied_key
 from langview.keys import digest
+from langview.models.captioners.finetuning.tuned import WEIGHTS
 from langview.workspace import Run, Workspace
 
 Stage: TypeAlias = Literal["label", "train", "steps"]

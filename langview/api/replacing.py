@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from langview.api.settings import Change, differences, listed
 from langview.errors import InputError
-from langview.progress import log
 from langview.records import Problem
+from langview.runtime.progress import log
 from langview.workspace import Picked, Run, Workspace
 
 _ORIGINS = "origins"

@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass
 
 from langview.api.current import make_current
 from langview.config import ConfigLike, Overrides, load_settings
+from langview.io import PathLike
+from langview.models.selector.card import read_card
+from langview.models.selector.examples import labels_run
 from langview.reporting.page import write_report
-from langview.selector.card import read_card
-from langview.selector.examples import labels_run
-from langview.storage import PathLike
 from langview.studying.store import Store
 from langview.studying.summary import verdicts
 from langview.workspace import Workspace

@@ -14,8 +14,8 @@ from langview.api.select import SelectResult, select
 from langview.api.settings import RunSettings, resolve
 from langview.api.train import TrainResult, changes_to, train, whole_card
 from langview.config import ConfigLike, Overrides
+from langview.io import Location, PathLike
 from langview.labeling.relabel import Captioning
-from langview.storage import Location, PathLike
 from langview.workspace import Workspace
 
 
@@ -79,6 +79,6 @@ def _refuse_early(workspace: Workspace, call: Call, labeling: RunSettings, train
     changes = changes_to(card, training.settings.train)
     if labeling.changes and training.settings.train.labels in (None, run.name):
         tunes = settings.finetune.enabled and any(change.key == "finetune.enabled" for change in labeling.changes)
-        if tunes or Captioning(workspace, run, settings, runtime.hardware(settings.wants_gpus)).outdates(run):
+        if tunes or Captioning(workspace, run, settings, runtime.current_hardware(settings.wants_gpus)).outdates(run):
             changes += labeling.changes
     call.destination("selector", card.key, changes)

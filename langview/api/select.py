@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 from langview import runtime
 from langview.api.settings import settings_for_run
 from langview.config import ConfigLike, Overrides
+from langview.inference.timing import recorded
+from langview.io import Location, PathLike
+from langview.models.selector.card import card_of, find_selector
+from langview.models.selector.job import device_for
+from langview.models.selector.state import selection_stamp
 from langview.parallel import thread_map
-from langview.selector.card import card_of, find_selector
-from langview.selector.job import device_for
-from langview.selector.state import selection_stamp
-from langview.storage import Location, PathLike
-from langview.streaming.timing import recorded
 from langview.workspace import Picked, Run, Workspace
 
 if TYPE_CHECKING:
-    from langview.selector.inference import Selector
+    from langview.models.selector.inference import Selector
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ def select(
     stale = {take: reach for take, (is_done, reach) in looks if not is_done}
     encoded = 0
     if stale:
-        from langview.selector.selecting import select_takes
+        from langview.models.selector.selecting import select_takes
 
-        device = device_for(settings.train, runtime.hardware(settings.wants_gpus))
+        device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
         with recorded(run, "select", "selecting"):
             encoded = select_takes(workspace, run, card, stale, settings.media.decoder, device)
     run.save_settings("select", settings.dump("media") | {"selector": card.key})
@@ -79,7 +79,7 @@ def select(
 def load_selector(path: PathLike, name: str = "main") -> "Selector":
     """Load the selector of a workspace's run, or one from a portable folder. It works without Ray."""
     folder, card = find_selector(Location.of(path), name)
-    from langview.selector.inference import Selector
+    from langview.models.selector.inference import Selector
 
     return Selector(folder, card)
 

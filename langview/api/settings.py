@@ -12,7 +12,7 @@ from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.load import given_values, merged
 from langview.config.settings import PRESET_NAMES, preset_values
 from langview.errors import InputError, LangViewError
-from langview.progress import log
+from langview.runtime.progress import log
 from langview.workspace import Run
 
 _PLAIN_PRESET = "cpu"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from langview.api.bottleneck import Bottleneck, StageTime, bottleneck, stage_time
 from langview.api.export import existing_run
+from langview.io import PathLike
 from langview.labeling.stamps import Stamps
+from langview.models.selector.state import selection_state, selector_state
 from langview.parallel import thread_map
-from langview.selector.state import selection_state, selector_state
-from langview.storage import PathLike
 from langview.workspace import Run, Workspace
 
 _STATES = ("done", "stale", "failed", "left")
@@ -84,6 +84,6 @@ def _run_status(workspace: Workspace, run: Run) -> RunStatus:
 def _steps(workspace: Workspace, run: Run) -> str | None:
     if run.settings("steps") is None:
         return None
-    from langview.steps.state import step_model_state
+    from langview.models.steps.state import step_model_state
 
     return step_model_state(workspace, run)

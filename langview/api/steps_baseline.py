@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from langview.errors import InputError
-from langview.progress import log
-from langview.steps import scoring, writing
-from langview.steps.baselines import BASELINES, Means, means_of, uniform
-from langview.steps.formats import read_truth
-from langview.steps.references import locations, read_references
-from langview.steps.scoring import Figures
-from langview.storage import Location, PathLike
+from langview.io import Location, PathLike
+from langview.models.steps import scoring, writing
+from langview.models.steps.baselines import BASELINES, Means, means_of, uniform
+from langview.models.steps.formats import read_truth
+from langview.models.steps.references import locations, read_references
+from langview.models.steps.scoring import Figures
+from langview.runtime.progress import log
 
 _MOST_PARTS = 100_000
 

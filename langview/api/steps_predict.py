@@ -6,13 +6,13 @@ from langview.api.export import existing_run
 from langview.api.settings import settings_for_hardware, settings_for_run
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
-from langview.progress import log
+from langview.io import Location, PathLike
+from langview.models.steps import sources, writing
+from langview.models.steps.predicting import Predictor
+from langview.models.steps.references import Choice, split_named
+from langview.models.steps.writing import Results
 from langview.records import Problem
-from langview.steps import sources, writing
-from langview.steps.predicting import Predictor
-from langview.steps.references import Choice, split_named
-from langview.steps.writing import Results
-from langview.storage import Location, PathLike
+from langview.runtime.progress import log
 from langview.workspace import Workspace
 
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from langview.errors import InputError, RunError
-from langview.progress import log
-from langview.steps import scoring, writing
-from langview.steps import soda_c as captions
-from langview.steps.formats import read_predictions, spelt_as_in
-from langview.steps.metrics import Rates
-from langview.steps.picture import PICTURE_ENDINGS, alignment_picture
-from langview.steps.references import locations, read_references
-from langview.steps.scoring import NOTHING, Figures, References, Soda
-from langview.steps.segments import Segments
-from langview.storage import Location, PathLike, provenance
+from langview.io import Location, PathLike, provenance
+from langview.models.steps import scoring, writing
+from langview.models.steps import soda_c as captions
+from langview.models.steps.formats import read_predictions, spelt_as_in
+from langview.models.steps.metrics import Rates
+from langview.models.steps.picture import PICTURE_ENDINGS, alignment_picture
+from langview.models.steps.references import locations, read_references
+from langview.models.steps.scoring import NOTHING, Figures, References, Soda
+from langview.models.steps.segments import Segments
+from langview.runtime.progress import log
 
 _MOST_PAIRS_UNASKED = 50_000
 

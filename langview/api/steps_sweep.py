@@ -10,16 +10,16 @@ from langview.api.steps_train import WHAT, call_on, changes_to, whole_card
 from langview.api.sweep import SweepResult, changes_of_search, unsearched
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.errors import InputError
+from langview.io import Location, PathLike
 from langview.keys import digest
-from langview.progress import log
-from langview.selector.job import device_for
-from langview.selector.portable import keep_aside
-from langview.steps.card import folder_in
-from langview.steps.job import StepJob, publish, resources_for
-from langview.steps.preparing import Source, announce
-from langview.steps.references import Choice
-from langview.steps.trials import SEARCHED, TrialJobs, search_space
-from langview.storage import Location, PathLike
+from langview.models.selector.job import device_for
+from langview.models.selector.portable import keep_aside
+from langview.models.steps.card import folder_in
+from langview.models.steps.job import StepJob, publish, resources_for
+from langview.models.steps.preparing import Source, announce
+from langview.models.steps.references import Choice
+from langview.models.steps.trials import SEARCHED, TrialJobs, search_space
+from langview.runtime.progress import log
 from langview.training.campaign import Campaign, best_trial, clear_away, trial_rows
 from langview.training.plot import sweep_png
 from langview.training.resources import runs_that_fit
@@ -53,7 +53,7 @@ def steps_sweep(
     base = SEARCHED.as_in(chosen.settings, chosen.settings.steps.space, last)
     space, source = search_space(base), Source(work, features, annotations, validation, Choice(takes, limit))
     campaign, train = Campaign(space, base.sweep), base.train
-    hardware = runtime.hardware(base.wants_gpus)
+    hardware = runtime.current_hardware(base.wants_gpus)
     fitting = runs_that_fit(
         hardware, train.workers or 1, gpu=device_for(train, hardware) == "cuda", fed=False, cpus=train.cpus
     )

@@ -7,14 +7,14 @@ from langview.api.replacing import Call
 from langview.api.settings import Change, differences, resolve
 from langview.config import ConfigLike, Overrides
 from langview.config.steps import StepsSettings
+from langview.io import Location, PathLike
+from langview.models.selector.portable import keep_if_swept
+from langview.models.steps.card import StepCard, folder_in, is_whole, read_card
+from langview.models.steps.examples import Examples
+from langview.models.steps.job import StepJob, publish, resources_for
+from langview.models.steps.preparing import Source, announce
+from langview.models.steps.references import Choice
 from langview.records import Problem
-from langview.selector.portable import keep_if_swept
-from langview.steps.card import StepCard, folder_in, is_whole, read_card
-from langview.steps.examples import Examples
-from langview.steps.job import StepJob, publish, resources_for
-from langview.steps.preparing import Source, announce
-from langview.steps.references import Choice
-from langview.storage import Location, PathLike
 from langview.training.resuming import train_to_the_end
 from langview.workspace import Run, Workspace
 
@@ -59,7 +59,7 @@ def steps_train(
     """
     chosen = resolve(Workspace(Location.of(work)).run(name), "steps", config, overrides)
     settings, source = chosen.settings, Source(work, features, annotations, validation, Choice(takes, limit))
-    resources = resources_for(settings, runtime.hardware(settings.wants_gpus))
+    resources = resources_for(settings, runtime.current_hardware(settings.wants_gpus))
     run, examples = source.prepare(name, settings)
     call = call_on(run, source, examples, overwrite)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from langview.api.export import existing_run, make_method_current
 from langview.config import ConfigLike, Overrides, load_settings
-from langview.progress import log
-from langview.storage import PathLike
+from langview.io import PathLike
+from langview.runtime.progress import log
 from langview.studying.store import Store
 from langview.studying.summary import Verdict, verdicts
 from langview.workspace import Workspace

@@ -11,13 +11,13 @@ from langview.api.settings import Change, differences, resolve
 from langview.api.train import changes_to, settings_in, whole_card
 from langview.config import ConfigLike, Overrides, Settings
 from langview.errors import InputError
+from langview.io import PathLike
 from langview.keys import digest
-from langview.selector import preparing
-from langview.selector.card import pin_encoder
-from langview.selector.job import Job, device_for, resources_for, trials_that_fit
-from langview.selector.portable import keep_aside, publish, unreadable_views
-from langview.selector.trials import SEARCHED, TrialJobs, encoders_of, search_space, settings_at, trials_table
-from langview.storage import PathLike
+from langview.models.selector import preparing
+from langview.models.selector.card import pin_encoder
+from langview.models.selector.job import Job, device_for, resources_for, trials_that_fit
+from langview.models.selector.portable import keep_aside, publish, unreadable_views
+from langview.models.selector.trials import SEARCHED, TrialJobs, encoders_of, search_space, settings_at, trials_table
 from langview.training.campaign import Campaign, best_trial, clear_away
 from langview.training.checkpoints import read_standing
 from langview.training.plot import sweep_png
@@ -88,7 +88,7 @@ def sweep(
         call.keep_from_less(run, "selector", absent, "train")
     campaign = Campaign(space, base.sweep)
 
-    hardware = runtime.hardware(base.wants_gpus)
+    hardware = runtime.current_hardware(base.wants_gpus)
     heaviest = settings_at(base, {"encoder.learn": any(encoder.learn for encoder in encoders)}).train
     concurrent = min(campaign.count, base.sweep.concurrent or trials_that_fit(heaviest, hardware))
     resources = resources_for(heaviest, hardware, concurrent)

@@ -8,17 +8,17 @@ from langview.api.replacing import Call
 from langview.api.settings import Change, differences, resolve
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.train import TrainSettings
-from langview.media.absent import is_absence
+from langview.inference.timing import recorded
+from langview.io import PathLike
+from langview.models.selector import preparing
+from langview.models.selector.card import Card, pin_encoder, read_card
+from langview.models.selector.examples import count_clips, labels_run
+from langview.models.selector.job import Job, device_for, inputs_key, resources_for
+from langview.models.selector.portable import is_whole, keep_if_swept, publish, unreadable_views
 from langview.records import Problem
-from langview.selector import preparing
-from langview.selector.card import Card, pin_encoder, read_card
-from langview.selector.examples import count_clips, labels_run
-from langview.selector.job import Job, device_for, inputs_key, resources_for
-from langview.selector.portable import is_whole, keep_if_swept, publish, unreadable_views
-from langview.storage import PathLike
-from langview.streaming.timing import recorded
 from langview.training.resources import Resources
 from langview.training.resuming import train_to_the_end
+from langview.video.absent import is_absence
 from langview.workspace import Run, Workspace
 
 
@@ -60,7 +60,7 @@ def train(
     call = Call.of(workspace, name, takes, limit, overwrite)
     run, picked, chosen = call.run, call.picked, resolve(call.run, "train", config, overrides)
     whole = chosen.settings
-    settings, decoder, hardware = whole.train, whole.media.decoder, runtime.hardware(whole.wants_gpus)
+    settings, decoder, hardware = whole.train, whole.media.decoder, runtime.current_hardware(whole.wants_gpus)
     make_lessons_current(workspace, run, settings.labels, picked)
     examples = preparing.examples_for(workspace, run, settings, picked)
     encoder = pin_encoder(workspace, settings.encoder)

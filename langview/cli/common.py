@@ -14,7 +14,7 @@ import typer
 from pydantic import BaseModel
 
 from langview.errors import InputError
-from langview.progress import log
+from langview.runtime.progress import log
 
 
 def _set_verbose(verbose: bool) -> bool:
@@ -75,7 +75,7 @@ def check_settings(config: str | None, assignments: list[str] | None) -> None:
 @contextlib.contextmanager
 def printing() -> Iterator[None]:
     """Wrap what writes to standard output, which may have been redirected to a full disk."""
-    from langview.storage.location import naming_a_full_disk
+    from langview.io.location import naming_a_full_disk
 
     with naming_a_full_disk("standard output"):
         try:

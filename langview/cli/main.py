@@ -18,9 +18,9 @@ from typer.core import TyperCommand
 import langview
 from langview.cli import commands
 from langview.cli.common import Verbose, printable
-from langview.environment import send_no_reports
 from langview.errors import InputError, LangViewError, describe
-from langview.progress import log
+from langview.runtime.environment import send_no_reports
+from langview.runtime.progress import log
 
 _FIRST_IN_HELP = ["demo", "run", "importing", "finetune", "label", "train", "sweep", "select", "report", "cut"]
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from langview.cli.common import counted
-from langview.progress import log
+from langview.runtime.progress import log
 
 if TYPE_CHECKING:
     from langview.api.steps_score import StepsScoreResult
+    from langview.models.steps.scoring import Figures
     from langview.records import Problem
-    from langview.steps.scoring import Figures
 
 _PROBLEMS_SHOWN = 5
 

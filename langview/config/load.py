@@ -12,9 +12,9 @@ from langview.config.secrets import shown_key
 from langview.config.settings import PRESET_NAMES, Settings, preset_values
 from langview.config.yaml_text import MOST_BYTES, MOST_LEVELS, YamlError, parse_yaml
 from langview.errors import InputError
-from langview.progress import log
-from langview.storage import Location
-from langview.storage.text import decode_text
+from langview.io import Location
+from langview.io.text import decode_text
+from langview.runtime.progress import log
 
 ConfigLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Settings | None
 """A preset's name, a YAML file, or what such a file would hold."""

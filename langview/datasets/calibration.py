@@ -13,8 +13,8 @@ from langview.datasets.tables import read_rows
 from langview.datasets.text_files import read_text
 from langview.datasets.values import parse_name, parse_number
 from langview.errors import InputError
+from langview.io import Location
 from langview.records import Pose
-from langview.storage import Location
 
 Matrix: TypeAlias = NDArray[np.float64]
 """3 x 4: a rotation, and a translation beside it."""

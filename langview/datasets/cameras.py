@@ -10,7 +10,7 @@ from langview.datasets.rows import Row
 from langview.datasets.text_files import parse_json, read_text
 from langview.datasets.values import name_meant, parse_flag, parse_name, parse_seconds
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 _KEYS = {"worldtocamera": "world_to_camera", "cameratoworld": "camera_to_world", "ego": "ego", "offset": "offset"}
 

@@ -10,7 +10,7 @@ from langview.datasets import limits
 from langview.datasets.rows import Columns, Row
 from langview.datasets.tables import no_rows, read_rows
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 _COLUMNS = Columns((("caption", "references"), ("caption", "reference")), optional=("take",))
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from langview.datasets.rows import Columns, Row
 from langview.datasets.values import quoted
 from langview.errors import InputError
-from langview.storage import Location
-from langview.storage.text import line_error
+from langview.io import Location
+from langview.io.text import line_error
 from langview.workspace.formats import without_guards
 
 _LINES_ABOVE_THE_HEADER = 100

@@ -16,10 +16,10 @@ from langview.datasets.plan import STAGE, TakePlan
 from langview.datasets.probing import probe_view
 from langview.datasets.splits import TakeSplit
 from langview.errors import InputError
+from langview.io import Location
 from langview.parallel import thread_map
-from langview.progress import progress
 from langview.records import Problem, Take, View
-from langview.storage import Location
+from langview.runtime.progress import progress
 from langview.workspace import Workspace
 from langview.workspace.picking import matching
 

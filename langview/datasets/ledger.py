@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from langview.datasets.memo import Memo
 from langview.datasets.splits import TakeSplit
+from langview.io import Location
 from langview.records import Record, Split, Take
-from langview.storage import Location
 from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
 from langview.workspace.frozen import Frozen
 

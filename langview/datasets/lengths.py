@@ -3,9 +3,9 @@
 import contextlib
 
 from langview.datasets.plan import TakePlan
-from langview.media.container import Unreadable, blaming_the_file
-from langview.media.probe import probe_video
-from langview.storage import Location
+from langview.io import Location
+from langview.video.container import Unreadable, blaming_the_file
+from langview.video.probe import probe_video
 
 
 def longest_view(plan: TakePlan) -> float:

@@ -1,7 +1,7 @@
 """The most that import accepts. Each lies well above real use, so that passing one means a wrong file."""
 
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 TAKE_FILE_BYTES = 32 << 20
 """A take's own narration, step or camera file."""

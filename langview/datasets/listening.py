@@ -10,10 +10,10 @@ from langview.datasets.memo import Memo
 from langview.datasets.plan import Narration, TakePlan
 from langview.datasets.probing import probe_recording
 from langview.datasets.recorder_files import in_series
-from langview.media.audio import is_silent
-from langview.media.container import Unreadable
-from langview.media.microphones import mix_of
 from langview.records import Footage, Span, Track, View
+from langview.video.audio import is_silent
+from langview.video.container import Unreadable
+from langview.video.microphones import mix_of
 
 _LEAST_UNHEARD_SECONDS = 2.0
 

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from langview.datasets.plan import TakePlan
 from langview.datasets.splits import TakeSplit
-from langview.media.container import Unreadable, blaming_the_file
-from langview.media.identity import fingerprint_at, folder_fingerprint, numbered_frames
+from langview.io import Location
 from langview.parallel import thread_map
 from langview.records import Footage, Take, Track
-from langview.storage import Location
+from langview.video.container import Unreadable, blaming_the_file
+from langview.video.identity import fingerprint_at, folder_fingerprint, numbered_frames
 
 AnyTrack = TypeVar("AnyTrack", bound=Track)
 Files = frozenset[str]

@@ -13,8 +13,8 @@ from langview.datasets.text_files import read_text
 from langview.datasets.transcripts import Cue, each_line_once, in_seconds, speech_only
 from langview.datasets.values import parse_seconds, tidy
 from langview.errors import InputError
+from langview.io import Location
 from langview.records import Step
-from langview.storage import Location
 
 NARRATION_SUFFIXES = (*TABLE_SUFFIXES, ".srt", ".vtt")
 NARRATION_COLUMNS = Columns((("start", "end", "text"), ("timestamp", "text"), ("start", "duration", "text")))

@@ -6,8 +6,8 @@ from langview.datasets.clips import mean_gap
 from langview.datasets.layouts import read_source
 from langview.datasets.memo import Memo
 from langview.errors import InputError
+from langview.io import Location
 from langview.records import Problem, Take
-from langview.storage import Location
 
 
 def read_one_take(

@@ -4,9 +4,9 @@ from langview.datasets.memo import Memo
 from langview.datasets.plan import TakePlan
 from langview.datasets.restarts import TOGETHER_SECONDS, Arranged, arrange, runs_of
 from langview.datasets.sound_matches import Matches, has_sound, spread
-from langview.media.audio import is_silent
-from langview.media.sync import Match
 from langview.records import Track, View
+from langview.video.audio import is_silent
+from langview.video.sync import Match
 
 _Tracks = dict[str, Track]
 _REMEDY = "unless cameras.json gives an offset"

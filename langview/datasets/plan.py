@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from langview.errors import InputError
+from langview.io import Location
 from langview.records import Pose, Problem, Split, Step
-from langview.storage import Location
 
 STAGE = "import"
 

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from langview.datasets.memo import Memo
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.view_files import follows_a_gap
+from langview.io import Location
 from langview.keys import digest
-from langview.media.container import Unreadable, blaming_the_file
-from langview.media.frame_folders import read_picture
-from langview.media.identity import (
+from langview.records import Footage, Track, View
+from langview.runtime.progress import log
+from langview.video.container import Unreadable, blaming_the_file
+from langview.video.frame_folders import read_picture
+from langview.video.identity import (
     fingerprint_at,
     folder_fingerprint,
     has_unread_middle,
     numbered_frames,
     sample_frames,
 )
-from langview.media.probe import FACTS_FORMAT, Facts, probe_sound, probe_video
-from langview.progress import log
-from langview.records import Footage, Track, View
-from langview.storage import Location
+from langview.video.probe import FACTS_FORMAT, Facts, probe_sound, probe_video
 
 
 def probe_view(plan: TakePlan, view: ViewPlan, memo: Memo) -> View | None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from langview.datasets.plan import ViewPlan
 from langview.datasets.values import natural_order
+from langview.io import Location
 from langview.records import Track
-from langview.storage import Location
 
 # As in ZOOM0001_Tr3, ZOOM0001_LR, TASCAM_0001S12 and mic2.
 _INPUT = re.compile(

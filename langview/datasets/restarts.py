@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from langview.datasets.sound_matches import Matches, has_sound, spread
 from langview.datasets.view_files import is_next_chapter
-from langview.media.audio import is_silent
-from langview.media.sync import Match
+from langview.io import Location
 from langview.records import Footage, Track, View
-from langview.storage import Location
+from langview.video.audio import is_silent
+from langview.video.sync import Match
 
 TOGETHER_SECONDS = 0.1
 """Sound cannot tell times apart that are closer: it needs this long for 34 m. No camera restarts so fast."""

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from langview.datasets.values import quoted
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 T = TypeVar("T")
 

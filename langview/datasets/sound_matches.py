@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from langview.datasets.memo import Memo
 from langview.datasets.recorder_files import are_inputs_of_one_recorder
 from langview.keys import digest
-from langview.media import sync
 from langview.records import Track, View
+from langview.video import sync
 
 Name = TypeVar("Name")
 

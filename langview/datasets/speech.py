@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from langview import models
 from langview.datasets.values import tidy
 from langview.errors import InputError, describe
-from langview.hardware import cpu_has_bfloat16
-from langview.media.audio import Samples, read_sound
-from langview.media.utterances import find_utterances
-from langview.progress import progress
+from langview.io import Location, pretrained
 from langview.records import Span, Track
-from langview.storage import Location
+from langview.runtime.hardware import cpu_has_bfloat16
+from langview.runtime.progress import progress
+from langview.video.audio import Samples, read_sound
+from langview.video.utterances import find_utterances
 
 _RATE = 16_000
 _MARGIN_SECONDS = 0.2
@@ -80,7 +79,7 @@ def _load(model: str) -> "_Whisper":
 
 class _Whisper:
     def __init__(self, name: str) -> None:
-        folder = models.fetch(name)
+        folder = pretrained.fetch(name)
         import torch
         from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
         from transformers.utils import logging

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from langview.datasets.rows import Row
 from langview.datasets.values import quoted, tidy
-from langview.storage import Location
-from langview.storage.text import line_error
+from langview.io import Location
+from langview.io.text import line_error
 
 _ARROW = re.compile(r"\s*(\S+?)\s*(?:-{1,3} ?>|[\u2013\u2014]>|\u2192)\s*(\S*)")
 _BEGINS_WITH_A_TIME = re.compile(r"\s*\d+:\d\d")

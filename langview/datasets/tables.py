@@ -11,7 +11,7 @@ from langview.datasets.delimited import read_delimited
 from langview.datasets.rows import Columns, Row
 from langview.datasets.text_files import parse_json, read_text
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".json", ".txt")
 

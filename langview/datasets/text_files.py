@@ -10,8 +10,8 @@ from typing import Any
 from langview.datasets import limits
 from langview.datasets.values import quoted
 from langview.errors import InputError
-from langview.storage import Location
-from langview.storage.text import decode_text, line_error
+from langview.io import Location
+from langview.io.text import decode_text, line_error
 
 _STRING = r'("(?:[^"\\]|\\.)*+")'
 _COMMENT = re.compile(_STRING + r"|(?://|#).*|/\*[^*]*+\*/")

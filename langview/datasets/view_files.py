@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from langview.datasets.values import natural_order
 from langview.errors import StorageError
-from langview.storage import Location, provenance
+from langview.io import Location, provenance
 
 _VIDEO = """.264 .265 .3g2 .3gp .asf .avi .divx .dv .f4v .flv .h264 .h265 .hevc .insv .ivf .m2t .m2ts .m2v .m4v .mjpeg
 .mjpg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .nut .ogv .qt .rm .rmvb .tod .ts .vob .webm .wmv .wtv .y4m"""

@@ -5,8 +5,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from langview.media.render_edit import Chapter, from_the_start
 from langview.records import Step
+from langview.video.render_edit import Chapter, from_the_start
 
 _YOUTUBE_LEAST_SECONDS = 10
 _YOUTUBE_LEAST_CHAPTERS = 3

@@ -14,9 +14,9 @@ from langview.editing.rules import read_rules
 from langview.editing.scores import Scores
 from langview.editing.shots import plan_shots, standardised
 from langview.errors import InputError
-from langview.media.audio import is_silent
-from langview.media.render_edit import Canvas, Edit, Shot, Sound
 from langview.records import Span, Take, Track, View
+from langview.video.audio import is_silent
+from langview.video.render_edit import Canvas, Edit, Shot, Sound
 
 _LEAST_BORROWED_SOUND_SECONDS = 0.25
 

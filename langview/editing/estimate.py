@@ -14,10 +14,10 @@ import numpy as np
 from langview.config.cut import CutSettings
 from langview.editing.edit import sound_sources
 from langview.errors import InputError
-from langview.media.render import render
-from langview.media.render_edit import Canvas, Edit, Shot, Sound
-from langview.progress import duration, log
 from langview.records import Take
+from langview.runtime.progress import duration, log
+from langview.video.render import render
+from langview.video.render_edit import Canvas, Edit, Shot, Sound
 
 _LONG_TAKE_SECONDS = 60
 _LONG_WAIT_SECONDS = 10

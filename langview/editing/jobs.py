@@ -9,10 +9,10 @@ from langview.editing.steps import StepPredictor, with_steps
 from langview.editing.windows import Selector, Windows
 from langview.editing.write import STAGE, write_cut
 from langview.errors import InputError
+from langview.io import Location
 from langview.keys import digest
+from langview.models.selector.card import Card
 from langview.records import Problem, Step, Take
-from langview.selector.card import Card
-from langview.storage import Location
 from langview.workspace import Workspace
 from langview.workspace.files import json_bytes, read_json
 
@@ -27,7 +27,7 @@ class Model:
     card: Card
 
     def load(self) -> Selector:
-        from langview.selector.inference import Selector
+        from langview.models.selector.inference import Selector
 
         return Selector(self.folder, self.card)
 

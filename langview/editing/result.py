@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from langview.media.render_edit import Chapter
+from langview.video.render_edit import Chapter
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from langview.datasets.score_files import read_score_file, respelt
 from langview.datasets.values import loosely
 from langview.errors import InputError
+from langview.io import Location
 from langview.records import Span, Take
-from langview.storage import Location
 from langview.workspace import TakeLabels, TakeSelections
 
 

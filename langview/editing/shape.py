@@ -5,9 +5,9 @@ from fractions import Fraction
 
 from langview.config.cut import CutSettings
 from langview.errors import InputError
-from langview.media.render_edit import Canvas, grid_for
-from langview.media.timecode import has_timecode
 from langview.records import Take, View
+from langview.video.render_edit import Canvas, grid_for
+from langview.video.timecode import has_timecode
 
 _USUAL_RATES = [
     *(Fraction(rate) for rate in (24, 25, 30, 48, 50, 60, 100, 120, 240)),

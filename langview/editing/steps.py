@@ -11,14 +11,14 @@ from langview.datasets.values import loosely, parse_name
 from langview.editing.scores import Scores
 from langview.editing.shots import standardised
 from langview.errors import InputError
-from langview.hardware import Hardware
+from langview.io import Location, PathLike
 from langview.keys import digest
-from langview.progress import log
 from langview.records import Problem, Step, Take
-from langview.storage import Location, PathLike
+from langview.runtime.hardware import Hardware
+from langview.runtime.progress import log
 
 if TYPE_CHECKING:
-    from langview.steps.card import StepCard
+    from langview.models.steps.card import StepCard
 
 PREDICT = "predict"
 
@@ -56,12 +56,12 @@ class StepPredictor:
         return min(hardware.gpus, 1 if captioner.gpus is None else captioner.gpus)
 
     def _card(self) -> "StepCard | None":
-        from langview.steps.card import model_folder, read_card
+        from langview.models.steps.card import model_folder, read_card
 
         return None if self.model is None else read_card(model_folder(self.model, self.name))
 
     def of(self, take: Take, scores: Scores, settings: Settings) -> tuple[list[Step], list[Problem]]:
-        from langview.steps.predicting import steps_of_take
+        from langview.models.steps.predicting import steps_of_take
 
         weights = scores.spans, standardised(scores.values)
         return steps_of_take(take, settings, model=self.model, name=self.name, scores=weights)
@@ -77,7 +77,7 @@ def step_source(
         return StepPredictor(None if model is None else Location.of(model), name)
     location = Location.of(steps)
     if location.is_dir():
-        from langview.steps.card import has_step_model
+        from langview.models.steps.card import has_step_model
 
         if not has_step_model(location, name):
             raise InputError(f"{location}: this folder has no step model. `langview steps train` makes one.")
@@ -93,7 +93,7 @@ def with_steps(take: Take, steps: list[Step] | None) -> Take:
 
 def _read(file: Location, encoding: str | None) -> dict[str | None, list[Step]]:
     if file.suffix == ".json":
-        from langview.steps.formats import read_predictions
+        from langview.models.steps.formats import read_predictions
 
         return {take: segments.steps() for take, segments in read_predictions(file).items()}
     if file.suffix not in TABLE_SUFFIXES:

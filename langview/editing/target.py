@@ -9,9 +9,9 @@ from langview.config.cut import CutSettings
 from langview.editing.edit import sound_sources
 from langview.editing.shape import canvas_for
 from langview.errors import InputError, StorageError
-from langview.media.render_edit import Canvas
+from langview.io import Location, provenance
 from langview.records import Take
-from langview.storage import Location, provenance
+from langview.video.render_edit import Canvas
 
 VIDEO = ".mp4"
 _READ_BY_IMPORT = ("narration", "narrations", "steps")

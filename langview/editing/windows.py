@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from langview.editing.estimate import quietly
 from langview.editing.scores import Scores
 from langview.errors import InputError
+from langview.io import Location
 from langview.keys import digest
 from langview.records import Span, Take
-from langview.storage import Location
 
 _TRIAL_WINDOWS = 3
 

@@ -20,14 +20,14 @@ from langview.editing.timelines.fcpxml import fcpxml_text
 from langview.editing.timelines.layout import Layout, lay_out
 from langview.editing.timelines.otio import otio_text
 from langview.errors import InputError
-from langview.media.frames import MissingFrame, read_frames
-from langview.media.identity import check_take
-from langview.media.render import render_mp4
-from langview.media.render_edit import Canvas, Edit
-from langview.media.render_views import NoPicture
-from langview.progress import log
+from langview.io import Location, provenance
 from langview.records import Clip, Problem, Span, Take, View
-from langview.storage import Location, provenance
+from langview.runtime.progress import log
+from langview.video.frames import MissingFrame, read_frames
+from langview.video.identity import check_take
+from langview.video.render import render_mp4
+from langview.video.render_edit import Canvas, Edit
+from langview.video.render_views import NoPicture
 
 STAGE = "cut"
 

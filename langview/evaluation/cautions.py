@@ -1,13 +1,13 @@
 """What would flatter a run: a judge that also made its labels, or evaluated footage that it has learnt from."""
 
-from langview.captioners.finetuning.tuned import adopted_keys, folder_of, read_card
 from langview.config.captioners import CaptionerSettings
 from langview.evaluation.judges import labelled_by
 from langview.evaluation.scope import Scope
 from langview.keys import digest
+from langview.models.captioners.finetuning.tuned import adopted_keys, folder_of, read_card
+from langview.models.selector.card import Card
+from langview.models.selector.examples import labels_run
 from langview.records import Take
-from langview.selector.card import Card
-from langview.selector.examples import labels_run
 from langview.workspace import Workspace
 
 

@@ -11,9 +11,9 @@ from langview.errors import InputError
 from langview.evaluation.ranking import Array, Liking, Marks, only
 from langview.evaluation.sources import Sources, Term, read_sources
 from langview.keys import digest
+from langview.metrics.words import words
 from langview.records import Take
 from langview.scores import standardised_means
-from langview.text.words import words
 from langview.workspace import Value, Workspace
 from langview.workspace.results import aligned
 

@@ -8,9 +8,9 @@ from langview.evaluation.cautions import not_held_out
 from langview.evaluation.choices import MakeCurrent
 from langview.evaluation.scope import Scope
 from langview.labeling.stamps import is_partial
+from langview.models.selector.card import Card
 from langview.parallel import thread_map
 from langview.records import Take
-from langview.selector.card import Card
 from langview.workspace import Run, Workspace
 
 

@@ -13,10 +13,10 @@ from langview.evaluation.outcomes import IN_HINDSIGHT, JudgedTake, outcomes_of
 from langview.evaluation.ranking import Array, only
 from langview.evaluation.record import Evaluation
 from langview.evaluation.tabulating import tabulate
-from langview.progress import log
+from langview.io import Location
+from langview.metrics.words import words
+from langview.runtime.progress import log
 from langview.scores import nan_mean
-from langview.storage import Location
-from langview.text.words import words
 from langview.workspace.picking import matches
 
 _USUAL_EGO_NAMES = ("ego*", "aria*", "fpv*")

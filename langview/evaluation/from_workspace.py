@@ -18,11 +18,11 @@ from langview.evaluation.record import Evaluation, FrequencyGain, save_evaluatio
 from langview.evaluation.scope import Scope, scope_of
 from langview.evaluation.tabulating import tabulate
 from langview.evaluation.training_text import KINDS, MOST_NARRATIONS, TrainingText, concepts_by_kind
+from langview.metrics.concepts import concepts_of
+from langview.metrics.resources import Missing
+from langview.models.selector.card import read_card
 from langview.parallel import thread_map
-from langview.progress import log
-from langview.selector.card import read_card
-from langview.text.concepts import concepts_of
-from langview.text.resources import Missing
+from langview.runtime.progress import log
 from langview.workspace import Run, Workspace
 
 _METRICS = ("cider", "meteor", "v_iou", "n_iou", "nc_iou")

@@ -7,9 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from langview import runtime
-from langview.captioners.chat import CAPTION
-from langview.captioners.engines import captioner_stage, resolve
-from langview.captioners.finetuning.tuned import with_tuning
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError
@@ -19,12 +16,15 @@ from langview.evaluation.ranking import Array
 from langview.evaluation.scope import Scope, asked
 from langview.evaluation.sources import Sources, Term, save_sources
 from langview.evaluation.training_text import TrainingText
+from langview.inference.pipeline import run_stages
+from langview.inference.tally import StreamResult
+from langview.inference.units import survey
 from langview.keys import digest
+from langview.models.captioners.chat import CAPTION
+from langview.models.captioners.engines import captioner_stage, resolve
+from langview.models.captioners.finetuning.tuned import with_tuning
 from langview.parallel import thread_map
-from langview.progress import log
-from langview.streaming.pipeline import run_stages
-from langview.streaming.tally import StreamResult
-from langview.streaming.units import survey
+from langview.runtime.progress import log
 from langview.workspace import Run, Workspace
 from langview.workspace.files import notes_of, parquet_bytes, read_parquet
 
@@ -44,7 +44,7 @@ def run_models(
     workspace: Workspace, run: Run, scope: Scope, settings: Settings, chosen: CaptionerSettings, text: TrainingText
 ) -> Looked:
     """Compute the captions and the detections that are missing."""
-    hardware, ask = runtime.hardware(settings.wants_gpus), functools.partial(asked, scope.split)
+    hardware, ask = runtime.current_hardware(settings.wants_gpus), functools.partial(asked, scope.split)
     untuned = resolve(chosen, settings.label, workspace, hardware)
     (judge,) = with_tuning([untuned], settings, workspace, run) if chosen in settings.captioners else (untuned,)
     judge = judge.model_copy(update={"name": "judge"})

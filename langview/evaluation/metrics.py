@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.text import concepts, java
-from langview.text.cider import DocumentFrequencies, cider
-from langview.text.meteor15 import meteor15
-from langview.text.meteor_nltk import meteor_nltk
-from langview.text.ptb import ptb_tokenize
-from langview.text.resources import Missing
-from langview.text.words import words
+from langview.metrics import concepts, java
+from langview.metrics.cider import DocumentFrequencies, cider
+from langview.metrics.meteor15 import meteor15
+from langview.metrics.meteor_nltk import meteor_nltk
+from langview.metrics.ptb import ptb_tokenize
+from langview.metrics.resources import Missing
+from langview.metrics.words import words
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pydantic import Field, ValidationError
 
 from langview.errors import InputError
+from langview.io import Location
 from langview.keys import digest
+from langview.models.selector.card import read_card
 from langview.parallel import thread_map
-from langview.progress import log
 from langview.records import Record
-from langview.selector.card import read_card
-from langview.storage import Location
+from langview.runtime.progress import log
 from langview.workspace import Workspace
 from langview.workspace.files import damaged, json_bytes, read_versioned
 

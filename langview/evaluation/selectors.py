@@ -8,10 +8,10 @@ from langview.config import Settings
 from langview.evaluation.choices import selector_likings
 from langview.evaluation.ranking import Liking, Marks
 from langview.evaluation.scope import Scope
+from langview.models.selector.card import Card
+from langview.models.selector.job import device_for
+from langview.models.selector.state import selection_state
 from langview.records import Take
-from langview.selector.card import Card
-from langview.selector.job import device_for
-from langview.selector.state import selection_state
 from langview.workspace import Run, Workspace
 
 
@@ -19,9 +19,9 @@ def bring_up_to_date(workspace: Workspace, run: Run, card: Card, scope: Scope, s
     """Select anew in each take whose selections are missing, or come from an earlier selector."""
     stale = [name for name in scope.picked if selection_state(workspace, run, workspace.take(name)) != "done"]
     if stale:
-        from langview.selector.selecting import select_takes
+        from langview.models.selector.selecting import select_takes
 
-        device = device_for(settings.train, runtime.hardware(settings.wants_gpus))
+        device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
         select_takes(workspace, run, card, dict.fromkeys(stale), settings.media.decoder, device)
 
 
@@ -30,8 +30,8 @@ def with_fewer_views(workspace: Workspace, cards: dict[str, Card]) -> Callable[[
 
     A selector weighs views against each other, so its stored choices draw on cameras that a smaller rig lacks.
     """
-    from langview.selector.inference import Selector, from_tokens, selection_stage, too_many_views
-    from langview.selector.tokens import Tokens, read_tokens
+    from langview.models.selector.inference import Selector, from_tokens, selection_stage, too_many_views
+    from langview.models.selector.tokens import Tokens, read_tokens
 
     selectors = {name: Selector(workspace.run(name).selector, card) for name, card in cards.items()}
     keys = {name: selection_stage(workspace.run(name).selector, card, "cpu").key for name, card in cards.items()}

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from langview.keys import digest
-from langview.text.concepts import Concepts, concepts_of
-from langview.text.resources import Missing
-from langview.text.words import words
+from langview.metrics.concepts import Concepts, concepts_of
+from langview.metrics.resources import Missing
+from langview.metrics.words import words
 from langview.workspace import Workspace
 
 MOST_NARRATIONS = 50_000

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from langview.captioners.engines import captioner_stage, output_key
 from langview.config.captioners import CaptionerSettings
-from langview.hardware import Hardware
-from langview.streaming.placement import fit_together, share_out, take_turns
-from langview.streaming.stage import Stage
+from langview.inference.placement import fit_together, share_out, take_turns
+from langview.inference.stage import Stage
+from langview.models.captioners.engines import captioner_stage, output_key
+from langview.runtime.hardware import Hardware
 from langview.workspace import Workspace
 from langview.workspace.timings import PassTime, PoolTime
 

@@ -13,8 +13,8 @@ from langview.labeling.labels import take_labels
 from langview.labeling.scorers import Cider
 from langview.labeling.stamps import Stamps
 from langview.parallel import thread_map
-from langview.progress import log
 from langview.records import Problem, Take
+from langview.runtime.progress import log
 from langview.workspace import Picked, Run, TakeLabels, Workspace
 
 

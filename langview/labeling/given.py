@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from langview.datasets.score_files import read_score_file, respelt, rows_by_take
 from langview.errors import InputError
+from langview.io import Location
 from langview.records import Problem, Span, Take
-from langview.storage import Location
 
 _SAME_TIME_SECONDS = 0.0051  # a spreadsheet may have rounded to hundredths
 _Item = TypeVar("_Item")

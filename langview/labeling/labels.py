@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from langview.inference.stage import Stage
 from langview.labeling.consensus import RULES, confidence
 from langview.labeling.scorers import Scored, Scorer
 from langview.records import Take
-from langview.streaming.stage import Stage
 from langview.workspace import TakeLabels, Workspace
 
 

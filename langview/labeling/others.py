@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 import pyarrow as pa
 
 from langview.keys import digest
+from langview.metrics.words import words
 from langview.records import Clip, Take
-from langview.text.words import words
 from langview.workspace import Workspace
 
 NEAR_COPY = 0.8

@@ -6,25 +6,25 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.captioners.engines import captioner_stage, resolve
-from langview.captioners.finetuning.tuned import can_be_tuned, with_tuning
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings, without_implied_key
 from langview.config.label import LabelSettings
 from langview.errors import InputError
-from langview.hardware import Hardware
+from langview.inference.pipeline import run_stages
+from langview.inference.stage import Stage
+from langview.inference.units import survey
 from langview.keys import digest
 from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labels import scores_from_outputs, take_labels, unfinished_clips
 from langview.labeling.scorers import SCORERS
 from langview.labeling.stamps import Stamps
-from langview.media.absent import has_returned, with_absences
+from langview.models.captioners.engines import captioner_stage, resolve
+from langview.models.captioners.finetuning.tuned import can_be_tuned, with_tuning
 from langview.parallel import thread_map
-from langview.progress import log, progress
 from langview.records import Take
-from langview.streaming.pipeline import run_stages
-from langview.streaming.stage import Stage
-from langview.streaming.units import survey
+from langview.runtime.hardware import Hardware
+from langview.runtime.progress import log, progress
+from langview.video.absent import has_returned, with_absences
 from langview.workspace import Picked, Run, TakeLabels, Workspace
 
 _SHAPE_A_LABEL = {

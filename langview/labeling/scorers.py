@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from langview.captioners.chat import CAPTION
 from langview.config.label import LabelSettings
 from langview.labeling.others import OtherNarrations, stock_others
+from langview.metrics.cider import DocumentFrequencies, cider
+from langview.metrics.words import words
+from langview.models.captioners.chat import CAPTION
 from langview.records import Take
-from langview.text.cider import DocumentFrequencies, cider
-from langview.text.words import words
 from langview.workspace import Value, Workspace
 from langview.workspace.outputs import Question
 

@@ -5,8 +5,8 @@ import uuid
 from typing import Literal
 
 from langview.keys import digest
-from langview.media.absent import has_returned
 from langview.records import Take
+from langview.video.absent import has_returned
 from langview.workspace import Run, TakeLabels, TakeSelections, Workspace
 
 State = Literal["done", "stale", "failed", "left"]

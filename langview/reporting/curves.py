@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from langview.models.selector.card import HISTORY, Card
 from langview.reporting.charts import Chart, Series, category_axis, log_axis, number_axis
-from langview.selector.card import HISTORY, Card
 from langview.training.search import read_trials
 from langview.training.space import shown
 from langview.workspace import Run

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from langview.errors import InputError, describe
-from langview.media.frames import MissingFrame, read_frames
 from langview.records import Clip, View
 from langview.reporting.clips import TakeResults
 from langview.reporting.insight import Insight
 from langview.sampling import FrameSpec
+from langview.video.frames import MissingFrame, read_frames
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ from PIL import Image
 from langview.config import Settings
 from langview.errors import InputError, describe
 from langview.keys import digest
-from langview.progress import log, progress
+from langview.models.selector.card import Card
 from langview.records import Span, View
 from langview.reporting.clips import TakeResults
+from langview.runtime.progress import log, progress
 from langview.sampling import Fit, FrameSpec
-from langview.selector.card import Card
 from langview.workspace import Run, Workspace
 from langview.workspace.files import notes_of, parquet_bytes, read_parquet
 
@@ -98,8 +98,8 @@ def _rows(
 def _sights(
     workspace: Workspace, run: Run, card: Card, shown: Sequence[TakeResults], decoder: str
 ) -> Iterator[dict[str, Any]]:
-    from langview.selector.explaining import Explainer
-    from langview.selector.inference import too_many_views
+    from langview.models.selector.explaining import Explainer
+    from langview.models.selector.inference import too_many_views
 
     explainer = Explainer(workspace, run.selector, card, decoder, ENCODER_RUNS)
     shown = [results for results in shown if not too_many_views(card, results.take)]

@@ -11,17 +11,17 @@ from langview.config import Settings
 from langview.config.report import ReportSettings
 from langview.errors import InputError, StorageError
 from langview.evaluation.record import last_evaluation
+from langview.io import Location
+from langview.models.selector.card import read_card
+from langview.models.selector.examples import labels_run
 from langview.parallel import thread_map
-from langview.progress import progress
 from langview.reporting import curves, rendering
 from langview.reporting.clips import TakeResults
 from langview.reporting.gallery import ClipCard, by_confidence, clip_cards, sample
 from langview.reporting.insight import ENCODER_RUNS, Insight, look_inside
 from langview.reporting.summary import Summary
 from langview.reporting.timelines import COLOURS, timeline
-from langview.selector.card import read_card
-from langview.selector.examples import labels_run
-from langview.storage import Location
+from langview.runtime.progress import progress
 from langview.workspace import Run, Workspace
 
 _MOST_PROBLEMS = 200

@@ -12,10 +12,10 @@ from langview.evaluation.choices import MakeCurrent, chosen_views, method_names
 from langview.evaluation.entries import unreached
 from langview.evaluation.record import last_evaluation
 from langview.keys import digest
+from langview.models.selector.card import read_card
 from langview.parallel import thread_map
-from langview.progress import log
 from langview.records import Split, Take
-from langview.selector.card import read_card
+from langview.runtime.progress import log
 from langview.studying.store import Comparison, Pair, Store
 from langview.workspace import Run, Workspace
 

@@ -18,7 +18,7 @@ from urllib.parse import parse_qs
 from pydantic import BaseModel, Field, ValidationError
 
 from langview.errors import InputError, describe
-from langview.progress import log
+from langview.runtime.progress import log
 from langview.studying.sitting import Sitting, judge_name
 from langview.studying.store import Choice
 

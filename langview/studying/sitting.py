@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from langview.config import Settings
 from langview.errors import InputError, describe
 from langview.keys import digest
-from langview.progress import log
+from langview.runtime.progress import log
 from langview.studying import videos
 from langview.studying.store import Answer, Choice, Comparison, Pair, Store
 from langview.workspace import Workspace

@@ -5,10 +5,10 @@ from typing import Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from langview.errors import InputError
+from langview.io import Location
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Record, Take
-from langview.storage import Location
 from langview.workspace import Run
 from langview.workspace.files import check_format, json_bytes, read_json
 

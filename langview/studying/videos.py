@@ -12,11 +12,11 @@ import av
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from langview.errors import InputError
-from langview.media.frames import MissingFrame, read_frames
-from langview.media.render_edit import Canvas
+from langview.io.location import naming_a_full_disk
 from langview.records import Span, View
 from langview.sampling import FrameSpec
-from langview.storage.location import naming_a_full_disk
+from langview.video.frames import MissingFrame, read_frames
+from langview.video.render_edit import Canvas
 
 _MAX_RATE = 30
 # H.264 plays nearly everywhere. Builds of Chromium and Firefox that leave it out play VP9.

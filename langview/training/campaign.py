@@ -5,8 +5,8 @@ from typing import Any
 
 from langview.config.train import SweepSettings
 from langview.errors import RunError
-from langview.progress import log
-from langview.storage import Location
+from langview.io import Location
+from langview.runtime.progress import log
 from langview.training import search
 from langview.training.search import Point, Space, Trial
 from langview.training.sweep import Sweep, run_sweep

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from langview.errors import RunError
-from langview.storage import Location
+from langview.io import Location
 from langview.workspace.files import damaged
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import torch
 
 from langview.config.train import Device, Precision
 from langview.errors import InputError, RunError
-from langview.hardware import cpu_has_bfloat16, gpu_is_only_declared, installed_gpus
+from langview.runtime.hardware import cpu_has_bfloat16, gpu_is_only_declared, installed_gpus
 
 
 def choose_device(wanted: Device = "auto", *, alone: bool = True) -> torch.device:

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any
 
-from langview import capacity, runtime
-from langview.environment import use_threads
+from langview import runtime
 from langview.errors import LangViewError, RunError, describe
-from langview.progress import log
+from langview.runtime import capacity
+from langview.runtime.environment import use_threads
+from langview.runtime.progress import log
 from langview.training import feed
 from langview.training.resources import Resources, acquire
 from langview.training.worker import Report, Worker

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import RecordWriter
 
-from langview.storage import Location
+from langview.io import Location
 
 
 def log_epoch(folder: Location, epoch: int, values: Mapping[str, float | None]) -> None:

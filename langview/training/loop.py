@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from langview.errors import RunError
-from langview.storage import Location
+from langview.io import Location
 from langview.training.checkpoints import Standing, read_checkpoint, snapshot, write_checkpoint
 from langview.training.devices import mixed_precision
 from langview.training.logs import log_epoch

@@ -9,9 +9,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from langview import capacity
 from langview.errors import InputError
-from langview.hardware import Gpu, Hardware
+from langview.runtime import capacity
+from langview.runtime.hardware import Gpu, Hardware
 
 _FRACTIONS = (0.5, 0.25, 0.125)
 _SHARE_WITH_A_FEED = 0.5

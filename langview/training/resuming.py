@@ -1,6 +1,6 @@
 """Training what is left of a job, with its progress shown."""
 
-from langview.progress import log
+from langview.runtime.progress import log
 from langview.training.checkpoints import read_standing
 from langview.training.launch import launch
 from langview.training.resources import Resources

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel
 
-from langview.storage import Location
+from langview.io import Location
 from langview.workspace.files import json_bytes, read_json
 
 Point: TypeAlias = dict[str, Any]

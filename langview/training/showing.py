@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from langview.progress import progress
+from langview.runtime.progress import progress
 from langview.training.worker import Report
 
 

@@ -15,10 +15,11 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from langview import capacity, runtime
+from langview import runtime
 from langview.errors import RunError, describe
-from langview.progress import progress
-from langview.storage import Location
+from langview.io import Location
+from langview.runtime import capacity
+from langview.runtime.progress import progress
 from langview.training.resources import acquire
 from langview.training.search import Point, Trial
 from langview.training.trial import TrialPlan

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from langview.errors import RunError, describe
-from langview.storage import Location
+from langview.io import Location
 from langview.training.checkpoints import Standing, read_standing
 from langview.training.launch import Dismissed, launch, run_here
 from langview.training.resources import Resources

@@ -6,8 +6,8 @@ from typing import Any
 from ray.tune import Callback, Trainable
 from ray.tune.search import Searcher
 
-from langview.capacity import Patience
-from langview.storage import Location
+from langview.io import Location
+from langview.runtime.capacity import Patience
 from langview.training.search import Point, Trial, write_trials
 from langview.training.trial import TrialPlan, TrialRun
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 _UNSAFE_IN_A_FILE_NAME = re.compile(r'^\.|[\x00-\x1f/\\:*?"<>|%]')
 _NOTES = b"langview"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from langview.storage import Location
+from langview.io import Location
 from langview.workspace.files import damaged, json_bytes, read_json
 
 

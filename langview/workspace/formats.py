@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from langview.storage import Location
+from langview.io import Location
 
 # A spreadsheet that parts cells at `;` or tabs does not heed our quotation marks, so for it a cell also begins after
 # either of those, or after a line's end. It may trim blanks, and in East Asian locales it takes the full-width signs.

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from langview.storage import Location
+from langview.io import Location
 from langview.workspace.files import TakeFiles, damaged, json_bytes, parquet_bytes, read_json, read_parquet
 
 

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from langview.io import Location
 from langview.records import View
-from langview.storage import Location
 from langview.workspace.files import parquet_bytes, read_parquet
 
 Value: TypeAlias = float | str | bytes

@@ -4,7 +4,7 @@ import fnmatch
 from collections.abc import Sequence
 
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 
 def matches(name: str, glob: str | None) -> bool:

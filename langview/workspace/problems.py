@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
+from langview.io import Location
 from langview.records import Problem
-from langview.storage import Location
 from langview.workspace.files import TakeFiles
 
 SCHEMA = pa.schema([(name, pa.string()) for name in ("take", "view", "stage", "reason")])

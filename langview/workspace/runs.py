@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
 from langview.workspace.problems import ProblemLog
 from langview.workspace.results import TakeLabels, TakeSelections

@@ -6,14 +6,13 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from langview import models
 from langview.errors import InputError, StorageError
+from langview.io import Location, PathLike, pretrained
+from langview.io.lasting import check_lasting
+from langview.io.pretrained import stored
 from langview.keys import digest
-from langview.models import stored
 from langview.parallel import thread_map
 from langview.records import Take
-from langview.storage import Location, PathLike
-from langview.storage.lasting import check_lasting
 from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
 from langview.workspace.first_names import FirstNames
 from langview.workspace.frozen import Frozen
@@ -166,7 +165,7 @@ class Workspace:
 
     def revision_of(self, model: str, revision: str | None = None) -> str:
         """Give the commit of a model on the Hub. The workspace keeps to the one that it first used."""
-        return str(self.frozen.value(f"models/{digest(model, revision)}", lambda: models.identify(model, revision)))
+        return str(self.frozen.value(f"models/{digest(model, revision)}", lambda: pretrained.identify(model, revision)))
 
     def precision_of(self, model: str, here: str) -> str:
         """Settle `precision: auto`, which on this hardware is `here`. The workspace keeps to what it first used."""

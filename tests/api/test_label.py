@@ -75,7 +75,7 @@ def test_labeling_again_does_only_what_is_missing(work, control, tmp_path):
 
 def test_captioners_that_take_turns_give_the_rows_of_those_that_share_a_decode(work, tmp_path, caplog):
     shutil.copytree(work, tmp_path / "turns")
-    most = 0.5 * langview.runtime.hardware().nodes[0].memory_bytes / 2**30
+    most = 0.5 * langview.runtime.current_hardware().nodes[0].memory_bytes / 2**30
     cider = {"label.scorer": "cider"}
     langview.label(work, config=standin.config("one", "two", "three"), overrides=cider)
     assert "take turns" not in caplog.text

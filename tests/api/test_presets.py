@@ -3,10 +3,12 @@
 import pytest
 
 import langview
-from langview import capacity, models, runtime
+from langview import runtime
 from langview.api.presets import preset_for_hardware
 from langview.errors import InputError
-from langview.hardware import GIB, Gpu, Hardware, Node
+from langview.io import pretrained
+from langview.runtime import capacity
+from langview.runtime.hardware import GIB, Gpu, Hardware, Node
 from tests.support import standin
 from tests.support.videos import write_take
 
@@ -23,7 +25,7 @@ def cluster_of(*cards):
 
 
 def use(monkeypatch, hardware, once_grown=None):
-    monkeypatch.setattr(runtime, "hardware", lambda *_: hardware)
+    monkeypatch.setattr(runtime, "current_hardware", lambda *_: hardware)
     monkeypatch.setattr(capacity, "wait_for", lambda *_: once_grown or hardware)
     monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("Ray was started"))
 
@@ -60,9 +62,9 @@ def test_a_model_that_cannot_run_on_the_card_is_refused_before_its_download(
     monkeypatch, work, card, precision, message
 ):
     use(monkeypatch, cluster_of(card))
-    monkeypatch.setattr(models, "count_weights", lambda *_: 9_000_000_000)
-    monkeypatch.setattr(models, "read_config", lambda *_: {})
-    monkeypatch.setattr(models, "fetch", lambda *_: pytest.fail("the model was downloaded"))
+    monkeypatch.setattr(pretrained, "count_weights", lambda *_: 9_000_000_000)
+    monkeypatch.setattr(pretrained, "read_config", lambda *_: {})
+    monkeypatch.setattr(pretrained, "fetch", lambda *_: pytest.fail("the model was downloaded"))
     large = {"name": "large", "engine": "vllm", "model": "maker/large", "revision": "0" * 40, "precision": precision}
 
     with pytest.raises(InputError, match=message):

@@ -15,8 +15,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 import langview
 from langview.errors import InputError, StaleError
+from langview.io import Location
 from langview.labeling.stamps import Stamps
-from langview.storage import Location
 from langview.workspace import Workspace
 from tests.support import standin
 from tests.support.cuts import set_offsets

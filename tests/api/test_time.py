@@ -8,15 +8,15 @@ import langview
 from langview import runtime
 from langview.api import bottleneck
 from langview.api.cut_narrations import Narrated
-from langview.captioners.engines import output_key, resolve
 from langview.cli.commands.status import summary
 from langview.config import load_settings
 from langview.datasets import read_one_take
-from langview.hardware import Hardware, Node
+from langview.inference.stage import Needs, Stage
+from langview.io import Location
 from langview.labeling.forecast import measured_rates, seconds_left
+from langview.models.captioners.engines import output_key, resolve
+from langview.runtime.hardware import Hardware, Node
 from langview.sampling import FrameSpec
-from langview.storage import Location
-from langview.streaming.stage import Needs, Stage
 from langview.workspace import Workspace
 from langview.workspace.timings import PassTime, PoolTime, Timing
 from tests.support import standin
@@ -98,7 +98,7 @@ def test_a_cut_expects_the_speed_that_the_cut_of_another_take_measured(tmp_path,
     assert narrated.expected(settings) == {"scoring": None}
 
     other = Workspace.create(cuts / "other")
-    key = output_key(resolve(settings.captioners[0], settings.label, other, runtime.hardware()))
+    key = output_key(resolve(settings.captioners[0], settings.label, other, runtime.current_hardware()))
     other.run("main").save_timing("label", timing(model=199, key=key))
     # 10 s to start, and 200 s for every 50 clip-views.
     assert narrated.expected(settings) == {"scoring": pytest.approx(10 + 4 * len(take.clips) * len(take.views))}

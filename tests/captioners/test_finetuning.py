@@ -9,18 +9,18 @@ import pytest
 import langview
 from langview import runtime
 from langview.api.finetune import is_enabled
-from langview.captioners.engines import output_key, resolve
-from langview.captioners.finetuning.examples import split_examples
-from langview.captioners.finetuning.schedule import learning_rate
-from langview.captioners.finetuning.tuned import adopted_keys, with_tuning
-from langview.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
 from langview.config import load_settings
-from langview.environment import LOOPBACK_ONLY
 from langview.errors import InputError, RunError
 from langview.evaluation.cautions import not_held_out
 from langview.evaluation.scope import Scope
+from langview.inference.stage import Request
+from langview.models.captioners.engines import output_key, resolve
+from langview.models.captioners.finetuning.examples import split_examples
+from langview.models.captioners.finetuning.schedule import learning_rate
+from langview.models.captioners.finetuning.tuned import adopted_keys, with_tuning
+from langview.models.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
 from langview.records import Clip, Take
-from langview.streaming.stage import Request
+from langview.runtime.environment import LOOPBACK_ONLY
 from langview.training.worker import Worker
 from langview.workspace import Workspace
 from tests.support.here import without_ray
@@ -64,24 +64,26 @@ def settings_for(model, captioner=(), **finetune):
 
 
 def job_for(workspace, settings, refresh=False):
-    return plan_jobs(workspace, settings, runtime.hardware(), *frozen_examples(workspace, None, None, refresh))[0]
+    return plan_jobs(workspace, settings, runtime.current_hardware(), *frozen_examples(workspace, None, None, refresh))[
+        0
+    ]
 
 
 def tune(workspace, settings, on_report=lambda report: None):
     job = job_for(workspace, settings)
     card, trained = finish_job(
-        job, workspace.run("main"), settings, runtime.hardware(), lambda job, *_: job(Worker(report=on_report))
+        job, workspace.run("main"), settings, runtime.current_hardware(), lambda job, *_: job(Worker(report=on_report))
     )
     return job, card, trained
 
 
 def labelling_captioner(workspace, settings, run="main"):
-    resolved = resolve(settings.captioners[0], settings.label, workspace, runtime.hardware())
+    resolved = resolve(settings.captioners[0], settings.label, workspace, runtime.current_hardware())
     return with_tuning([resolved], settings, workspace, workspace.run(run))[0]
 
 
 def likelihood(captioner, text, frames=FRAMES):
-    from langview.captioners.transformers_model import TransformersCaptioner
+    from langview.models.captioners.transformers_model import TransformersCaptioner
 
     return TransformersCaptioner(captioner).answer([Request(frames, 1.0, (text,))])[0][text]
 
@@ -122,8 +124,8 @@ def test_examples_pair_each_narration_with_the_views_that_were_recording_and_lea
 def test_the_loss_of_a_padded_batch_is_the_engines_likelihood_of_each_answer_alone(workspace, model_of, family, video):
     import torch
 
-    from langview.captioners.finetuning.learner import Learner
-    from langview.captioners.transformers_model import load_model
+    from langview.models.captioners.finetuning.learner import Learner
+    from langview.models.captioners.transformers_model import load_model
 
     job = job_for(workspace, settings_for(model_of(family), {"video": video}))
     model, prompter = load_model(job.captioner, torch.device("cpu"))
@@ -141,9 +143,9 @@ def test_the_loss_of_a_padded_batch_is_the_engines_likelihood_of_each_answer_alo
 def test_what_label_loads_has_the_validation_loss_that_training_kept(workspace, model_of, family, method):
     import torch
 
-    from langview.captioners.engines import frame_spec
-    from langview.captioners.transformers_model import load_model
-    from langview.streaming.decode import clip_frames
+    from langview.inference.decode import clip_frames
+    from langview.models.captioners.engines import frame_spec
+    from langview.models.captioners.transformers_model import load_model
 
     settings = settings_for(model_of(family), method=method)
     _, card, _ = tune(workspace, settings)
@@ -181,8 +183,8 @@ def test_the_papers_method_changes_the_connector_and_nothing_else(workspace, mod
 def test_saving_memory_leaves_the_gradients_as_they_are(workspace, model_of):
     import torch
 
-    from langview.captioners.finetuning.learner import Learner
-    from langview.captioners.transformers_model import load_model
+    from langview.models.captioners.finetuning.learner import Learner
+    from langview.models.captioners.transformers_model import load_model
 
     job = job_for(workspace, settings_for(model_of("qwen3-vl"), method="connector"))
     model, prompter = load_model(job.captioner, torch.device("cpu"))
@@ -333,9 +335,9 @@ def test_settings_that_ask_for_tuning_label_with_no_untuned_captioner(workspace,
 
 def test_a_machine_that_would_choose_another_precision_asks_no_clip_again(workspace, model_of, monkeypatch):
     without_ray(monkeypatch)
-    monkeypatch.setattr("langview.captioners.transformers.cpu_has_bfloat16", lambda: False)
+    monkeypatch.setattr("langview.models.captioners.transformers.cpu_has_bfloat16", lambda: False)
     langview.label(workspace.root, config=settings_for(model_of("internvl"), {"precision": "auto"}))
-    monkeypatch.setattr("langview.captioners.transformers.cpu_has_bfloat16", lambda: True)
+    monkeypatch.setattr("langview.models.captioners.transformers.cpu_has_bfloat16", lambda: True)
     assert langview.label(workspace.root, dry_run=True).left == {"tiny": 0}
     named = {"captioners.tiny.precision": "bfloat16"}
     assert langview.label(workspace.root, dry_run=True, overrides=named).left == {"tiny": 9}

@@ -10,16 +10,16 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from langview import models
-from langview.captioners.engines import output_key
-from langview.captioners.loading import load_errors, model_folder
-from langview.captioners.transformers_inputs import Prompter
-from langview.captioners.transformers_model import load_model
-from langview.captioners.vllm_arguments import engine_arguments, set_environment
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError
+from langview.inference.stage import Request
+from langview.io import pretrained
 from langview.keys import digest
-from langview.streaming.stage import Request
+from langview.models.captioners.engines import output_key
+from langview.models.captioners.loading import load_errors, model_folder
+from langview.models.captioners.transformers_inputs import Prompter
+from langview.models.captioners.transformers_model import load_model
+from langview.models.captioners.vllm_arguments import engine_arguments, set_environment
 from tests.support.tiny_captioners import IMAGENET, write_adapter, write_model
 
 CPU = torch.device("cpu")
@@ -75,9 +75,9 @@ def test_of_the_outputs_in_an_older_workspace_only_internvls_are_made_again(copy
     other = str(write_model("qwen3-vl", tmp_path / "not-internvl"))
 
     assert keeps_its_key("Qwen/Qwen3-VL-8B-Instruct", "Qwen/Qwen3-VL-8B-Instruct")
-    assert keeps_its_key(other, models.identify(other))
+    assert keeps_its_key(other, pretrained.identify(other))
     assert not keeps_its_key("OpenGVLab/InternVL3_5-8B-HF", "OpenGVLab/InternVL3_5-8B-HF")
-    assert not keeps_its_key(str(copy), models.identify(str(copy)))
+    assert not keeps_its_key(str(copy), pretrained.identify(str(copy)))
 
 
 def test_flashinfers_sampler_is_off(monkeypatch):
@@ -154,7 +154,7 @@ def test_a_missing_package_is_bad_input_but_a_missing_driver_is_one_nodes_troubl
 @pytest.mark.parametrize("trusted", [True, False])
 def test_a_hub_models_code_is_fetched_only_where_it_is_trusted(internvl, monkeypatch, trusted):
     asked = []
-    monkeypatch.setattr(models, "fetch", lambda *_, with_code: asked.append(with_code) or internvl)
+    monkeypatch.setattr(pretrained, "fetch", lambda *_, with_code: asked.append(with_code) or internvl)
     model_folder(settings("some/model", engine_args={"trust_remote_code": trusted}))
 
     assert asked == [trusted]

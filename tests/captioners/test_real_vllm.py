@@ -21,15 +21,15 @@ import pytest
 from PIL import Image
 
 from cluster.local.ports import LOOPBACK, free_ports
-from langview import models
-from langview.captioners import server, transformers, vllm
-from langview.captioners.chat import CAPTION
 from langview.config import load_settings
 from langview.config.captioners import CaptionerSettings
-from langview.environment import LOOPBACK_ONLY
 from langview.errors import InputError, RunError
-from langview.hardware import Hardware, this_machine
-from langview.streaming.stage import ModelLost, Request
+from langview.inference.stage import ModelLost, Request
+from langview.io import pretrained
+from langview.models.captioners import server, transformers, vllm
+from langview.models.captioners.chat import CAPTION
+from langview.runtime.environment import LOOPBACK_ONLY
+from langview.runtime.hardware import Hardware, this_machine
 from tests.support.program import exported, langview
 from tests.support.videos import write_take
 
@@ -98,7 +98,7 @@ def served(model, log, monkeypatch, *options):
     monkeypatch.setenv("VLLM_API_KEY", key)
     command = [
         *(sys.executable, "-m", "vllm.entrypoints.openai.api_server", f"--host={LOOPBACK}", f"--port={port}"),
-        *(f"--model={models.fetch(str(model))}", "--served-model-name=served", "--dtype=float32"),
+        *(f"--model={pretrained.fetch(str(model))}", "--served-model-name=served", "--dtype=float32"),
         *("--enforce-eager", "--skip-mm-profiling", "--max-model-len=1024", "--gpu-memory-utilization=0.4"),
         *(f"--kv-cache-memory-bytes={CACHE_BYTES}", *options),
     ]

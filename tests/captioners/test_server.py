@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from langview.captioners import server, server_client
-from langview.captioners.chat import CAPTION
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError
-from langview.hardware import Hardware, Node
-from langview.streaming.stage import Request
+from langview.inference.stage import Request
+from langview.models.captioners import server, server_client
+from langview.models.captioners.chat import CAPTION
+from langview.runtime.hardware import Hardware, Node
 from tests.support.program import exported, langview
 from tests.support.videos import write_take
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from langview import models
 from langview.config.captioners import CaptionerSettings
-from langview.media.frames import read_frames
-from langview.streaming.stage import Request
+from langview.inference.stage import Request
+from langview.io import pretrained
+from langview.video.frames import read_frames
 from tests.support.videos import view_of
 
 pytestmark = pytest.mark.slow
@@ -17,7 +17,7 @@ PROMPT = "What is the person doing?"
 
 @pytest.fixture(scope="module")
 def captioner():
-    from langview.captioners.transformers_model import TransformersCaptioner
+    from langview.models.captioners.transformers_model import TransformersCaptioner
 
     return TransformersCaptioner(CaptionerSettings(name="c", model=MODEL, precision="float32", frames=1, prompt=PROMPT))
 
@@ -34,7 +34,7 @@ def test_likelihoods_from_a_shared_prefix_equal_one_whole_pass_each(captioner, f
     texts = ("The person touches the computer mouse with the index finger.", "The person types")
     (ours,) = captioner.answer([Request(frames, 1.0, texts)])
 
-    folder = models.fetch(MODEL)
+    folder = pretrained.fetch(MODEL)
     processor = transformers.AutoProcessor.from_pretrained(folder, do_image_splitting=False, size={"longest_edge": 512})
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
     prompt = f"<|im_start|>User:<image>{PROMPT}<end_of_utterance>\nAssistant:"
@@ -59,7 +59,7 @@ def test_an_overlong_narration_fails_alone_and_a_special_token_stays_text(captio
 
 @pytest.mark.parametrize("family", ["qwen3-vl", "internvl", "llava-onevision"])
 def test_clips_scored_together_as_on_a_gpu_score_as_they_do_alone(family, tmp_path):
-    from langview.captioners.transformers_model import TransformersCaptioner
+    from langview.models.captioners.transformers_model import TransformersCaptioner
     from tests.support.tiny_captioners import write_model
 
     model = TransformersCaptioner(
@@ -85,7 +85,7 @@ def test_clips_scored_together_as_on_a_gpu_score_as_they_do_alone(family, tmp_pa
 def test_attending_head_by_head_equals_torch():
     import torch
 
-    from langview.captioners.cpu_attention import attend_by_head
+    from langview.models.captioners.cpu_attention import attend_by_head
 
     query, key, value = torch.randn(3, 2, 4, 10, 8, generator=torch.Generator().manual_seed(0))
     module = torch.nn.Module()

@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from langview.captioners import vllm
-from langview.captioners.vllm_adapter import read_adapter
-from langview.captioners.vllm_arguments import engine_arguments
 from langview.config import load_settings
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
-from langview.hardware import Hardware, Node
+from langview.inference.placement import take_turns
+from langview.inference.stage import Stage
+from langview.models.captioners import vllm
+from langview.models.captioners.vllm_adapter import read_adapter
+from langview.models.captioners.vllm_arguments import engine_arguments
+from langview.runtime.hardware import Hardware, Node
 from langview.sampling import FrameSpec
-from langview.streaming.placement import take_turns
-from langview.streaming.stage import Stage
 
 GPU_NODE = Node(8, 1, 48 << 30)
 

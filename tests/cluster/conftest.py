@@ -7,7 +7,7 @@ import pytest
 
 import langview
 from cluster.local.store import BUCKET
-from langview.storage import Location, s3
+from langview.io import Location, s3
 from tests.support.gateway import gateway_to
 from tests.support.local_cluster import LocalCluster
 

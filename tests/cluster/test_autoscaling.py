@@ -8,8 +8,8 @@ import time
 import pytest
 
 import langview
-from langview.storage import Location
-from langview.streaming.units import WINDOW_SECONDS
+from langview.inference.units import WINDOW_SECONDS
+from langview.io import Location
 from langview.training.checkpoints import read_checkpoint
 from tests.support import standin
 from tests.support.label_job import Job, Program

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from langview.storage import Location
-from langview.streaming.units import WINDOW_SECONDS
+from langview.inference.units import WINDOW_SECONDS
+from langview.io import Location
 from tests.support.gateway import FAULTS
 from tests.support.label_job import Job
 from tests.support.videos import write_take

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import langview
-from langview.media.frames import read_frames
-from langview.storage import Location
+from langview.io import Location
+from langview.video.frames import read_frames
 from langview.workspace import Workspace
 from tests.support.datasets import write_ego_exo4d, write_lemma
 from tests.support.videos import write_take

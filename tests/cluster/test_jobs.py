@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 import langview
-from langview.storage import Location
+from langview.io import Location
 from tests.support import program
 from tests.support.program import exported
 from tests.support.videos import write_take

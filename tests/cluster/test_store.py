@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from langview.errors import InputError, StorageError
-from langview.media.frames import read_frames
-from langview.storage import Location
+from langview.io import Location
+from langview.video.frames import read_frames
 from tests.support.gateway import FAULTS
 from tests.support.program import langview
 from tests.support.videos import frame_number, view_of, write_take, write_video

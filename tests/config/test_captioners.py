@@ -2,11 +2,11 @@ import traceback
 
 import pytest
 
-from langview.captioners import vllm
 from langview.config import load_settings
 from langview.config.captioners import without_implied_key
 from langview.errors import InputError
-from langview.hardware import Hardware, Node
+from langview.models.captioners import vllm
+from langview.runtime.hardware import Hardware, Node
 
 SECRET = "sk-made-up"
 

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 from langview.datasets.calibration import inverted, parse_matrix, read_gopro_calibration, read_toml_calibration
 from langview.datasets.cameras import read_cameras
 from langview.errors import InputError
-from langview.selector.pose import pose_targets
-from langview.storage import Location
+from langview.io import Location
+from langview.models.selector.pose import pose_targets
 from tests.support.datasets import RIG, world_to_camera, write_gopro_calibs, write_json
 from tests.support.videos import write_take
 

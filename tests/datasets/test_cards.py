@@ -8,7 +8,7 @@ import langview
 from langview.config import load_settings
 from langview.datasets.layouts import read_source
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 from tests.support.videos import write_video
 
 # Each card's footage in order of recording, and what else is on it.

@@ -8,8 +8,8 @@ import pytest
 from langview.config import load_settings
 from langview.datasets import limits, probing, read_one_take
 from langview.errors import InputError
-from langview.media.frames import read_frames
-from langview.storage import Location
+from langview.io import Location
+from langview.video.frames import read_frames
 from tests.support.program import langview
 from tests.support.videos import frame_number, write_sound, write_take, write_video
 

@@ -10,10 +10,10 @@ import pytest
 import langview
 from langview.datasets.splits import hold_out
 from langview.errors import InputError
+from langview.io import Location, provenance
 from langview.keys import digest
-from langview.media.audio import read_sound
-from langview.media.frames import MissingFrame, read_frames
-from langview.storage import Location, provenance
+from langview.video.audio import read_sound
+from langview.video.frames import MissingFrame, read_frames
 from langview.workspace import Workspace
 from langview.workspace.files import TakeFiles
 from tests.support.videos import frame_number, write_take, write_video

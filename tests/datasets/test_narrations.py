@@ -13,7 +13,7 @@ from langview.datasets.clips import narrated_clips
 from langview.datasets.narrations import read_narrations
 from langview.datasets.values import parse_number, parse_seconds, tidy
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 A, B = "Élise cuts, then stirs.", "She says “done”; it’s 5 €."  # noqa: RUF001
 CLIPS = [(1.5, 4.0, (A,)), (3.0, 62.5, (B,))]

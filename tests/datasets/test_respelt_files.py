@@ -9,7 +9,7 @@ import pytest
 import langview
 from langview.editing.scores import from_file
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 from tests.support import program
 from tests.support.videos import write_take, write_video
 

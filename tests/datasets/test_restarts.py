@@ -7,7 +7,7 @@ import pytest
 
 from langview.datasets import speech
 from langview.keys import digest
-from langview.media import sync
+from langview.video import sync
 from tests.support.sounds import RATE, recorded, workshop, write_wav
 from tests.support.videos import write_video
 

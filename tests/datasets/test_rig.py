@@ -5,7 +5,7 @@ import pytest
 
 from langview.datasets.rig import VISIBLE, read_visibility, render_rig
 from langview.datasets.rig.scene import Scene
-from langview.media.frames import read_frames
+from langview.video.frames import read_frames
 from tests.support.videos import view_of
 
 SKIN = np.array([0xE9, 0xB4, 0x8F])

@@ -8,7 +8,7 @@ import pytest
 from langview.datasets import score_files
 from langview.datasets.score_files import read_score_file
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 ROWS = [
     {"take": "007", "start": 0.5, "end": 2.0, "view": "1", "captioner": "m", "caption": '=a, "b"\nc', "score": -1.25},

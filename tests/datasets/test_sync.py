@@ -5,8 +5,8 @@ import pytest
 
 from langview.config import load_settings
 from langview.datasets import read_one_take
-from langview.media import sync
-from langview.storage import Location
+from langview.io import Location
+from langview.video import sync
 from tests.support.program import langview
 from tests.support.sounds import RATE, recorded, workshop
 from tests.support.videos import write_sound, write_video

@@ -9,8 +9,8 @@ import langview
 from langview import InputError
 from langview.datasets.values import parse_seconds
 from langview.editing.chapters import chapters_of, webvtt, youtube_list
-from langview.media.render_edit import Chapter
 from langview.records import Step
+from langview.video.render_edit import Chapter
 from tests.support.cuts import score_file
 from tests.support.videos import write_take
 

@@ -16,9 +16,9 @@ from langview.editing.scores import Scores
 from langview.editing.shape import exact_rate
 from langview.editing.windows import sliding_windows
 from langview.editing.write import write_cut
-from langview.media import render
+from langview.io import Location
 from langview.records import Footage, Take, View
-from langview.storage import Location
+from langview.video import render
 from langview.workspace import Workspace
 from tests.support import standin
 from tests.support.cuts import EVERY_CLIP, beeps, heard, numbers, pictures, score_file, set_offsets, shots
@@ -323,7 +323,7 @@ def test_sync_audio_places_a_camera_that_started_early(tmp_path, monkeypatch):
     program("cut", take, tmp_path / "out.mp4", "--scores", scores, "--sync", "audio")
     assert numbers(tmp_path / "out.mp4") == [*range(60), *range(1070, 1130)]
 
-    monkeypatch.setattr("langview.media.sync.match", lambda *_: pytest.fail("the offsets are sought again"))
+    monkeypatch.setattr("langview.video.sync.match", lambda *_: pytest.fail("the offsets are sought again"))
     langview.cut(take, tmp_path / "again.mp4", scores=scores, overrides={"import.sync": "audio"})
     assert numbers(tmp_path / "again.mp4") == numbers(tmp_path / "out.mp4")
 
@@ -344,7 +344,7 @@ def test_a_missing_bucket_is_refused_before_any_model_loads(take, monkeypatch):
 
         call_s3 = info
 
-    monkeypatch.setattr("langview.storage.s3.filesystem", EmptyStore)
+    monkeypatch.setattr("langview.io.s3.filesystem", EmptyStore)
     with pytest.raises(InputError, match=r"s3://nowhere/out\.mp4: there is no bucket 'nowhere'"):
         langview.cut(take, "s3://nowhere/out.mp4", model="work")
 

@@ -9,9 +9,9 @@ from langview import InputError, RunError, cut_all
 from langview.api.cut_narrations import Narrated
 from langview.config import load_settings
 from langview.editing.steps import StepPredictor
-from langview.hardware import Hardware, Node
-from langview.storage import Location
-from langview.streaming.tasks import run_tasks
+from langview.inference.tasks import run_tasks
+from langview.io import Location
+from langview.runtime.hardware import Hardware, Node
 from langview.workspace import Workspace
 from tests.support.cuts import numbers
 from tests.support.program import langview as program
@@ -90,7 +90,7 @@ def test_a_file_that_took_a_cuts_place_is_not_reported_as_that_cut(work, tmp_pat
 
 def test_a_head_with_no_cpus_forecasts_no_time_and_does_not_fail(work, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("langview.runtime.hardware", lambda *_: Hardware((Node(0, 0, 0),)))
+    monkeypatch.setattr("langview.runtime.current_hardware", lambda *_: Hardware((Node(0, 0, 0),)))
     monkeypatch.setattr("langview.api.cut_all.run_tasks", lambda do, jobs, _: ((job, do(job)) for job in jobs))
     caplog.set_level("INFO", "langview")
     assert cut_all(work, tmp_path / "cuts").written == 3
@@ -162,7 +162,7 @@ def test_on_ray_a_take_whose_footage_is_gone_stops_no_other_and_is_tried_again(w
 
 @pytest.mark.slow
 def test_a_trained_selector_chooses_the_shots_and_predicted_steps_become_chapters(tmp_path):
-    from langview.selector import portable
+    from langview.models.selector import portable
     from langview.training.worker import Worker
     from tests.support import selectors, standin
 

@@ -15,12 +15,12 @@ from langview.config import load_settings
 from langview.editing.scores import Scores
 from langview.editing.timelines.layout import lay_out
 from langview.editing.write import WRITERS, write_cut
-from langview.media.container import open_media
-from langview.media.headers import read_header
-from langview.media.render_edit import Canvas, Edit, Shot, Sound
-from langview.media.timecode_track import read_timecode_track
+from langview.io import Location
 from langview.records import Footage, Take, Track
-from langview.storage import Location
+from langview.video.container import open_media
+from langview.video.headers import read_header
+from langview.video.render_edit import Canvas, Edit, Shot, Sound
+from langview.video.timecode_track import read_timecode_track
 from tests.support.cuts import EVERY_CLIP, beeps, numbers, score_file
 from tests.support.timelines import assert_valid_fcpxml, read_timeline, with_timecode
 from tests.support.videos import add_clap, ffmpeg, view_of, write_video

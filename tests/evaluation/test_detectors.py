@@ -93,7 +93,7 @@ def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(
 def test_the_detectors_of_the_gpu_presets_run_with_random_weights(tmp_path, family):
     from langview.evaluation.detectors.model import Detectors
     from langview.evaluation.detectors.plan import Pinned
-    from langview.streaming.stage import Request
+    from langview.inference.stage import Request
     from tests.support.tiny_detectors import write_detector
 
     roles = {"objects": family, "masks": "sam", "pose": "vitpose"}

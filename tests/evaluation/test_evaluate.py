@@ -8,8 +8,6 @@ import pytest
 
 import langview
 from langview import runtime
-from langview.captioners.chat import CAPTION
-from langview.captioners.engines import output_key, resolve
 from langview.config import load_settings
 from langview.config.settings import PRESET_NAMES
 from langview.errors import InputError, RunError, StaleError
@@ -18,7 +16,9 @@ from langview.evaluation.judges import choose_judge
 from langview.evaluation.record import last_evaluation
 from langview.evaluation.training_text import TrainingText
 from langview.keys import digest
-from langview.text import concepts
+from langview.metrics import concepts
+from langview.models.captioners.chat import CAPTION
+from langview.models.captioners.engines import output_key, resolve
 from langview.training.worker import Worker
 from langview.workspace import TakeLabels, TakeSelections
 from tests.support import standin
@@ -46,7 +46,9 @@ def with_clips(take, **changes):
 def caption(workspace, take, text_of):
     settings = load_settings(CONFIG)
     for captioner in settings.captioners:
-        outputs = workspace.outputs(output_key(resolve(captioner, settings.label, workspace, runtime.hardware())))
+        outputs = workspace.outputs(
+            output_key(resolve(captioner, settings.label, workspace, runtime.current_hardware()))
+        )
         for place, view in enumerate(take.views):
             answers = {(*clip.span, CAPTION): text_of(index, place) for index, clip in enumerate(take.clips)}
             outputs.write(outputs.part(view.key, 0, "test"), answers)
@@ -157,7 +159,7 @@ def test_a_detector_that_cannot_be_had_costs_only_its_baselines(work, monkeypatc
     def unreachable(model, revision=None):
         raise RunError(f"{model}: could not be downloaded.")
 
-    monkeypatch.setattr("langview.models.identify", unreachable)
+    monkeypatch.setattr("langview.io.pretrained.identify", unreachable)
     table = evaluated(work, detector_baselines="body_area,joint_count", objects="some/detector")
     assert "No body_area, joint_count: some/detector: could not be downloaded." in table.warnings
     assert "longest_caption" in table.methods

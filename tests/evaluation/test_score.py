@@ -14,11 +14,11 @@ import pytest
 import langview
 from langview.datasets.caption_files import read_caption_file
 from langview.errors import InputError, RunError
-from langview.storage import Location
-from langview.text import concepts, java, resources, wordnet
-from langview.text.meteor15 import meteor15
-from langview.text.meteor_nltk import meteor_nltk
-from langview.text.ptb import ptb_tokenize
+from langview.io import Location
+from langview.metrics import concepts, java, resources, wordnet
+from langview.metrics.meteor15 import meteor15
+from langview.metrics.meteor_nltk import meteor_nltk
+from langview.metrics.ptb import ptb_tokenize
 from tests.support.resources import hide_resources, need_resources
 
 

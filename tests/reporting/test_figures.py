@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from langview.config.train import TrainSettings
 from langview.evaluation.record import Difference, Evaluation, FrequencyBin, FrequencyGain, save_evaluation
+from langview.models.selector.trials import trials_table
 from langview.reporting import charts, timelines
 from langview.reporting.summary import chance_to_meet
-from langview.selector.trials import trials_table
 from langview.training.search import Trial, write_trials
 from langview.workspace.files import parquet_bytes
 from tests.support.reports import make_work, page_of

@@ -12,16 +12,16 @@ import torch
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
+from langview.inference.decode import clip_frames
+from langview.models.selector.card import Architecture
+from langview.models.selector.explaining import attention_maps
+from langview.models.selector.inference import Selector, from_tokens, selection_stage
+from langview.models.selector.network import Network
+from langview.models.selector.portable import publish
+from langview.models.selector.state import selection_stamp
+from langview.models.selector.task import fit_selector
+from langview.models.selector.tokens import read_tokens
 from langview.reporting import insight
-from langview.selector.card import Architecture
-from langview.selector.explaining import attention_maps
-from langview.selector.inference import Selector, from_tokens, selection_stage
-from langview.selector.network import Network
-from langview.selector.portable import publish
-from langview.selector.state import selection_stamp
-from langview.selector.task import fit_selector
-from langview.selector.tokens import read_tokens
-from langview.streaming.decode import clip_frames
 from langview.training.worker import Worker
 from langview.workspace import TakeSelections, Workspace
 from tests.support.reports import page_of
@@ -147,7 +147,7 @@ def test_every_view_has_a_map_and_a_point_and_the_curves_are_those_of_training(w
     line = page.root.find(".//*[@id='training']//polyline").get("points")
     heights = [float(point.split(",")[1]) for point in line.split()]
     assert np.corrcoef(heights, [row["train_view_loss"] for row in history])[0, 1] == pytest.approx(-1, abs=1e-4)
-    monkeypatch.delattr("langview.selector.explaining.Explainer")  # a second report must not load the selector
+    monkeypatch.delattr("langview.models.selector.explaining.Explainer")  # a second report must not load the selector
     assert page_of(work).texts(".//*[@id='features']") == page.texts(".//*[@id='features']")
 
 

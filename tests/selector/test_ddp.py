@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from langview.errors import InputError
-from langview.selector.task import SelectorTask
+from langview.models.selector.task import SelectorTask
 from langview.training.launch import launch
 from langview.training.loop import Course, fit
 from langview.training.resources import Resources

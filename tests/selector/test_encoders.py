@@ -9,10 +9,10 @@ import torch
 
 from langview.config.train import EncoderSettings
 from langview.errors import InputError
-from langview.selector import egovlp
-from langview.selector.card import pin_encoder
-from langview.selector.encoders import build_encoder, load_encoder, pool
-from langview.selector.tokens import pack, unpack
+from langview.models.selector import egovlp
+from langview.models.selector.card import pin_encoder
+from langview.models.selector.encoders import build_encoder, load_encoder, pool
+from langview.models.selector.tokens import pack, unpack
 from langview.workspace import Workspace
 
 

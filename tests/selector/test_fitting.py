@@ -15,15 +15,15 @@ from tensorboardX.proto.event_pb2 import Event
 import langview
 from langview.config import load_settings
 from langview.errors import InputError, RunError
-from langview.selector.batches import collate
-from langview.selector.card import pin_encoder
-from langview.selector.encoders import load_encoder
-from langview.selector.examples import collect_examples
-from langview.selector.feeds import TokenFeed
-from langview.selector.job import Job
-from langview.selector.portable import publish, unreadable_views
-from langview.selector.task import SelectorTask
-from langview.storage import Location
+from langview.io import Location
+from langview.models.selector.batches import collate
+from langview.models.selector.card import pin_encoder
+from langview.models.selector.encoders import load_encoder
+from langview.models.selector.examples import collect_examples
+from langview.models.selector.feeds import TokenFeed
+from langview.models.selector.job import Job
+from langview.models.selector.portable import publish, unreadable_views
+from langview.models.selector.task import SelectorTask
 from langview.training.checkpoints import read_standing
 from langview.training.worker import Worker
 from tests.support.selectors import job_of, kept, lamp_workspace, lit_view

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from langview.models.selector import losses
+from langview.models.selector.batches import soft_targets
+from langview.models.selector.pose import UNKNOWN
 from langview.scores import standardised_means
-from langview.selector import losses
-from langview.selector.batches import soft_targets
-from langview.selector.pose import UNKNOWN
 
 
 def test_the_view_loss_is_the_least_cross_entropy_over_the_best_views():

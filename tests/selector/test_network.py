@@ -3,8 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from langview.selector.card import Architecture
-from langview.selector.network import Network
+from langview.models.selector.card import Architecture
+from langview.models.selector.network import Network
 
 
 def network_of(head, tokens, views=None):

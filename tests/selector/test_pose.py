@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from langview.selector.pose import ANGLES, UNKNOWN, bin_angles, bin_counts, pose_targets
+from langview.models.selector.pose import ANGLES, UNKNOWN, bin_angles, bin_counts, pose_targets
 from tests.support.selectors import ring_pose
 
 SIZES = st.sampled_from([7, 15, 25, 30, 45, 50, 60, 72.5, 90, 100, 180])

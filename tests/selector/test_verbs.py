@@ -11,8 +11,8 @@ import langview
 from langview import runtime
 from langview.cli.commands.sweep import summary
 from langview.errors import InputError
-from langview.selector.portable import publish
-from langview.selector.state import selection_state, selector_state
+from langview.models.selector.portable import publish
+from langview.models.selector.state import selection_state, selector_state
 from langview.training.worker import Worker
 from tests.support.selectors import TAKES, add_take, job_of, lamp_workspace, lit_view
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from langview import runtime
 from langview.config import load_settings
-from langview.hardware import Hardware, Node
+from langview.inference.stage import Stage
+from langview.models.steps.asking import Asker, Errand
+from langview.models.steps.predicting import steps_of_take
+from langview.runtime.hardware import Hardware, Node
 from langview.sampling import FrameSpec
-from langview.steps.asking import Asker, Errand
-from langview.steps.predicting import steps_of_take
-from langview.streaming.stage import Stage
 from tests.support import selectors
 
 
@@ -34,7 +34,7 @@ def test_a_model_is_closed_once_it_has_answered(tmp_path):
 
 def test_one_take_is_encoded_here_though_only_other_nodes_have_a_gpu(tmp_path, monkeypatch):
     monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(runtime, "hardware", lambda *_: Hardware((Node(2, 0, 0), Node(8, 1, 0))))
+    monkeypatch.setattr(runtime, "current_hardware", lambda *_: Hardware((Node(2, 0, 0), Node(8, 1, 0))))
     workspace, given = selectors.lamp_workspace(tmp_path, [selectors.TAKES[1]])
     steps, problems = steps_of_take(workspace.take("b"), load_settings(given, {"steps.summaries": False}))
     assert steps and not problems

@@ -8,15 +8,15 @@ import torch
 import langview
 from langview import InputError
 from langview.config import load_settings
+from langview.io import Location
+from langview.models.selector import portable
+from langview.models.steps import examples
+from langview.models.steps.asking import Asker
+from langview.models.steps.card import has_step_model
+from langview.models.steps.features import Sight, Watcher
+from langview.models.steps.job import StepJob, publish
+from langview.models.steps.predicting import steps_of_take
 from langview.records import Step
-from langview.selector import portable
-from langview.steps import examples
-from langview.steps.asking import Asker
-from langview.steps.card import has_step_model
-from langview.steps.features import Sight, Watcher
-from langview.steps.job import StepJob, publish
-from langview.steps.predicting import steps_of_take
-from langview.storage import Location
 from langview.training.worker import Worker
 from tests.support import selectors, standin
 from tests.support.steps import BRIEF, SENTENCES, config, job_of, toy_features

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from langview.steps import augment, losses
-from langview.steps.attention import mixing_matrix
-from langview.steps.choosing import choose
-from langview.steps.matchers import hungarian, in_order, soft_total
-from langview.steps.network import Proposals
-from langview.steps.segments import Segments, iou
+from langview.models.steps import augment, losses
+from langview.models.steps.attention import mixing_matrix
+from langview.models.steps.choosing import choose
+from langview.models.steps.matchers import hungarian, in_order, soft_total
+from langview.models.steps.network import Proposals
+from langview.models.steps.segments import Segments, iou
 
 
 def costs_in_order(costs):

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from langview.steps import metrics, pooling, soda
-from langview.steps.changes import change_points, without_pauses
-from langview.steps.segments import Segments, iou
-from langview.steps.stills import first_alike
-from langview.steps.summaries import first_sentence
-from langview.steps.vocabulary import UNKNOWN, Vocabulary
+from langview.models.steps import metrics, pooling, soda
+from langview.models.steps.changes import change_points, without_pauses
+from langview.models.steps.segments import Segments, iou
+from langview.models.steps.stills import first_alike
+from langview.models.steps.summaries import first_sentence
+from langview.models.steps.vocabulary import UNKNOWN, Vocabulary
 
 POSTER = np.array([[0.26, 0.32, 0, 0], [0.13, 0.49, 0.21, 0], [0, 0, 0, 0.75]])
 TABLES = arrays(

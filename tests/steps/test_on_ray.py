@@ -5,8 +5,8 @@ from safetensors.torch import load_file
 import langview
 from langview import InputError
 from langview.cli.commands.sweep import summary
-from langview.steps.card import read_card
-from langview.storage import Location
+from langview.io import Location
+from langview.models.steps.card import read_card
 from langview.training.worker import Worker
 from tests.support import selectors, standin
 from tests.support.steps import config, job_of, toy_features

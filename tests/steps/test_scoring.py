@@ -9,8 +9,8 @@ import pytest
 
 import langview
 from langview import InputError
-from langview.steps import soda_c
-from langview.steps.segments import Segments
+from langview.models.steps import soda_c
+from langview.models.steps.segments import Segments
 from tests.support.steps import results, write_json
 from tests.support.tools import need
 

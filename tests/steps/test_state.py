@@ -4,11 +4,11 @@ import pytest
 
 import langview
 from langview.cli.commands.status import summary
+from langview.models.selector import portable
+from langview.models.steps.asking import Asker
+from langview.models.steps.card import read_card
+from langview.models.steps.job import publish
 from langview.records import Step
-from langview.selector import portable
-from langview.steps.asking import Asker
-from langview.steps.card import read_card
-from langview.steps.job import publish
 from langview.training.worker import Worker
 from langview.workspace import Workspace
 from tests.support import selectors
@@ -18,7 +18,9 @@ from tests.support.steps import BRIEF, config, job_of, toy_features
 @pytest.fixture(autouse=True)
 def without_ray(monkeypatch):
     monkeypatch.setattr("langview.training.resuming.launch", lambda job, *_: job(Worker()))
-    monkeypatch.setattr("langview.steps.preparing.Asker", lambda work, decoder, on_ray: Asker(work, decoder, False))
+    monkeypatch.setattr(
+        "langview.models.steps.preparing.Asker", lambda work, decoder, on_ray: Asker(work, decoder, False)
+    )
 
 
 def give_steps(workspace, name, text):

@@ -1,7 +1,7 @@
 """Running the verbs' models and training in the test's own process, with no Ray."""
 
-from langview.streaming.pipeline import run_here
-from langview.streaming.tally import StreamResult
+from langview.inference.pipeline import run_here
+from langview.inference.tally import StreamResult
 
 
 def run_stages(workspace, stages, picked, decoder="auto"):

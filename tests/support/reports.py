@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 import langview
+from langview.models.selector.card import Card
 from langview.records import Clip, Take
-from langview.selector.card import Card
 from langview.workspace import TakeLabels, TakeSelections, Workspace
 from tests.support.videos import frame_number, view_of, write_video
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from langview.text.resources import Missing
+from langview.metrics.resources import Missing
 
 
 def need_resources(*finders):
@@ -21,5 +21,5 @@ def hide_resources(monkeypatch, empty):
     monkeypatch.setenv("PATH", str(empty))
     monkeypatch.setenv("LANGVIEW_CACHE", str(empty))
     monkeypatch.setattr("nltk.data.path", [])
-    monkeypatch.setattr("langview.text.wordnet._DEBIANS", empty)
-    monkeypatch.setattr("langview.text.concepts.MODEL", "no_such_model")
+    monkeypatch.setattr("langview.metrics.wordnet._DEBIANS", empty)
+    monkeypatch.setattr("langview.metrics.concepts.MODEL", "no_such_model")

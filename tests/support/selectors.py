@@ -7,14 +7,14 @@ from safetensors.torch import save_file
 from scipy.spatial.transform import Rotation
 
 from langview.config import load_settings
+from langview.inference.decode import clip_frames
+from langview.io import Location
+from langview.models.selector.card import pin_encoder
+from langview.models.selector.egovlp import SpaceTimeTransformer
+from langview.models.selector.examples import collect_examples
+from langview.models.selector.job import Job
+from langview.models.selector.tokens import token_stage
 from langview.records import Clip, Pose, Take
-from langview.selector.card import pin_encoder
-from langview.selector.egovlp import SpaceTimeTransformer
-from langview.selector.examples import collect_examples
-from langview.selector.job import Job
-from langview.selector.tokens import token_stage
-from langview.storage import Location
-from langview.streaming.decode import clip_frames
 from langview.training.checkpoints import read_checkpoint
 from langview.workspace import TakeLabels, Workspace
 from tests.support.videos import view_of

@@ -15,10 +15,10 @@ import time
 import zlib
 from pathlib import Path
 
-from langview.captioners import engines
-from langview.captioners.chat import CAPTION
 from langview.errors import RunError
-from langview.streaming.stage import ModelLost, Needs
+from langview.inference.stage import ModelLost, Needs
+from langview.models.captioners import engines
+from langview.models.captioners.chat import CAPTION
 
 engines.ENGINES["standin"] = "tests.support.standin"
 WORDS = ["the", "person", "cuts", "stirs", "holds", "an", "onion", "a", "pot", "wheel"]

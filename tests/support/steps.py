@@ -5,11 +5,11 @@ import json
 import numpy as np
 
 from langview.config import load_settings
-from langview.steps.examples import from_files
-from langview.steps.feature_files import FeatureFolder
-from langview.steps.formats import read_truth
-from langview.steps.job import StepJob
-from langview.storage import Location
+from langview.io import Location
+from langview.models.steps.examples import from_files
+from langview.models.steps.feature_files import FeatureFolder
+from langview.models.steps.formats import read_truth
+from langview.models.steps.job import StepJob
 
 SENTENCES = ["chop the onion", "fry it", "serve"]
 SMALL = {"positions": 24, "levels": 2, "width": 16, "heads": 2, "points": 2, "layers": 1, "queries": 8}

@@ -9,9 +9,9 @@ from pathlib import Path
 import av
 import numpy as np
 
-from langview.media.probe import probe_video
+from langview.io import Location
 from langview.records import Footage, View
-from langview.storage import Location
+from langview.video.probe import probe_video
 from tests.support.tools import need
 
 _ROWS, _COLUMNS = 4, 4

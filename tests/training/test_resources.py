@@ -1,7 +1,7 @@
 import pytest
 
 from langview.errors import InputError
-from langview.hardware import Hardware, Node
+from langview.runtime.hardware import Hardware, Node
 from langview.training.resources import Resources, plan_resources, runs_that_fit
 
 TWO_CORES = Hardware((Node(2, 0, 0),))

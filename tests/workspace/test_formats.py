@@ -7,7 +7,7 @@ import pytest
 
 from langview.datasets.narrations import read_narrations
 from langview.datasets.score_files import read_score_file
-from langview.storage import Location
+from langview.io import Location
 from langview.workspace.formats import WRITERS
 
 HIDDEN = [

@@ -8,7 +8,7 @@ import langview
 from langview.cli import common
 from langview.cli.common import counted
 from langview.errors import InputError
-from langview.progress import log
+from langview.runtime.progress import log
 
 if TYPE_CHECKING:
     from langview.api.cut import CutResult

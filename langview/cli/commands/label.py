@@ -7,7 +7,7 @@ import typer
 import langview
 from langview.cli import common
 from langview.cli.common import counted
-from langview.progress import duration
+from langview.runtime.progress import duration
 
 if TYPE_CHECKING:
     from langview.api.label import LabelResult

@@ -8,7 +8,7 @@ from langview.datasets.layouts import described, ego_exo4d, folders, lemma
 from langview.datasets.layouts.listing import Listing
 from langview.datasets.plan import TakePlan
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 
 
 class Layout(Protocol):

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from langview.errors import InputError, describe
-from langview.storage import Location
+from langview.io import Location
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ from langview.datasets.tables import no_rows, read_rows
 from langview.datasets.values import loosely, name_meant, parse_flag, parse_name, parse_seconds
 from langview.datasets.view_files import VIDEO_SUFFIXES
 from langview.errors import InputError
-from langview.storage import Location, provenance
+from langview.io import Location, provenance
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
 _VIEW_COLUMNS = Columns((("take", "view", "uri"),), optional=("ego", "offset", "split", "world_to_camera"))

@@ -15,9 +15,9 @@ from langview.datasets.plan import Narration, TakePlan, ViewPlan
 from langview.datasets.splits import parse_split
 from langview.datasets.text_files import read_json
 from langview.datasets.values import natural_order, parse_flag, tidy
+from langview.io import Location
 from langview.parallel import thread_map
 from langview.records import Step
-from langview.storage import Location
 
 _NAME = "Ego-Exo4D"
 _NOT_CAMERAS = ("collage", "best_exo")

@@ -12,8 +12,8 @@ from langview.datasets.layouts.annotations import expecting
 from langview.datasets.plan import Poses, TakePlan
 from langview.datasets.text_files import read_json
 from langview.errors import InputError
+from langview.io import Location
 from langview.records import Pose
-from langview.storage import Location
 
 _FRAMES_PER_SECOND = 30
 # Aria's calibration is for a picture that lies on its side. The video is that picture turned a quarter clockwise.

@@ -19,9 +19,9 @@ from langview.datasets.tables import no_rows, read_rows
 from langview.datasets.values import name_meant, natural_order, parse_name
 from langview.datasets.view_files import SOUND_SUFFIXES, recordings
 from langview.errors import InputError
+from langview.io import Location
 from langview.parallel import thread_map
-from langview.progress import log
-from langview.storage import Location
+from langview.runtime.progress import log
 
 _SPLIT_COLUMNS = Columns((("take", "split"),))
 _STEP_SUFFIXES = (".csv", ".tsv", ".srt", ".vtt", ".jsonl")  # steps.txt and steps.json are often about something else

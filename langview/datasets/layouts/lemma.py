@@ -15,9 +15,9 @@ from langview.datasets.plan import Narration, TakePlan, ViewPlan
 from langview.datasets.splits import parse_split
 from langview.datasets.text_files import read_json
 from langview.errors import InputError, describe
+from langview.io import Location
 from langview.parallel import thread_map
 from langview.records import Split
-from langview.storage import Location
 
 _NAME = "LEMMA"
 _FRAMES_PER_SECOND = 24

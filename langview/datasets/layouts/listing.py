@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from langview.errors import InputError
-from langview.storage import Location
+from langview.io import Location
 from langview.workspace import Workspace
 
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")

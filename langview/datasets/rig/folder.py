@@ -10,8 +10,8 @@ import numpy as np
 
 from langview.datasets.rig.camera import PIXELS, Camera
 from langview.datasets.rig.scene import Scene
-from langview.progress import progress
-from langview.storage import Location, PathLike
+from langview.io import Location, PathLike
+from langview.runtime.progress import progress
 
 VISIBLE = 0.5
 """A view shows the action where at least this share of the held thing is in its picture."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from langview.editing.timelines.layout import Layout, Piece, filled, one_line
-from langview.media.timecode import format_timecode
-from langview.progress import log
+from langview.runtime.progress import log
+from langview.video.timecode import format_timecode
 
 _LONGEST_TITLE = 70
 _CHANNELS = (1, 2, 3, 4)

@@ -11,9 +11,9 @@ from xml.etree.ElementTree import Element
 from langview.editing.timelines.audio_tracks import AudioTrack, audio_tracks
 from langview.editing.timelines.layout import Layout, Piece, Source
 from langview.editing.timelines.markup import add, add_texts, document
-from langview.media.headers import Picture
-from langview.media.render_edit import Canvas
-from langview.media.timecode import format_timecode, has_timecode, is_ntsc
+from langview.video.headers import Picture
+from langview.video.render_edit import Canvas
+from langview.video.timecode import format_timecode, has_timecode, is_ntsc
 
 _SAMPLE_RATE = 48_000
 # The format knows a pixel's shape only by a name, and by whether it is anamorphic.

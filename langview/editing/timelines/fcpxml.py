@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element
 from langview.editing.timelines.audio_tracks import Channels, audio_tracks, is_one_track
 from langview.editing.timelines.layout import Layout, Piece, Source, filled
 from langview.editing.timelines.markup import add, document
-from langview.media.headers import Picture
-from langview.progress import log
+from langview.runtime.progress import log
+from langview.video.headers import Picture
 
 _CONFORMABLE = ("23.98", "24", "25", "29.97", "30", "47.95", "48", "50", "59.94", "60")
 

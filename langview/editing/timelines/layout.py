@@ -13,14 +13,14 @@ import numpy as np
 
 from langview.editing.shape import exact_rate
 from langview.errors import InputError
-from langview.media.container import Unreadable
-from langview.media.headers import Header, read_header
-from langview.media.playhead import SLACK_SECONDS
-from langview.media.probe import probe_video
-from langview.media.render_edit import Canvas, Edit, in_files
-from langview.media.timecode import is_ntsc
+from langview.io import Location
 from langview.records import Footage, Track, View
-from langview.storage import Location
+from langview.video.container import Unreadable
+from langview.video.headers import Header, read_header
+from langview.video.playhead import SLACK_SECONDS
+from langview.video.probe import probe_video
+from langview.video.render_edit import Canvas, Edit, in_files
+from langview.video.timecode import is_ntsc
 
 T = TypeVar("T")
 

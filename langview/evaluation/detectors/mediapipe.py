@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from langview.errors import RunError
 from langview.evaluation.detectors.measures import Array, Boxes
-from langview.text import resources
+from langview.metrics import resources
 
 RELEASE = "0.10.21"
 

@@ -19,7 +19,7 @@ from langview.evaluation.detectors.measures import Boxes
 from langview.evaluation.detectors.mediapipe import MediaPipe
 from langview.evaluation.detectors.plan import Pinned
 from langview.evaluation.detectors.vitpose import VitPose
-from langview.streaming.stage import Answer, ModelLost, Request
+from langview.inference.stage import Answer, ModelLost, Request
 
 _MOST_PEOPLE = 3
 

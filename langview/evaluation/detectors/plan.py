@@ -4,17 +4,16 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from langview import models
 from langview.config.evaluate import MEDIAPIPE, EvaluateSettings
 from langview.errors import RunError
 from langview.evaluation.detectors import mediapipe
 from langview.evaluation.sources import Term
-from langview.hardware import Hardware
+from langview.inference.stage import Model, Needs, Stage
+from langview.io import Location, pretrained
 from langview.keys import digest
 from langview.records import Take
+from langview.runtime.hardware import Hardware
 from langview.sampling import FrameSpec
-from langview.storage import Location
-from langview.streaming.stage import Model, Needs, Stage
 from langview.workspace import Workspace
 
 NEEDS = {
@@ -37,7 +36,7 @@ class Pinned:
     """A commit on the Hub, a hash of a folder, or MediaPipe's release."""
 
     def fetch(self) -> str:
-        return str(mediapipe.fetch() if self.model == MEDIAPIPE else models.fetch(self.model, self.identity))
+        return str(mediapipe.fetch() if self.model == MEDIAPIPE else pretrained.fetch(self.model, self.identity))
 
     def __str__(self) -> str:
         return f"MediaPipe {self.identity}" if self.model == MEDIAPIPE else self.model
@@ -114,7 +113,7 @@ def roles(baselines: Sequence[str]) -> list[str]:
 def _pinned(workspace: Workspace, model: str) -> Pinned:
     if model == MEDIAPIPE:
         return Pinned(model, mediapipe.RELEASE)
-    if models.is_stored(model):
+    if pretrained.is_stored(model):
         return Pinned(Location.of(model).uri, workspace.identity_of(model))
     return Pinned(model, workspace.revision_of(model))
 

@@ -1,0 +1,79 @@
+"""What a model must say about itself to be run over clips."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langview.records import Take
+from langview.runtime.hardware import Gpu
+from langview.sampling import FrameSpec
+from langview.workspace import Value
+
+
+@dataclass(frozen=True)
+class Request:
+    """Questions about one clip of one view."""
+
+    frames: NDArray[np.uint8]
+    """Frames x height x width x RGB, already as the stage's FrameSpec says. Read-only."""
+    seconds: float
+    """The clip's length, which may be 0."""
+    queries: tuple[str, ...]
+
+
+Answer: TypeAlias = Mapping[str, Value] | Exception
+"""A value for each query of a request, or the reason why this request alone failed."""
+
+
+class Model(Protocol):
+    def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
+        """Answer each request, in order.
+
+        Return an exception for a request that fails by itself. Raise InputError where no request can
+        ever succeed, which stops the job, and ModelLost where this instance is beyond use. Any other
+        exception fails the requests of this call. With `Needs.concurrency` above 1, several threads
+        call this at once.
+        """
+        ...
+
+
+class ModelLost(Exception):
+    """The model's engine died. Its actor is replaced, and the work is tried again."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What one replica of a model takes from the cluster."""
+
+    gpus: float = 0.0
+    cpus: float | None = None
+    """None takes a fair share of what there is."""
+    memory_bytes: int = 0
+    replicas: int | None = None
+    """None starts as many as fit. On a cluster that can grow, a model on GPUs begins with fewer."""
+    concurrency: int = 1
+    """Units that one replica works on at once. An engine that batches by itself wants several."""
+    misfit: Callable[[Gpu], str | None] | None = field(default=None, compare=False)
+    """Says why the model cannot run on a kind of GPU. It is asked once the cards are known, before any download."""
+
+
+def _one_query_per_clip(take: Take) -> Sequence[Sequence[str]]:
+    return [("",)] * len(take.clips)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A model, and what to ask it. Its callables are sent to workers."""
+
+    name: str
+    key: str
+    """Names all that shapes an answer, besides the view, the span and the query. `frames` is part of it."""
+    frames: FrameSpec
+    load: Callable[[], Model]
+    """Called in the actor, when its first work arrives. Thread counts are already set."""
+    needs: Needs = field(default_factory=Needs)
+    queries: Callable[[Take], Sequence[Sequence[str]]] = _one_query_per_clip
+    """What to ask about each clip of a take, the same for every view."""

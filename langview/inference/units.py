@@ -1,0 +1,132 @@
+"""Cutting a take into units of work, and finding those that are still to do."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from langview.inference.problems import grouped
+from langview.inference.stage import Stage
+from langview.parallel import thread_map
+from langview.records import Problem, Span, Take, View
+from langview.sampling import FrameSpec
+from langview.workspace import Picked, Workspace
+
+WINDOW_SECONDS = 30.0
+MAX_UNIT_BYTES = 128 << 20
+MAX_UNIT_CLIPS = 64
+
+Asked = dict[Span, tuple[str, ...]]
+"""Queries by clip."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One view's clips within one window of the take: what is decoded at once, and lost at most in a crash."""
+
+    window: int
+    clips: range
+
+
+def units_of(take: Take, specs: Sequence[FrameSpec], limit: int | None) -> list[Unit]:
+    """Cut a take's first `limit` clips into units. They are the same for every view, whatever is already done."""
+    clip_bytes = sum(spec.count * spec.size**2 * 3 for spec in set(specs))
+    most = max(1, min(MAX_UNIT_CLIPS, MAX_UNIT_BYTES // clip_bytes))
+    windows = [max(0, int(clip.start // WINDOW_SECONDS)) for clip in take.clips[:limit]]
+    units, first = [], 0
+    for index, window in enumerate([*windows, -1]):
+        if index > first and (window != windows[first] or index - first == most):
+            units.append(Unit(windows[first], range(first, index)))
+            first = index
+    return units
+
+
+class TakePlan:
+    """What each stage has yet to be asked about one take."""
+
+    def __init__(self, workspace: Workspace, stages: Sequence[Stage], take: Take, limit: int | None) -> None:
+        self.units = units_of(take, [stage.frames for stage in stages], limit)
+        self._workspace = workspace
+        self._stages = stages
+        self._spans = [clip.span for clip in take.clips[:limit]]
+        # Captioners mostly share their queries, which take some reading to work out.
+        by_source = {source: source(take) for source in {stage.queries for stage in stages}}
+        self._queries = [by_source[stage.queries] for stage in stages]
+
+    def missing(self, view: View, units: Sequence[Unit]) -> Iterator[list[Asked]]:
+        """Give, for each of the units and each stage, the queries with no answer yet."""
+        windows = {unit.window for unit in units}
+        answered = [self._workspace.outputs(stage.key).answered(view, windows) for stage in self._stages]
+        for unit in units:
+            per_stage = []
+            for stage, queries, known in zip(self._stages, self._queries, answered, strict=True):
+                asked: Asked = {}
+                for index in unit.clips:
+                    start, end = span = self._spans[index]
+                    left = [query for query in queries[index] if (start, end, query) not in known]
+                    if left and stage.frames.sees(view, span):
+                        asked[span] = tuple(left)
+                per_stage.append(asked)
+            yield per_stage
+
+    def wanted(self) -> list[int]:
+        """Count, for each stage, the clips that it has any query about."""
+        return [sum(map(bool, queries[: len(self._spans)])) for queries in self._queries]
+
+    def unrecorded(self, view: View) -> list[Span]:
+        """List the wanted clips during which a camera was not recording."""
+        return [
+            span
+            for index, span in enumerate(self._spans)
+            if not view.covers(*span)
+            and any(
+                queries[index] and not stage.frames.sees(view, span)
+                for stage, queries in zip(self._stages, self._queries, strict=True)
+            )
+        ]
+
+
+@dataclass
+class Survey:
+    """What is left to do. It holds a few numbers per unit, and nothing per clip."""
+
+    units: dict[tuple[str, str], list[int]] = field(default_factory=dict)
+    """By take and view, the positions of the units with work left."""
+    left: Counter[str] = field(default_factory=Counter)
+    """Clip-views by stage."""
+    done: Counter[str] = field(default_factory=Counter)
+    problems: dict[str, list[Problem]] = field(default_factory=dict)
+
+    @property
+    def unit_count(self) -> int:
+        return sum(map(len, self.units.values()))
+
+
+def survey(workspace: Workspace, stages: Sequence[Stage], picked: Picked) -> Survey:
+    """Find what is left to do, take by take."""
+    whole = Survey(left=Counter({stage.name: 0 for stage in stages}))
+    parts = thread_map(lambda name: _survey_take(workspace, stages, name, picked[name]), picked, workspace.threads)
+    for part in parts:
+        whole.units.update(part.units)
+        whole.left.update(part.left)
+        whole.done.update(part.done)
+        whole.problems.update(part.problems)
+    return whole
+
+
+def _survey_take(workspace: Workspace, stages: Sequence[Stage], name: str, limit: int | None) -> Survey:
+    take = workspace.take(name)
+    plan = TakePlan(workspace, stages, take, limit)
+    found = Survey()
+    for view in take.views:
+        unrecorded = plan.unrecorded(view)
+        if unrecorded:
+            gaps = dict.fromkeys(unrecorded, "the camera was not recording")
+            found.problems.setdefault(name, []).extend(grouped(name, view.name, "decode", gaps))
+        for stage, wanted in zip(stages, plan.wanted(), strict=True):
+            found.done[stage.name] += max(0, wanted - len(unrecorded))
+        for position, per_stage in enumerate(plan.missing(view, plan.units)):
+            if any(per_stage):
+                found.units.setdefault((name, view.name), []).append(position)
+                found.left.update({stage.name: len(asked) for stage, asked in zip(stages, per_stage, strict=True)})
+    found.done -= found.left
+    return found

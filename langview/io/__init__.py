@@ -1,0 +1,5 @@
+"""Local and S3 paths behind one class. No other module knows the difference."""
+
+from langview.io.location import Entry, Location, PathLike
+
+__all__ = ["Entry", "Location", "PathLike"]

@@ -1,0 +1,126 @@
+"""The two sources of a batch's input: tokens from the cache, and frames decoded for an encoder that learns."""
+
+import functools
+import itertools
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langview.errors import RunError
+from langview.models.selector.examples import TakeExamples
+from langview.models.selector.tokens import Tokens, read_tokens
+from langview.records import Span, View
+from langview.sampling import FrameSpec
+from langview.training.worker import Columns, Stream
+from langview.workspace import Outputs
+
+ClipAt: TypeAlias = tuple[TakeExamples, int]
+Inputs: TypeAlias = Sequence[Sequence[NDArray[Any] | None]]
+"""Clips x views, with None where a view has no picture."""
+
+_TakeTokens: TypeAlias = list[list[Tokens | None]]
+
+_TAKES_AHEAD = 8
+# Each of Ray Data's tasks gets the whole list of its stream's clips, so a long epoch is several streams.
+_STEPS_PER_STREAM = 256
+
+
+class TokenFeed:
+    """Holds the takes of the present batch, the next few, and as many earlier ones as `spare_bytes` allows."""
+
+    def __init__(self, outputs: Outputs, spare_bytes: int) -> None:
+        self._outputs = outputs
+        self._spare_bytes = spare_bytes
+        self._held: OrderedDict[int, tuple[_TakeTokens, int]] = OrderedDict()
+        self.held_bytes = 0
+
+    def shape(self, takes: Sequence[TakeExamples]) -> tuple[int, ...]:
+        for take in takes:
+            for tokens in itertools.chain(*self._read(take)):
+                if tokens is not None:
+                    return tokens.shape
+        raise RunError(
+            f"{self._outputs.folder}: no training clip has tokens. Either no view could be read, "
+            "or this worker does not share the workspace."
+        )
+
+    def inputs(self, steps: Sequence[Sequence[ClipAt]]) -> Iterator[Inputs]:
+        ahead = 0
+        reading: dict[int, Future[_TakeTokens]] = {}
+        with ThreadPoolExecutor(_TAKES_AHEAD) as pool:
+
+            def start(clips: Sequence[ClipAt]) -> None:
+                for take, _ in clips:
+                    if id(take) not in self._held and id(take) not in reading:
+                        reading[id(take)] = pool.submit(self._read, take)
+
+            for at, clips in enumerate(steps):
+                start(clips)
+                self._hold({id(take) for take, _ in clips}, reading)
+                ahead = max(ahead, at + 1)
+                while len(reading) < _TAKES_AHEAD and ahead < len(steps):
+                    start(steps[ahead])
+                    ahead += 1
+                yield [self._held[id(take)][0][clip] for take, clip in clips]
+
+    def _hold(self, wanted: set[int], reading: dict[int, Future[_TakeTokens]]) -> None:
+        for key in wanted:
+            if key not in self._held:
+                tokens = reading.pop(key).result()
+                self._held[key] = tokens, sum(view.nbytes for view in itertools.chain(*tokens) if view is not None)
+                self.held_bytes += self._held[key][1]
+            self._held.move_to_end(key)
+        allowed = self._spare_bytes + sum(self._held[key][1] for key in wanted)
+        while self.held_bytes > allowed:
+            self.held_bytes -= self._held.popitem(last=False)[1][1]
+
+    def _read(self, take: TakeExamples) -> _TakeTokens:
+        return read_tokens(self._outputs, take.views, take.spans)
+
+
+class FrameFeed:
+    """Decodes each step's clips in the worker's stream, which under Ray is a pool of Ray Data tasks."""
+
+    def __init__(self, spec: FrameSpec, decoder: str, stream: Stream) -> None:
+        self._spec, self._decoder, self._stream = spec, decoder, stream
+        self.unreadable: dict[tuple[str, str], str] = {}
+        """For a take and a view, why a clip of it could not be read."""
+
+    def inputs(self, steps: Sequence[Sequence[ClipAt]]) -> Iterator[Inputs]:
+        for first in range(0, len(steps), _STEPS_PER_STREAM):
+            yield from self._streamed(steps[first : first + _STEPS_PER_STREAM])
+
+    def _streamed(self, steps: Sequence[Sequence[ClipAt]]) -> Iterator[Inputs]:
+        work = [[(take.views, take.spans[clip]) for take, clip in clips] for clips in steps if clips]
+        pieces = self._stream(functools.partial(_decode, work, self._spec, self._decoder), len(work))
+        rows = (row for piece in pieces for row in zip(piece["frames"], piece["seen"], piece["reason"], strict=True))
+        for clips in steps:
+            yield [[self._frames(take, view, *next(rows)) for view in take.views] for take, _ in clips]
+        next(rows, None)  # lets the stream end by itself
+
+    def _frames(
+        self, take: TakeExamples, view: View, frames: NDArray[np.uint8], seen: bool, reason: str
+    ) -> NDArray[np.uint8] | None:
+        if reason:
+            self.unreadable[take.take, view.name] = str(reason)
+        return frames if seen else None
+
+
+def _decode(work: Sequence[Sequence[tuple[Sequence[View], Span]]], spec: FrameSpec, decoder: str, step: int) -> Columns:
+    from langview.inference.decode import clip_frames
+
+    clip_views = [(view, span) for views, span in work[step] for view in views]
+    frames = np.zeros((len(clip_views), spec.count, spec.size, spec.size, 3), np.uint8)
+    seen, reasons = np.zeros(len(clip_views), bool), np.full(len(clip_views), "", object)
+    for row, (view, span) in enumerate(clip_views):
+        if spec.sees(view, span):
+            [[clip]] = clip_frames(view, [span], [spec], decoder)
+            if isinstance(clip, np.ndarray):
+                frames[row], seen[row] = clip, True
+            else:
+                reasons[row] = clip.reason
+    return {"frames": frames, "seen": seen, "reason": reasons}

@@ -1,0 +1,146 @@
+"""Applying a trained selector, from pixels alone."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load
+
+from langview.config import load_settings
+from langview.config.train import Device
+from langview.datasets import read_one_take
+from langview.errors import InputError
+from langview.inference.stage import Stage
+from langview.io import Location, PathLike
+from langview.keys import digest
+from langview.models.selector.card import Card
+from langview.models.selector.encoders import build_encoder, load_encoder
+from langview.models.selector.looking import Looker
+from langview.models.selector.losses import log_probabilities
+from langview.models.selector.network import Network
+from langview.models.selector.portable import read_weights
+from langview.models.selector.tokens import Tokens, encoder_stage, unpack
+from langview.records import Span, Take, View
+from langview.runtime.progress import log, progress
+
+_MAX_FRAME_BYTES = 64 << 20
+_CLIPS_AT_ONCE = 64
+
+
+class Selector:
+    """A trained selector. `langview.load_selector` gives one."""
+
+    def __init__(self, folder: Location, card: Card, device: Device = "auto") -> None:
+        self._card, self._device = card, device
+        self._weights = load(read_weights(folder, card))
+        self._head = Network(card.architecture).eval()
+        self._head.load_state_dict({name: self._weights[name] for name in self._head.state_dict()})
+
+    @property
+    def key(self) -> str:
+        """Names the weights."""
+        return self._card.key
+
+    def predict(self, take: PathLike, spans: Sequence[Span]) -> list[dict[str, float]]:
+        """Give, for each span of the take in a folder, every view's probability of being the best.
+
+        A span is a start and an end in seconds. A view with no picture of it is left out.
+        """
+        for start, end in spans:
+            if not -math.inf < start <= end < math.inf:
+                raise InputError(f"{start} s to {end} s is no span: give two finite times, the earlier first.")
+        found, problems = read_one_take(Location.of(take), load_settings())
+        for problem in problems:
+            log.warning("%s", problem.reason)
+        return [
+            {view.name: share for view, share in zip(found.views, row, strict=True) if not math.isnan(share)}
+            for row in self.probabilities(found, spans).tolist()
+        ]
+
+    def probabilities(self, take: Take, spans: Sequence[Span]) -> NDArray[np.float64]:
+        """Like `predict`, for LangView's own use on a take that is already read.
+
+        The result is spans x views, with NaN where a view has no picture. It needs no Ray, and holds
+        only a few clips at a time.
+        """
+        refusal = too_many_views(self._card, take)
+        if refusal:
+            raise InputError(f"{take.name}: {refusal}")
+        spec = self._card.encoder.frame_spec
+        at_once = max(1, _MAX_FRAME_BYTES // (3 * spec.count * spec.size**2))
+        order = sorted(range(len(spans)), key=lambda at: spans[at])
+        result = np.full((len(spans), len(take.views)), np.nan)
+        with progress("Selecting", len(spans) * len(take.views), "clip-views") as advance:
+            for first in range(0, len(order), at_once):
+                rows = order[first : first + at_once]
+                by_view = []
+                for view in take.views:
+                    by_view.append(self._look_at(view, [spans[row] for row in rows]))
+                    advance(len(rows))
+                result[rows] = from_tokens(self, list(zip(*by_view, strict=True)), len(take.views))
+        return result
+
+    def _look_at(self, view: View, spans: list[Span]) -> list[Tokens | None]:
+        from langview.inference.decode import clip_frames
+
+        spec = self._card.encoder.frame_spec
+        seen = [span for span in spans if spec.sees(view, span)]
+        clips = clip_frames(view, seen, [spec])[0] if seen else []
+        read = {tuple(span): clip for span, clip in zip(seen, clips, strict=True) if isinstance(clip, np.ndarray)}
+        tokens = dict(zip(read, map(unpack, self._looker.blobs(list(read.values()))), strict=True))
+        return [tokens.get(tuple(span)) for span in spans]
+
+    @functools.cached_property
+    def _looker(self) -> Looker:
+        pinned, layout = self._card.encoder, self._card.encoder_layout
+        if layout is None:
+            return Looker.pooling(load_encoder(pinned), pinned.precision, self._device)
+        if pinned.learn:
+            return Looker.embedding(self._network, pinned.precision, self._device)
+        assert self._network.encoder is not None
+        return Looker.pooling(self._network.encoder, pinned.precision, self._device)
+
+    @functools.cached_property
+    def _network(self) -> Network:
+        """All layers, where the folder holds the encoder's weights too."""
+        assert self._card.encoder_layout is not None
+        network = Network(self._card.architecture, build_encoder(self._card.encoder_layout))
+        network.load_state_dict(self._weights)
+        return network.eval()
+
+
+def too_many_views(card: Card, take: Take) -> str | None:
+    """Say why a selector cannot judge a take, if it cannot."""
+    most = card.architecture.views
+    if most is None or len(take.views) <= most:
+        return None
+    return f"the take has {len(take.views)} views, and this selector has the paper's head, trained for up to {most}."
+
+
+def selection_stage(folder: Location, card: Card, device: Device) -> Stage:
+    """Give the stage whose outputs `from_tokens` takes. With a frozen encoder it is the token cache of training."""
+    key = digest("vectors", card.key, card.encoder.precision) if card.encoder.learn else card.encoder.token_key
+    return encoder_stage(key, card.encoder, functools.partial(_load_looker, folder, card), device)
+
+
+def from_tokens(selector: Selector, clips: Sequence[Sequence[Tokens | None]], views: int) -> NDArray[np.float64]:
+    """Give probabilities, clips x views, from the outputs of the selector's stage."""
+    result = np.full((len(clips), views), np.nan)
+    for first in range(0, len(clips), _CLIPS_AT_ONCE):
+        some = clips[first : first + _CLIPS_AT_ONCE]
+        present = torch.tensor([[tokens is not None for tokens in clip] for clip in some])
+        if not present.any():
+            continue
+        inputs = torch.from_numpy(np.stack([tokens for clip in some for tokens in clip if tokens is not None])).float()
+        with torch.inference_mode():
+            vectors = inputs.flatten(1) if selector._card.encoder.learn else selector._head.embed(inputs)
+            shares = log_probabilities(selector._head.compare(vectors, present), present).double().softmax(1)
+        result[first : first + len(some)] = np.where(present.numpy(), shares.numpy(), np.nan)
+    return result
+
+
+def _load_looker(folder: Location, card: Card, device: Device) -> Looker:
+    return Selector(folder, card, device)._looker

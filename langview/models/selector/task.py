@@ -1,0 +1,173 @@
+"""The selector as a task for the training loop."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from langview.models.selector import heads, losses, pose
+from langview.models.selector.batches import Batch, collate
+from langview.models.selector.card import Architecture
+from langview.models.selector.encoders import load_encoder, token_shape
+from langview.models.selector.examples import TakeExamples
+from langview.models.selector.feeds import FrameFeed, TokenFeed
+from langview.models.selector.job import Job
+from langview.models.selector.network import Network
+from langview.training.checkpoints import Standing
+from langview.training.devices import choose_device, choose_dtype
+from langview.training.loop import Course, Sums, fit
+from langview.training.plan import PADDING, epoch_plan, share
+from langview.training.worker import Worker
+
+
+def fit_selector(job: Job, worker: Worker) -> Standing:
+    settings = job.settings
+    device = choose_device(settings.device, alone=worker.count == 1)
+    course = Course(
+        job.checkpoint,
+        job.logs,
+        epochs=settings.epochs,
+        patience=settings.patience,
+        schedule=settings.schedule,
+        max_gradient_norm=settings.max_gradient_norm,
+        checkpoint_seconds=settings.checkpoint_seconds,
+        seed=settings.seed,
+    )
+    return fit(SelectorTask(job, worker, device), course, worker, device, choose_dtype(settings.precision, device))
+
+
+class SelectorTask:
+    def __init__(self, job: Job, worker: Worker, device: torch.device) -> None:
+        self._settings = settings = job.settings
+        self._examples, self._worker, self._device = job.examples, worker, device
+        self._feed: TokenFeed | FrameFeed
+        self._blank: NDArray[Any]
+        torch.manual_seed(settings.seed)
+        encoder = load_encoder(job.encoder) if job.encoder.learn else None
+        if encoder is None:
+            self._feed = TokenFeed(job.workspace.outputs(job.encoder.token_key), int(settings.memory_gib * 2**30))
+            tokens = self._feed.shape(job.examples.train)
+            self._blank = np.zeros(tokens, np.float16)
+        else:
+            self._feed = FrameFeed(job.encoder.frame_spec, job.decoder, worker.stream)
+            tokens = token_shape(encoder, job.encoder, pooled=settings.head != "paper")
+            self._blank = np.zeros((job.encoder.frames, job.encoder.size, job.encoder.size, 3), np.uint8)
+            encoder.save_memory()
+
+        self._is_exact = settings.pose_displacement == "exact"
+        self._pose_counts = pose.bin_counts(settings.pose_bin_degrees)[
+            : pose.ROTATION_ANGLES if self._is_exact else None
+        ]
+        self._pose_unit = _mean_distance(job.examples.train) if self._is_exact else 1.0
+        has_pose_head = settings.pose_weight > 0 and job.examples.has_poses
+        most_views = max(len(take.views) for take in job.examples.train + job.examples.validation)
+        architecture = Architecture(
+            head=settings.head,
+            tokens=tokens,
+            views=most_views if settings.head == "paper" else None,
+            pose_outputs=sum(self._pose_counts) + 3 * self._is_exact if has_pose_head else 0,
+            dropout=settings.dropout,
+        )
+        torch.manual_seed(settings.seed)
+        self.network = Network(architecture, encoder).to(device)
+
+        self.steps_per_epoch = job.steps_per_epoch
+        self.loss_weights: Mapping[str, float] = {"view_loss": 1.0} | (
+            {"pose_loss": settings.pose_weight} if has_pose_head else {}
+        )
+        self.skips_parameters = encoder is not None
+        self.notes: dict[str, Any] = {"architecture": architecture.model_dump(), "layout": encoder and encoder.layout}
+        judged = sum(int(take.teaches.sum()) for take in job.examples.validation)
+        self._trusts_validation = judged >= settings.min_validation_clips
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        settings, named = self._settings, list(self.network.named_parameters())
+        groups = [
+            {"params": [value for name, value in named if name.startswith("encoder.") == of_encoder], "lr": rate}
+            for of_encoder, rate in ((False, settings.learning_rate), (True, settings.encoder_learning_rate))
+        ]
+        return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+
+    def batches(self, epoch: int, first_step: int) -> Iterator[Batch]:
+        settings, takes = self._settings, self._examples.train
+        random = np.random.default_rng([settings.seed, epoch])
+        plan = epoch_plan([len(take.spans) for take in takes], settings.batch_size, random, settings.min_epoch_steps)
+        return self._follow(takes, plan, epoch, first_step)
+
+    def validation_batches(self) -> Iterator[Batch]:
+        takes = self._examples.validation
+        if takes:
+            plan = epoch_plan([len(take.spans) for take in takes], self._settings.batch_size, None)
+            yield from self._follow(takes, plan, None, 0)
+
+    def calibrate(self, batch: Batch) -> None:
+        if not isinstance(self.network.shared, heads.SharedProjection):
+            return
+        self.network.eval()
+        with torch.no_grad():
+            cells = self.network.tokens(batch.inputs).flatten(0, 3)
+        self.network.train()
+        if not batch.inputs.any():  # the blank of a worker that has no clip
+            cells = cells[:0]
+        count = self._worker.total(cells.new_tensor(len(cells)))
+        if count > 1:
+            mean = self._worker.total(cells.sum(0)) / count
+            self.network.shared.standardise_by(mean, self._worker.total((cells - mean).square().sum(0)) / count)
+
+    def measure(self, network: Callable[..., Any], batch: Batch) -> Sums:
+        logits, pose_outputs = network(batch.inputs, batch.present)
+        log_p = losses.log_probabilities(logits, batch.scored)
+        if self._settings.loss == "least":
+            view_loss = losses.least_cross_entropy(log_p, batch.best)
+        else:
+            view_loss = losses.cross_entropy(log_p, batch.target)
+        chosen = log_p.argmax(1, keepdim=True)
+        of_the_choice = {
+            "accuracy": batch.best.gather(1, chosen)[:, 0],
+            "probability": (log_p.detach().exp() * batch.best).sum(1),
+            "score": batch.scores.gather(1, chosen)[:, 0],
+        }
+        sums = {"view_loss": ((view_loss * batch.weight).sum(), batch.weight.sum())}
+        sums |= {name: ((values * batch.teaches).sum(), batch.teaches.sum()) for name, values in of_the_choice.items()}
+        if pose_outputs is not None:
+            displacement = batch.displacement / self._pose_unit if self._is_exact else None
+            pose_loss = losses.pose_loss(pose_outputs, batch.pose_bins, self._pose_counts, displacement)
+            sums["pose_loss"] = pose_loss.sum(), (batch.pose_bins != pose.UNKNOWN).flatten(1).any(1).sum()
+            sums["pose_accuracy"] = losses.pose_hits(pose_outputs, batch.pose_bins, self._pose_counts)
+        return sums
+
+    def merit(self, validation: Mapping[str, float | None]) -> tuple[float, ...] | None:
+        value, probability = validation.get(self._settings.best_by), validation.get("probability")
+        if not self._trusts_validation or value is None or probability is None:
+            return None
+        return -value if self._settings.best_by == "loss" else value, probability
+
+    def _follow(
+        self, takes: Sequence[TakeExamples], plan: NDArray[np.int64], epoch: int | None, first_step: int
+    ) -> Iterator[Batch]:
+        clips = [(take, clip) for take in takes for clip in range(len(take.spans))]
+        lanes = share(plan, self._worker.rank, self._worker.count)[first_step:]
+        numbers = [[number for number in step if number != PADDING] for step in lanes.tolist()]
+        steps = [[clips[number] for number in step] for step in numbers]
+        for at, inputs in enumerate(self._feed.inputs(steps)):
+            # Chance is tied to the clip and the step, so it falls alike on any number of workers.
+            seeds = [[self._settings.seed, epoch or 0, first_step + at, number] for number in numbers[at]]
+            randoms = None if epoch is None else [np.random.default_rng(seed) for seed in seeds]
+            yield collate(steps[at], inputs, randoms, self._settings, self._blank, self._device)
+        if isinstance(self._feed, FrameFeed):
+            for (take, view), reason in self._feed.unreadable.items():
+                self.notes[f"unreadable {take}/{view}"] = {
+                    "take": take,
+                    "view": view,
+                    "stage": "train",
+                    "reason": reason,
+                }
+
+
+def _mean_distance(takes: Sequence[TakeExamples]) -> float:
+    """Give the mean distance between two cameras. Measured in it, metres and millimetres train alike."""
+    centres = [pose.camera_centres(take.world_to_camera(0)) for take in takes]
+    distances = np.concatenate([np.linalg.norm(each[:, None] - each, axis=-1).ravel() for each in centres])
+    return float(distances[distances > 0].mean()) if (distances > 0).any() else 1.0

@@ -1,5 +1,0 @@
-"""Local and S3 paths behind one class. No other module knows the difference."""
-
-from langview.storage.location import Entry, Location, PathLike
-
-__all__ = ["Entry", "Location", "PathLike"]

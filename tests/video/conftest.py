@@ -1,0 +1,32 @@
+import importlib.util
+
+import pytest
+
+from langview.config.cut import CutSettings
+from langview.editing.shape import canvas_for
+from langview.records import Take
+from langview.video.frames import MissingFrame, read_frames
+from langview.video.render import render
+from langview.video.render_edit import Edit, Shot
+from tests.support.videos import decoded
+
+needs_decord = pytest.mark.skipif(importlib.util.find_spec("decord") is None, reason="decord has no wheel here")
+
+
+@pytest.fixture(params=["pyav", pytest.param("decord", marks=needs_decord), "cut"])
+def shown(request, tmp_path):
+    """Give a view's RGB pictures at some times, at its own size: from each decoder, and from a cut of it."""
+
+    def read(view, times):
+        if request.param != "cut":
+            pictures = list(read_frames(view, times, (view.width, view.height), request.param))
+            assert not [picture for picture in pictures if isinstance(picture, MissingFrame)]
+            return pictures
+        take = Take(name="take", views=[view], clips=[])
+        settings = CutSettings(width=view.width, height=view.height, crf=10)
+        canvas = canvas_for(take, settings)
+        render(Edit(take, canvas, (Shot(0, canvas.frames, view),)), tmp_path / "cut.mp4", settings, lambda _: None)
+        pictures = decoded(tmp_path / "cut.mp4")
+        return [pictures[int(time * canvas.rate + 1e-6)] for time in times]
+
+    return read
