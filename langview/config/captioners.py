@@ -17,40 +17,54 @@ class CaptionerSettings(Section):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     name: str = Field(min_length=1)
+    """Names the captioner in tables and in `--set`."""
     engine: str = "transformers"
+    """What runs the model: `transformers`, `vllm`, `server` or a plug-in."""
     model: str = Field(min_length=1)
-    """A name on the Hugging Face Hub, a folder (local or on S3), or the name that a server knows."""
+    """A name on the Hugging Face Hub, a folder of safetensors (local or on S3), or the name that a server knows."""
     revision: str | None = None
-    """With none, the workspace keeps to the revision that it first used."""
+    """With none, the one that the workspace first used. For a server, any text: change it when the model changes."""
     adapter: str | None = None
-    """The folder of a LoRA adapter."""
+    """The folder of a PEFT LoRA adapter."""
     precision: Literal["auto", "bfloat16", "float16", "float32"] = "auto"
+    """`auto` is bfloat16, but float16 on a GPU without it, and float32 for `transformers` on a CPU without it."""
     quantization: str | None = None
+    """One of vLLM's methods, such as `fp8`. A quantised checkpoint needs none."""
 
     prompt: str | None = None
-    """This and the next three take the value under `label` unless they are given."""
+    """With none, `label.prompt`."""
     frames: int | None = Field(None, ge=1, le=256)
+    """With none, `label.frames`."""
     size: int | None = Field(None, ge=16, le=4096)
+    """With none, `label.size`."""
     fit: Fit | None = None
+    """With none, `label.fit`."""
     video: bool | None = None
-    """Show the frames as one video, not as images. With none, the engine decides by what the model takes."""
+    """Show the frames as one video, not as images. With none, `vllm` does where the model takes video."""
     max_caption_tokens: int = Field(40, ge=1)
 
     replicas: int | None = Field(None, ge=1)
-    """With none, as many as the cluster holds."""
+    """With none, as many as the cluster holds, or one for `server`."""
     gpus: float | None = Field(None, ge=0)
-    """Per replica: a fraction shares a GPU, and a whole number above 1 means tensor parallelism."""
+    """Per replica: a fraction shares a GPU, and a whole number above 1 means tensor parallelism in `vllm`.
+
+    With none, 1 for `vllm`, and for `transformers` 1 if there is one.
+    """
     cpus: float | None = Field(None, gt=0)
+    """Per replica. With none, the engine decides."""
     concurrency: int | None = Field(None, ge=1, le=4096)
-    """What one replica has under way at once: clip-views in vLLM, or requests to a server."""
+    """What one replica has under way at once. With none, 64 clip-views in vLLM, or 8 requests to a server."""
     engine_args: dict[str, Any] = Field(default_factory=dict)
+    """Arguments of `from_pretrained` or of vLLM's engine, or fields of a server's request. A secret is refused."""
 
     url: str | None = None
-    """This and the rest are for the `server` engine."""
+    """For `server`: its address, such as `http://127.0.0.1:8000/v1`, with no password or query."""
     api_key_env: str | None = None
-    """The environment variable that holds the key. With none, only OpenAI's own address is sent a key."""
+    """For `server`: the variable that holds the key. With none, only OpenAI's own address gets OPENAI_API_KEY."""
     timeout_seconds: float = Field(120, gt=0)
+    """For `server`: of one request."""
     retries: int = Field(6, ge=0, le=100)
+    """For `server`: after a time-out, a lost connection, or status 408, 409, 425, 429 or 5xx."""
 
     @property
     def key_variable(self) -> str | None:

@@ -23,26 +23,31 @@ class EvaluateSettings(Section):
     split: Literal["auto", "test", "val", "train", "all"] = "auto"
     """`auto` is `test`, or `val` where there are no test clips."""
     protocol: Literal["all", "single_exo"] = "all"
+    """`single_exo` offers the ego view and one other, also to selectors, and averages over all such pairs."""
     folds: int = Field(default=1, ge=1)
-    """Into how many disjoint sets the takes are dealt. The table gives the mean over them."""
+    """Into how many disjoint sets the takes are dealt. The table gives their mean. No selector is trained again."""
     ego: str | None = None
     """A glob for the name of the ego view. With none, the view that import marked."""
     resamples: int = Field(default=10_000, ge=100, le=1_000_000)
+    """For the bootstrap and the paired test."""
     seed: int = Field(default=0, ge=0)
 
     detector_baselines: tuple[DetectorBaseline, ...] = get_args(DetectorBaseline)
+    """An empty list runs no detector."""
     objects: str = Field(default="google/owlvit-base-patch32", min_length=1)
-    """An OWL-ViT, OWLv2 or Grounding DINO: a name on the Hub, or a folder. So are the next two."""
+    """An OWL-ViT, OWLv2 or Grounding DINO, by its name on the Hub or its folder."""
     masks: str = Field(default="facebook/sam2.1-hiera-tiny", min_length=1)
     """A SAM or SAM 2."""
     pose: str = Field(default=MEDIAPIPE, min_length=1)
     """A ViTPose, or `mediapipe`."""
     frames: int = Field(default=1, ge=1, le=64)
+    """That the detectors see of each clip."""
     size: int = Field(default=448, ge=64, le=4096)
     """The longer side of the frames that the detectors see."""
     vocabulary: tuple[str, ...] | None = Field(default=None, min_length=1)
     """The things to look for. With none, the commonest nouns of the training narrations."""
     border_penalty: float = Field(default=0.1, ge=0)
+    """What `snap_angles` takes off for foreground at the edge. Changing it runs no model."""
 
     @field_validator("metrics", "detector_baselines", "vocabulary", mode="before")
     @classmethod

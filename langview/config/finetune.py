@@ -11,10 +11,14 @@ _PLACEMENT_KEYS = {"enabled", "workers", "cpus", "cache_gib", "checkpoint_second
 
 class FinetuneSettings(Section):
     enabled: bool | None = None
-    """True makes `run` fine-tune first, and false makes `label` pass over tuned captioners."""
+    """True makes `run` fine-tune first, and `label` refuse an untuned captioner but in a trial.
+
+    False makes `label` pass over tuned captioners.
+    """
     method: Literal["lora", "connector"] = "lora"
+    """`lora` adapts the language model's linear layers, and `connector` those between the vision tower and it."""
     rank: int = Field(default=8, ge=1, le=512)
-    """Of a LoRA adapter."""
+    """Of a LoRA adapter, whose alpha is twice this."""
 
     epochs: int = Field(default=4, ge=1)
     max_steps: int | None = Field(default=None, ge=1)
@@ -24,23 +28,27 @@ class FinetuneSettings(Section):
     batch_size: int = Field(default=8, ge=1)
     """Clip-views in one update, over all workers."""
     learning_rate: float = Field(default=5e-4, gt=0)
+    """The peak, reached in a line from the start rate and left along half a cosine."""
     start_learning_rate: float = Field(default=0.0, ge=0)
     final_learning_rate: float = Field(default=0.0, ge=0)
     warm_up_steps: int | None = Field(default=None, ge=0)
     """With none, a twentieth of the steps."""
     weight_decay: float = Field(default=0.05, ge=0)
+    """Not on biases and norms."""
     max_gradient_norm: float | None = Field(default=1.0, gt=0)
     seed: int = Field(default=0, ge=0)
     """Mixed with a captioner's name, so that several of one model come out differently."""
 
     workers: int | None = Field(default=None, ge=1)
-    """With none, one for each GPU, or one."""
+    """With none, one for each GPU up to `batch_size`, or one."""
     cpus: float | None = Field(default=None, ge=0.01)
-    """Per worker."""
+    """Per worker. With none, up to half of those there are, so that the rest decode."""
     cache_gib: float = Field(default=4.0, ge=0)
     """Disk on each node for the vision tower's output, per model."""
     checkpoint_seconds: float = Field(default=300.0, ge=0)
+    """How often to save within an epoch."""
     retries: int = Field(default=3, ge=0)
+    """How often to start again from the checkpoint after a worker is lost."""
 
     def recipe(self) -> dict[str, Any]:
         """Give the settings that shape the result, without those that only say where and how fast."""

@@ -16,6 +16,7 @@ class ImportSettings(Section):
     transcribe: bool | None = None
     """Whether to make narrations from speech where there are none. Unset, a take stays as it was last imported."""
     speech_model: str = "openai/whisper-small"
+    """A Whisper model, by its name on the Hub or its folder."""
     language: str | None = None
     """The code of the language spoken, such as `de`. Unset, it is detected for each take."""
     window_seconds: float = Field(default=2.0, ge=0.1)
@@ -46,3 +47,4 @@ class ImportSettings(Section):
 
 class MediaSettings(Section):
     decoder: Literal["auto", "pyav", "decord"] = "auto"
+    """`auto` is PyAV, which also takes the files that decord cannot read rightly."""

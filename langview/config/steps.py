@@ -31,25 +31,32 @@ class StepsSettings(Section):
     """For feature files whose durations are not given. With none, the rate that the step model was trained on."""
 
     min_seconds: float = Field(default=1.5, ge=0)
-    """This and the next two are for prediction with no step model."""
+    """With no step model: the least distance between change points."""
     penalty: float = Field(default=0.04, gt=0, le=1)
-    """The share of the features' variance that one more step must explain."""
+    """With no step model: the share of the features' variance that one more step must explain."""
     summaries: bool = True
+    """With no step model: whether a captioner describes each step."""
 
     positions: int = Field(default=64, ge=8, le=2048)
     """Every video is resampled to this many feature vectors."""
     levels: int = Field(default=3, ge=1, le=8)
+    """The resolutions at which the transformer sees those vectors."""
     width: int = Field(default=64, ge=8, le=4096, multiple_of=8)
+    """Of the transformer."""
     heads: int = Field(default=4, ge=1)
+    """Of its attention."""
     points: int = Field(default=4, ge=1, le=64)
+    """That each head samples at each level."""
     layers: int = Field(default=2, ge=1, le=24)
     """Of the transformer's encoder, and as many of its decoder."""
     queries: int = Field(default=32, ge=1, le=2000)
+    """At least the most steps of any video."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
     max_overlap: float = Field(default=0.25, ge=0, le=1)
     """A query is passed over where its IoU with a more confident one is above this."""
 
     matcher: Matcher = "soda"
+    """How true steps are paired with queries in training."""
     gamma: float = Field(default=0.01, ge=1e-4)
     """How soft SoftSODA's minimum is."""
     augment: bool = True

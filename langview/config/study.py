@@ -14,6 +14,7 @@ class StudySettings(Section):
     pairs: int | None = Field(default=None, ge=1, le=10_000)
     """For each comparison. With none, the paper's 70, or as many as a comparison had when judges began on it."""
     seed: int = Field(default=0, ge=0)
+    """Decides the pairs, their order and their sides. Another begins a new study beside the old one."""
     min_seconds: float = Field(default=2.0, ge=0.1, le=60)
     """A shorter clip is shown with what comes before and after it."""
     max_seconds: float = Field(default=10.0, ge=0.1, le=60)

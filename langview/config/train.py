@@ -20,11 +20,14 @@ class EncoderSettings(Section):
     revision: str | None = None
     """With none, the workspace keeps to the revision that it first used."""
     checkpoint: str | None = None
-    """For `egovlpv2`: the file of weights, or `random`."""
+    """For `egovlpv2`: a `.pth` or `.safetensors` file of weights, or `random`."""
     frames: int = Field(default=1, ge=1, le=64)
+    """Per clip."""
     size: int = Field(default=224, ge=16, le=2048)
+    """The side of the square that a frame is fitted to, in pixels."""
     fit: Literal["squash", "letterbox"] = "squash"
     precision: Precision = "auto"
+    """For the token cache and for selecting."""
     learn: bool = False
     """A frozen encoder runs once, into the token cache. One that learns sees frames at every step."""
 
@@ -34,40 +37,52 @@ class TrainSettings(Section):
     """The run whose labels teach. With none, this run's own if it has any, or else those of `main`."""
     encoder: EncoderSettings = Field(default_factory=EncoderSettings)
     head: Literal["attention", "paper"] = "attention"
+    """`attention` takes any number of views in any order. `paper` takes up to the most seen in training."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
 
     loss: Literal["least", "random", "soft"] = "least"
+    """Cross-entropy: the `least` over the label's views, with a `random` one, or with `soft` targets from scores."""
     soft_temperature: float = Field(default=0.5, gt=0)
     """For `soft`, in standard deviations of a clip's scores."""
     weigh_by_confidence: bool = False
+    """Weigh each clip's view loss by its label's confidence."""
     pose_weight: float = Field(default=0.5, ge=0)
+    """Of the pose loss. 0 leaves the pose head out."""
     pose_bin_degrees: float = Field(default=30.0, ge=1, le=180)
+    """The width of the pose head's bins. It need not divide 360."""
     pose_displacement: Literal["direction", "exact"] = "direction"
+    """`exact` regresses the offset between two cameras, in units of the mean distance between cameras."""
 
     epochs: int = Field(default=12, ge=1)
     min_epoch_steps: int = Field(default=25, ge=1)
     """An epoch goes over a small dataset again and again until it has this many steps."""
     batch_size: int = Field(default=32, ge=1)
-    """Clips in one update, over all workers."""
+    """Clips in one update, over all workers. Batches are evened out, so they may be smaller."""
     learning_rate: float = Field(default=1e-3, gt=0)
+    """AdamW's, for the heads."""
     encoder_learning_rate: float = Field(default=1e-5, gt=0)
+    """For an encoder that learns."""
     schedule: Literal["cosine", "constant"] = "cosine"
+    """`cosine` warms up over 5% of the steps."""
     weight_decay: float = Field(default=0.05, ge=0)
     max_gradient_norm: float | None = Field(default=1.0, gt=0)
     seed: int = Field(default=0, ge=0)
 
     best_by: Literal["accuracy", "probability", "score", "loss"] = "accuracy"
+    """The measure on the validation clips that chooses the epoch to keep."""
     patience: int | None = Field(default=4, ge=1)
-    """Stop after this many epochs that were no better than the best."""
+    """Stop after this many epochs that were no better than the best. With none, never."""
     min_validation_clips: int = Field(default=50, ge=1)
     """With fewer, the best epoch would be a matter of luck, so every epoch runs and the last is kept."""
 
     precision: Precision = "auto"
+    """`auto` is bfloat16 where it is native, float16 on older GPUs, or else float32."""
     device: Device = "auto"
+    """`auto` is the first there is of `cuda`, `mps` (one worker only) and `cpu`."""
     workers: int | None = Field(default=None, ge=1)
     """With none, one for each GPU where the encoder learns, and otherwise one."""
     cpus: float | None = Field(default=None, ge=0.01)
-    """Per worker."""
+    """Per worker. With none, planned so that half are left to Ray Data where it decodes."""
     memory_gib: float = Field(default=2.0, ge=0)
     """Tokens that each worker keeps for later, beyond those of the takes in its present batch."""
     checkpoint_seconds: float = Field(default=300.0, ge=0)
@@ -105,14 +120,17 @@ class SweepSettings(Section):
     space: dict[str, tuple[Choice, ...] | Range | None] = Field(default_factory=dict, validate_default=True)
     """Keys of `train`, each with its values. They join the default two; null takes a key out."""
     search: Literal["grid", "optuna"] = "grid"
+    """`optuna` is TPE, after five random trials."""
     trials: int | None = Field(default=None, ge=1)
-    """With none, the whole grid, or 16 for Optuna."""
+    """With none, the whole grid, or 16 for Optuna. A part of a grid is spread over all values."""
     metric: Literal["accuracy", "probability", "score"] = "accuracy"
+    """The measure on the validation clips that ranks the trials."""
     grace_epochs: int | None = Field(default=4, ge=1)
     """The worse half of the trials stops after this many epochs, again after twice as many, and so on."""
     concurrent: int | None = Field(default=None, ge=1)
     """With none, as many trials at once as the cluster holds."""
     seed: int = Field(default=0, ge=0)
+    """Optuna's. Every trial trains with `train.seed`, unless that is searched."""
 
     @field_validator("space", mode="before")
     @classmethod
