@@ -20,7 +20,7 @@ def test_the_notebooks_run(tmp_path, monkeypatch):
     from safetensors.torch import save_file
 
     from langview.evaluation.record import last_evaluation
-    from langview.models.selector.egovlp import SpaceTimeTransformer
+    from langview.models.encoders.egovlp import SpaceTimeTransformer
     from langview.workspace import Workspace
     from tests.support import standin
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from langview.config.label import LabelSettings
-from langview.labeling.others import OtherNarrations, stock_others
+from langview.labeling.negatives import OtherNarrations, stock_others
 from langview.metrics.cider import DocumentFrequencies, cider
 from langview.metrics.words import words
 from langview.models.captioners.chat import CAPTION

@@ -10,8 +10,8 @@ from langview.api.settings import settings_for_run
 from langview.config import load_settings
 from langview.evaluation.cautions import not_held_out
 from langview.evaluation.scope import scope_of
+from langview.models.encoders.egovlp import SpaceTimeTransformer
 from langview.models.selector.card import read_card
-from langview.models.selector.egovlp import SpaceTimeTransformer
 from langview.workspace import Workspace
 from tests.support import standin, steps
 from tests.support.here import train_here

@@ -1,7 +1,7 @@
 from safetensors.torch import save_file
 
 import langview
-from langview.models.selector.egovlp import SpaceTimeTransformer
+from langview.models.encoders.egovlp import SpaceTimeTransformer
 from langview.workspace import Workspace
 from tests.support import standin
 from tests.support.datasets import write_ego_exo4d, write_lemma

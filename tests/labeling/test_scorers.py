@@ -3,7 +3,7 @@ import pytest
 from pycocoevalcap.cider.cider import Cider as CocoCider
 
 from langview.config.label import LabelSettings
-from langview.labeling.others import OtherNarrations
+from langview.labeling.negatives import OtherNarrations
 from langview.labeling.scorers import SCORERS
 from tests.support.workspaces import paper_take, workspace_of
 

@@ -1,7 +1,7 @@
 import pytest
 
 from langview.config.label import LabelSettings
-from langview.labeling.others import STOCK
+from langview.labeling.negatives import STOCK
 from langview.labeling.scorers import Contrast
 from tests.support.workspaces import paper_take, workspace_of
 

@@ -9,9 +9,9 @@ import torch
 
 from langview.config.train import EncoderSettings
 from langview.errors import InputError
-from langview.models.selector import egovlp
+from langview.models.encoders import egovlp
+from langview.models.encoders.encoders import build_encoder, load_encoder, pool
 from langview.models.selector.card import pin_encoder
-from langview.models.selector.encoders import build_encoder, load_encoder, pool
 from langview.models.selector.tokens import pack, unpack
 from langview.workspace import Workspace
 

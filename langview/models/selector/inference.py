@@ -16,8 +16,8 @@ from langview.errors import InputError
 from langview.inference.stage import Stage
 from langview.io import Location, PathLike
 from langview.keys import digest
+from langview.models.encoders.encoders import build_encoder, load_encoder
 from langview.models.selector.card import Card
-from langview.models.selector.encoders import build_encoder, load_encoder
 from langview.models.selector.looking import Looker
 from langview.models.selector.losses import log_probabilities
 from langview.models.selector.network import Network

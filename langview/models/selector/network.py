@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from langview.models.encoders.encoders import Encoder, pool
 from langview.models.selector import heads, paper_heads
 from langview.models.selector.card import Architecture
-from langview.models.selector.encoders import Encoder, pool
 
 
 class Network(nn.Module):

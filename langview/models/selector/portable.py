@@ -22,7 +22,7 @@ def publish(job: Job, folder: Location, swept: dict[str, Any] | None = None) -> 
     standing, weights = read_result(job.checkpoint)
     layout = standing.notes["layout"]
     if layout is None and not job.encoder.is_on_the_hub:  # its files may not be where the folder is going
-        from langview.models.selector.encoders import load_encoder
+        from langview.models.encoders.encoders import load_encoder
 
         encoder = load_encoder(job.encoder)
         weights, layout = weights | encoder.state_dict(prefix="encoder."), encoder.layout

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from langview.models.encoders.encoders import load_encoder, token_shape
 from langview.models.selector import heads, losses, pose
 from langview.models.selector.batches import Batch, collate
 from langview.models.selector.card import Architecture
-from langview.models.selector.encoders import load_encoder, token_shape
 from langview.models.selector.examples import TakeExamples
 from langview.models.selector.feeds import FrameFeed, TokenFeed
 from langview.models.selector.job import Job

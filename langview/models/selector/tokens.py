@@ -51,7 +51,7 @@ def read_tokens(outputs: Outputs, views: Sequence[View], spans: Sequence[Span]) 
 
 
 def _load(encoder: PinnedEncoder, device: Device) -> "Looker":
-    from langview.models.selector.encoders import load_encoder
+    from langview.models.encoders.encoders import load_encoder
     from langview.models.selector.looking import Looker
 
     return Looker.pooling(load_encoder(encoder), encoder.precision, device)

@@ -13,7 +13,7 @@ from langview import runtime
 from langview.config.train import EGOVLP, RANDOM_WEIGHTS
 from langview.errors import InputError, describe
 from langview.io import Location, pretrained
-from langview.models.selector import egovlp
+from langview.models.encoders import egovlp
 from langview.models.selector.card import PinnedEncoder
 from langview.workspace.files import read_json
 

@@ -1,0 +1,1 @@
+"""Encoders, which turn frames into the tokens that the selector and the step model read."""
