@@ -14,8 +14,8 @@ import numpy as np
 import langview
 from langview.config import load_settings
 from langview.datasets.rig import VISIBLE, read_visibility, render_rig
+from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector import pose
-from langview.models.selector.card import pin_encoder
 from langview.models.selector.examples import collect_examples
 from langview.models.selector.job import Job
 from langview.workspace import Workspace

@@ -13,8 +13,8 @@ from langview.config import ConfigLike, Overrides, Settings
 from langview.errors import InputError
 from langview.io import PathLike
 from langview.keys import digest
+from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector import preparing
-from langview.models.selector.card import pin_encoder
 from langview.models.selector.job import Job, device_for, resources_for, trials_that_fit
 from langview.models.selector.portable import keep_aside, publish, unreadable_views
 from langview.models.selector.trials import SEARCHED, TrialJobs, encoders_of, search_space, settings_at, trials_table

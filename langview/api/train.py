@@ -10,8 +10,9 @@ from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.train import TrainSettings
 from langview.inference.timing import recorded
 from langview.io import PathLike
+from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector import preparing
-from langview.models.selector.card import Card, pin_encoder, read_card
+from langview.models.selector.card import Card, read_card
 from langview.models.selector.examples import count_clips, labels_run
 from langview.models.selector.job import Job, device_for, inputs_key, resources_for
 from langview.models.selector.portable import is_whole, keep_if_swept, publish, unreadable_views

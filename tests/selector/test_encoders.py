@@ -10,8 +10,8 @@ import torch
 from langview.config.train import EncoderSettings
 from langview.errors import InputError
 from langview.models.encoders import egovlp
-from langview.models.encoders.encoders import build_encoder, load_encoder, pool
-from langview.models.selector.card import pin_encoder
+from langview.models.encoders.encoder import build_encoder, load_encoder, pool
+from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.tokens import pack, unpack
 from langview.workspace import Workspace
 

@@ -10,7 +10,7 @@ from langview.config import load_settings
 from langview.inference.decode import clip_frames
 from langview.io import Location
 from langview.models.encoders.egovlp import SpaceTimeTransformer
-from langview.models.selector.card import pin_encoder
+from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.examples import collect_examples
 from langview.models.selector.job import Job
 from langview.models.selector.tokens import token_stage

@@ -16,7 +16,7 @@ from langview.errors import InputError
 from langview.inference.stage import Stage
 from langview.io import Location, PathLike
 from langview.keys import digest
-from langview.models.encoders.encoders import build_encoder, load_encoder
+from langview.models.encoders.encoder import build_encoder, load_encoder
 from langview.models.selector.card import Card
 from langview.models.selector.looking import Looker
 from langview.models.selector.losses import log_probabilities

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from langview.config.train import Device, TrainSettings
 from langview.io import Location
 from langview.keys import digest
-from langview.models.selector.card import PinnedEncoder
+from langview.models.encoders.pinned import PinnedEncoder
 from langview.models.selector.examples import Examples, count_clips
 from langview.runtime.hardware import Hardware
 from langview.training.plan import steps_per_epoch

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from langview.config.train import Device, Precision
 from langview.inference.stage import Answer, Request
-from langview.models.encoders.encoders import Encoder, pool
+from langview.models.encoders.encoder import Encoder, pool
 from langview.models.selector.network import Network
 from langview.models.selector.tokens import pack
 from langview.training.devices import choose_device, choose_dtype, mixed_precision

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from langview.models.encoders.encoders import Encoder, pool
+from langview.models.encoders.encoder import Encoder, pool
 from langview.models.selector import heads, paper_heads
 from langview.models.selector.card import Architecture
 

@@ -8,7 +8,8 @@ from typing import Any
 from langview.errors import InputError
 from langview.io import Location
 from langview.keys import digest
-from langview.models.selector.card import CARD, HISTORY, WEIGHTS, Card, PinnedEncoder
+from langview.models.encoders.pinned import PinnedEncoder
+from langview.models.selector.card import CARD, HISTORY, WEIGHTS, Card
 from langview.models.selector.job import Job, inputs_key
 from langview.records import Problem, Record
 from langview.runtime.progress import log
@@ -22,7 +23,7 @@ def publish(job: Job, folder: Location, swept: dict[str, Any] | None = None) -> 
     standing, weights = read_result(job.checkpoint)
     layout = standing.notes["layout"]
     if layout is None and not job.encoder.is_on_the_hub:  # its files may not be where the folder is going
-        from langview.models.encoders.encoders import load_encoder
+        from langview.models.encoders.encoder import load_encoder
 
         encoder = load_encoder(job.encoder)
         weights, layout = weights | encoder.state_dict(prefix="encoder."), encoder.layout

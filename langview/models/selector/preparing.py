@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from langview.config.train import Device, TrainSettings
 from langview.inference.pipeline import run_stages
 from langview.keys import digest
-from langview.models.selector.card import PinnedEncoder
+from langview.models.encoders.pinned import PinnedEncoder
 from langview.models.selector.examples import Examples, collect_examples, count_clips, labels_run, require_lessons
 from langview.models.selector.job import inputs_key
 from langview.models.selector.tokens import token_stage

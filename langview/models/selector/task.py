@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from langview.models.encoders.encoders import load_encoder, token_shape
+from langview.models.encoders.encoder import load_encoder, token_shape
 from langview.models.selector import heads, losses, pose
 from langview.models.selector.batches import Batch, collate
 from langview.models.selector.card import Architecture

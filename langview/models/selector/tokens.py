@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from langview.config.train import Device
 from langview.inference.stage import Model, Needs, Stage
-from langview.models.selector.card import PinnedEncoder
+from langview.models.encoders.pinned import PinnedEncoder
 from langview.records import Span, View
 from langview.workspace import Outputs
 
@@ -51,7 +51,7 @@ def read_tokens(outputs: Outputs, views: Sequence[View], spans: Sequence[Span]) 
 
 
 def _load(encoder: PinnedEncoder, device: Device) -> "Looker":
-    from langview.models.encoders.encoders import load_encoder
+    from langview.models.encoders.encoder import load_encoder
     from langview.models.selector.looking import Looker
 
     return Looker.pooling(load_encoder(encoder), encoder.precision, device)

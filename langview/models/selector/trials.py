@@ -11,7 +11,7 @@ import pyarrow as pa
 from langview.config import Settings
 from langview.config.train import PLACEMENT_KEYS, EncoderSettings, TrainSettings
 from langview.keys import digest
-from langview.models.selector.card import PinnedEncoder
+from langview.models.encoders.pinned import PinnedEncoder
 from langview.models.selector.job import Job
 from langview.models.selector.preparing import checkpoint_name
 from langview.records import Problem

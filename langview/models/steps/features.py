@@ -15,7 +15,8 @@ from langview.errors import InputError
 from langview.inference.stage import Stage
 from langview.io import Location
 from langview.keys import digest
-from langview.models.selector.card import CARD, Card, PinnedEncoder, pin_encoder, read_card
+from langview.models.encoders.pinned import PinnedEncoder, pin_encoder
+from langview.models.selector.card import CARD, Card, read_card
 from langview.models.selector.tokens import token_stage, unpack
 from langview.models.steps import pooling
 from langview.models.steps.asking import Asker, Errand

@@ -11,7 +11,7 @@ from langview.io import Location, pretrained
 from langview.io.pretrained import stored
 from langview.keys import digest
 from langview.models.captioners.engines import output_key
-from langview.models.selector.card import pin_encoder
+from langview.models.encoders.pinned import pin_encoder
 from langview.workspace import Workspace
 
 MIB = 1 << 20

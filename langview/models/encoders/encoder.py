@@ -14,7 +14,7 @@ from langview.config.train import EGOVLP, RANDOM_WEIGHTS
 from langview.errors import InputError, describe
 from langview.io import Location, pretrained
 from langview.models.encoders import egovlp
-from langview.models.selector.card import PinnedEncoder
+from langview.models.encoders.pinned import PinnedEncoder
 from langview.workspace.files import read_json
 
 MAX_TOKEN_BYTES = 16_000
