@@ -126,7 +126,7 @@ def _destination(workspace: Workspace, call: Call, settings: Settings, jobs: lis
     def shaping(settings: Settings) -> dict[str, object]:
         return {
             "captioners": [each.model_dump(mode="json") for each in settings.captioners if each.name in replaced],
-            "label": settings.label.model_dump(mode="json", include={"prompt", "frames", "size", "fit"}),
+            "label": settings.label.model_dump(mode="json", include=set(settings.label.marked("answers"))),
             "finetune": settings.finetune.recipe(),
         }
 

@@ -15,8 +15,6 @@ from langview.runtime.progress import log
 from langview.workspace import Workspace
 from langview.workspace.picking import check_limit
 
-# Not the encoding: without it a file is refused, and with another source's it would be garbled.
-_REMEMBERED = ("window_seconds", "prefer_videos", "rename_people")
 _TRIAL = "import/trial"
 
 
@@ -149,7 +147,7 @@ def _settings(workspace: Workspace, config: ConfigLike, overrides: Overrides) ->
     settings = load_settings(config, overrides)
     last = workspace.import_settings() if Workspace.is_at(workspace.root) else {}
     kept = {}
-    for key in _REMEMBERED:
+    for key in settings.import_.marked("takes"):
         value = getattr(settings.import_, key)
         if last.get(key, value) != value and key not in settings.import_.model_fields_set:
             kept[f"import.{key}"] = last[key]

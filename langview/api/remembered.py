@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from langview.config import Settings, load_settings
 from langview.config.captioners import without_implied_key
+from langview.config.label import LabelSettings
 from langview.keys import digest
 from langview.models.captioners.finetuning.tuned import WEIGHTS
 from langview.workspace import Run, Workspace
@@ -74,5 +75,5 @@ def _as_named(run: Run, captioner: dict[str, Any], label: dict[str, Any]) -> dic
             if untuned["name"] == captioner["name"]:
                 captioner = captioner | {key: untuned[key] for key in ("model", "revision", "adapter", "video")}
     pinned = Workspace(run.folder.parent.parent).frozen.peek(f"models/{digest(captioner['model'], None)}")
-    implied = {key: label[key] for key in ("prompt", "frames", "size", "fit")} | {"revision": pinned}
+    implied = {key: label[key] for key in LabelSettings.marked("answers")} | {"revision": pinned}
     return captioner | {key: None for key, value in implied.items() if captioner[key] == value}

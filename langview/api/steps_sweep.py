@@ -72,7 +72,7 @@ def steps_sweep(
         changes = unsearched(changes_to(card, base.steps, examples), SEARCHED.overrides(space.values))
         if last and (run.folder / _TABLE).exists():
             now = base.dump()
-            changes += changes_of_search(last, now, ("trials", "concurrent", "space", "metric"))
+            changes += changes_of_search(last, now)
             changes += differences(*({"steps.space": each["steps"]["space"]} for each in (last, now)))
         run = call.destination(WHAT, card.key, changes)
     template = StepJob(base.steps, train, examples, run.folder / "step-sweep", run.folder / "logs" / "step-sweep")
@@ -80,7 +80,7 @@ def steps_sweep(
         template.check()
 
     jobs = TrialJobs(template, base)
-    search = base.sweep.model_dump(include={"search", "grace_epochs", "seed"}), base.dump("steps")["steps"]["space"]
+    search = base.sweep.recipe(), base.dump("steps")["steps"]["space"]
     record = template.folder / f"{digest(template.inputs, search)}.json"
     plan = TrialPlan(jobs, f"validation_{_METRIC}", resources, train.retries)
     with chosen.remembered_by(run):

@@ -111,7 +111,7 @@ def whole_card(run: Run) -> StepCard | None:
 def changes_to(card: StepCard, settings: StepsSettings, examples: Examples) -> list[Change]:
     """List the settings by which a model of these examples would differ from this one."""
     old, new = (
-        {"steps": recipe | (sight.model_dump(include={"window_seconds", "max_windows"}) if sight else {})}
+        {"steps": recipe | (sight.model_dump(include=set(settings.marked("features"))) if sight else {})}
         for recipe, sight in ((card.settings.recipe(), card.sight), (settings.recipe(), examples.sight))
     )
     return differences(old, new)

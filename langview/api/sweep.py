@@ -10,6 +10,7 @@ from langview.api.replacing import Call
 from langview.api.settings import Change, differences, resolve
 from langview.api.train import changes_to, settings_in, whole_card
 from langview.config import ConfigLike, Overrides, Settings
+from langview.config.train import SweepSettings
 from langview.errors import InputError
 from langview.io import PathLike
 from langview.keys import digest
@@ -79,7 +80,7 @@ def sweep(
     if card := whole_card(run):
         changes = unsearched(changes_to(card, base.train), SEARCHED.overrides(space.values))
         if last and (run.folder / _TABLE).exists():
-            changes += changes_of_search(last, base.dump(), ("trials", "concurrent"))
+            changes += changes_of_search(last, base.dump(), "selector")
         run = call.destination("selector", card.key, changes)
         base = settings_in(workspace, run, call, base)
     encoders = {settings: pin_encoder(workspace, settings) for settings in encoders_of(base, space)}
@@ -100,7 +101,7 @@ def sweep(
     template = Job(workspace, base.train, first, examples, folder, run.folder / "logs" / "sweep", base.media.decoder)
     jobs = TrialJobs(template, base, encoders, problems)
     names = [preparing.checkpoint_name(base.train, encoder, examples, problems) for encoder in encoders.values()]
-    record = folder / f"{digest(names, base.sweep.model_dump(mode='json', exclude={'trials', 'concurrent'}))}.json"
+    record = folder / f"{digest(names, base.sweep.recipe('selector'))}.json"
     plan = TrialPlan(jobs, f"validation_{base.sweep.metric}", resources, base.train.retries)
     with chosen.remembered_by(run):
         run.save_settings("sweep", base.dump("train", "sweep", "media"))
@@ -117,9 +118,10 @@ def unsearched(changes: list[Change], searched: Collection[str]) -> list[Change]
     return [change for change in changes if not any(f"{change.key}.".startswith(f"{key}.") for key in searched)]
 
 
-def changes_of_search(old: Mapping[str, Any], new: Mapping[str, Any], but: Collection[str]) -> list[Change]:
-    """Compare the `sweep` sections of dumped settings, but for some keys."""
-    return unsearched(differences({"sweep": old["sweep"]}, {"sweep": new["sweep"]}), [f"sweep.{key}" for key in but])
+def changes_of_search(old: Mapping[str, Any], new: Mapping[str, Any], result: str | None = None) -> list[Change]:
+    """Compare the `sweep` sections of dumped settings, in what shapes the search for `result`."""
+    shaping = SweepSettings().recipe(result)
+    return differences(*({"sweep": {key: each["sweep"].get(key) for key in shaping}} for each in (old, new)))
 
 
 def _conclude(call: Call, run: Run, base: Settings, jobs: TrialJobs, trials: list[Trial], ran: int) -> SweepResult:

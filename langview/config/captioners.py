@@ -1,13 +1,13 @@
 """The `captioners` list."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, field_serializer, field_validator, model_validator
 
 from langview.config.secrets import holds_secret, shown_key
-from langview.config.section import Presets, Section
+from langview.config.section import UNKEYED, Presets, Section
 from langview.sampling import Fit
 
 _OPENAI_KEY = "OPENAI_API_KEY"
@@ -16,7 +16,7 @@ _OPENAI_KEY = "OPENAI_API_KEY"
 class CaptionerSettings(Section):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    name: str = Field(min_length=1)
+    name: Annotated[str, UNKEYED] = Field(min_length=1)
     """Names the captioner in tables and in `--set`."""
     engine: str = "transformers"
     """What runs the model: `transformers`, `vllm`, `server` or a plug-in."""
@@ -43,27 +43,27 @@ class CaptionerSettings(Section):
     """Show the frames as one video, not as images. With none, `vllm` does where the model takes video."""
     max_caption_tokens: int = Field(40, ge=1)
 
-    replicas: int | None = Field(None, ge=1)
+    replicas: Annotated[int | None, UNKEYED] = Field(None, ge=1)
     """With none, as many as the cluster holds, or one for `server`."""
-    gpus: float | None = Field(None, ge=0)
+    gpus: Annotated[float | None, UNKEYED] = Field(None, ge=0)
     """Per replica: a fraction shares a GPU, and a whole number above 1 means tensor parallelism in `vllm`.
 
     With none, 1 for `vllm`, and for `transformers` 1 if there is one.
     """
-    cpus: float | None = Field(None, gt=0)
+    cpus: Annotated[float | None, UNKEYED] = Field(None, gt=0)
     """Per replica. With none, the engine decides."""
-    concurrency: int | None = Field(None, ge=1, le=4096)
+    concurrency: Annotated[int | None, UNKEYED] = Field(None, ge=1, le=4096)
     """What one replica has under way at once. With none, 64 clip-views in vLLM, or 8 requests to a server."""
     engine_args: dict[str, Any] = Field(default_factory=dict)
     """Arguments of `from_pretrained` or of vLLM's engine, or fields of a server's request. A secret is refused."""
 
-    url: str | None = None
+    url: Annotated[str | None, UNKEYED] = None
     """For `server`: its address, such as `http://127.0.0.1:8000/v1`, with no password or query."""
-    api_key_env: str | None = None
+    api_key_env: Annotated[str | None, UNKEYED] = None
     """For `server`: the variable that holds the key. With none, only OpenAI's own address gets OPENAI_API_KEY."""
-    timeout_seconds: float = Field(120, gt=0)
+    timeout_seconds: Annotated[float, UNKEYED] = Field(120, gt=0)
     """For `server`: of one request."""
-    retries: int = Field(6, ge=0, le=100)
+    retries: Annotated[int, UNKEYED] = Field(6, ge=0, le=100)
     """For `server`: after a time-out, a lost connection, or status 408, 409, 425, 429 or 5xx."""
 
     @property

@@ -1,16 +1,14 @@
 """The `finetune` section."""
 
-from typing import Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from langview.config.section import Presets, Section
-
-_PLACEMENT_KEYS = {"enabled", "workers", "cpus", "cache_gib", "checkpoint_seconds", "retries"}
+from langview.config.section import UNKEYED, Presets, Section
 
 
 class FinetuneSettings(Section):
-    enabled: bool | None = None
+    enabled: Annotated[bool | None, UNKEYED] = None
     """True makes `run` fine-tune first, and `label` refuse an untuned captioner but in a trial.
 
     False makes `label` pass over tuned captioners.
@@ -39,20 +37,16 @@ class FinetuneSettings(Section):
     seed: int = Field(default=0, ge=0)
     """Mixed with a captioner's name, so that several of one model come out differently."""
 
-    workers: int | None = Field(default=None, ge=1)
+    workers: Annotated[int | None, UNKEYED] = Field(default=None, ge=1)
     """With none, one for each GPU up to `batch_size`, or one."""
-    cpus: float | None = Field(default=None, ge=0.01)
+    cpus: Annotated[float | None, UNKEYED] = Field(default=None, ge=0.01)
     """Per worker. With none, up to half of those there are, so that the rest decode."""
-    cache_gib: float = Field(default=4.0, ge=0)
+    cache_gib: Annotated[float, UNKEYED] = Field(default=4.0, ge=0)
     """Disk on each node for the vision tower's output, per model."""
-    checkpoint_seconds: float = Field(default=300.0, ge=0)
+    checkpoint_seconds: Annotated[float, UNKEYED] = Field(default=300.0, ge=0)
     """How often to save within an epoch."""
-    retries: int = Field(default=3, ge=0)
+    retries: Annotated[int, UNKEYED] = Field(default=3, ge=0)
     """How often to start again from the checkpoint after a worker is lost."""
-
-    def recipe(self) -> dict[str, Any]:
-        """Give the settings that shape the result, without those that only say where and how fast."""
-        return self.model_dump(mode="json", exclude=_PLACEMENT_KEYS)
 
 
 PRESETS: Presets = {

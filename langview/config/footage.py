@@ -1,34 +1,37 @@
 """The `import` and `media` sections."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from langview.config.section import Section
+from langview.config.section import UNKEYED, Section, Shapes
 
 
 class ImportSettings(Section):
-    sync: Literal["auto", "audio", "none"] | None = None
+    sync: Annotated[Literal["auto", "audio", "none"] | None, Shapes("sync")] = None
     """Whether to find offsets from sound. `auto` does for a take with cards, a recorder or a camera in several files.
 
     Unset, a take stays as it was last imported, and a new one gets `auto`.
     """
-    transcribe: bool | None = None
+    transcribe: Annotated[bool | None, Shapes("speech")] = None
     """Whether to make narrations from speech where there are none. Unset, a take stays as it was last imported."""
-    speech_model: str = "openai/whisper-small"
+    speech_model: Annotated[str, Shapes("speech")] = "openai/whisper-small"
     """A Whisper model, by its name on the Hub or its folder."""
-    language: str | None = None
+    language: Annotated[str | None, Shapes("speech")] = None
     """The code of the language spoken, such as `de`. Unset, it is detected for each take."""
-    window_seconds: float = Field(default=2.0, ge=0.1)
+    window_seconds: Annotated[float, Shapes("takes")] = Field(default=2.0, ge=0.1)
     """The length of the clips of a take that has no narrations."""
-    broken_takes: Literal["stop", "set_aside"] = "stop"
+    broken_takes: Annotated[Literal["stop", "set_aside"], UNKEYED] = "stop"
     """What to do about a take with no video, or with a narration or camera file that cannot be read."""
-    prefer_videos: Literal["downscaled", "full"] = "downscaled"
+    prefer_videos: Annotated[Literal["downscaled", "full"], Shapes("takes")] = "downscaled"
     """Which of Ego-Exo4D's videos to use where both are there."""
-    rename_people: bool = True
+    rename_people: Annotated[bool, Shapes("takes")] = True
     """Whether Ego-Exo4D's C, man X and so on become X0, X1, as in the paper."""
-    encoding: str | None = None
-    """The code page of text files that are not Unicode, such as `cp1252`. Unset, they are refused."""
+    encoding: Annotated[str | None, UNKEYED] = None
+    """The code page of text files that are not Unicode, such as `cp1252`. Unset, they are refused.
+
+    No workspace remembers it: with another source's, a file would be garbled.
+    """
 
     @field_validator("encoding")
     @classmethod
@@ -41,8 +44,7 @@ class ImportSettings(Section):
 
     def listening(self) -> dict[str, Any]:
         """Give the settings for sync and speech that are set. The others stay, so that a plain `run` undoes no sync."""
-        speech = {"transcribe", "speech_model", "language"} if self.transcribe is not None else set()
-        return self.model_dump(include=speech | ({"sync"} if self.sync else set()))
+        return (self.recipe("sync") if self.sync else {}) | ({} if self.transcribe is None else self.recipe("speech"))
 
 
 class MediaSettings(Section):

@@ -1,10 +1,10 @@
 """The `label` section."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from langview.config.section import Presets, Section
+from langview.config.section import Presets, Section, Shapes
 from langview.sampling import Fit
 
 
@@ -14,24 +14,24 @@ class LabelSettings(Section):
     aggregate: Literal["vote", "borda", "mean"] = "vote"
     """How the captioners' scores become one label."""
 
-    prompt: str = "Describe the image in one sentence."
+    prompt: Annotated[str, Shapes("answers")] = "Describe the image in one sentence."
     """What the captioner is asked. A question about the person would take it as given that one is in sight."""
-    frames: int = Field(default=8, ge=1, le=256)
+    frames: Annotated[int, Shapes("answers")] = Field(default=8, ge=1, le=256)
     """Per clip, from the middles of equal parts."""
-    size: int = Field(default=512, ge=16, le=4096)
+    size: Annotated[int, Shapes("answers")] = Field(default=512, ge=16, le=4096)
     """Of a frame, in pixels."""
-    fit: Fit = "squash"
+    fit: Annotated[Fit, Shapes("answers")] = "squash"
     """`squash` or `letterbox` to a square, or `keep` the shape with `size` as its longer side."""
 
-    contrast_weight: float = Field(default=0.5, ge=0)
+    contrast_weight: Annotated[float, Shapes("contrast")] = Field(default=0.5, ge=0)
     """The lambda of `contrast`: how much of the other narrations' mean log-probability is taken off."""
-    others: int = Field(default=6, ge=0, le=256)
+    others: Annotated[int, Shapes("contrast")] = Field(default=6, ge=0, le=256)
     """How many of the footage's other narrations `contrast` sets against the true one."""
-    others_from: Literal["take", "dataset"] = "take"
+    others_from: Annotated[Literal["take", "dataset"], Shapes("contrast")] = "take"
     """Whether they come from the clip's take, or from a frozen sample of the dataset."""
-    stock_others: int = Field(default=0, ge=0, le=12)
+    stock_others: Annotated[int, Shapes("contrast")] = Field(default=0, ge=0, le=12)
     """How many stock narrations, of everyday actions unrelated to the footage, join them."""
-    cider: Literal["coco", "paper"] = "coco"
+    cider: Annotated[Literal["coco", "paper"], Shapes("cider")] = "coco"
     """`paper` counts document frequencies per take, splits on white space and has the authors' scale."""
 
 

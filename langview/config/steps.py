@@ -1,40 +1,31 @@
 """The `steps` section."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from langview.config.section import Presets, Section
+from langview.config.section import Presets, Section, Shapes
 from langview.config.train import Choice, Range
 
 Matcher = Literal["hungarian", "soda", "softsoda"]
 
 _SEARCHED_BY_DEFAULT = {"matcher": ("hungarian", "soda", "softsoda")}
-NOT_OF_THE_MODEL = (
-    "window_seconds",
-    "max_windows",
-    "features_per_second",
-    "min_seconds",
-    "penalty",
-    "summaries",
-    "space",
-)
 
 
 class StepsSettings(Section):
-    window_seconds: float = Field(default=0.5, gt=0)
+    window_seconds: Annotated[float, Shapes("features")] = Field(default=0.5, gt=0)
     """The encoder looks once at each window of each view."""
-    max_windows: int = Field(default=200, ge=2, le=10_000)
+    max_windows: Annotated[int, Shapes("features")] = Field(default=200, ge=2, le=10_000)
     """A long take has this many windows, and longer ones."""
-    features_per_second: float | None = Field(default=None, gt=0)
+    features_per_second: Annotated[float | None, Shapes("prediction")] = Field(default=None, gt=0)
     """For feature files whose durations are not given. With none, the rate that the step model was trained on."""
 
-    min_seconds: float = Field(default=1.5, ge=0)
+    min_seconds: Annotated[float, Shapes("prediction")] = Field(default=1.5, ge=0)
     """With no step model: the least distance between change points."""
-    penalty: float = Field(default=0.04, gt=0, le=1)
+    penalty: Annotated[float, Shapes("prediction")] = Field(default=0.04, gt=0, le=1)
     """With no step model: the share of the features' variance that one more step must explain."""
-    summaries: bool = True
+    summaries: Annotated[bool, Shapes("prediction")] = True
     """With no step model: whether a captioner describes each step."""
 
     positions: int = Field(default=64, ge=8, le=2048)
@@ -70,7 +61,9 @@ class StepsSettings(Section):
     schedule: Literal["cosine", "constant"] = "cosine"
     seed: int = Field(default=0, ge=0)
 
-    space: dict[str, tuple[Choice, ...] | Range | None] = Field(default_factory=dict, validate_default=True)
+    space: Annotated[dict[str, tuple[Choice, ...] | Range | None], Shapes("sweep")] = Field(
+        default_factory=dict, validate_default=True
+    )
     """For `steps sweep`: keys of this section, each with its values. They join `matcher`; null takes a key out."""
 
     @field_validator("space", mode="before")
@@ -88,10 +81,6 @@ class StepsSettings(Section):
         if self.width % self.heads:
             raise ValueError(f"a `width` of {self.width} cannot be shared among {self.heads} `heads`")
         return self
-
-    def recipe(self) -> dict[str, Any]:
-        """Give the settings that shape a step model, given its features."""
-        return self.model_dump(mode="json", exclude=set(NOT_OF_THE_MODEL))
 
 
 _POSTER_SIZE = {"positions": 200, "levels": 4, "width": 512, "heads": 8, "queries": 100, "epochs": 30}

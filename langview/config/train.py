@@ -1,11 +1,11 @@
 """The `train` and `sweep` sections."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from langview.config.section import Presets, Section
+from langview.config.section import UNKEYED, Presets, Section, Shapes
 
 Precision = Literal["auto", "bfloat16", "float16", "float32"]
 Device = Literal["auto", "cuda", "mps", "cpu"]
@@ -33,7 +33,7 @@ class EncoderSettings(Section):
 
 
 class TrainSettings(Section):
-    labels: str | None = None
+    labels: Annotated[str | None, UNKEYED] = None
     """The run whose labels teach. With none, this run's own if it has any, or else those of `main`."""
     encoder: EncoderSettings = Field(default_factory=EncoderSettings)
     head: Literal["attention", "paper"] = "attention"
@@ -77,25 +77,18 @@ class TrainSettings(Section):
 
     precision: Precision = "auto"
     """`auto` is bfloat16 where it is native, float16 on older GPUs, or else float32."""
-    device: Device = "auto"
+    device: Annotated[Device, UNKEYED] = "auto"
     """`auto` is the first there is of `cuda`, `mps` (one worker only) and `cpu`."""
-    workers: int | None = Field(default=None, ge=1)
+    workers: Annotated[int | None, UNKEYED] = Field(default=None, ge=1)
     """With none, one for each GPU where the encoder learns, and otherwise one."""
-    cpus: float | None = Field(default=None, ge=0.01)
+    cpus: Annotated[float | None, UNKEYED] = Field(default=None, ge=0.01)
     """Per worker. With none, planned so that half are left to Ray Data where it decodes."""
-    memory_gib: float = Field(default=2.0, ge=0)
+    memory_gib: Annotated[float, UNKEYED] = Field(default=2.0, ge=0)
     """Tokens that each worker keeps for later, beyond those of the takes in its present batch."""
-    checkpoint_seconds: float = Field(default=300.0, ge=0)
+    checkpoint_seconds: Annotated[float, UNKEYED] = Field(default=300.0, ge=0)
     """How often to save within an epoch. Every epoch's end is saved too."""
-    retries: int = Field(default=3, ge=0)
+    retries: Annotated[int, UNKEYED] = Field(default=3, ge=0)
     """How often to start again from the checkpoint after a worker is lost."""
-
-    def recipe(self) -> dict[str, Any]:
-        """Give the settings that shape the selector, without those that only say where and how fast."""
-        return self.model_dump(mode="json", exclude=set(PLACEMENT_KEYS))
-
-
-PLACEMENT_KEYS = ("labels", "device", "workers", "cpus", "memory_gib", "checkpoint_seconds", "retries")
 
 
 class Range(Section):
@@ -117,17 +110,19 @@ _SEARCHED_BY_DEFAULT = {"pose_bin_degrees": (15, 30, 45, 60, 90), "pose_weight":
 
 
 class SweepSettings(Section):
-    space: dict[str, tuple[Choice, ...] | Range | None] = Field(default_factory=dict, validate_default=True)
+    space: Annotated[dict[str, tuple[Choice, ...] | Range | None], Shapes("selector")] = Field(
+        default_factory=dict, validate_default=True
+    )
     """Keys of `train`, each with its values. They join the default two; null takes a key out."""
     search: Literal["grid", "optuna"] = "grid"
     """`optuna` is TPE, after five random trials."""
-    trials: int | None = Field(default=None, ge=1)
+    trials: Annotated[int | None, UNKEYED] = Field(default=None, ge=1)
     """With none, the whole grid, or 16 for Optuna. A part of a grid is spread over all values."""
-    metric: Literal["accuracy", "probability", "score"] = "accuracy"
+    metric: Annotated[Literal["accuracy", "probability", "score"], Shapes("selector")] = "accuracy"
     """The measure on the validation clips that ranks the trials."""
     grace_epochs: int | None = Field(default=4, ge=1)
     """The worse half of the trials stops after this many epochs, again after twice as many, and so on."""
-    concurrent: int | None = Field(default=None, ge=1)
+    concurrent: Annotated[int | None, UNKEYED] = Field(default=None, ge=1)
     """With none, as many trials at once as the cluster holds."""
     seed: int = Field(default=0, ge=0)
     """Optuna's. Every trial trains with `train.seed`, unless that is searched."""

@@ -100,7 +100,7 @@ class Job:
         scores, steps = self.scores, self.steps
         return digest(
             take.model_dump(mode="json", exclude={"clips": True, "views": {"__all__": {"poses"}}}),
-            self.settings.cut.model_dump(),
+            self.settings.cut.recipe(),
             scores.card.key if isinstance(scores, Model) else [scores.spans, scores.values.tolist()],
             steps.key(self.settings) if isinstance(steps, StepPredictor) else steps and [s.model_dump() for s in steps],
         )

@@ -27,12 +27,6 @@ from langview.runtime.progress import log, progress
 from langview.video.absent import has_returned, with_absences
 from langview.workspace import Picked, Run, TakeLabels, Workspace
 
-_SHAPE_A_LABEL = {
-    "cider": {"scorer", "aggregate", "cider"},
-    "likelihood": {"scorer", "aggregate"},
-    "contrast": {"scorer", "aggregate", "contrast_weight", "others", "others_from", "stock_others"},
-}
-
 
 @dataclass
 class Work:
@@ -166,5 +160,5 @@ def _scores_had(take: Take, labels: TakeLabels | None) -> NDArray[np.int_]:
 
 
 def _recipe(stages: Sequence[Stage], settings: LabelSettings) -> str:
-    rules = settings.model_dump(include=_SHAPE_A_LABEL[settings.scorer])
+    rules = settings.recipe(settings.scorer)
     return digest([(stage.name, stage.key) for stage in stages], rules)

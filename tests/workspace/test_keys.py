@@ -44,6 +44,24 @@ def test_a_trained_model_keeps_its_recipe(preset, train, finetune, steps):
     ]
 
 
+@pytest.mark.parametrize(
+    ("scorer", "key"),
+    [
+        ("cider", "1738b9d2b3c3e8cf8f91e758"),
+        ("likelihood", "39b426adefd9a5989bc26905"),
+        ("contrast", "d920674635bd3e1a8b06a8d9"),
+    ],
+)
+def test_a_scorer_keeps_its_recipe(scorer, key):
+    assert digest(load_settings("cpu", {"label.scorer": scorer}).label.recipe(scorer)) == key
+
+
+def test_sweeps_keep_their_recipes():
+    sweep = load_settings("cpu").sweep
+    assert digest(sweep.recipe("selector")) == "bf8ec271cc105c3e255a88e4"
+    assert digest(sweep.recipe()) == "61983e03f342ecf0f1b79a36"
+
+
 def test_a_captioners_outputs_keep_their_key():
     shaping = {"engine": "server", "model": "m", "revision": "r", "adapter": "a", "precision": "float16"}
     shaping |= {"quantization": "awq", "engine_args": {"seed": 1}, "prompt": "p", "frames": 2, "size": 32}

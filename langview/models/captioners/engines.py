@@ -22,11 +22,6 @@ ENGINES = {
     "server": "langview.models.captioners.server",
 }
 
-_SHAPE_AN_ANSWER = {
-    *("engine", "model", "revision", "adapter", "precision", "quantization", "engine_args"),
-    *("prompt", "frames", "size", "fit", "video", "max_caption_tokens"),
-}
-
 
 class Engine(Protocol):
     """A module that runs captioners. It imports nothing heavy until `load`."""
@@ -43,9 +38,7 @@ def resolve(
     captioner: CaptionerSettings, label: LabelSettings, workspace: Workspace, hardware: Hardware
 ) -> CaptionerSettings:
     """Fill in all that a captioner leaves open: the frames, the prompt, the precision and the revision."""
-    inherited = {
-        key: getattr(label, key) for key in ("prompt", "frames", "size", "fit") if getattr(captioner, key) is None
-    }
+    inherited = {key: getattr(label, key) for key in label.marked("answers") if getattr(captioner, key) is None}
     is_open = captioner.precision == "auto" and captioner.engine == "transformers"
     captioner = _engine(captioner).prepare(captioner.model_copy(update=inherited), hardware)
     if is_open:  # or another machine would choose another, and ask every clip again
@@ -64,7 +57,7 @@ def output_key(captioner: CaptionerSettings, workspace: Workspace | None = None)
     """
     identify = workspace.identity_of if workspace else pretrained.identify
     # Defaults are left out, so that a setting added later changes no old key.
-    facts = captioner.model_dump(mode="json", include=_SHAPE_AN_ANSWER, exclude_defaults=True)
+    facts = captioner.recipe(exclude_defaults=True)
     if has_weights(captioner):
         if pretrained.is_stored(captioner.model):
             facts["model"] = identify(captioner.model)

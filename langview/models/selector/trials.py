@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from langview.config import Settings
-from langview.config.train import PLACEMENT_KEYS, EncoderSettings, TrainSettings
+from langview.config.train import EncoderSettings, TrainSettings
 from langview.keys import digest
 from langview.models.encoders.pinned import PinnedEncoder
 from langview.models.selector.job import Job
@@ -20,7 +20,7 @@ from langview.training.search import Interval, Point, Space, Trial
 from langview.training.space import Searched, logs_name
 
 _POSE_KEYS = ("pose_bin_degrees", "pose_displacement", "pose_weight")
-SEARCHED = Searched("train", "sweep.space", PLACEMENT_KEYS, "labels and resources")
+SEARCHED = Searched("train", "sweep.space", TrainSettings.outside_recipe(), "labels and resources")
 settings_at = SEARCHED.settings_at
 
 

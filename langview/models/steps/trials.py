@@ -5,13 +5,13 @@ import functools
 from dataclasses import dataclass
 
 from langview.config import Settings
-from langview.config.steps import NOT_OF_THE_MODEL
+from langview.config.steps import StepsSettings
 from langview.keys import digest
 from langview.models.steps.job import StepJob
 from langview.training.search import Point, Space
 from langview.training.space import Searched, logs_name
 
-SEARCHED = Searched("steps", "steps.space", NOT_OF_THE_MODEL, "features")
+SEARCHED = Searched("steps", "steps.space", StepsSettings.outside_recipe(), "features")
 
 
 def search_space(base: Settings) -> Space:
