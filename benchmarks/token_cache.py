@@ -9,7 +9,7 @@ from benchmarks import selector_rig
 from langview.models.selector.preparing import fill_cache
 from langview.models.selector.task import SelectorTask
 from langview.training.devices import choose_device, choose_dtype
-from langview.training.loop import Course, fit
+from langview.training.loop import TrainerConfig, fit
 from langview.training.worker import Worker
 
 TAKES = "take[01]?"
@@ -28,7 +28,7 @@ def epoch_seconds(workspace, *, encodes: bool) -> float:
             task.network.encoder.train = lambda mode: None  # in training mode it would keep notes for that pass
             task.calibrate = lambda batch: None  # it would encode one batch twice
         began = time.perf_counter()
-        fit(task, Course(job.checkpoint, job.logs, epochs=1), Worker(), device, choose_dtype("auto", device))
+        fit(task, TrainerConfig(job.checkpoint, job.logs, epochs=1), Worker(), device, choose_dtype("auto", device))
         return time.perf_counter() - began
 
 

@@ -16,8 +16,8 @@ from langview.inference.stage import Request
 from langview.keys import digest
 from langview.labeling.scorers import SCORERS
 from langview.models.captioners.engines import frame_spec, output_key, resolve
+from langview.models.captioners.finetuning.card import with_tuning
 from langview.models.captioners.finetuning.job import Job
-from langview.models.captioners.finetuning.tuned import with_tuning
 from langview.models.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
 from langview.models.captioners.transformers_model import TransformersCaptioner
 from langview.runtime.progress import log, progress
@@ -117,8 +117,8 @@ def _engine(captioner: str) -> TransformersCaptioner:
 def _launch_here(job: Job, resources: Resources, on_report: Callable[[Report], None], retries: int) -> None:
     def report(message: Report) -> None:
         on_report(message)
-        if "standing" in message:
-            epoch = message["standing"].history[-1]
+        if "state" in message:
+            epoch = message["state"].history[-1]
             log.info("Epoch %(epoch)d: loss %(train_loss).3f, in validation %(validation_loss).3f", epoch)
 
     job(Worker(report=report))

@@ -12,8 +12,8 @@ from langview.errors import InputError
 from langview.io import PathLike
 from langview.keys import digest
 from langview.labeling.relabel import has_labels_beyond
+from langview.models.captioners.finetuning.card import WEIGHTS, adopted_keys, can_be_tuned
 from langview.models.captioners.finetuning.job import Job
-from langview.models.captioners.finetuning.tuned import WEIGHTS, adopted_keys, can_be_tuned
 from langview.models.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
 from langview.records import Problem
 from langview.runtime.progress import log

@@ -8,7 +8,7 @@ from langview.config import Settings, load_settings
 from langview.config.captioners import without_implied_key
 from langview.config.label import LabelSettings
 from langview.keys import digest
-from langview.models.captioners.finetuning.tuned import WEIGHTS
+from langview.models.captioners.finetuning.card import WEIGHTS
 from langview.workspace import Run, Workspace
 
 Stage: TypeAlias = Literal["label", "train", "steps"]

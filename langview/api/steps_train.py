@@ -15,7 +15,7 @@ from langview.models.steps.job import StepJob, publish, resources_for
 from langview.models.steps.preparing import Source, announce
 from langview.models.steps.references import Choice
 from langview.records import Problem
-from langview.training.resuming import train_to_the_end
+from langview.training.trainer import train_to_the_end
 from langview.workspace import Run, Workspace
 
 WHAT = "step model"

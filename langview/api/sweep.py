@@ -20,7 +20,7 @@ from langview.models.selector.job import Job, device_for, resources_for, trials_
 from langview.models.selector.portable import keep_aside, publish, unreadable_views
 from langview.models.selector.trials import SEARCHED, TrialJobs, encoders_of, search_space, settings_at, trials_table
 from langview.training.campaign import Campaign, best_trial, clear_away
-from langview.training.checkpoints import read_standing
+from langview.training.checkpoints import read_state
 from langview.training.plot import sweep_png
 from langview.training.search import Trial
 from langview.training.trial import TrialPlan
@@ -72,7 +72,7 @@ def sweep(
     base = SEARCHED.as_in(chosen.settings, chosen.settings.sweep.space, last)
     make_lessons_current(workspace, run, base.train.labels, picked)
     examples = preparing.examples_for(workspace, run, base.train, picked)
-    if not any(take.teaches.any() for take in examples.validation):
+    if not any(take.loss_mask.any() for take in examples.validation):
         raise InputError(
             f"{run.folder}: a sweep ranks its trials on validation clips, and none has a label to judge by."
         )
@@ -126,8 +126,8 @@ def changes_of_search(old: Mapping[str, Any], new: Mapping[str, Any], result: st
 
 def _conclude(call: Call, run: Run, base: Settings, jobs: TrialJobs, trials: list[Trial], ran: int) -> SweepResult:
     def probability(trial: Trial) -> float:
-        standing = read_standing(jobs(trial.point).checkpoint)
-        return (standing.kept.get("validation_probability") if standing else None) or 0.0
+        state = read_state(jobs(trial.point).checkpoint)
+        return (state.kept.get("validation_probability") if state else None) or 0.0
 
     best = best_trial(trials, probability)
     job = jobs(trials[best].point)

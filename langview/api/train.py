@@ -18,7 +18,7 @@ from langview.models.selector.job import Job, device_for, inputs_key, resources_
 from langview.models.selector.portable import is_whole, keep_if_swept, publish, unreadable_views
 from langview.records import Problem
 from langview.training.resources import Resources
-from langview.training.resuming import train_to_the_end
+from langview.training.trainer import train_to_the_end
 from langview.video.absent import is_absence
 from langview.workspace import Run, Workspace
 

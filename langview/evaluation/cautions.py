@@ -4,7 +4,7 @@ from langview.config.captioners import CaptionerSettings
 from langview.evaluation.judges import labelled_by
 from langview.evaluation.scope import Scope
 from langview.keys import digest
-from langview.models.captioners.finetuning.tuned import adopted_keys, folder_of, read_card
+from langview.models.captioners.finetuning.card import adopted_keys, folder_of, read_card
 from langview.models.selector.card import Card
 from langview.models.selector.examples import labels_run
 from langview.records import Take

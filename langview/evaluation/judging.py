@@ -22,7 +22,7 @@ from langview.inference.units import survey
 from langview.keys import digest
 from langview.models.captioners.chat import CAPTION
 from langview.models.captioners.engines import captioner_stage, resolve
-from langview.models.captioners.finetuning.tuned import with_tuning
+from langview.models.captioners.finetuning.card import with_tuning
 from langview.parallel import thread_map
 from langview.runtime.progress import log
 from langview.workspace import Run, Workspace

@@ -19,7 +19,7 @@ from langview.labeling.labels import scores_from_outputs, take_labels, unfinishe
 from langview.labeling.scorers import SCORERS
 from langview.labeling.stamps import Stamps
 from langview.models.captioners.engines import captioner_stage, resolve
-from langview.models.captioners.finetuning.tuned import can_be_tuned, with_tuning
+from langview.models.captioners.finetuning.card import can_be_tuned, with_tuning
 from langview.parallel import thread_map
 from langview.records import Take
 from langview.runtime.hardware import Hardware

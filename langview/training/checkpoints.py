@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _MAX_HEADER_BYTES = 100_000_000  # the limit of the format
+_STATE_KEY = "standing"  # its name in stored checkpoints
 
 
-class Standing(BaseModel):
+class TrainState(BaseModel):
     """How far a run has come."""
 
     history: list[dict[str, int | float | None]] = []
@@ -37,21 +38,21 @@ class Standing(BaseModel):
         return self.history[self.kept_epoch - 1]
 
 
-def write_checkpoint(file: Location, standing: Standing, parts: Mapping[str, Mapping[str, "Tensor"]]) -> None:
+def write_checkpoint(file: Location, state: TrainState, parts: Mapping[str, Mapping[str, "Tensor"]]) -> None:
     tensors = {f"{part}/{name}": tensor for part in parts for name, tensor in parts[part].items()}
-    file.write_bytes(tensor_bytes(tensors, {"standing": json.dumps(standing.model_dump())}))
+    file.write_bytes(tensor_bytes(tensors, {_STATE_KEY: json.dumps(state.model_dump())}))
 
 
-def read_standing(file: Location) -> Standing | None:
+def read_state(file: Location) -> TrainState | None:
     """Read a checkpoint's header, without torch. None where there is no checkpoint."""
     try:
         with file.open() as source:
-            return _standing(file, source.read(8), source.read)
+            return _parse_header(file, source.read(8), source.read)
     except FileNotFoundError:
         return None
 
 
-def read_checkpoint(file: Location) -> tuple[Standing, dict[str, dict[str, "Tensor"]]] | None:
+def read_checkpoint(file: Location) -> tuple[TrainState, dict[str, dict[str, "Tensor"]]] | None:
     from safetensors import SafetensorError
     from safetensors.torch import load
 
@@ -66,10 +67,10 @@ def read_checkpoint(file: Location) -> tuple[Standing, dict[str, dict[str, "Tens
     for key, tensor in tensors.items():
         part, _, name = key.partition("/")
         parts.setdefault(part, {})[name] = tensor
-    return _standing(file, data[:8], lambda length: data[8 : 8 + length]), parts
+    return _parse_header(file, data[:8], lambda length: data[8 : 8 + length]), parts
 
 
-def read_result(file: Location) -> tuple[Standing, dict[str, "Tensor"]]:
+def read_result(file: Location) -> tuple[TrainState, dict[str, "Tensor"]]:
     """Give how training ended, and the weights that it kept."""
     found = read_checkpoint(file)
     if found is None:
@@ -88,9 +89,9 @@ def snapshot(tensors: Mapping[str, "Tensor"]) -> dict[str, "Tensor"]:
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
 
 
-def _standing(file: Location, prefix: bytes, read: Callable[[int], bytes]) -> Standing:
+def _parse_header(file: Location, prefix: bytes, read: Callable[[int], bytes]) -> TrainState:
     length = min(int.from_bytes(prefix, "little"), _MAX_HEADER_BYTES)
     try:
-        return Standing.model_validate(json.loads(json.loads(read(length))["__metadata__"]["standing"]))
+        return TrainState.model_validate(json.loads(json.loads(read(length))["__metadata__"][_STATE_KEY]))
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(file) from error

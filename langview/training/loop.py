@@ -9,13 +9,14 @@ from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import torch
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import RecordWriter
 from torch import Tensor, nn
 
 from langview.errors import RunError
 from langview.io import Location
-from langview.training.checkpoints import Standing, read_checkpoint, snapshot, write_checkpoint
+from langview.training.checkpoints import TrainState, read_checkpoint, snapshot, write_checkpoint
 from langview.training.devices import mixed_precision
-from langview.training.logs import log_epoch
 from langview.training.worker import Worker
 
 Batch = TypeVar("Batch")
@@ -56,13 +57,13 @@ class Task(Protocol[Batch]):
         """Run `network` once. The names and their order must not depend on the batch."""
         ...
 
-    def merit(self, validation: Mapping[str, float | None]) -> tuple[float, ...] | None:
+    def selection_metric(self, validation: Mapping[str, float | None]) -> tuple[float, ...] | None:
         """Rank an epoch, higher being better. With None the latest is kept, and nothing stops early."""
         ...
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainerConfig:
     """How long to train, and where to keep the state."""
 
     checkpoint: Location
@@ -75,13 +76,15 @@ class Course:
     seed: int = 0
 
 
-def fit(task: Task[Batch], course: Course, worker: Worker, device: torch.device, dtype: torch.dtype) -> Standing:
+def fit(
+    task: Task[Batch], config: TrainerConfig, worker: Worker, device: torch.device, dtype: torch.dtype
+) -> TrainState:
     """Train to the end, from the checkpoint if there is one. The result is the checkpoint's part `kept`.
 
-    The leader reports `steps` now and then, `saved` with it where a checkpoint is there to go on from, and `standing`
+    The leader reports `steps` now and then, `saved` with it where a checkpoint is there to go on from, and `state`
     after each epoch.
     """
-    return _Loop(task, course, worker, device, dtype).run()
+    return _Loop(task, config, worker, device, dtype).run()
 
 
 def rate_factor(step: int, steps: int) -> float:
@@ -91,13 +94,13 @@ def rate_factor(step: int, steps: int) -> float:
 
 class _Loop(Generic[Batch]):
     def __init__(
-        self, task: Task[Batch], course: Course, worker: Worker, device: torch.device, dtype: torch.dtype
+        self, task: Task[Batch], config: TrainerConfig, worker: Worker, device: torch.device, dtype: torch.dtype
     ) -> None:
-        self.task, self.course, self.worker, self.device, self.dtype = task, course, worker, device, dtype
+        self.task, self.config, self.worker, self.device, self.dtype = task, config, worker, device, dtype
         self.optimizer = task.optimizer()
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
-        self.standing = Standing()
+        self.state = TrainState()
         self.kept: dict[str, Tensor] = {}
         self._restore()
         self.network: nn.Module = task.network
@@ -109,41 +112,41 @@ class _Loop(Generic[Batch]):
 
     @property
     def steps(self) -> int:
-        return len(self.standing.history) * self.task.steps_per_epoch + self.standing.step
+        return len(self.state.history) * self.task.steps_per_epoch + self.state.step
 
-    def run(self) -> Standing:
-        if self.worker.leads and not self.steps:
-            self.course.logs.delete_tree()
-        if self.worker.leads:
+    def run(self) -> TrainState:
+        if self.worker.is_rank_zero and not self.steps:
+            self.config.logs.delete_tree()
+        if self.worker.is_rank_zero:
             self.worker.report({"steps": self.steps})
-        while not self.standing.finished:
+        while not self.state.finished:
             self._train_epoch()
             self._close_epoch(self._validate())
-        return self.standing
+        return self.state
 
     def _train_epoch(self) -> None:
-        standing = self.standing
-        began = time.monotonic() - standing.seconds
+        state = self.state
+        began = time.monotonic() - state.seconds
         self.network.train()
-        for batch in self.task.batches(len(standing.history), standing.step):
+        for batch in self.task.batches(len(state.history), state.step):
             if not self.steps:
                 self.task.calibrate(batch)
-            _add(standing.sums, self._update(batch))
-            standing.step += 1
+            _add(state.sums, self._update(batch))
+            state.step += 1
             now = time.monotonic()
-            standing.seconds = now - began
-            if self.worker.leads and now - self.saved_at >= self.course.checkpoint_seconds:
+            state.seconds = now - began
+            if self.worker.is_rank_zero and now - self.saved_at >= self.config.checkpoint_seconds:
                 self._save()
                 self.worker.report({"steps": self.steps, "saved": True})
-            if self.worker.leads and now - self.reported_at >= _SECONDS_BETWEEN_REPORTS:
+            if self.worker.is_rank_zero and now - self.reported_at >= _SECONDS_BETWEEN_REPORTS:
                 self.reported_at = now
                 self.worker.report({"steps": self.steps})
 
     def _update(self, batch: Batch) -> dict[str, tuple[float, float]]:
         # Seeding every step makes dropout repeat after a resume, with no generator state to save.
-        torch.manual_seed(int(np.random.default_rng([self.course.seed, self.steps, self.worker.rank]).integers(2**63)))
-        if self.course.schedule == "cosine":
-            factor = rate_factor(self.steps, self.course.epochs * self.task.steps_per_epoch)
+        torch.manual_seed(int(np.random.default_rng([self.config.seed, self.steps, self.worker.rank]).integers(2**63)))
+        if self.config.schedule == "cosine":
+            factor = rate_factor(self.steps, self.config.epochs * self.task.steps_per_epoch)
             for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
                 group["lr"] = rate * factor
         with mixed_precision(self.device, self.dtype):
@@ -158,9 +161,9 @@ class _Loop(Generic[Batch]):
             raise RunError(f"the loss is no longer a number at step {self.steps + 1}. Lower the learning rate.")
         self.optimizer.zero_grad()
         self.scaler.scale(torch.stack(terms).sum()).backward()
-        if self.course.max_gradient_norm is not None:
+        if self.config.max_gradient_norm is not None:
             self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.course.max_gradient_norm)
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.config.max_gradient_norm)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         return totals
@@ -178,27 +181,27 @@ class _Loop(Generic[Batch]):
         totals: dict[str, tuple[float, float]] = {}
         for part, notes in self.worker.gather((own, self.task.notes)):
             _add(totals, part)
-            self.standing.notes |= notes
+            self.state.notes |= notes
         return self._means(totals)
 
     def _close_epoch(self, validation: dict[str, float | None]) -> None:
-        standing, course = self.standing, self.course
-        epoch = len(standing.history) + 1
-        row = {f"train_{name}": mean for name, mean in self._means(standing.sums).items()}
+        state, config = self.state, self.config
+        epoch = len(state.history) + 1
+        row = {f"train_{name}": mean for name, mean in self._means(state.sums).items()}
         row |= {f"validation_{name}": mean for name, mean in validation.items()}
-        merit = self.task.merit(validation)
-        to_beat = self.task.merit(_validation_of(standing.kept)) if standing.kept_epoch else None
-        if merit is None or to_beat is None or merit > to_beat:
-            standing.kept_epoch = epoch
-            self.kept = snapshot(self.task.network.state_dict()) if self.worker.leads else {}
-        place = {"epoch": epoch, "kept_epoch": standing.kept_epoch, "steps": self.steps, "seconds": standing.seconds}
-        standing.history.append(place | row)
-        standing.step, standing.sums, standing.seconds = 0, {}, 0.0
-        standing.finished = epoch >= course.epochs or epoch - standing.kept_epoch >= (course.patience or math.inf)
-        if self.worker.leads:
-            log_epoch(course.logs, epoch, row | {"train_learning_rate": self.optimizer.param_groups[0]["lr"]})
+        metric = self.task.selection_metric(validation)
+        to_beat = self.task.selection_metric(_validation_of(state.kept)) if state.kept_epoch else None
+        if metric is None or to_beat is None or metric > to_beat:
+            state.kept_epoch = epoch
+            self.kept = snapshot(self.task.network.state_dict()) if self.worker.is_rank_zero else {}
+        place = {"epoch": epoch, "kept_epoch": state.kept_epoch, "steps": self.steps, "seconds": state.seconds}
+        state.history.append(place | row)
+        state.step, state.sums, state.seconds = 0, {}, 0.0
+        state.finished = epoch >= config.epochs or epoch - state.kept_epoch >= (config.patience or math.inf)
+        if self.worker.is_rank_zero:
+            log_epoch(config.logs, epoch, row | {"train_learning_rate": self.optimizer.param_groups[0]["lr"]})
             self._save()
-            self.worker.report({"steps": self.steps, "saved": not standing.finished, "standing": standing})
+            self.worker.report({"steps": self.steps, "saved": not state.finished, "state": state})
 
     def _means(self, sums: Mapping[str, tuple[float, float]]) -> dict[str, float | None]:
         means = {name: total / weight if weight else None for name, (total, weight) in sums.items()}
@@ -209,24 +212,24 @@ class _Loop(Generic[Batch]):
 
     def _save(self) -> None:
         parts = {"kept": self.kept}
-        if not self.standing.finished:
+        if not self.state.finished:
             states = self.optimizer.state_dict()["state"]
             parts["network"] = self.task.network.state_dict()
             parts["optimizer"] = {f"{at}.{name}": value for at in states for name, value in states[at].items()}
-        self.standing.loss_scale = self.scaler.state_dict()
-        write_checkpoint(self.course.checkpoint, self.standing, parts)
+        self.state.loss_scale = self.scaler.state_dict()
+        write_checkpoint(self.config.checkpoint, self.state, parts)
         self.saved_at = time.monotonic()
 
     def _restore(self) -> None:
-        found = read_checkpoint(self.course.checkpoint)
+        found = read_checkpoint(self.config.checkpoint)
         # No worker may write before all have read; and were one to miss the checkpoint, they would part ways.
         if len(set(self.worker.gather(found and (len(found[0].history), found[0].step)))) > 1:
-            raise RunError(f"{self.course.checkpoint}: the workers see different files. They must share the workspace.")
+            raise RunError(f"{self.config.checkpoint}: the workers see different files. They must share the workspace.")
         if found is None:
             return
-        self.standing, parts = found
+        self.state, parts = found
         self.kept = parts.get("kept", {})
-        if self.standing.finished:
+        if self.state.finished:
             return
         self.task.network.load_state_dict(parts["network"])
         states: dict[int, dict[str, Tensor]] = {}
@@ -234,8 +237,8 @@ class _Loop(Generic[Batch]):
             at, _, name = key.partition(".")
             states.setdefault(int(at), {})[name] = value
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": states})
-        if self.standing.loss_scale:
-            self.scaler.load_state_dict(self.standing.loss_scale)
+        if self.state.loss_scale:
+            self.scaler.load_state_dict(self.state.loss_scale)
 
 
 def _stacked(sums: Sums) -> Tensor:
@@ -254,3 +257,16 @@ def _add(totals: dict[str, tuple[float, float]], more: Mapping[str, tuple[float,
 
 def _validation_of(row: Mapping[str, float | None]) -> dict[str, float | None]:
     return {name.removeprefix("validation_"): mean for name, mean in row.items() if name.startswith("validation_")}
+
+
+def log_epoch(folder: Location, epoch: int, values: Mapping[str, float | None]) -> None:
+    """Write scalars. A name's first word is its group: `train_loss` shows as `train/loss`."""
+    event = Event(wall_time=time.time(), step=epoch)
+    for name, value in values.items():
+        if value is not None:
+            event.summary.value.add(tag=name.replace("_", "/", 1), simple_value=value)
+    with (folder / f"events.out.tfevents.{epoch:06d}").staged() as path:
+        writer = RecordWriter(str(path))
+        for record in (Event(wall_time=event.wall_time, file_version="brain.Event:2"), event):
+            writer.write(record.SerializeToString())
+        writer.close()

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from langview.errors import RunError, describe
 from langview.io import Location
-from langview.training.checkpoints import Standing, read_standing
+from langview.training.checkpoints import TrainState, read_state
 from langview.training.launch import Dismissed, launch, run_here
 from langview.training.resources import Resources
 from langview.training.search import Point, Trial
@@ -75,21 +75,19 @@ class TrialRun:
     def _train(self) -> None:
         plan = self._plan
         fitting = plan.fitting(self._trial.point)
-        standing = read_standing(fitting.checkpoint)
-        self._hear({"standing": standing})
-        if standing is not None and standing.finished:
+        state = read_state(fitting.checkpoint)
+        self._hear({"state": state})
+        if state is not None and state.finished:
             return
         if plan.resources.workers == 1:
             run_here(fitting, plan.resources, self._hear)
         else:
             launch(fitting, plan.resources, self._hear, plan.retries)
-        self._hear(
-            {"standing": read_standing(fitting.checkpoint)}
-        )  # a worker may have died just before its last report
+        self._hear({"state": read_state(fitting.checkpoint)})  # a worker may have died just before its last report
 
     def _hear(self, report: Report) -> None:
-        if standing := report.get("standing"):
-            self._tell(_kept_metrics(standing, self._plan.metric), standing.finished)
+        if state := report.get("state"):
+            self._tell(_kept_metrics(state, self._plan.metric), state.finished)
 
     def _tell(self, metrics: list[float], finished: bool) -> None:
         while self._told < len(metrics):
@@ -105,8 +103,8 @@ class TrialRun:
             raise Dismissed
 
 
-def _kept_metrics(standing: Standing, column: str) -> list[float]:
-    metrics = [standing.history[int(row["kept_epoch"] or 0) - 1].get(column) for row in standing.history]
+def _kept_metrics(state: TrainState, column: str) -> list[float]:
+    metrics = [state.history[int(row["kept_epoch"] or 0) - 1].get(column) for row in state.history]
     if None in metrics:
         raise RunError(f"there was nothing to measure {column} on.")
     return [metric for metric in metrics if metric is not None]

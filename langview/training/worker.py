@@ -37,7 +37,7 @@ class Worker:
     stream: Stream = _stream_here
 
     @property
-    def leads(self) -> bool:
+    def is_rank_zero(self) -> bool:
         return self.rank == 0
 
     def total(self, values: "Tensor") -> "Tensor":

@@ -15,9 +15,9 @@ from langview.evaluation.cautions import not_held_out
 from langview.evaluation.scope import Scope
 from langview.inference.stage import Request
 from langview.models.captioners.engines import output_key, resolve
+from langview.models.captioners.finetuning.card import adopted_keys, with_tuning
 from langview.models.captioners.finetuning.examples import split_examples
 from langview.models.captioners.finetuning.schedule import learning_rate
-from langview.models.captioners.finetuning.tuned import adopted_keys, with_tuning
 from langview.models.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
 from langview.records import Clip, Take
 from langview.runtime.environment import LOOPBACK_ONLY
@@ -124,7 +124,7 @@ def test_examples_pair_each_narration_with_the_views_that_were_recording_and_lea
 def test_the_loss_of_a_padded_batch_is_the_engines_likelihood_of_each_answer_alone(workspace, model_of, family, video):
     import torch
 
-    from langview.models.captioners.finetuning.learner import Learner
+    from langview.models.captioners.finetuning.task import Learner
     from langview.models.captioners.transformers_model import load_model
 
     job = job_for(workspace, settings_for(model_of(family), {"video": video}))
@@ -183,7 +183,7 @@ def test_the_papers_method_changes_the_connector_and_nothing_else(workspace, mod
 def test_saving_memory_leaves_the_gradients_as_they_are(workspace, model_of):
     import torch
 
-    from langview.models.captioners.finetuning.learner import Learner
+    from langview.models.captioners.finetuning.task import Learner
     from langview.models.captioners.transformers_model import load_model
 
     job = job_for(workspace, settings_for(model_of("qwen3-vl"), method="connector"))
@@ -196,7 +196,7 @@ def test_saving_memory_leaves_the_gradients_as_they_are(workspace, model_of):
 
 def test_an_interrupted_run_goes_on_and_ends_with_the_same_weights(workspace, model_of):
     def stop_after_an_epoch(report):
-        if "standing" in report:
+        if "state" in report:
             raise KeyboardInterrupt
 
     settings, reports = settings_for(model_of("internvl")), []
@@ -207,7 +207,7 @@ def test_an_interrupted_run_goes_on_and_ends_with_the_same_weights(workspace, mo
     with pytest.raises(KeyboardInterrupt):
         tune(workspace, settings, stop_after_an_epoch)
     tune(workspace, settings, reports.append)
-    assert [report["steps"] for report in reports if "standing" in report] == [4, 6]
+    assert [report["steps"] for report in reports if "state" in report] == [4, 6]
     assert adapter.read_bytes() == unbroken
 
 

@@ -187,7 +187,7 @@ def test_the_training_narrations_give_the_things_to_detect_and_figure_8(work, tm
 def test_a_real_selector_chooses_by_itself_among_pairs_too_and_its_training_takes_are_remembered(tmp_path, monkeypatch):
     workspace, config = lamp_workspace(tmp_path)
     job_of(workspace, config, tmp_path)
-    monkeypatch.setattr("langview.training.resuming.launch", lambda job, _, report, __: job(Worker(report=report)))
+    monkeypatch.setattr("langview.training.trainer.launch", lambda job, _, report, __: job(Worker(report=report)))
     monkeypatch.setattr(TrainingText, "narrations", [])
     langview.train(workspace.root, config=config)
 

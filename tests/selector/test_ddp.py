@@ -11,7 +11,7 @@ import torch
 from langview.errors import InputError
 from langview.models.selector.task import SelectorTask
 from langview.training.launch import launch
-from langview.training.loop import Course, fit
+from langview.training.loop import TrainerConfig, fit
 from langview.training.resources import Resources
 from langview.training.worker import Worker
 from tests.support.selectors import job_of, kept
@@ -44,10 +44,10 @@ def run_cases(jobs, folder, worker):
 
     for name, job in jobs.items():
         kind = PlainSteps if name in SAME_UPDATE else Dies if name == "killed" else SelectorTask
-        course = Course(
+        config = TrainerConfig(
             job.checkpoint, job.logs, job.settings.epochs, checkpoint_seconds=job.settings.checkpoint_seconds
         )
-        fit(kind(job, worker, torch.device("cpu")), course, worker, torch.device("cpu"), torch.float32)
+        fit(kind(job, worker, torch.device("cpu")), config, worker, torch.device("cpu"), torch.float32)
     if worker.count > 1:
         listening = {link.laddr.ip for link in psutil.Process().net_connections() if link.status == "LISTEN"}
         (folder / f"listening{worker.rank}").write_text(" ".join(listening))

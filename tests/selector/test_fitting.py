@@ -19,12 +19,14 @@ from langview.io import Location
 from langview.models.encoders.encoder import load_encoder
 from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.batches import collate
+from langview.models.selector.card import pin_encoder
+from langview.models.selector.encoders import load_encoder
 from langview.models.selector.examples import collect_examples
 from langview.models.selector.feeds import TokenFeed
 from langview.models.selector.job import Job
 from langview.models.selector.portable import publish, unreadable_views
-from langview.models.selector.task import SelectorTask
-from langview.training.checkpoints import read_standing
+from langview.models.selector.task import SelectorTask, collate
+from langview.training.checkpoints import read_state
 from langview.training.worker import Worker
 from tests.support.selectors import job_of, kept, lamp_workspace, lit_view
 
@@ -86,7 +88,7 @@ def test_a_run_that_is_killed_again_and_again_ends_where_an_undisturbed_one_does
         return measure(*arguments)
 
     monkeypatch.setattr(SelectorTask, "measure", measure_or_die)
-    while not getattr(read_standing(disturbed.checkpoint), "finished", False):
+    while not getattr(read_state(disturbed.checkpoint), "finished", False):
         try:
             disturbed(Worker())
         except Killed:

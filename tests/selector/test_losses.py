@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from langview.models.selector import losses
-from langview.models.selector.batches import soft_targets
 from langview.models.selector.pose import UNKNOWN
+from langview.models.selector.task import soft_targets
 from langview.scores import standardised_means
 
 

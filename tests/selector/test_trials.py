@@ -2,7 +2,7 @@ import math
 
 import torch
 
-from langview.training.checkpoints import read_standing
+from langview.training.checkpoints import read_state
 from langview.training.resources import Resources
 from langview.training.search import Trial
 from langview.training.trial import TrialPlan, TrialRun
@@ -21,7 +21,7 @@ def test_an_interrupted_trial_replays_its_epochs_and_ends_as_an_undisturbed_one(
     monkeypatch.setattr("langview.training.launch.use_threads", lambda count: None)
     job, calm = (job_of(*lamps, tmp_path / name) for name in "ab")
     before = results_of(job, 2)
-    assert len(read_standing(job.checkpoint).history) == 2
+    assert len(read_state(job.checkpoint).history) == 2
     after = results_of(job, 3)
     assert [(result["epoch"], result["done"]) for result in after] == [(1, False), (2, False), (3, True)]
     assert after[-1]["metrics"][:2] == [result["metric"] for result in before]

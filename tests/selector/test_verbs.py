@@ -28,7 +28,7 @@ def without_ray(tmp_path, monkeypatch):
     workspace, config = lamp_workspace(tmp_path)
     job_of(workspace, config, tmp_path)
     forbid_ray(monkeypatch)
-    monkeypatch.setattr("langview.training.resuming.launch", lambda job, _, report, __: job(Worker(report=report)))
+    monkeypatch.setattr("langview.training.trainer.launch", lambda job, _, report, __: job(Worker(report=report)))
     return workspace, config
 
 
@@ -93,13 +93,13 @@ def test_a_stopped_train_goes_on_from_its_checkpoint(without_ray, monkeypatch):
 
     def stops_after_an_epoch(job, *_):
         def report(message):
-            if message.get("standing") and not message["standing"].finished:
+            if message.get("state") and not message["state"].finished:
                 starts.append(message["steps"])
                 raise KeyboardInterrupt
 
         job(Worker(report=report))
 
-    monkeypatch.setattr("langview.training.resuming.launch", stops_after_an_epoch)
+    monkeypatch.setattr("langview.training.trainer.launch", stops_after_an_epoch)
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             langview.train(workspace.root, config=config)

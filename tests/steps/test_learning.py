@@ -88,7 +88,7 @@ def test_a_video_with_no_features_is_set_aside(toy, tmp_path):
 
 def test_an_interrupted_fit_ends_with_the_same_weights(toy, tmp_path):
     def stop(report):
-        if "standing" in report:
+        if "state" in report:
             raise KeyboardInterrupt
 
     whole, broken = (job_of(*toy, tmp_path / name, matcher="softsoda") for name in "ab")

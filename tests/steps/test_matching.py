@@ -8,10 +8,8 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from langview.models.steps import augment, losses
-from langview.models.steps.attention import mixing_matrix
-from langview.models.steps.choosing import choose
-from langview.models.steps.matchers import hungarian, in_order, soft_total
-from langview.models.steps.network import Proposals
+from langview.models.steps.losses import hungarian, in_order, soft_total
+from langview.models.steps.network import Proposals, choose, mixing_matrix
 from langview.models.steps.segments import Segments, iou
 
 

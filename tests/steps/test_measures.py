@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from langview.models.steps import metrics, pooling, soda
+from langview.models.steps.card import UNKNOWN, Vocabulary
 from langview.models.steps.changes import change_points, without_pauses
 from langview.models.steps.segments import Segments, iou
 from langview.models.steps.stills import first_alike
 from langview.models.steps.summaries import first_sentence
-from langview.models.steps.vocabulary import UNKNOWN, Vocabulary
 
 POSTER = np.array([[0.26, 0.32, 0, 0], [0.13, 0.49, 0.21, 0], [0, 0, 0, 0.75]])
 TABLES = arrays(

@@ -17,7 +17,7 @@ from tests.support.steps import BRIEF, config, job_of, toy_features
 
 @pytest.fixture(autouse=True)
 def without_ray(monkeypatch):
-    monkeypatch.setattr("langview.training.resuming.launch", lambda job, *_: job(Worker()))
+    monkeypatch.setattr("langview.training.trainer.launch", lambda job, *_: job(Worker()))
     monkeypatch.setattr(
         "langview.models.steps.preparing.Asker", lambda work, decoder, on_ray: Asker(work, decoder, False)
     )
@@ -60,7 +60,7 @@ def test_a_swept_step_model_is_kept_and_an_interrupted_training_shows(tmp_path, 
     assert not langview.steps_train(work, **files, config=config(matcher="hungarian", epochs=1)).trained
     assert state(work) == "done"
 
-    monkeypatch.setattr("langview.training.resuming.launch", lambda *_: None)
+    monkeypatch.setattr("langview.training.trainer.launch", lambda *_: None)
     for name in ("main", "new"):
         with pytest.raises(langview.RunError, match="left no checkpoint"):
             langview.steps_train(work, **files, name=name, config=config(matcher="softsoda"), overwrite=True)

@@ -21,7 +21,7 @@ def without_ray(monkeypatch):
 
 def train_here(monkeypatch):
     """Train, and run a sweep's trials one after another to their ends."""
-    from langview.training.checkpoints import read_standing
+    from langview.training.checkpoints import read_state
     from langview.training.search import Trial, write_trials
     from langview.training.worker import Worker
 
@@ -31,8 +31,8 @@ def train_here(monkeypatch):
         for trial in (trial for trial in trials if not trial.is_settled):
             job = sweep.plan.fitting(trial.point)
             job(Worker())
-            trial.metrics, trial.status = [read_standing(job.checkpoint).kept[sweep.plan.metric]], "finished"
+            trial.metrics, trial.status = [read_state(job.checkpoint).kept[sweep.plan.metric]], "finished"
         write_trials(sweep.record, trials)
 
-    monkeypatch.setattr("langview.training.resuming.launch", lambda job, *_: job(Worker()))
+    monkeypatch.setattr("langview.training.trainer.launch", lambda job, *_: job(Worker()))
     monkeypatch.setattr("langview.training.campaign.run_sweep", run_sweep)

@@ -85,9 +85,9 @@ def fill_cache_here(workspace, encoder):
 
 def kept(job):
     """Give a finished job's weights, and its history without the timings."""
-    standing, parts = read_checkpoint(job.checkpoint)
-    assert standing.finished
-    return parts["kept"], [{key: row[key] for key in row if key != "seconds"} for row in standing.history]
+    state, parts = read_checkpoint(job.checkpoint)
+    assert state.finished
+    return parts["kept"], [{key: row[key] for key in row if key != "seconds"} for row in state.history]
 
 
 def _write_video(path, lit, seed):

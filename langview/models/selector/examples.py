@@ -30,7 +30,7 @@ class TakeExamples:
     """For each view, clips x 3 x 4, or a single pose where it never changes. NaN where it is unknown."""
 
     @property
-    def teaches(self) -> NDArray[np.bool_]:
+    def loss_mask(self) -> NDArray[np.bool_]:
         """Mark the clips in which some scored view is not among the best. A tie of all teaches nothing."""
         return np.asarray((~self.best & ~np.isnan(self.scores)).any(axis=1))
 
@@ -82,7 +82,7 @@ def collect_examples(workspace: Workspace, labelled: Run, picked: Picked) -> Exa
 
 def require_lessons(examples: Examples, labelled: Run) -> None:
     """Refuse examples from which nothing can be learnt, saying why."""
-    if any(take.teaches.any() for take in examples.train):
+    if any(take.loss_mask.any() for take in examples.train):
         return
     if not labelled.label_files.names():
         raise InputError(f"{labelled.folder}: the run {labelled.name!r} has no labels. Run `langview label` first.")

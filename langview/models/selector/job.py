@@ -8,8 +8,8 @@ from langview.keys import digest
 from langview.models.encoders.pinned import PinnedEncoder
 from langview.models.selector.examples import Examples, count_clips
 from langview.runtime.hardware import Hardware
-from langview.training.plan import steps_per_epoch
 from langview.training.resources import Resources, plan_resources, runs_that_fit
+from langview.training.sampler import steps_per_epoch
 from langview.training.worker import Worker
 from langview.workspace import Workspace
 

@@ -13,15 +13,15 @@ from langview.models.selector.card import CARD, HISTORY, WEIGHTS, Card
 from langview.models.selector.job import Job, inputs_key
 from langview.records import Problem, Record
 from langview.runtime.progress import log
-from langview.training.checkpoints import Standing, read_result, read_standing, tensor_bytes
+from langview.training.checkpoints import TrainState, read_result, read_state, tensor_bytes
 from langview.training.space import shown
 from langview.workspace.files import json_bytes
 
 
 def publish(job: Job, folder: Location, swept: dict[str, Any] | None = None) -> Card:
     """Make a portable folder of the weights that a job's checkpoint has kept."""
-    standing, weights = read_result(job.checkpoint)
-    layout = standing.notes["layout"]
+    state, weights = read_result(job.checkpoint)
+    layout = state.notes["layout"]
     if layout is None and not job.encoder.is_on_the_hub:  # its files may not be where the folder is going
         from langview.models.encoders.encoder import load_encoder
 
@@ -32,18 +32,18 @@ def publish(job: Job, folder: Location, swept: dict[str, Any] | None = None) -> 
         key=_key(data, job.encoder),
         encoder=job.encoder,
         encoder_layout=layout,
-        architecture=standing.notes["architecture"],
+        architecture=state.notes["architecture"],
         inputs=inputs_key(job.settings, job.examples),
         settings=job.settings.model_dump(mode="json"),
-        epochs=len(standing.history),
-        kept_epoch=standing.kept_epoch,
-        measures=standing.kept,
+        epochs=len(state.history),
+        kept_epoch=state.kept_epoch,
+        measures=state.kept,
         trained_on=tuple(digest(first.of(take.take)) for take in job.examples.train),
         validated_on=tuple(digest(first.of(take.take)) for take in job.examples.validation),
         swept=swept,
     )
     with replacing(folder / CARD, card):
-        write_weights(folder, data, standing)
+        write_weights(folder, data, state)
     return card
 
 
@@ -55,9 +55,9 @@ def replacing(file: Location, card: Record) -> Iterator[None]:
     file.write_bytes(json_bytes(card.model_dump(mode="json")))
 
 
-def write_weights(folder: Location, data: bytes, standing: Standing) -> None:
+def write_weights(folder: Location, data: bytes, state: TrainState) -> None:
     (folder / WEIGHTS).write_bytes(data)
-    (folder / HISTORY).write_bytes(json_bytes(standing.history))
+    (folder / HISTORY).write_bytes(json_bytes(state.history))
 
 
 def keep_if_swept(folder: Location, swept: dict[str, Any] | None, what: str) -> None:
@@ -94,8 +94,8 @@ def is_whole(folder: Location, card: Card) -> bool:
 
 def unreadable_views(job: Job) -> list[Problem]:
     """List the views of which an encoder that learns could not be shown some clip."""
-    standing = read_standing(job.checkpoint)
-    notes = standing.notes if standing else {}
+    state = read_state(job.checkpoint)
+    notes = state.notes if state else {}
     return [Problem(**note) for name, note in notes.items() if name.startswith("unreadable")]
 
 

@@ -52,7 +52,7 @@ def checkpoint_name(
 
 
 def announce(settings: TrainSettings, examples: Examples) -> None:
-    judged = sum(int(take.teaches.sum()) for take in examples.validation)
+    judged = sum(int(take.loss_mask.sum()) for take in examples.validation)
     log.info("Training on %s clips, and validating on %s.", f"{count_clips(examples.train):,}", f"{judged:,}")
     if judged < settings.min_validation_clips:
         log.info("That is too few to choose an epoch by, so the last is kept.")

@@ -1,6 +1,8 @@
 """`step_model.json`: what a step model's folder holds, and what it was made from."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -8,6 +10,7 @@ from pydantic import ValidationError
 from langview.config.steps import StepsSettings
 from langview.errors import InputError
 from langview.io import Location, PathLike
+from langview.metrics.words import words
 from langview.models.selector.card import WEIGHTS
 from langview.models.steps.features import Sight
 from langview.records import Record
@@ -95,3 +98,33 @@ def is_whole(folder: Location, card: StepCard) -> bool:
         return False
     needs_selector = card.sight is not None and card.sight.selector is not None
     return not needs_selector or (folder / SELECTOR / WEIGHTS).is_file()
+
+
+END, UNKNOWN, FIRST_WORD = 0, 1, 2
+"""`END` also begins a sentence."""
+MAX_WORDS = 30
+_MAX_VOCABULARY = 5000
+
+
+def common_words(sentences: Iterable[str]) -> tuple[str, ...]:
+    counts = Counter(word for sentence in sentences for word in words(sentence))
+    return tuple(word for word, _ in counts.most_common(_MAX_VOCABULARY))
+
+
+class Vocabulary:
+    def __init__(self, known: Sequence[str]) -> None:
+        self._words = known
+        self._numbers = {word: number for number, word in enumerate(known, FIRST_WORD)}
+
+    def encode(self, sentence: str) -> list[int]:
+        """A step with no words has no end either, so it teaches the head nothing."""
+        numbers = [self._numbers.get(word, UNKNOWN) for word in words(sentence)[:MAX_WORDS]]
+        return [*numbers, END] if numbers else []
+
+    def decode(self, numbers: Sequence[int]) -> str:
+        text = ""
+        for word in (self._words[number - FIRST_WORD] for number in numbers[: [*numbers, END].index(END)]):
+            # A script without spaces is one whose words come apart again with none between them.
+            is_unspaced = words(text[-1:] + word) == [text[-1:], word] and not (text[-1:].isascii() or word.isascii())
+            text += word if is_unspaced or not text else f" {word}"
+        return text

@@ -12,12 +12,11 @@ from langview.io import Location
 from langview.keys import digest
 from langview.models.steps import pooling
 from langview.models.steps.asking import STAGE
-from langview.models.steps.card import Shape
+from langview.models.steps.card import Shape, common_words
 from langview.models.steps.feature_files import FeatureFolder, read_features, write_features
 from langview.models.steps.features import Sight, Watcher
 from langview.models.steps.formats import split_of, true_steps
 from langview.models.steps.segments import Segments, lengths
-from langview.models.steps.vocabulary import common_words
 from langview.parallel import thread_map
 from langview.records import Problem, Take
 from langview.runtime.progress import progress
@@ -78,7 +77,7 @@ def from_files(folder: FeatureFolder, train: Mapping[str, Segments], validation:
 
 def from_takes(workspace: Workspace, takes: list[Take], watcher: Watcher, selector: Location) -> Examples:
     """Pool the features of the takes that have steps and do not test, and keep them in the workspace."""
-    takes = [take for take in takes if _teaches(take)]
+    takes = [take for take in takes if _is_learnt_from(take)]
     train, validation = (
         {take.name: true_steps(take) for take in takes if split_of(take) == split} for split in ("train", "val")
     )
@@ -107,12 +106,12 @@ def takes_stamp(takes: Iterable[Take]) -> str:
         [
             digest([view.key for view in take.views], [step.model_dump() for step in take.steps], split_of(take))
             for take in takes
-            if _teaches(take)
+            if _is_learnt_from(take)
         ]
     )
 
 
-def _teaches(take: Take) -> bool:
+def _is_learnt_from(take: Take) -> bool:
     return bool(take.steps) and split_of(take) != "test"
 
 

@@ -6,11 +6,9 @@ from safetensors.torch import load
 from langview.errors import InputError
 from langview.io import Location
 from langview.models.steps import pooling
-from langview.models.steps.card import CARD, StepCard, read_weights
-from langview.models.steps.choosing import chosen_queries
-from langview.models.steps.network import StepNetwork, subjects
+from langview.models.steps.card import CARD, StepCard, Vocabulary, read_weights
+from langview.models.steps.network import StepNetwork, chosen_queries, subjects
 from langview.models.steps.segments import Segments
-from langview.models.steps.vocabulary import Vocabulary
 
 
 class StepModel:

@@ -16,8 +16,8 @@ from langview.models.steps.card import CARD, SELECTOR, StepCard, weights_key
 from langview.models.steps.examples import Examples
 from langview.runtime.hardware import Hardware
 from langview.training.checkpoints import read_result, tensor_bytes
-from langview.training.plan import steps_per_epoch
 from langview.training.resources import Resources, plan_resources
+from langview.training.sampler import steps_per_epoch
 from langview.training.worker import Worker
 
 FEWEST_TO_CHOOSE_BY = 10
@@ -71,7 +71,7 @@ def resources_for(settings: Settings, hardware: Hardware, runs: int = 1) -> Reso
 
 def publish(job: StepJob, folder: Location, swept: dict[str, Any] | None = None) -> StepCard:
     """Make a portable folder of the weights that a job's checkpoint has kept."""
-    (standing, weights), examples = read_result(job.checkpoint), job.examples
+    (state, weights), examples = read_result(job.checkpoint), job.examples
     data = tensor_bytes({name.removeprefix("model."): tensor for name, tensor in weights.items()})
     card = StepCard(
         key=weights_key(data),
@@ -81,14 +81,14 @@ def publish(job: StepJob, folder: Location, swept: dict[str, Any] | None = None)
         shape=examples.shape,
         sight=examples.sight,
         features_per_second=statistics.median(example.frames / example.duration for example in examples.train),
-        epochs=len(standing.history),
-        kept_epoch=standing.kept_epoch,
-        measures=standing.kept,
+        epochs=len(state.history),
+        kept_epoch=state.kept_epoch,
+        measures=state.kept,
         swept=swept,
     )
     with replacing(folder / CARD, card):
         (folder / SELECTOR).delete_tree()
         if examples.selector is not None:  # a copy, since the run's own may be trained anew
             examples.selector.copy_to(folder / SELECTOR)
-        write_weights(folder, data, standing)
+        write_weights(folder, data, state)
     return card

@@ -1,15 +1,101 @@
 """The step model: PDVC's set predictor (Wang et al., 2021). Times are fractions of the video."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from langview.config.steps import StepsSettings
-from langview.models.steps.attention import DeformableAttention
-from langview.models.steps.captions import CaptionHead
-from langview.models.steps.card import Shape
+from langview.models.steps.card import END, FIRST_WORD, MAX_WORDS, UNKNOWN, Shape
+from langview.models.steps.segments import Floats, iou
+
+
+def mixing_matrix(places: Tensor, weights: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Turn samples into how much each position of the levels, laid end to end, counts.
+
+    `places` (from 0 to 1 along the video) and `weights` end in levels x points. A sample is shared between its two
+    neighbours, and what falls outside the video is lost. In one dimension this matrix is small, and a product
+    with it is far quicker than gathering every sample's vector.
+    """
+    size = torch.tensor(sizes, device=places.device)[:, None]
+    first = size.cumsum(0) - size
+    at = places * size - 0.5
+    left = at.detach().floor()
+    matrix = weights.new_zeros(*places.shape[:-2], sum(sizes))
+    for side, share in ((left, left + 1 - at), (left + 1, at - left)):
+        inside = side.clamp(min=0).minimum(size - 1)
+        counted = weights * share * (inside == side)
+        matrix = matrix.scatter_add_(-1, (inside.long() + first).flatten(-2), counted.flatten(-2))
+    return matrix
+
+
+class DeformableAttention(nn.Module):
+    def __init__(self, width: int, heads: int, points: int, sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.sizes, self.samples = tuple(sizes), (heads, len(sizes), points)
+        self.offsets = nn.Linear(width, heads * len(sizes) * points)
+        self.weights = nn.Linear(width, heads * len(sizes) * points)
+        self.values = nn.Linear(width, width)
+        self.out = nn.Linear(width, width)
+        for parameter in (self.offsets.weight, self.weights.weight, self.weights.bias):
+            nn.init.zeros_(parameter)
+        # Each head starts on its own stretch, so that together they cover a span and a little beyond it.
+        spread = torch.linspace(-1.5 * points, 1.5 * points, heads * points).view(heads, 1, points)
+        self.offsets.bias = nn.Parameter(spread.expand(self.samples).flatten().clone())
+
+    def forward(self, queries: Tensor, centres: Tensor, lengths: Tensor | None, memory: Tensor) -> Tensor:
+        """Sample `memory` round each query's centre: in parts of its length, or with none in each level's positions."""
+        heads, _, points = self.samples
+        offsets = torch.unflatten(self.offsets(queries), -1, self.samples).transpose(1, 2)
+        weights = torch.unflatten(self.weights(queries), -1, (heads, -1)).transpose(1, 2).softmax(-1)
+        if lengths is None:
+            unit = 1 / offsets.new_tensor(self.sizes)[:, None]
+        else:
+            unit = lengths[:, None, :, None, None] / (2 * points)
+        places = centres[:, None, :, None, None] + offsets * unit
+        matrix = mixing_matrix(places, weights.view(offsets.shape), self.sizes)
+        values = torch.unflatten(self.values(memory), -1, (heads, -1)).transpose(1, 2)
+        mixed: Tensor = self.out((matrix @ values).transpose(1, 2).flatten(2))
+        return mixed
+
+
+PADDING = -1
+
+
+class CaptionHead(nn.Module):
+    def __init__(self, width: int, words: int, dropout: float) -> None:
+        super().__init__()
+        self.subject = nn.Linear(2 * width, width)
+        self.embedding = nn.Embedding(FIRST_WORD + words, width)
+        self.lstm = nn.LSTM(2 * width, width, batch_first=True)
+        self.dropout = nn.Dropout(dropout)
+        self.out = nn.Linear(width, FIRST_WORD + words)
+
+    def losses(self, subjects: Tensor, sentences: Tensor) -> Tensor:
+        """Give the cross-entropy of each word of `sentences`, which is steps x words, filled up with PADDING."""
+        subjects = self.subject(subjects)[:, None]
+        before = self.embedding(functional.pad(sentences[:, :-1], (1, 0), value=END).clamp(min=END))
+        states = self.lstm(torch.cat([before, subjects.expand_as(before)], -1))[0] + subjects
+        spoken = sentences != PADDING
+        return functional.cross_entropy(self.out(self.dropout(states[spoken])), sentences[spoken], reduction="none")
+
+    def write(self, subjects: Tensor) -> list[list[int]]:
+        """Take the likeliest word each time."""
+        subjects, state = self.subject(subjects)[:, None], None
+        written = [torch.full((len(subjects), 1), END, device=subjects.device)]
+        ended = written[0] != END
+        while len(written) <= MAX_WORDS and not ended.all():
+            output, state = self.lstm(torch.cat([self.embedding(written[-1]), subjects], -1), state)
+            logits = self.out(output + subjects)
+            logits[..., UNKNOWN] = -torch.inf
+            written.append(logits.argmax(-1))
+            ended |= written[-1] == END
+        return torch.cat(written, 1)[:, 1:].tolist()
+
 
 _PRIOR_CONFIDENCE = 0.1
 
@@ -129,3 +215,26 @@ def _waves(places: Tensor, width: int) -> Tensor:
     """Code numbers from 0 to 1 by waves, from half a turn over the video to 32 turns."""
     angles = places[..., None] * math.pi * 2 ** torch.linspace(0, 6, width // 2, device=places.device)
     return torch.cat([angles.sin(), angles.cos()], -1)
+
+
+def choose(spans: Floats, logits: Floats, count_logits: Floats, max_overlap: float) -> list[int]:
+    """Give the most confident queries, as many as the counter says and at least one, in order of start."""
+    count, overlaps = 1 + int(count_logits[1:].argmax()), iou(spans, spans)
+    kept: list[int] = []
+    for query in np.argsort(-logits, kind="stable").tolist():
+        if len(kept) < count and not (overlaps[query, kept] > max_overlap).any():
+            kept.append(query)
+    return sorted(kept, key=lambda query: spans[query, 0])
+
+
+def chosen_queries(proposals: Proposals, max_overlap: float) -> list[tuple[list[int], Floats]]:
+    """Give each video's queries, and their spans within the video."""
+    arrays = (
+        part.detach().cpu().double().numpy()
+        for part in (proposals.spans.clamp(0, 1), proposals.logits, proposals.counts)
+    )
+    chosen = []
+    for spans, logits, counts in zip(*arrays, strict=True):
+        queries = choose(spans, logits, counts, max_overlap)
+        chosen.append((queries, spans[queries]))
+    return chosen

@@ -11,7 +11,7 @@ from langview.config import Settings
 from langview.datasets.values import tidy
 from langview.inference.stage import Stage
 from langview.models.captioners.engines import captioner_stage, resolve
-from langview.models.captioners.finetuning.tuned import with_tuning
+from langview.models.captioners.finetuning.card import with_tuning
 from langview.models.steps.asking import Asker, Errand, every_clip
 from langview.models.steps.segments import Floats, Segments, intersections
 from langview.records import Problem, Take

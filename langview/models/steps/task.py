@@ -9,21 +9,20 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from langview.config.steps import StepsSettings
-from langview.models.steps import augment, captions, losses, pooling
+from langview.models.steps import augment, losses, network, pooling
 from langview.models.steps.augment import Video
-from langview.models.steps.choosing import chosen_queries
+from langview.models.steps.card import Vocabulary
 from langview.models.steps.examples import Example
 from langview.models.steps.feature_files import read_features
 from langview.models.steps.job import FEWEST_TO_CHOOSE_BY, StepJob
 from langview.models.steps.losses import Truth
 from langview.models.steps.metrics import soda_rates
-from langview.models.steps.network import Proposals, StepNetwork, subjects
+from langview.models.steps.network import Proposals, StepNetwork, chosen_queries, subjects
 from langview.models.steps.segments import iou
-from langview.models.steps.vocabulary import Vocabulary
-from langview.training.checkpoints import Standing
+from langview.training.checkpoints import TrainState
 from langview.training.devices import choose_device
-from langview.training.loop import Course, Sums, fit
-from langview.training.plan import PADDING, epoch_plan, share
+from langview.training.loop import Sums, TrainerConfig, fit
+from langview.training.sampler import PADDING, epoch_plan, share
 from langview.training.worker import Worker
 
 _WEIGHT_DECAY = 1e-4
@@ -39,10 +38,10 @@ class Batch(NamedTuple):
     """Steps x words, in the order of `losses.Pairs`."""
 
 
-def fit_steps(job: StepJob, worker: Worker) -> Standing:
+def fit_steps(job: StepJob, worker: Worker) -> TrainState:
     job.check()
     settings, device = job.settings, choose_device(job.placement.device, alone=worker.count == 1)
-    course = Course(
+    course = TrainerConfig(
         job.checkpoint,
         job.logs,
         epochs=settings.epochs,
@@ -142,7 +141,7 @@ class StepTask:
         sums: Sums = network(batch)
         return sums
 
-    def merit(self, validation: Mapping[str, float | None]) -> tuple[float, ...] | None:
+    def selection_metric(self, validation: Mapping[str, float | None]) -> tuple[float, ...] | None:
         f1 = validation.get("soda_d")
         return None if f1 is None or len(self._examples.validation) < FEWEST_TO_CHOOSE_BY else (f1,)
 
@@ -174,7 +173,7 @@ class StepTask:
         for row, video in zip(spans, videos, strict=True):
             row[: len(video.steps)] = video.steps.spans
         longest = max(1, *map(len, texts))
-        sentences = [text + [captions.PADDING] * (longest - len(text)) for text in texts]
+        sentences = [text + [network.PADDING] * (longest - len(text)) for text in texts]
 
         def placed(values: Any) -> Tensor:
             return torch.as_tensor(values, device=self._device)

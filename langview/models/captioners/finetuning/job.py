@@ -13,8 +13,8 @@ from langview.models.captioners.finetuning.examples import Examples
 from langview.models.captioners.gpu_fit import misfit
 from langview.records import Problem
 from langview.runtime.hardware import Hardware
-from langview.training.plan import steps_per_epoch
 from langview.training.resources import Resources, plan_resources
+from langview.training.sampler import steps_per_epoch
 from langview.training.worker import Worker
 
 _USEFUL_CPUS = 16

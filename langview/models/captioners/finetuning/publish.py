@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from langview.errors import RunError
 from langview.io import Location
 from langview.keys import digest
+from langview.models.captioners.finetuning.card import WEIGHTS, Card, write_card
 from langview.models.captioners.finetuning.job import Job
-from langview.models.captioners.finetuning.tuned import WEIGHTS, Card, write_card
 from langview.models.captioners.loading import model_folder
 from langview.records import Problem
 from langview.training.checkpoints import read_result, tensor_bytes
@@ -27,16 +27,16 @@ _TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 
 def publish(job: Job) -> Card:
-    standing, kept = read_result(job.checkpoint)
-    if not standing.finished:
+    state, kept = read_result(job.checkpoint)
+    if not state.finished:
         raise RunError(f"{job.checkpoint}: the workers left no finished checkpoint. They must share the workspace.")
-    problems = [Problem(**note) for name, note in standing.notes.items() if name.startswith("unreadable ")]
-    if standing.kept.get("train_loss") is None:
+    problems = [Problem(**note) for name, note in state.notes.items() if name.startswith("unreadable ")]
+    if state.kept.get("train_loss") is None:
         job.checkpoint.delete()
         raise RunError(f"no training clip could be read. {problems[0].take}, {problems[0].view}: {problems[0].reason}")
-    tuned = {name: kept[f"weights.{at}"] for at, name in enumerate(standing.notes["names"])}
+    tuned = {name: kept[f"weights.{at}"] for at, name in enumerate(state.notes["names"])}
     data, target = tensor_bytes(tuned), job.folder / WEIGHTS
-    if config := standing.notes["adapter_config"]:
+    if config := state.notes["adapter_config"]:
         (target / "adapter_model.safetensors").write_bytes(data)
         (target / "adapter_config.json").write_bytes(json_bytes(config))
     else:
@@ -49,8 +49,8 @@ def publish(job: Job) -> Card:
         method=job.settings.method,
         video=bool(job.captioner.video),
         settings=job.settings.recipe(),
-        history=standing.history,
-        kept_epoch=standing.kept_epoch,
+        history=state.history,
+        kept_epoch=state.kept_epoch,
         problems=problems,
         footage=tuple(digest(file.fingerprint) for _, view in views for file in view.files),
     )

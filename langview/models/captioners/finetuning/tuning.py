@@ -8,18 +8,18 @@ from langview.errors import InputError
 from langview.io import pretrained
 from langview.keys import digest
 from langview.models.captioners import engines
+from langview.models.captioners.finetuning.card import Card, adopt, can_be_tuned, folder_of, read_card
 from langview.models.captioners.finetuning.examples import Examples, split_examples
 from langview.models.captioners.finetuning.job import Job
 from langview.models.captioners.finetuning.publish import publish
-from langview.models.captioners.finetuning.tuned import Card, adopt, can_be_tuned, folder_of, read_card
 from langview.models.captioners.loading import trusts_code
 from langview.parallel import thread_map
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
-from langview.training.checkpoints import read_standing
+from langview.training.checkpoints import read_state
 from langview.training.launch import launch
 from langview.training.resources import Resources
-from langview.training.showing import steps_shown
+from langview.training.trainer import steps_shown
 from langview.training.worker import Report
 from langview.video.absent import absent_views
 from langview.workspace import Run, Workspace
@@ -87,13 +87,13 @@ def finish_job(
 
 
 def _fit(job: Job, hardware: Hardware, launcher: Launcher) -> None:
-    standing = read_standing(job.checkpoint)
-    if standing and standing.finished:
+    state = read_state(job.checkpoint)
+    if state and state.finished:
         return
     resources = job.resources(hardware)
     if not len(job.validation):
         log.warning("No clip is in the validation split, so all %d epochs run and the last is kept.", job.epochs)
-    title = f"Fine-tuning {job.captioner.name}{', from the checkpoint' if standing else ''}"
+    title = f"Fine-tuning {job.captioner.name}{', from the checkpoint' if state else ''}"
     with steps_shown(title, job.epochs * job.steps_per_epoch) as on_report:
         launcher(job, resources, on_report, job.settings.retries)
 

@@ -1,10 +1,25 @@
-"""The loop's reports as a progress bar."""
+"""Training what is left of a job, with its progress shown."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 
-from langview.runtime.progress import progress
+from langview.runtime.progress import log, progress
+from langview.training.checkpoints import read_state
+from langview.training.launch import launch
+from langview.training.resources import Resources
+from langview.training.trial import Fitting
 from langview.training.worker import Report
+
+
+def train_to_the_end(job: Fitting, resources: Resources, retries: int, steps: int, unit: str = "steps") -> None:
+    """`steps` counts those of the whole job. No worker starts where its checkpoint is finished."""
+    state = read_state(job.checkpoint)
+    if state is not None:
+        if state.finished:
+            return
+        log.info("Going on from the checkpoint, in epoch %d.", len(state.history) + 1)
+    with steps_shown("Training", steps, unit) as on_report:
+        launch(job, resources, on_report, retries)
 
 
 @contextlib.contextmanager
