@@ -18,9 +18,6 @@ from langview.errors import InputError, RunError
 from langview.io import Location
 from langview.models.encoders.encoder import load_encoder
 from langview.models.encoders.pinned import pin_encoder
-from langview.models.selector.batches import collate
-from langview.models.selector.card import pin_encoder
-from langview.models.selector.encoders import load_encoder
 from langview.models.selector.examples import collect_examples
 from langview.models.selector.feeds import TokenFeed
 from langview.models.selector.job import Job

@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from langview.models.encoders.encoder import load_encoder, token_shape
 from langview.config.train import TrainSettings
+from langview.models.encoders.encoder import load_encoder, token_shape
 from langview.models.selector import heads, losses, pose
 from langview.models.selector.card import Architecture
 from langview.models.selector.examples import TakeExamples

@@ -1,4 +1,4 @@
-"""`step_model.json`: what a step model's folder holds, and what it was made from."""
+"""`step_model.json`: what a step model's folder holds, what it was made from, and its vocabulary."""
 
 import hashlib
 from collections import Counter

@@ -1,4 +1,9 @@
-"""Matching a layer's proposals to the true steps, and PDVC's losses on the pairs."""
+"""Matching a layer's proposals to the true steps, and PDVC's losses on the pairs.
+
+A table of costs is true steps x queries, with no more rows than columns. SODA's is filled so that every true step is
+matched: S[i,j] = min(S[i,j-1], S[i-1,j-1] + C[i,j]). A row is then a running minimum, and a batch takes one array
+operation for each true step.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple

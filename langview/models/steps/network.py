@@ -34,6 +34,8 @@ def mixing_matrix(places: Tensor, weights: Tensor, sizes: Sequence[int]) -> Tens
 
 
 class DeformableAttention(nn.Module):
+    """Along time, over several resolutions (Zhu et al., 2021), with no compiled kernel."""
+
     def __init__(self, width: int, heads: int, points: int, sizes: Sequence[int]) -> None:
         super().__init__()
         self.sizes, self.samples = tuple(sizes), (heads, len(sizes), points)
@@ -63,10 +65,12 @@ class DeformableAttention(nn.Module):
         return mixed
 
 
-PADDING = -1
+NO_WORD = -1
 
 
 class CaptionHead(nn.Module):
+    """An LSTM that is shown its step at every word."""
+
     def __init__(self, width: int, words: int, dropout: float) -> None:
         super().__init__()
         self.subject = nn.Linear(2 * width, width)
@@ -76,11 +80,11 @@ class CaptionHead(nn.Module):
         self.out = nn.Linear(width, FIRST_WORD + words)
 
     def losses(self, subjects: Tensor, sentences: Tensor) -> Tensor:
-        """Give the cross-entropy of each word of `sentences`, which is steps x words, filled up with PADDING."""
+        """Give the cross-entropy of each word of `sentences`, which is steps x words, filled up with NO_WORD."""
         subjects = self.subject(subjects)[:, None]
         before = self.embedding(functional.pad(sentences[:, :-1], (1, 0), value=END).clamp(min=END))
         states = self.lstm(torch.cat([before, subjects.expand_as(before)], -1))[0] + subjects
-        spoken = sentences != PADDING
+        spoken = sentences != NO_WORD
         return functional.cross_entropy(self.out(self.dropout(states[spoken])), sentences[spoken], reduction="none")
 
     def write(self, subjects: Tensor) -> list[list[int]]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from langview.config.steps import StepsSettings
-from langview.models.steps import augment, losses, network, pooling
+from langview.models.steps import augment, losses, pooling
 from langview.models.steps.augment import Video
 from langview.models.steps.card import Vocabulary
 from langview.models.steps.examples import Example
@@ -17,7 +17,7 @@ from langview.models.steps.feature_files import read_features
 from langview.models.steps.job import FEWEST_TO_CHOOSE_BY, StepJob
 from langview.models.steps.losses import Truth
 from langview.models.steps.metrics import soda_rates
-from langview.models.steps.network import Proposals, StepNetwork, chosen_queries, subjects
+from langview.models.steps.network import NO_WORD, Proposals, StepNetwork, chosen_queries, subjects
 from langview.models.steps.segments import iou
 from langview.training.checkpoints import TrainState
 from langview.training.devices import choose_device
@@ -173,7 +173,7 @@ class StepTask:
         for row, video in zip(spans, videos, strict=True):
             row[: len(video.steps)] = video.steps.spans
         longest = max(1, *map(len, texts))
-        sentences = [text + [network.PADDING] * (longest - len(text)) for text in texts]
+        sentences = [text + [NO_WORD] * (longest - len(text)) for text in texts]
 
         def placed(values: Any) -> Tensor:
             return torch.as_tensor(values, device=self._device)
