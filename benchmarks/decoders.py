@@ -13,8 +13,8 @@ import av
 import numpy as np
 from scipy import ndimage
 
-from langview.sampling import FrameSpec
 from langview.video.frames import read_frames
+from langview.video.sampling import FrameSpec
 from tests.support.videos import view_of
 
 SHAPE = (224, 224)

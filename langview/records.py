@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, SerializationInfo, SerializerFunctio
 from langview.keys import digest
 
 Split = Literal["train", "val", "test"]
+Fit = Literal["squash", "letterbox", "keep"]
 Span = tuple[float, float]
 
 _ONLY_STORED = ("version", "checksum", "width", "height", "fps", "has_audio", "is_cropped", "is_interlaced", "segments")

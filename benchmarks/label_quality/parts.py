@@ -12,10 +12,9 @@ import langview
 from benchmarks.label_quality.spoiling import SPOILERS
 from langview.datasets.rig import VISIBLE, read_visibility, render_rig
 from langview.errors import InputError
-from langview.inference.decode import clip_frames
 from langview.records import Span, Take, View
-from langview.sampling import FrameSpec
 from langview.video.frames import MissingFrame
+from langview.video.sampling import FrameSpec, clip_frames
 from langview.workspace import Workspace
 
 SWAPPED = "swapped"

@@ -8,8 +8,7 @@ import numpy as np
 
 from benchmarks.peers.inputs import Inputs, dense_spans
 from benchmarks.peers.race import Race, Unavailable, require, timed
-from langview.inference.decode import clip_frames
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec, clip_frames
 
 SPEC = FrameSpec(8, 224)
 _LONG_SECONDS = 600

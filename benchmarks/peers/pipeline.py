@@ -11,13 +11,13 @@ from benchmarks.peers.inputs import Inputs, dense_spans
 from benchmarks.peers.race import Race, require, timed
 from langview import runtime
 from langview.config import load_settings
-from langview.inference.decode import clip_frames
-from langview.inference.placement import share_out
+from langview.inference.placement import plan_pass
 from langview.inference.stage import Request
 from langview.inference.units import units_of
 from langview.labeling.scorers import SCORERS
 from langview.models.captioners import engines
 from langview.runtime.environment import use_threads
+from langview.video.sampling import clip_frames
 from tests.support import standin
 
 # Starting a worker costs some seconds, in one call and not in the next. A short job would measure mostly that.
@@ -72,7 +72,7 @@ def engine(inputs: Inputs) -> Race:
         for view in take.views
         for unit in units_of(take, [stage.frames], None)
     ]
-    (pool,) = share_out([stage], hardware, len(units)).pools
+    (pool,) = plan_pass([stage], hardware, len(units)).pools
     shares = [(captioner, workspace, pool.threads, units[at :: pool.replicas]) for at in range(pool.replicas)]
 
     def ours():

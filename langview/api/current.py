@@ -108,8 +108,7 @@ def _selections(workspace: Workspace, run: Run, names: list[str]) -> frozenset[s
 
 def _select_again(workspace: Workspace, run: Run, card: Card, stale: Picked) -> None:
     from langview.inference.units import survey
-    from langview.models.selector.inference import selection_stage
-    from langview.models.selector.selecting import select_takes
+    from langview.models.selector.inference import select_takes, selection_stage
 
     if lacking := survey(workspace, [selection_stage(run.selector, card, "cpu")], stale).units:
         raise _refusal(run, "selections", sorted({take for take, _ in lacking}), command("select", workspace, run))

@@ -67,7 +67,7 @@ def select(
     stale = {take: reach for take, (is_done, reach) in looks if not is_done}
     encoded = 0
     if stale:
-        from langview.models.selector.selecting import select_takes
+        from langview.models.selector.inference import select_takes
 
         device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
         with recorded(run, "select", "selecting"):

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, field_serializer, field_validator, model
 
 from langview.config.secrets import holds_secret, shown_key
 from langview.config.section import UNKEYED, Presets, Section
-from langview.sampling import Fit
+from langview.records import Fit
 
 _OPENAI_KEY = "OPENAI_API_KEY"
 

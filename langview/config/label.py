@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from langview.config.section import Presets, Section, Shapes
-from langview.sampling import Fit
+from langview.records import Fit
 
 
 class LabelSettings(Section):

@@ -17,7 +17,7 @@ from langview.evaluation.scope import Scope, asked
 from langview.evaluation.sources import Sources, Term, save_sources
 from langview.evaluation.training_text import TrainingText
 from langview.inference.pipeline import run_stages
-from langview.inference.tally import StreamResult
+from langview.inference.tally import ExecutionResult
 from langview.inference.units import survey
 from langview.keys import digest
 from langview.models.captioners.chat import CAPTION
@@ -64,7 +64,7 @@ def run_models(
         stages.append(plan.stage(hardware, ask))
 
     # Side by side, the far cheaper detectors would hold half of the cluster and mostly wait for the judge.
-    streamed = StreamResult({})
+    streamed = ExecutionResult({})
     for stage in stages:
         for problems in run_stages(workspace, [stage], scope.picked, settings.media.decoder).problems.values():
             streamed.add_problems(problems)

@@ -19,7 +19,7 @@ def bring_up_to_date(workspace: Workspace, run: Run, card: Card, scope: Scope, s
     """Select anew in each take whose selections are missing, or come from an earlier selector."""
     stale = [name for name in scope.picked if selection_state(workspace, run, workspace.take(name)) != "done"]
     if stale:
-        from langview.models.selector.selecting import select_takes
+        from langview.models.selector.inference import select_takes
 
         device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
         select_takes(workspace, run, card, dict.fromkeys(stale), settings.media.decoder, device)

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from langview import runtime
 from langview.errors import RunError, describe
-from langview.inference.pace import paced
 from langview.inference.parcel import Manifest
 from langview.inference.placement import Pass
 from langview.inference.tally import RETRIES
@@ -61,7 +60,7 @@ def build_dataset(
             max_retries=RETRIES,
         )
         for pool in plan.pools:
-            needs = pool.stage.needs
+            resources = pool.stage.resources
             dataset = dataset.map_batches(
                 StageActor,
                 fn_constructor_args=(workspace, pool.stage, pool.threads),
@@ -71,12 +70,12 @@ def build_dataset(
                     min_size=1 if pool.most else pool.replicas,
                     initial_size=pool.replicas,
                     max_size=pool.most or pool.replicas,
-                    max_tasks_in_flight_per_actor=needs.concurrency + 1,
-                    max_concurrent_calls_per_actor=needs.concurrency,
-                    enable_true_multi_threading=needs.concurrency > 1,
+                    max_tasks_in_flight_per_actor=resources.concurrency + 1,
+                    max_concurrent_calls_per_actor=resources.concurrency,
+                    enable_true_multi_threading=resources.concurrency > 1,
                 ),
                 num_cpus=pool.cpus,
-                num_gpus=needs.gpus or None,
+                num_gpus=resources.gpus or None,
                 max_restarts=-1,
                 max_task_retries=RETRIES,
                 **elsewhere,
@@ -119,19 +118,17 @@ def manifests_of(dataset: Any, title: str, while_silent: Callable[[], None]) -> 
     reader = threading.Thread(target=read, name="manifests", daemon=True)
     reader.start()
     try:
-        with paced() as stir:
-            while True:
-                try:
-                    arrival = arrivals.get(timeout=POLL_SECONDS)
-                except queue.Empty:
-                    while_silent()
-                    continue
-                if arrival is None:
-                    return
-                if isinstance(arrival, BaseException):
-                    raise arrival
-                stir()
-                yield from map(Manifest.model_validate_json, arrival)
+        while True:
+            try:
+                arrival = arrivals.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                while_silent()
+                continue
+            if arrival is None:
+                return
+            if isinstance(arrival, BaseException):
+                raise arrival
+            yield from map(Manifest.model_validate_json, arrival)
     except ray.exceptions.RayError as error:
         cause = describe(getattr(error, "cause", error))
         raise RunError(f"the workers of {title} kept dying, perhaps for want of memory: {cause[:600]}") from error

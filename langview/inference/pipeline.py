@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from langview import runtime
 from langview.inference.dataset import build_dataset, input_blocks, manifests_of
 from langview.inference.parcel import unpack
-from langview.inference.placement import fit_together, share_out, take_turns
+from langview.inference.placement import fit_together, plan_pass, schedule_passes
 from langview.inference.stage import Stage
-from langview.inference.tally import StreamResult, Tally
-from langview.inference.timing import PassClock
+from langview.inference.tally import ExecutionResult, Tally
+from langview.inference.timing import PassTimer
 from langview.inference.units import Survey, survey
 from langview.inference.workers import StageWorker, decode_units
 from langview.parallel import thread_map
@@ -20,15 +20,15 @@ from langview.runtime.progress import log
 from langview.workspace import Picked, Workspace
 
 
-def run_stages(workspace: Workspace, stages: Sequence[Stage], picked: Picked, decoder: str = "auto") -> StreamResult:
+def run_stages(workspace: Workspace, stages: Sequence[Stage], picked: Picked, decoder: str = "auto") -> ExecutionResult:
     """Bring the outputs of every stage up to date. Ray starts, and a cluster grows, only if something is missing."""
-    result = StreamResult({stage.name: 0 for stage in stages})
+    result = ExecutionResult({stage.name: 0 for stage in stages})
     stages = list({(stage.key, stage.queries): stage for stage in reversed(stages)}.values())[::-1]
     found = survey(workspace, stages, picked)
     result.problems = {take: list(problems) for take, problems in found.problems.items()}
     unfinished = [stage for stage in stages if found.left[stage.name]]
     if unfinished:
-        groups = take_turns(unfinished, capacity.wait_for(*_request(unfinished)))
+        groups = schedule_passes(unfinished, capacity.wait_for(*_request(unfinished)))
         if len(groups) > 1:
             log.info("The models take turns, in %d passes.", len(groups))
         for group in groups:
@@ -38,10 +38,10 @@ def run_stages(workspace: Workspace, stages: Sequence[Stage], picked: Picked, de
     return result
 
 
-def run_here(workspace: Workspace, stage: Stage, picked: Picked, decoder: str = "auto") -> StreamResult:
+def run_here(workspace: Workspace, stage: Stage, picked: Picked, decoder: str = "auto") -> ExecutionResult:
     """Bring one stage up to date in this process. A single take is done sooner that way than Ray would start."""
     todo = survey(workspace, [stage], picked)
-    result = StreamResult({stage.name: 0}, todo.problems)
+    result = ExecutionResult({stage.name: 0}, todo.problems)
     if todo.units:
         blocks = input_blocks(todo, picked, 1)
         parcels = (parcel for block in blocks for parcel in decode_units(block, workspace, [stage], decoder))
@@ -64,21 +64,21 @@ def _compact(workspace: Workspace, stages: Sequence[Stage], picked: Picked) -> N
 
 def _request(stages: Sequence[Stage]) -> tuple[str, capacity.Bundle]:
     """Give the least that lets the largest of these stages begin, and what it is for."""
-    largest = max(stages, key=lambda stage: stage.needs.gpus)
-    return f"for {largest.name}", capacity.Bundle(largest.needs.gpus)
+    largest = max(stages, key=lambda stage: stage.resources.gpus)
+    return f"for {largest.name}", capacity.Bundle(largest.resources.gpus)
 
 
 def _run_group(
-    workspace: Workspace, group: Sequence[Stage], todo: Survey, picked: Picked, decoder: str, result: StreamResult
+    workspace: Workspace, group: Sequence[Stage], todo: Survey, picked: Picked, decoder: str, result: ExecutionResult
 ) -> None:
     names = [stage.name for stage in group]
     tally = Tally(names, todo, result, runtime.current_hardware().can_grow)
     while todo.units:
         hardware = capacity.wait_for(*_request(group))
         usable = _without(hardware, tally.bad_nodes, group)
-        plan = share_out(group, usable, todo.unit_count)
+        plan = plan_pass(group, usable, todo.unit_count)
         log.info("Running %s on %s clip-views.", ", ".join(names), f"{todo.left.total():,}")
-        clock, patience = PassClock(plan), capacity.Patience(*_request(group))
+        clock, patience = PassTimer(plan), capacity.Patience(*_request(group))
         runtime.connect()
         avoided = [node.id for node in hardware.nodes if node not in usable.nodes]
         dataset = build_dataset(workspace, plan, todo, picked, decoder, avoided)

@@ -28,7 +28,7 @@ class Pool:
     @property
     def slots(self) -> int:
         """How many units the pool works on at once."""
-        return self.replicas * self.stage.needs.concurrency
+        return self.replicas * self.stage.resources.concurrency
 
 
 @dataclass(frozen=True)
@@ -49,17 +49,17 @@ def is_elastic(stage: Stage, hardware: Hardware) -> bool:
 
     Chained behind one decode, each stage would need a GPU at every moment, and spot machines promise none.
     """
-    return hardware.can_grow and stage.needs.gpus > 0
+    return hardware.can_grow and stage.resources.gpus > 0
 
 
-def take_turns(stages: Sequence[Stage], hardware: Hardware) -> list[list[Stage]]:
+def schedule_passes(stages: Sequence[Stage], hardware: Hardware) -> list[list[Stage]]:
     """Group the stages so that each group fits on the cluster at once. Refuse one that never fits."""
     groups: list[list[Stage]] = []
     for stage in stages:
         if not fit_together([stage], hardware):
             raise InputError(_cannot_place(stage, hardware))
-        if stage.needs.gpus and stage.needs.misfit:
-            hardware.check_cards(stage.name, stage.needs.misfit)
+        if stage.resources.gpus and stage.resources.misfit:
+            hardware.check_cards(stage.name, stage.resources.misfit)
         shared = [group for group in groups if not is_elastic(stage, hardware) and not is_elastic(group[0], hardware)]
         group = next((group for group in shared if fit_together([*group, stage], hardware)), None)
         if group is None:
@@ -73,13 +73,13 @@ def fit_together(stages: Sequence[Stage], hardware: Hardware) -> bool:
     return _least_placement(stages, hardware) is not None
 
 
-def share_out(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
+def plan_pass(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
     """Give each stage of a group the replicas that it asks for, and deal out the rest of the cluster in turn."""
     room = _least_placement(stages, hardware)
     if room is None:
         raise RunError(f"{', '.join(stage.name for stage in stages)} no longer fit on {hardware}. Run the job again.")
     replicas = [_least_replicas(stage, hardware) for stage in stages]
-    most = [stage.needs.replicas or math.ceil(units / stage.needs.concurrency) for stage in stages]
+    most = [stage.resources.replicas or math.ceil(units / stage.resources.concurrency) for stage in stages]
     growing = list(range(len(stages)))
     while growing:
         growing = [
@@ -99,7 +99,7 @@ def share_out(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
             reserved = max(0.01, math.floor(100 * cpus * _RESERVED_SHARE / crowding) / 100)
             pools.append(Pool(stage, count, max(1, int(cpus)), reserved))
     # Only the CPUs limit the decoders of an elastic pass, so a fraction each would start 20 processes on every core.
-    on_gpus = any(pool.most or (pool.stage.needs.gpus and hardware.cpus >= 4) for pool in pools)
+    on_gpus = any(pool.most or (pool.stage.resources.gpus and hardware.cpus >= 4) for pool in pools)
     decoder_cpus = 1.0 if on_gpus else _DECODE_CPUS_BESIDE_CPU_MODELS
     if any(pool.cpus == decoder_cpus for pool in pools):
         decoder_cpus -= 0.01  # with equal resources, Ray Data would move the decoding into the actor
@@ -117,26 +117,26 @@ class _Room:
 
     def cpus_of(self, stage: Stage) -> float:
         """Several replicas with few threads each do more than one with many."""
-        if stage.needs.cpus:
-            return stage.needs.cpus
-        return 1 if stage.needs.gpus else min(8, max(1, min(node.cpus for node in self._nodes) // 4))
+        if stage.resources.cpus:
+            return stage.resources.cpus
+        return 1 if stage.resources.gpus else min(8, max(1, min(node.cpus for node in self._nodes) // 4))
 
     def place(self, stage: Stage, spare_cpus: bool = False) -> bool:
         """Place one replica. CPUs can be shared, so they limit only the extra replicas of a model on the CPU."""
-        needs = stage.needs
+        resources = stage.resources
         fitting = [
             index
             for index in range(len(self._nodes))
-            if _after_taking(self._gpus[index], needs.gpus) is not None
-            and self._memory[index] >= needs.memory_bytes
-            and (needs.gpus or not spare_cpus or self._cpus[index] >= self.cpus_of(stage))
+            if _after_taking(self._gpus[index], resources.gpus) is not None
+            and self._memory[index] >= resources.memory_bytes
+            and (resources.gpus or not spare_cpus or self._cpus[index] >= self.cpus_of(stage))
         ]
         if not fitting:
             return False
         index = max(fitting, key=lambda index: self._cpus[index])
         self._cpus[index] -= self.cpus_of(stage)
-        self._gpus[index] = _after_taking(self._gpus[index], needs.gpus) or []
-        self._memory[index] -= needs.memory_bytes
+        self._gpus[index] = _after_taking(self._gpus[index], resources.gpus) or []
+        self._memory[index] -= resources.memory_bytes
         return True
 
     def crowding(self) -> float:
@@ -159,19 +159,19 @@ def _usable_memory(node: Node) -> float:
 
 def _least_placement(stages: Sequence[Stage], hardware: Hardware) -> _Room | None:
     room = _Room(hardware)
-    largest_first = sorted(stages, key=lambda stage: (stage.needs.gpus, stage.needs.memory_bytes), reverse=True)
+    largest_first = sorted(stages, key=lambda stage: (stage.resources.gpus, stage.resources.memory_bytes), reverse=True)
     wanted = [stage for stage in largest_first for _ in range(_least_replicas(stage, hardware))]
     return room if all(map(room.place, wanted)) else None
 
 
 def _least_replicas(stage: Stage, hardware: Hardware) -> int:
-    return 1 if is_elastic(stage, hardware) else stage.needs.replicas or 1
+    return 1 if is_elastic(stage, hardware) else stage.resources.replicas or 1
 
 
 def _cannot_place(stage: Stage, hardware: Hardware) -> str:
-    needs = stage.needs
+    resources = stage.resources
     return (
-        f"{stage.name} needs {_least_replicas(stage, hardware)} replica(s) of {needs.gpus:g} GPU(s) and "
-        f"{needs.memory_bytes / GIB:.1f} GiB, each on one node. There are {hardware}, and the largest can give "
+        f"{stage.name} needs {_least_replicas(stage, hardware)} replica(s) of {resources.gpus:g} GPU(s) and "
+        f"{resources.memory_bytes / GIB:.1f} GiB, each on one node. There are {hardware}, and the largest can give "
         f"{max(map(_usable_memory, hardware.nodes)) / GIB:.1f} GiB."
     )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from langview.records import Take
 from langview.runtime.hardware import Gpu
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 from langview.workspace import Value
 
 
@@ -34,7 +34,7 @@ class Model(Protocol):
 
         Return an exception for a request that fails by itself. Raise InputError where no request can
         ever succeed, which stops the job, and ModelLost where this instance is beyond use. Any other
-        exception fails the requests of this call. With `Needs.concurrency` above 1, several threads
+        exception fails the requests of this call. With `ReplicaResources.concurrency` above 1, several threads
         call this at once.
         """
         ...
@@ -45,7 +45,7 @@ class ModelLost(Exception):
 
 
 @dataclass(frozen=True)
-class Needs:
+class ReplicaResources:
     """What one replica of a model takes from the cluster."""
 
     gpus: float = 0.0
@@ -56,6 +56,8 @@ class Needs:
     """None starts as many as fit. On a cluster that can grow, a model on GPUs begins with fewer."""
     concurrency: int = 1
     """Units that one replica works on at once. An engine that batches by itself wants several."""
+    isolated: bool = False
+    """Whether the model must have a process of its own, however small the job."""
     misfit: Callable[[Gpu], str | None] | None = field(default=None, compare=False)
     """Says why the model cannot run on a kind of GPU. It is asked once the cards are known, before any download."""
 
@@ -74,6 +76,6 @@ class Stage:
     frames: FrameSpec
     load: Callable[[], Model]
     """Called in the actor, when its first work arrives. Thread counts are already set."""
-    needs: Needs = field(default_factory=Needs)
+    resources: ReplicaResources = field(default_factory=ReplicaResources)
     queries: Callable[[Take], Sequence[Sequence[str]]] = _one_query_per_clip
     """What to ask about each clip of a take, the same for every view."""

@@ -19,7 +19,7 @@ _FRUITLESS_PASSES = 3
 
 
 @dataclass
-class StreamResult:
+class ExecutionResult:
     computed: dict[str, int]
     """Clip-views answered in this run, by stage."""
     problems: dict[str, list[Problem]] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class StreamResult:
 class Tally:
     """Follows stages through a pass, and through those that redo what a replica with no model handed back."""
 
-    def __init__(self, names: Sequence[str], todo: Survey, result: StreamResult, can_grow: bool = False) -> None:
+    def __init__(self, names: Sequence[str], todo: Survey, result: ExecutionResult, can_grow: bool = False) -> None:
         self._result = result
         self._watches = [_Watch(name, todo.done[name], todo.left[name], can_grow) for name in names]
         self.bad_nodes: set[str] = set()

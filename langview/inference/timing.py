@@ -27,7 +27,7 @@ def recorded(run: Run, stage: str, rest: str, asked: str = "", only_with_passes:
         run.save_timing(stage, Timing(seconds=time.monotonic() - began, rest=rest, asked=asked, passes=tuple(passes)))
 
 
-class PassClock:
+class PassTimer:
     """Adds up what the workers report. Only durations travel, so the nodes' clocks need not agree."""
 
     def __init__(self, plan: Pass) -> None:
@@ -57,7 +57,9 @@ class PassClock:
             PoolTime(
                 name=pool.stage.name,
                 key=pool.stage.key,
-                slots=len(self._replicas[pool.stage.name]) * pool.stage.needs.concurrency if pool.most else pool.slots,
+                slots=len(self._replicas[pool.stage.name]) * pool.stage.resources.concurrency
+                if pool.most
+                else pool.slots,
                 clip_views=self._answered[pool.stage.name],
                 load_seconds=self._seconds[f"{pool.stage.name}/load"],
                 model_seconds=self._seconds[f"{pool.stage.name}/model"],

@@ -8,7 +8,7 @@ from langview.inference.problems import grouped
 from langview.inference.stage import Stage
 from langview.parallel import thread_map
 from langview.records import Problem, Span, Take, View
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 from langview.workspace import Picked, Workspace
 
 WINDOW_SECONDS = 30.0

@@ -11,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from langview.errors import InputError, LangViewError, StorageError, describe
-from langview.inference.decode import clip_frames
 from langview.inference.parcel import Item, Manifest, Replica, pack, unpack
 from langview.inference.problems import grouped
 from langview.inference.stage import Answer, Model, ModelLost, Request, Stage
@@ -20,6 +19,7 @@ from langview.keys import digest
 from langview.records import Span, View
 from langview.runtime.environment import send_no_reports, use_threads
 from langview.video.frames import MissingFrame
+from langview.video.sampling import clip_frames
 from langview.workspace import Value, Workspace
 
 _LONGEST_PAUSE_SECONDS = 30

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from langview.config.captioners import CaptionerSettings
-from langview.inference.placement import fit_together, share_out, take_turns
+from langview.inference.placement import fit_together, plan_pass, schedule_passes
 from langview.inference.stage import Stage
 from langview.models.captioners.engines import captioner_stage, output_key
 from langview.runtime.hardware import Hardware
@@ -46,8 +46,8 @@ def seconds_left(
         measured = [(left[stage.name], *rates[stage.key]) for stage in stages]
         return sum(found.start_up_seconds + found.working_seconds * n / pool.clip_views for n, found, pool in measured)
     total = 0.0
-    for group in take_turns(stages, hardware):
-        plan = share_out(group, hardware, units)
+    for group in schedule_passes(stages, hardware):
+        plan = plan_pass(group, hardware, units)
         lengths = []
         for pool in plan.pools:
             found, before = rates[pool.stage.key]

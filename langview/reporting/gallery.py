@@ -15,8 +15,8 @@ from langview.errors import InputError, describe
 from langview.records import Clip, View
 from langview.reporting.clips import TakeResults
 from langview.reporting.insight import Insight
-from langview.sampling import FrameSpec
 from langview.video.frames import MissingFrame, read_frames
+from langview.video.sampling import FrameSpec
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from langview.config import Settings
 from langview.errors import InputError, describe
 from langview.keys import digest
 from langview.models.selector.card import Card
-from langview.records import Span, View
+from langview.records import Fit, Span, View
 from langview.reporting.clips import TakeResults
 from langview.runtime.progress import log, progress
-from langview.sampling import Fit, FrameSpec
+from langview.video.sampling import FrameSpec
 from langview.workspace import Run, Workspace
 from langview.workspace.files import notes_of, parquet_bytes, read_parquet
 

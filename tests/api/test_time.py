@@ -11,12 +11,12 @@ from langview.api.cut_narrations import Narrated
 from langview.cli.commands.status import summary
 from langview.config import load_settings
 from langview.datasets import read_one_take
-from langview.inference.stage import Needs, Stage
+from langview.inference.stage import ReplicaResources, Stage
 from langview.io import Location
 from langview.labeling.forecast import measured_rates, seconds_left
 from langview.models.captioners.engines import output_key, resolve
 from langview.runtime.hardware import Hardware, Node
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 from langview.workspace import Workspace
 from langview.workspace.timings import PassTime, PoolTime, Timing
 from tests.support import standin
@@ -83,7 +83,7 @@ def test_all_advice_names_settings_that_exist():
 @pytest.mark.parametrize(("cpus", "gpus", "seconds"), [(64, 2, 10 + 9550), (64, 8, 10 + 2387.5), (1, 40, 10 + 2000)])
 def test_the_estimate_scales_a_trial_to_the_slowest_pool_of_the_cluster(workspace, cpus, gpus, seconds):
     workspace.run("trial").save_timing("label", timing())
-    stage = Stage("c", "k", FrameSpec(1, 32), load=None, needs=Needs(gpus=1))
+    stage = Stage("c", "k", FrameSpec(1, 32), load=None, resources=ReplicaResources(gpus=1))
     rates = measured_rates([workspace], "contrast")
     assert seconds_left([stage], {"c": 5000}, 500, rates, Hardware((Node(cpus, gpus, 0),))) == pytest.approx(seconds)
     assert not measured_rates([workspace], "cider")

@@ -10,7 +10,7 @@ from benchmarks.label_quality.parts import Trial
 from benchmarks.label_quality.rows import ROWS
 from langview.config import load_settings
 from langview.errors import InputError
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 from tests.support.videos import frame_number, write_video
 
 

@@ -143,9 +143,9 @@ def test_the_loss_of_a_padded_batch_is_the_engines_likelihood_of_each_answer_alo
 def test_what_label_loads_has_the_validation_loss_that_training_kept(workspace, model_of, family, method):
     import torch
 
-    from langview.inference.decode import clip_frames
     from langview.models.captioners.engines import frame_spec
     from langview.models.captioners.transformers_model import load_model
+    from langview.video.sampling import clip_frames
 
     settings = settings_for(model_of(family), method=method)
     _, card, _ = tune(workspace, settings)

@@ -11,13 +11,13 @@ from safetensors.numpy import save_file
 from langview.config import load_settings
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
-from langview.inference.placement import take_turns
+from langview.inference.placement import schedule_passes
 from langview.inference.stage import Stage
 from langview.models.captioners import vllm
 from langview.models.captioners.vllm_adapter import read_adapter
 from langview.models.captioners.vllm_arguments import engine_arguments
 from langview.runtime.hardware import Hardware, Node
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 
 GPU_NODE = Node(8, 1, 48 << 30)
 
@@ -88,11 +88,11 @@ def test_an_adapter_must_be_safetensors(tmp_path):
 def test_the_captioners_of_the_gpu_preset_share_a_decode_where_gpus_allow(gpus, passes):
     hardware = Hardware((GPU_NODE,) * gpus)
     stages = [
-        Stage(captioner.name, captioner.name, FrameSpec(8, 448), load=None, needs=vllm.needs(captioner, hardware))
+        Stage(captioner.name, captioner.name, FrameSpec(8, 448), load=None, resources=vllm.needs(captioner, hardware))
         for captioner in load_settings("gpu").captioners
     ]
 
-    assert list(map(len, take_turns(stages, hardware))) == passes
+    assert list(map(len, schedule_passes(stages, hardware))) == passes
 
 
 def test_a_node_without_vllm_says_how_to_install_it(monkeypatch):

@@ -1,10 +1,10 @@
 import pytest
 
 from langview.errors import InputError
-from langview.inference.placement import share_out, take_turns
-from langview.inference.stage import Needs, Stage
+from langview.inference.placement import plan_pass, schedule_passes
+from langview.inference.stage import ReplicaResources, Stage
 from langview.runtime.hardware import Hardware, Node
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 
 GIB = 1 << 30
 LAPTOP = Hardware((Node(2, 0, 10 * GIB),))
@@ -15,51 +15,56 @@ def stages(*needs):
 
 
 def turns(needs, hardware):
-    return [[stage.name for stage in group] for group in take_turns(stages(*needs), hardware)]
+    return [[stage.name for stage in group] for group in schedule_passes(stages(*needs), hardware)]
 
 
 def test_models_that_do_not_fit_together_take_turns():
-    assert turns([Needs(memory_bytes=size * GIB) for size in (5, 5, 2)], LAPTOP) == [["s0", "s2"], ["s1"]]
-    assert turns([Needs(gpus=1)] * 3, Hardware((Node(8, 2, 0),))) == [["s0", "s1"], ["s2"]]
+    assert turns([ReplicaResources(memory_bytes=size * GIB) for size in (5, 5, 2)], LAPTOP) == [["s0", "s2"], ["s1"]]
+    assert turns([ReplicaResources(gpus=1)] * 3, Hardware((Node(8, 2, 0),))) == [["s0", "s1"], ["s2"]]
 
 
 def test_a_fraction_of_a_gpu_does_not_span_two():
-    assert turns([Needs(gpus=0.6)] * 3, Hardware((Node(8, 2, 0),))) == [["s0", "s1"], ["s2"]]
+    assert turns([ReplicaResources(gpus=0.6)] * 3, Hardware((Node(8, 2, 0),))) == [["s0", "s1"], ["s2"]]
 
 
-@pytest.mark.parametrize("needs", [Needs(gpus=2), Needs(gpus=1, replicas=3), Needs(memory_bytes=60 * GIB)])
+@pytest.mark.parametrize(
+    "needs", [ReplicaResources(gpus=2), ReplicaResources(gpus=1, replicas=3), ReplicaResources(memory_bytes=60 * GIB)]
+)
 def test_a_model_that_can_never_be_placed_is_refused(needs):
     with pytest.raises(InputError, match=r"s0 needs .* 2 GPU\(s\) on 2 node"):
-        take_turns(stages(needs), Hardware((Node(8, 1, 32 * GIB),) * 2))
+        schedule_passes(stages(needs), Hardware((Node(8, 1, 32 * GIB),) * 2))
 
 
 def test_the_gpus_are_dealt_out_in_turn():
-    plan = share_out(stages(*[Needs(gpus=1)] * 3), Hardware((Node(4, 0, 0), Node(64, 8, 0))), units=1000)
+    plan = plan_pass(stages(*[ReplicaResources(gpus=1)] * 3), Hardware((Node(4, 0, 0), Node(64, 8, 0))), units=1000)
     assert [pool.replicas for pool in plan.pools] == [3, 3, 2]
 
 
 def test_no_more_replicas_start_than_there_are_units():
-    assert share_out(stages(Needs(gpus=1)), Hardware((Node(64, 8, 0),)), units=2).pools[0].replicas == 2
+    assert plan_pass(stages(ReplicaResources(gpus=1)), Hardware((Node(64, 8, 0),)), units=2).pools[0].replicas == 2
 
 
 @pytest.mark.parametrize("cpus", [1, 2, 4, 64])
 @pytest.mark.parametrize("count", [1, 3, 7])
 def test_two_jobs_together_still_leave_room_to_decode(cpus, count):
-    plan = share_out(stages(*[Needs()] * count), Hardware((Node(cpus, 0, 0),)), units=1000)
+    plan = plan_pass(stages(*[ReplicaResources()] * count), Hardware((Node(cpus, 0, 0),)), units=1000)
     assert 2 * sum(pool.replicas * pool.cpus for pool in plan.pools) + plan.decoder_cpus <= cpus
 
 
 def test_where_gpus_come_and_go_each_model_has_them_all_in_its_turn():
     cluster = Hardware((Node(0, 0, 0), Node(16, 2, 0)), can_grow=True)
-    assert turns([Needs(gpus=1), Needs(), Needs(gpus=1, replicas=5), Needs()], cluster) == [
+    assert turns(
+        [ReplicaResources(gpus=1), ReplicaResources(), ReplicaResources(gpus=1, replicas=5), ReplicaResources()],
+        cluster,
+    ) == [
         ["s0"],
         ["s1", "s3"],
         ["s2"],
     ]
-    [pool] = share_out(stages(Needs(gpus=1, replicas=5)), cluster, units=1000).pools
+    [pool] = plan_pass(stages(ReplicaResources(gpus=1, replicas=5)), cluster, units=1000).pools
     assert (pool.replicas, pool.most) == (2, 5)
 
 
 def test_a_pass_that_follows_the_cluster_starts_one_decoder_a_cpu_however_small_it_begins():
     first_node = Hardware((Node(0, 0, 0), Node(2, 1, 0)), can_grow=True, autoscales=True)
-    assert share_out(stages(Needs(gpus=1)), first_node, units=1000).decoder_cpus == 1
+    assert plan_pass(stages(ReplicaResources(gpus=1)), first_node, units=1000).decoder_cpus == 1

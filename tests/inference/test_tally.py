@@ -6,7 +6,7 @@ import pytest
 
 from langview.errors import RunError
 from langview.inference.parcel import Manifest, Replica
-from langview.inference.tally import StreamResult, Tally
+from langview.inference.tally import ExecutionResult, Tally
 from langview.inference.units import Survey
 
 GOOD, BAD = Replica("good", 1), Replica("bad", 2)
@@ -21,7 +21,7 @@ def follow(replicas, can_grow=True):
         )
         for position, replica in enumerate(replicas)
     ]
-    tally = Tally(["model"], todo, StreamResult({"model": 0}), can_grow)
+    tally = Tally(["model"], todo, ExecutionResult({"model": 0}), can_grow)
     return tally, tally.follow(manifests, todo, {"model": len(set(replicas))})
 
 

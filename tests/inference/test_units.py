@@ -1,10 +1,10 @@
 import numpy as np
 
-from langview.inference import decode
 from langview.inference.stage import Stage
 from langview.inference.units import survey, units_of
-from langview.sampling import FrameSpec
+from langview.video import sampling
 from langview.video.frames import MissingFrame
+from langview.video.sampling import FrameSpec
 from tests.support.videos import frame_number, view_of, write_video
 from tests.support.workspaces import paper_take, workspace_of
 
@@ -32,10 +32,10 @@ def test_the_survey_counts_what_has_no_answer_and_names_a_camera_that_stopped(tm
 def test_one_pass_over_a_view_serves_all_clips_and_models(tmp_path, monkeypatch):
     view = view_of(write_video(tmp_path / "v.mp4", 3, fps=10))
     passes = []
-    read = decode.read_frames
-    monkeypatch.setattr(decode, "read_frames", lambda *arguments: passes.append(1) or read(*arguments))
+    read = sampling.read_frames
+    monkeypatch.setattr(sampling, "read_frames", lambda *arguments: passes.append(1) or read(*arguments))
     spans = [(0.0, 1.0), (0.5, 0.9), (2.05, 2.05), (2.5, 4.0)]
-    small, large = decode.clip_frames(view, spans, [FrameSpec(2, 32), FrameSpec(1, 64, "keep")])
+    small, large = sampling.clip_frames(view, spans, [FrameSpec(2, 32), FrameSpec(1, 64, "keep")])
     assert len(passes) == 1
     assert [[frame_number(frame) for frame in clip] for clip in small[:3]] == [[2, 7], [6, 8], [20, 20]]
     assert [frame_number(clip[0]) for clip in large[:3]] == [5, 7, 20]

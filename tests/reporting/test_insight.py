@@ -12,7 +12,6 @@ import torch
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from langview.inference.decode import clip_frames
 from langview.models.selector.card import Architecture
 from langview.models.selector.explaining import attention_maps
 from langview.models.selector.inference import Selector, from_tokens, selection_stage
@@ -23,6 +22,7 @@ from langview.models.selector.task import fit_selector
 from langview.models.selector.tokens import read_tokens
 from langview.reporting import insight
 from langview.training.worker import Worker
+from langview.video.sampling import clip_frames
 from langview.workspace import TakeSelections, Workspace
 from tests.support.reports import page_of
 from tests.support.selectors import TAKES, job_of, lamp_workspace

@@ -8,7 +8,7 @@ from langview.inference.stage import Stage
 from langview.models.steps.asking import Asker, Errand
 from langview.models.steps.predicting import steps_of_take
 from langview.runtime.hardware import Hardware, Node
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 from tests.support import selectors
 
 

@@ -1,11 +1,11 @@
 """Running the verbs' models and training in the test's own process, with no Ray."""
 
 from langview.inference.pipeline import run_here
-from langview.inference.tally import StreamResult
+from langview.inference.tally import ExecutionResult
 
 
 def run_stages(workspace, stages, picked, decoder="auto"):
-    whole = StreamResult({})
+    whole = ExecutionResult({})
     for stage in stages:
         result = run_here(workspace, stage, picked, decoder)
         whole.computed |= result.computed

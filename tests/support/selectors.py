@@ -7,7 +7,6 @@ from safetensors.torch import save_file
 from scipy.spatial.transform import Rotation
 
 from langview.config import load_settings
-from langview.inference.decode import clip_frames
 from langview.io import Location
 from langview.models.encoders.egovlp import SpaceTimeTransformer
 from langview.models.encoders.pinned import pin_encoder
@@ -16,6 +15,7 @@ from langview.models.selector.job import Job
 from langview.models.selector.tokens import token_stage
 from langview.records import Clip, Pose, Take
 from langview.training.checkpoints import read_checkpoint
+from langview.video.sampling import clip_frames
 from langview.workspace import TakeLabels, Workspace
 from tests.support.videos import view_of
 

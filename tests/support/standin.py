@@ -16,7 +16,7 @@ import zlib
 from pathlib import Path
 
 from langview.errors import RunError
-from langview.inference.stage import ModelLost, Needs
+from langview.inference.stage import ModelLost, ReplicaResources
 from langview.models.captioners import engines
 from langview.models.captioners.chat import CAPTION
 
@@ -48,7 +48,7 @@ def prepare(captioner, hardware):
 
 def needs(captioner, hardware):
     claims = captioner.engine_args
-    return Needs(
+    return ReplicaResources(
         gpus=claims.get("gpus", 0),
         memory_bytes=int(claims.get("gib", 0) * 2**30),
         replicas=captioner.replicas,

@@ -5,11 +5,10 @@ import pytest
 
 from langview.config.cut import CutSettings
 from langview.editing.shape import canvas_for
-from langview.inference.decode import clip_frames
 from langview.keys import digest
 from langview.records import Take
-from langview.sampling import FrameSpec
 from langview.video.render_edit import Canvas
+from langview.video.sampling import FrameSpec, clip_frames
 from tests.support.videos import add_clap, ffmpeg, frame_number, view_of, write_video
 
 # Grey, in a white border of 8 on the left, 4 above, 24 on the right and 12 below.

@@ -8,12 +8,12 @@ from langview.config.evaluate import MEDIAPIPE, EvaluateSettings
 from langview.errors import RunError
 from langview.evaluation.detectors import mediapipe
 from langview.evaluation.sources import Term
-from langview.inference.stage import Model, Needs, Stage
+from langview.inference.stage import Model, ReplicaResources, Stage
 from langview.io import Location, pretrained
 from langview.keys import digest
 from langview.records import Take
 from langview.runtime.hardware import Hardware
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 from langview.workspace import Workspace
 
 NEEDS = {
@@ -92,7 +92,7 @@ class DetectorPlan:
     def stage(self, hardware: Hardware, ask: Callable[[Sequence[str], Take], Sequence[Sequence[str]]]) -> Stage:
         queries = tuple(term.query for name in self.baselines for term in self.terms(name))
         load = functools.partial(_load, dict(self.detectors), self.vocabulary, self.settings.size, hardware.offers_gpus)
-        needs = Needs(gpus=float(hardware.offers_gpus), memory_bytes=_REPLICA_BYTES)
+        needs = ReplicaResources(gpus=float(hardware.offers_gpus), memory_bytes=_REPLICA_BYTES)
         return Stage("detectors", self._key, self._frames, load, needs, functools.partial(ask, queries))
 
     @property

@@ -8,12 +8,12 @@ from typing import Protocol, cast
 from langview.config.captioners import CaptionerSettings
 from langview.config.label import LabelSettings
 from langview.errors import InputError
-from langview.inference.stage import Model, Needs, Stage
+from langview.inference.stage import Model, ReplicaResources, Stage
 from langview.io import Location, pretrained
 from langview.keys import digest
 from langview.records import Take
 from langview.runtime.hardware import Hardware
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 from langview.workspace import Workspace
 
 ENGINES = {
@@ -29,7 +29,7 @@ class Engine(Protocol):
     def prepare(self, captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettings:
         """Refuse what cannot work, and settle what was left to the hardware. Called in the driver."""
 
-    def needs(self, captioner: CaptionerSettings, hardware: Hardware) -> Needs: ...
+    def needs(self, captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources: ...
 
     def load(self, captioner: CaptionerSettings) -> Model: ...
 
@@ -88,7 +88,7 @@ def captioner_stage(
         key=output_key(captioner, workspace),
         frames=frame_spec(captioner),
         load=functools.partial(engine.load, captioner),
-        needs=engine.needs(captioner, hardware) if hardware else Needs(),
+        resources=engine.needs(captioner, hardware) if hardware else ReplicaResources(),
         queries=queries,
     )
 

@@ -2,7 +2,7 @@
 
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
-from langview.inference.stage import Model, Needs
+from langview.inference.stage import Model, ReplicaResources
 from langview.runtime.hardware import Hardware
 
 _REQUESTS_AT_ONCE = 8
@@ -18,10 +18,10 @@ def prepare(captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettin
     return captioner.model_copy(update={"concurrency": captioner.concurrency or _REQUESTS_AT_ONCE})
 
 
-def needs(captioner: CaptionerSettings, hardware: Hardware) -> Needs:
+def needs(captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources:
     # One replica unless told otherwise, so that `concurrency` bounds the load whatever the cluster's size.
     units = min(captioner.concurrency or 1, _MAX_UNITS_AT_ONCE)
-    return Needs(cpus=captioner.cpus or 0.5, replicas=captioner.replicas or 1, concurrency=units)
+    return ReplicaResources(cpus=captioner.cpus or 0.5, replicas=captioner.replicas or 1, concurrency=units)
 
 
 def load(captioner: CaptionerSettings) -> Model:

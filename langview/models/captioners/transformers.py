@@ -4,7 +4,7 @@ import functools
 
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
-from langview.inference.stage import Model, Needs
+from langview.inference.stage import Model, ReplicaResources
 from langview.io import pretrained
 from langview.models.captioners.gpu_fit import misfit
 from langview.runtime.hardware import Hardware, cpu_has_bfloat16
@@ -26,11 +26,11 @@ def prepare(captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettin
     return captioner.model_copy(update={"precision": precision})
 
 
-def needs(captioner: CaptionerSettings, hardware: Hardware) -> Needs:
+def needs(captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources:
     gpus = _gpus(captioner, hardware)
     bytes_per_weight = 4 if captioner.precision == "float32" else 2
     weights = 0 if gpus else pretrained.count_weights(captioner.model, captioner.revision) * bytes_per_weight
-    return Needs(
+    return ReplicaResources(
         gpus=gpus,
         cpus=captioner.cpus,
         memory_bytes=weights + _WORKING_BYTES,

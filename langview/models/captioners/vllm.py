@@ -6,7 +6,7 @@ import math
 
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
-from langview.inference.stage import Model, Needs
+from langview.inference.stage import Model, ReplicaResources
 from langview.models.captioners.gpu_fit import misfit
 from langview.runtime.hardware import Hardware
 
@@ -39,11 +39,11 @@ def prepare(captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettin
     return captioner.model_copy(update={"precision": "bfloat16" if hardware.gpus_have_bfloat16 else "float16"})
 
 
-def needs(captioner: CaptionerSettings, hardware: Hardware) -> Needs:
+def needs(captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources:
     gpus = gpus_of(captioner)
     processes = max(1, math.ceil(gpus))
     share = captioner.engine_args.get("gpu_memory_utilization", GPU_MEMORY_SHARE * min(gpus, 1))
-    return Needs(
+    return ReplicaResources(
         gpus=gpus,
         # One thread prepares pictures, and each GPU has a process that drives it.
         cpus=captioner.cpus or (1 + processes if gpus else None),

@@ -4,7 +4,7 @@ from langview.config.train import EGOVLP, RANDOM_WEIGHTS, EncoderSettings
 from langview.errors import InputError
 from langview.io import Location, pretrained
 from langview.keys import digest
-from langview.sampling import FrameSpec
+from langview.video.sampling import FrameSpec
 from langview.workspace import Workspace
 
 

@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from langview.inference.decode import clip_frames
 from langview.io import Location
 from langview.models.selector.card import Card
 from langview.models.selector.inference import Selector, selection_stage
 from langview.models.selector.network import Network
 from langview.models.selector.tokens import read_tokens
 from langview.records import Span, View
+from langview.video.sampling import clip_frames
 from langview.workspace import Workspace
 
 

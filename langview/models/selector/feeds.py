@@ -14,8 +14,8 @@ from langview.errors import RunError
 from langview.models.selector.examples import TakeExamples
 from langview.models.selector.tokens import Tokens, read_tokens
 from langview.records import Span, View
-from langview.sampling import FrameSpec
 from langview.training.worker import Columns, Stream
+from langview.video.sampling import FrameSpec
 from langview.workspace import Outputs
 
 ClipAt: TypeAlias = tuple[TakeExamples, int]
@@ -111,7 +111,7 @@ class FrameFeed:
 
 
 def _decode(work: Sequence[Sequence[tuple[Sequence[View], Span]]], spec: FrameSpec, decoder: str, step: int) -> Columns:
-    from langview.inference.decode import clip_frames
+    from langview.video.sampling import clip_frames
 
     clip_views = [(view, span) for views, span in work[step] for view in views]
     frames = np.zeros((len(clip_views), spec.count, spec.size, spec.size, 3), np.uint8)

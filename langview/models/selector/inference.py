@@ -13,18 +13,21 @@ from langview.config import load_settings
 from langview.config.train import Device
 from langview.datasets import read_one_take
 from langview.errors import InputError
+from langview.inference.pipeline import run_stages
 from langview.inference.stage import Stage
 from langview.io import Location, PathLike
 from langview.keys import digest
 from langview.models.encoders.encoder import build_encoder, load_encoder
 from langview.models.selector.card import Card
-from langview.models.selector.looking import Looker
 from langview.models.selector.losses import log_probabilities
 from langview.models.selector.network import Network
 from langview.models.selector.portable import read_weights
-from langview.models.selector.tokens import Tokens, encoder_stage, unpack
-from langview.records import Span, Take, View
+from langview.models.selector.state import selection_stamp
+from langview.models.selector.tokens import FeatureExtractor, Tokens, encoder_stage, read_tokens, unpack
+from langview.parallel import thread_map
+from langview.records import Problem, Span, Take, View
 from langview.runtime.progress import log, progress
+from langview.workspace import Picked, Run, TakeSelections, Workspace
 
 _MAX_FRAME_BYTES = 64 << 20
 _CLIPS_AT_ONCE = 64
@@ -84,24 +87,24 @@ class Selector:
         return result
 
     def _look_at(self, view: View, spans: list[Span]) -> list[Tokens | None]:
-        from langview.inference.decode import clip_frames
+        from langview.video.sampling import clip_frames
 
         spec = self._card.encoder.frame_spec
         seen = [span for span in spans if spec.sees(view, span)]
         clips = clip_frames(view, seen, [spec])[0] if seen else []
         read = {tuple(span): clip for span, clip in zip(seen, clips, strict=True) if isinstance(clip, np.ndarray)}
-        tokens = dict(zip(read, map(unpack, self._looker.blobs(list(read.values()))), strict=True))
+        tokens = dict(zip(read, map(unpack, self._extractor.blobs(list(read.values()))), strict=True))
         return [tokens.get(tuple(span)) for span in spans]
 
     @functools.cached_property
-    def _looker(self) -> Looker:
+    def _extractor(self) -> FeatureExtractor:
         pinned, layout = self._card.encoder, self._card.encoder_layout
         if layout is None:
-            return Looker.pooling(load_encoder(pinned), pinned.precision, self._device)
+            return FeatureExtractor.pooling(load_encoder(pinned), pinned.precision, self._device)
         if pinned.learn:
-            return Looker.embedding(self._network, pinned.precision, self._device)
+            return FeatureExtractor.embedding(self._network, pinned.precision, self._device)
         assert self._network.encoder is not None
-        return Looker.pooling(self._network.encoder, pinned.precision, self._device)
+        return FeatureExtractor.pooling(self._network.encoder, pinned.precision, self._device)
 
     @functools.cached_property
     def _network(self) -> Network:
@@ -123,7 +126,7 @@ def too_many_views(card: Card, take: Take) -> str | None:
 def selection_stage(folder: Location, card: Card, device: Device) -> Stage:
     """Give the stage whose outputs `from_tokens` takes. With a frozen encoder it is the token cache of training."""
     key = digest("vectors", card.key, card.encoder.precision) if card.encoder.learn else card.encoder.token_key
-    return encoder_stage(key, card.encoder, functools.partial(_load_looker, folder, card), device)
+    return encoder_stage(key, card.encoder, functools.partial(_load_extractor, folder, card), device)
 
 
 def from_tokens(selector: Selector, clips: Sequence[Sequence[Tokens | None]], views: int) -> NDArray[np.float64]:
@@ -142,5 +145,37 @@ def from_tokens(selector: Selector, clips: Sequence[Sequence[Tokens | None]], vi
     return result
 
 
-def _load_looker(folder: Location, card: Card, device: Device) -> Looker:
-    return Selector(folder, card, device)._looker
+def _load_extractor(folder: Location, card: Card, device: Device) -> FeatureExtractor:
+    return Selector(folder, card, device)._extractor
+
+
+def select_takes(workspace: Workspace, run: Run, card: Card, picked: Picked, decoder: str, device: Device) -> int:
+    """Write the takes' selections, and count the clip-views that had to be encoded.
+
+    The encoder runs on the cluster. What remains is light, and goes take by take in this process.
+    """
+    selector = Selector(run.selector, card)
+    stage = selection_stage(run.selector, card, device)
+    refusals = {name: too_many_views(card, workspace.take(name)) for name in picked}
+    streamed = run_stages(workspace, [stage], {name: picked[name] for name in picked if not refusals[name]}, decoder)
+
+    def select(name: str) -> None:
+        take = workspace.take(name)
+        spans = [clip.span for clip in take.clips[: picked[name]]]
+        problems = streamed.problems.get(name, [])
+        if refusal := refusals[name]:
+            problems = [Problem(take=name, stage="select", reason=refusal)]
+            shares = np.full((len(spans), len(take.views)), np.nan)
+        else:
+            shares = from_tokens(
+                selector, read_tokens(workspace.outputs(stage.key), take.views, spans), len(take.views)
+            )
+        inputs = selection_stamp(card, take)
+        stamp = inputs if not problems and len(spans) == len(take.clips) else ""
+        run.problems.replace("select", name, problems)
+        run.save_selections(TakeSelections(name, spans, [view.name for view in take.views], shares, stamp, inputs))
+
+    with progress("Selecting", len(picked), "takes") as advance:
+        for _ in thread_map(select, picked, min(workspace.threads, 4)):
+            advance(1)
+    return sum(streamed.computed.values())

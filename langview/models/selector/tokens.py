@@ -1,30 +1,34 @@
-"""The token cache: a streaming stage that stores one small fp16 array for each clip of each view."""
+"""The token cache: one small fp16 array for each clip of each view. Only running the encoder imports torch."""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.config.train import Device
-from langview.inference.stage import Model, Needs, Stage
+from langview.config.train import Device, Precision
+from langview.inference.stage import Answer, Model, ReplicaResources, Request, Stage
 from langview.models.encoders.pinned import PinnedEncoder
 from langview.records import Span, View
 from langview.workspace import Outputs
 
 if TYPE_CHECKING:
-    from langview.models.selector.looking import Looker
+    from torch import Tensor, nn
+
+    from langview.models.encoders.encoder import Encoder
+    from langview.models.selector.network import Network
 
 Tokens: TypeAlias = NDArray[np.float16]
 """1 x grid x grid x channels."""
 
 _REPLICA_BYTES = 2 << 30
+_FRAMES_AT_ONCE = {"cpu": 8, "mps": 32, "cuda": 128}
 
 
 def encoder_stage(key: str, encoder: PinnedEncoder, load: Callable[[Device], Model], device: Device) -> Stage:
-    needs = Needs(gpus=float(device == "cuda"), memory_bytes=_REPLICA_BYTES)
-    return Stage("encoder", key, encoder.frame_spec, functools.partial(load, device), needs)
+    resources = ReplicaResources(gpus=float(device == "cuda"), memory_bytes=_REPLICA_BYTES)
+    return Stage("encoder", key, encoder.frame_spec, functools.partial(load, device), resources)
 
 
 def token_stage(encoder: PinnedEncoder, device: Device) -> Stage:
@@ -50,8 +54,49 @@ def read_tokens(outputs: Outputs, views: Sequence[View], spans: Sequence[Span]) 
     return [[unpack(blob) if isinstance(blob, bytes) else None for blob in clip] for clip in blobs]
 
 
-def _load(encoder: PinnedEncoder, device: Device) -> "Looker":
-    from langview.models.encoders.encoder import load_encoder
-    from langview.models.selector.looking import Looker
+class FeatureExtractor:
+    """The part of a selector that sees one view at a time, as the model of a stage."""
 
-    return Looker.pooling(load_encoder(encoder), encoder.precision, device)
+    def __init__(
+        self, module: "nn.Module", forward: "Callable[[Tensor], Tensor]", precision: Precision, device: Device
+    ) -> None:
+        from langview.training.devices import choose_device, choose_dtype
+
+        self._device = choose_device(device)
+        self._dtype = choose_dtype(precision, self._device)
+        self._forward = forward
+        module.to(self._device).eval()
+
+    @classmethod
+    def pooling(cls, encoder: "Encoder", precision: Precision, device: Device) -> Self:
+        """Give a frozen encoder's pooled tokens, which serve every selector built on it."""
+        from langview.models.encoders.encoder import pool
+
+        return cls(encoder, lambda frames: pool(encoder(frames)), precision, device)
+
+    @classmethod
+    def embedding(cls, network: "Network", precision: Precision, device: Device) -> Self:
+        """Give one selector's vector for each view, as a grid of one cell. The paper's head needs every token."""
+        return cls(network, lambda frames: network.embed(frames)[:, None, None, None], precision, device)
+
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        return [{"": blob} for blob in self.blobs([request.frames for request in requests])]
+
+    def blobs(self, clips: Sequence[NDArray[np.uint8]]) -> list[bytes]:
+        import torch
+
+        from langview.training.devices import mixed_precision
+
+        at_once = max(1, _FRAMES_AT_ONCE[self._device.type] // len(clips[0])) if clips else 1
+        blobs: list[bytes] = []
+        for first in range(0, len(clips), at_once):
+            frames = torch.from_numpy(np.stack(clips[first : first + at_once])).to(self._device)
+            with torch.inference_mode(), mixed_precision(self._device, self._dtype):
+                blobs += map(pack, self._forward(frames).float().cpu().numpy())
+        return blobs
+
+
+def _load(encoder: PinnedEncoder, device: Device) -> FeatureExtractor:
+    from langview.models.encoders.encoder import load_encoder
+
+    return FeatureExtractor.pooling(load_encoder(encoder), encoder.precision, device)

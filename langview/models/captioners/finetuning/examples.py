@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.inference.decode import clip_frames
 from langview.keys import digest
 from langview.records import Span, Split, Take, View
-from langview.sampling import FrameSpec
 from langview.training.sampler import PADDING
 from langview.training.worker import Columns, Stream
 from langview.video.frames import MissingFrame
+from langview.video.sampling import FrameSpec, clip_frames
 
 
 @dataclass(frozen=True)
