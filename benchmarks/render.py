@@ -17,8 +17,7 @@ import numpy as np
 from langview.api.cut import CutResult, cut
 from langview.config import load_settings
 from langview.datasets import read_one_take
-from langview.editing.estimate import render_seconds
-from langview.editing.shape import canvas_for
+from langview.editing.plan import canvas_for
 from langview.io import Location
 from langview.video.render import PRESET
 
@@ -63,7 +62,6 @@ def main(folder: str, shot_seconds: float) -> None:
         print(
             f"{clock}: cut {ours[index]:.2f} s, ffmpeg {theirs[index]:.2f} s: {ours[index] / theirs[index]:.2f} times"
         )
-    print(f"cut would have expected {render_seconds(take, canvas, settings.cut):.2f} s")
 
 
 if __name__ == "__main__":

@@ -9,13 +9,10 @@ from langview.datasets import read_one_take
 from langview.datasets.layouts import read_source
 from langview.datasets.ledger import Ledger
 from langview.datasets.listening import needs_placing
-from langview.editing.estimate import announce, is_listening
-from langview.editing.result import CutResult
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.scores import from_file
 from langview.editing.steps import StepFile, StepPredictor, step_source, with_steps
 from langview.editing.target import (
-    VIDEO,
     check_is_no_input,
     check_replaceable,
     check_subtitles,
@@ -23,7 +20,7 @@ from langview.editing.target import (
     checked_canvas,
 )
 from langview.editing.windows import Windows
-from langview.editing.write import STAGE, check_ending, write_cut
+from langview.editing.write import STAGE, CutResult, check_ending, write_cut
 from langview.errors import InputError
 from langview.io import Location, PathLike, pretrained
 from langview.keys import digest
@@ -82,23 +79,17 @@ def cut(
     if settings.import_.sync != "none" and needs_placing(read_source(source, settings.import_)[1][0], settings.import_):
         recorded, problems = _in_step(recorded.name, source, work, settings)
     check_rules(rules, [recorded])
-    canvas = checked_canvas(recorded, target, settings.cut) if target.suffix == VIDEO else None
     narrated = Narrated(recorded, source, work, settings) if model is None and scores is None else None
     if narrated or isinstance(chapters, StepPredictor):
         settings = settings_for_hardware(config, overrides)
-    later: dict[str, float | None] = {"finding steps": None} if isinstance(chapters, StepPredictor) else {}
     if narrated:
-        announce(recorded, canvas, settings.cut, narrated.expected(settings) | later)
         recorded, scored, problems = narrated.scored(settings)
     elif scores is not None:
         scored = from_file(recorded, Location.of(scores), settings.import_.encoding)
-        announce(recorded, canvas, settings.cut, later)
     elif model is not None:
         from langview.api.select import load_selector
 
         windows = Windows(recorded, load_selector(model, name), settings.cut.window_seconds, cache / "windows")
-        seconds = is_listening() and windows.expected_seconds()
-        announce(recorded, canvas, settings.cut, ({"selecting": seconds} if seconds else {}) | later)
         scored = windows.scores()
 
     if isinstance(chapters, StepFile):

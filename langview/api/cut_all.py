@@ -10,7 +10,6 @@ from langview.api.current import command, completion, make_current
 from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.datasets.score_files import read_score_file
-from langview.editing.estimate import expectation, is_listening, pixels, quietly, render_seconds
 from langview.editing.jobs import Job, Model, TakeCut
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.scores import Scores, from_labels, from_selections, from_table
@@ -18,18 +17,16 @@ from langview.editing.steps import StepFile, StepPredictor, step_source
 from langview.editing.target import VIDEO, check_is_no_input, check_replaceable, check_writable, checked_canvas
 from langview.editing.write import STAGE, check_ending
 from langview.errors import InputError, LangViewError
-from langview.inference.tasks import cpus_per_task, guarded, run_tasks
+from langview.inference.tasks import guarded, run_tasks
 from langview.io import Location, PathLike
 from langview.models.selector.card import find_selector
 from langview.parallel import thread_map
 from langview.records import Problem, Take
-from langview.runtime.hardware import this_machine
-from langview.runtime.progress import each_message_once, log, progress
+from langview.runtime.progress import each_message_once, progress, quietly
 from langview.workspace import Run, Workspace
 from langview.workspace.files import TakeFiles
 
 _TAKE = "{take}"
-_RAY_START_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -185,9 +182,6 @@ def _do(jobs: list[Job]) -> Generator[tuple[Job, TakeCut | LangViewError], None,
     runs_a_model = isinstance(first.scores, Model) or isinstance(first.steps, StepPredictor)
     is_light = first.out.suffix != VIDEO and not runs_a_model
     uses_ray = not is_light and (len(jobs) > 1 or runtime.joins_a_cluster())
-    if not is_light and is_listening():
-        with contextlib.suppress(InputError):  # the take's own job reports it
-            log.info("%s", expectation(_expected(jobs, uses_ray)))
     if uses_ray:
         gpus = (
             first.steps.gpus(first.settings, runtime.current_hardware())
@@ -200,27 +194,3 @@ def _do(jobs: list[Job]) -> Generator[tuple[Job, TakeCut | LangViewError], None,
         with quietly() if len(jobs) > 1 else contextlib.nullcontext():
             outcome = guarded(Job.do, job)
         yield job, outcome
-
-
-def _expected(jobs: list[Job], uses_ray: bool) -> dict[str, float | None]:
-    """Time a trial of the longest take on this machine, and scale it by the takes' lengths and the cluster's CPUs."""
-    workspace, settings = jobs[0].workspace, jobs[0].settings.cut
-    takes = thread_map(workspace.take, [job.take for job in jobs], workspace.threads)
-    canvases = [checked_canvas(take, job.out, settings) for job, take in zip(jobs, takes, strict=True)]
-    job, canvas = max(zip(jobs, canvases, strict=True), key=lambda pair: pixels(pair[1]))
-    take, hardware = workspace.take(job.take), runtime.current_hardware()
-    if not hardware.cpus:  # a cluster's head, whose workers are yet to start
-        return {"the cluster": None}
-    working = min(hardware.cpus, len(jobs) * cpus_per_task(hardware, len(jobs)))
-    scale = sum(map(pixels, canvases)) / pixels(canvas) * (min(this_machine().cpus, 8) / working if uses_ray else 1)
-    parts: dict[str, float | None] = (
-        {"starting Ray": _RAY_START_SECONDS} if uses_ray and not runtime.is_connected() else {}
-    )
-    if isinstance(job.scores, Model) and (seconds := job.windows(take, job.scores).expected_seconds()):
-        parts["selecting"] = seconds * scale
-    if isinstance(job.steps, StepPredictor):
-        parts["finding steps"] = None
-    if job.out.suffix == VIDEO:
-        rendering = render_seconds(take, canvas, settings)
-        parts["rendering"] = rendering and rendering * scale
-    return parts

@@ -6,8 +6,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 
 from langview.config.cut import CutSettings
-from langview.editing.edit import sound_sources
-from langview.editing.shape import canvas_for
+from langview.editing.plan import canvas_for, sound_sources
 from langview.errors import InputError, StorageError
 from langview.io import Location, provenance
 from langview.records import Take

@@ -2,21 +2,17 @@
 
 import io
 import math
-import time
 from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.editing.estimate import quietly
 from langview.editing.scores import Scores
 from langview.errors import InputError
 from langview.io import Location
 from langview.keys import digest
 from langview.records import Span, Take
-
-_TRIAL_WINDOWS = 3
 
 
 class Selector(Protocol):
@@ -48,17 +44,6 @@ class Windows:
         if np.isnan(values).all():
             raise InputError(f"take {take.name!r}: no view has a picture for the selector to score.")
         return Scores(spans, values[:, None, :])
-
-    def expected_seconds(self) -> float:
-        """Time the selector on a few windows, after one that loads it. Kept scores and a short take count as 0."""
-        if len(self._spans) < 8 * _TRIAL_WINDOWS or self._file.exists():
-            return 0.0
-        middle = len(self._spans) // 2
-        with quietly():
-            self._selector.probabilities(self._take, self._spans[middle : middle + 1])
-            began = time.monotonic()
-            self._selector.probabilities(self._take, self._spans[middle : middle + _TRIAL_WINDOWS])
-        return (time.monotonic() - began) * len(self._spans) / _TRIAL_WINDOWS
 
 
 def sliding_windows(duration: float, seconds: float) -> list[Span]:

@@ -2,17 +2,16 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from langview.config import Settings
-from langview.editing.chapters import webvtt, youtube_list
-from langview.editing.edit import plan_edit
-from langview.editing.optimum import stretches
-from langview.editing.result import CutResult, Shot
+from langview.editing.plan import plan_edit
 from langview.editing.scores import Scores
-from langview.editing.subtitles import subrip
+from langview.editing.shots import stretches
+from langview.editing.sidecars import subrip, webvtt, youtube_list
 from langview.editing.target import VIDEO, chapter_files, checked_canvas, is_same, subtitle_file
 from langview.editing.timelines.edl import edl_text
 from langview.editing.timelines.fcp7 import fcp7_text
@@ -26,8 +25,35 @@ from langview.runtime.progress import log
 from langview.video.frames import MissingFrame, read_frames
 from langview.video.identity import check_take
 from langview.video.render import render_mp4
-from langview.video.render_edit import Canvas, Edit
+from langview.video.render_edit import Canvas, Chapter, Edit
 from langview.video.render_views import NoPicture
+
+
+@dataclass(frozen=True)
+class Shot:
+    start: float
+    end: float
+    view: str
+
+
+@dataclass(frozen=True)
+class CutResult:
+    """Times are seconds, the same in the take and in the video."""
+
+    shots: tuple[Shot, ...]
+    chapters: tuple[Chapter, ...]
+    duration: float
+    width: int
+    height: int
+    fps: float
+    has_sound: bool
+    problems: int
+    path: str
+    chapter_files: tuple[str, ...]
+    """The chapters as WebVTT, and as a list for YouTube where they can meet its rules."""
+    subtitles: str | None = None
+    """The transcript as SubRip, where the take was transcribed."""
+
 
 STAGE = "cut"
 

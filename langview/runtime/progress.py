@@ -63,6 +63,17 @@ def each_message_once() -> Iterator[None]:
         log.removeFilter(is_new)
 
 
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Keep one item's progress off the terminal, while that of the whole shows."""
+    level = log.level
+    log.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 def duration(seconds: float) -> str:
     """Word a length of time in its two largest units."""
     minutes, seconds = divmod(round(seconds), 60)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import langview
 from langview import InputError
 from langview.datasets.values import parse_seconds
-from langview.editing.chapters import chapters_of, webvtt, youtube_list
+from langview.editing.sidecars import chapters_of, webvtt, youtube_list
 from langview.records import Step
 from langview.video.render_edit import Chapter
 from tests.support.cuts import score_file

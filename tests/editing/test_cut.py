@@ -1,5 +1,4 @@
 import json
-import re
 from fractions import Fraction
 
 import av
@@ -11,9 +10,8 @@ import langview
 from langview import InputError
 from langview.api import select
 from langview.config import load_settings
-from langview.editing.estimate import expectation
+from langview.editing.plan import exact_rate
 from langview.editing.scores import Scores
-from langview.editing.shape import exact_rate
 from langview.editing.windows import sliding_windows
 from langview.editing.write import write_cut
 from langview.io import Location
@@ -293,14 +291,12 @@ def test_a_selector_cuts_a_take_without_narrations_and_runs_once_for_any_shot_le
     assert (first.calls, retrained.calls) == (1, 1)
 
 
-def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, private_ray, monkeypatch, caplog):
-    caplog.set_level("INFO", "langview")
+def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, private_ray, monkeypatch):
     said = [(second, second + 1.0, f"Now I do step {second}.", None) for second in range(4)]
     monkeypatch.setattr("langview.datasets.speech.transcribe", lambda *_: said)
     take = write_take(tmp_path / "take", clips=0, seconds=4, sound=beeps(4, 1))
     config = standin.config(control=tmp_path / "control") | {"import": {"transcribe": True}}
     langview.cut(take, tmp_path / "out.mp4", config=config, overrides=EVERY_CLIP)
-    assert re.match(r"Expected to take .*transcribing .*plus scoring", caplog.messages[0])
     (work,) = (tmp_path / "cache" / "cuts").iterdir()
     best = Workspace.open(work).run("main").labels("take").best.argmax(axis=1)
     assert numbers(tmp_path / "out.mp4") == (1000 * np.repeat(best, 10) + np.arange(40)).tolist()
@@ -347,23 +343,6 @@ def test_a_missing_bucket_is_refused_before_any_model_loads(take, monkeypatch):
     monkeypatch.setattr("langview.io.s3.filesystem", EmptyStore)
     with pytest.raises(InputError, match=r"s3://nowhere/out\.mp4: there is no bucket 'nowhere'"):
         langview.cut(take, "s3://nowhere/out.mp4", model="work")
-
-
-def test_a_long_cut_says_first_how_long_it_will_take_and_a_short_one_does_not(take, tmp_path, caplog):
-    caplog.set_level("INFO", "langview")
-    langview.cut(take, tmp_path / "out.mp4", scores=score_file(tmp_path, ["left"]))
-    assert "Expected" not in caplog.text
-    caplog.clear()
-    long = write_take(tmp_path / "long", clips=0, seconds=60, fps=1)
-    langview.cut(long, tmp_path / "out.mp4", scores=tmp_path / "scores.csv")
-    assert re.fullmatch(r"Expected to take about \d+ s \(rendering\)\.", caplog.messages[0])
-
-
-def test_an_estimate_adds_up_what_is_known_and_names_what_is_not():
-    assert expectation({"scoring": 7000, "finding steps": None, "rendering": 200}) == (
-        "Expected to take about 2 h (scoring 1 h 55 min, rendering 3 min), "
-        "plus finding steps, whose speed is not known yet."
-    )
 
 
 def test_two_different_scores_for_one_view_and_span_are_refused_and_a_repeat_is_not(take, tmp_path):

@@ -6,11 +6,9 @@ import pytest
 
 import langview
 from langview import InputError, RunError, cut_all
-from langview.api.cut_narrations import Narrated
 from langview.config import load_settings
 from langview.editing.steps import StepPredictor
 from langview.inference.tasks import run_tasks
-from langview.io import Location
 from langview.runtime.hardware import Hardware, Node
 from langview.workspace import Workspace
 from tests.support.cuts import numbers
@@ -86,20 +84,6 @@ def test_a_file_that_took_a_cuts_place_is_not_reported_as_that_cut(work, tmp_pat
     (tmp_path / "tea.otio").write_text("my own edit")
     assert [problem.take for problem in cut_all(work, tmp_path / "{take}.otio").failed] == ["tea"]
     assert (tmp_path / "tea.otio").read_text() == "my own edit"
-
-
-def test_a_head_with_no_cpus_forecasts_no_time_and_does_not_fail(work, tmp_path, monkeypatch, caplog):
-    monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("langview.runtime.current_hardware", lambda *_: Hardware((Node(0, 0, 0),)))
-    monkeypatch.setattr("langview.api.cut_all.run_tasks", lambda do, jobs, _: ((job, do(job)) for job in jobs))
-    caplog.set_level("INFO", "langview")
-    assert cut_all(work, tmp_path / "cuts").written == 3
-    assert "The time depends on the cluster" in caplog.text
-
-    settings = load_settings("cpu", {"import.transcribe": True})
-    silent = Workspace.open(work).take("soup").model_copy(update={"clips": ()})
-    parts = Narrated(silent, Location.of(tmp_path), Location.of(tmp_path / "cache" / "w"), settings).expected(settings)
-    assert parts["transcribing"] > 0 and parts["scoring"] is None
 
 
 def test_a_warning_that_holds_for_every_take_is_given_once(work, tmp_path, caplog):

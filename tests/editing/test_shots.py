@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from langview.editing.optimum import NO_VIEW, best_views
-from langview.editing.shots import plan_shots, standardised
+from langview.editing.shots import NO_VIEW, best_views, plan_shots, standardised
 
 NAN = float("nan")
 

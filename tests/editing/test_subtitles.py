@@ -4,7 +4,7 @@ import pytest
 
 import langview
 from langview import InputError
-from langview.editing.subtitles import subrip
+from langview.editing.sidecars import subrip
 from langview.records import Clip
 from tests.support.cuts import beeps, score_file
 from tests.support.videos import write_take

@@ -13,7 +13,7 @@ from opentimelineio import opentime
 
 import langview
 from langview import InputError
-from langview.editing.shape import editors_rate
+from langview.editing.plan import editors_rate
 from langview.editing.timelines.layout import lay_out
 from langview.io import Location
 from langview.records import Footage, Take, Track

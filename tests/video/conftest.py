@@ -3,7 +3,7 @@ import importlib.util
 import pytest
 
 from langview.config.cut import CutSettings
-from langview.editing.shape import canvas_for
+from langview.editing.plan import canvas_for
 from langview.records import Take
 from langview.video.frames import MissingFrame, read_frames
 from langview.video.render import render

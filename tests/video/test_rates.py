@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from langview.editing.shape import exact_rate
+from langview.editing.plan import exact_rate
 from langview.video import rates
 from langview.video.rates import moving_rate
 from tests.support.videos import ffmpeg, frame_number, view_of, write_video

@@ -8,8 +8,7 @@ import itertools
 from fractions import Fraction
 from xml.etree.ElementTree import Element
 
-from langview.editing.timelines.audio_tracks import AudioTrack, audio_tracks
-from langview.editing.timelines.layout import Layout, Piece, Source
+from langview.editing.timelines.layout import AudioTrack, Layout, Piece, Source, audio_tracks
 from langview.editing.timelines.markup import add, add_texts, document
 from langview.video.headers import Picture
 from langview.video.render_edit import Canvas

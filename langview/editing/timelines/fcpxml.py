@@ -4,8 +4,7 @@ import bisect
 from fractions import Fraction
 from xml.etree.ElementTree import Element
 
-from langview.editing.timelines.audio_tracks import Channels, audio_tracks, is_one_track
-from langview.editing.timelines.layout import Layout, Piece, Source, filled
+from langview.editing.timelines.layout import Channels, Layout, Piece, Source, audio_tracks, filled, is_one_track
 from langview.editing.timelines.markup import add, document
 from langview.runtime.progress import log
 from langview.video.headers import Picture

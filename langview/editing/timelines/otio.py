@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from langview.editing.timelines.audio_tracks import AudioTrack, audio_tracks, is_one_track
-from langview.editing.timelines.layout import Layout, Piece, filled
+from langview.editing.timelines.layout import AudioTrack, Layout, Piece, audio_tracks, filled, is_one_track
 
 
 def otio_text(layout: Layout) -> str:

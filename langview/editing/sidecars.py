@@ -1,11 +1,13 @@
 """Chapters from steps, and as the lists that players and YouTube read."""
 
 import html
+import itertools
 import math
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 
-from langview.records import Step
+from langview.records import Clip, Step
 from langview.video.render_edit import Chapter, from_the_start
 
 _YOUTUBE_LEAST_SECONDS = 10
@@ -75,3 +77,32 @@ def _youtube_title(titles: Sequence[str], room: int) -> str:
     if len(title.encode()) <= room:
         return title
     return title.encode()[: room - 3].decode(errors="ignore").rstrip() + "\u2026"
+
+
+_LINE_LETTERS = 42
+_LINES_A_CUE = 2
+# SubRip has no escapes, so what would begin a tag or a line of times becomes a sign that looks like it.
+_NO_MARKUP = str.maketrans("<>{}", "\u2039\u203a()")
+
+
+def subrip(said: Sequence[Clip], duration: float) -> str:
+    """Write each clip's words in the language in which they were spoken."""
+    cues = (cue for clip in said if clip.start < duration for cue in _cues(clip, min(clip.end, duration)))
+    return "".join(
+        f"{number}\n{_time(start)} --> {_time(end)}\n{text}\n\n" for number, (start, end, text) in enumerate(cues, 1)
+    )
+
+
+def _cues(clip: Clip, end: float) -> Iterator[tuple[float, float, str]]:
+    """A long utterance becomes several cues, which share its time by their lengths."""
+    words = (clip.spoken or " ".join(clip.narrations)).translate(_NO_MARKUP).split()
+    lines = textwrap.wrap(" ".join(words), _LINE_LETTERS, break_on_hyphens=False)
+    texts = ["\n".join(lines[at : at + _LINES_A_CUE]) for at in range(0, len(lines), _LINES_A_CUE)]
+    letters = [0, *itertools.accumulate(map(len, texts))]
+    for text, edges in zip(texts, itertools.pairwise(letters), strict=True):
+        first, last = (clip.start + (end - clip.start) * edge / letters[-1] for edge in edges)
+        yield first, last, text
+
+
+def _time(seconds: float) -> str:
+    return vtt_time(seconds).replace(".", ",")
