@@ -11,7 +11,7 @@ from PIL import Image
 
 import langview
 from langview.evaluation.record import Evaluation, save_evaluation
-from langview.reporting.insight import Insight, overlay
+from langview.reporting.attention import Insight, overlay
 from tests.support import reports, studies
 from tests.support.browser import LAPTOP, PHONE, chromium, overflows, tab
 from tests.support.videos import frame_number, view_of, write_video

@@ -39,12 +39,12 @@ def study(
     run = existing_run(workspace, name)
     store = Store(run)
     if not summary:
-        from langview.studying.drawing import prepare
+        from langview.studying.pairs import prepare
         from langview.studying.server import Server
-        from langview.studying.sitting import Sitting
+        from langview.studying.session import Session
 
         comparisons = prepare(workspace, run, store, settings.study, functools.partial(make_method_current, workspace))
-        with Server(Sitting(workspace, store, comparisons, settings), port) as server:
+        with Server(Session(workspace, store, comparisons, settings), port) as server:
             for each in comparisons:
                 drawn = f"{len(each.pairs):,} of the {each.clips - each.same:,} clips in which they differ"
                 log.info("%s vs %s: %s.", each.method, each.against, drawn)

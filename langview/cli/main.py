@@ -1,14 +1,12 @@
 """The `langview` program: its commands, its messages and its exit status."""
 
 import contextlib
-import importlib
 import io
 import logging
 import os
-import pkgutil
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Annotated, Any, NoReturn
 
@@ -16,13 +14,18 @@ import typer
 from typer.core import TyperCommand
 
 import langview
-from langview.cli import commands
+from langview.cli import cutting, evaluation, importing, labeling, pipeline, results, steps, training
 from langview.cli.common import Verbose, printable
 from langview.errors import InputError, LangViewError, describe
 from langview.runtime.environment import send_no_reports
 from langview.runtime.progress import log
 
-_FIRST_IN_HELP = ["demo", "run", "importing", "finetune", "label", "train", "sweep", "select", "report", "cut"]
+_COMMANDS: list[Callable[..., None]] = [
+    *(pipeline.demo, pipeline.run, importing.import_, labeling.finetune, labeling.label),
+    *(training.train, training.sweep, training.select, results.report, cutting.cut),
+    *(labeling.download, evaluation.evaluate, results.export, evaluation.score, results.status, evaluation.study),
+]
+_STEPS_COMMANDS: list[Callable[..., None]] = [steps.score, steps.baseline, steps.train, steps.sweep, steps.predict]
 
 
 class _Formatter(logging.Formatter):
@@ -56,15 +59,18 @@ def build_app() -> typer.Typer:
     ) -> None:
         """Find the camera that best shows each moment of a multi-camera how-to video."""
 
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    for name in sorted(names, key=lambda name: [*_FIRST_IN_HELP, name].index(name)):
-        importlib.import_module(f"{commands.__name__}.{name}").register(app)
-    for command in app.registered_commands:  # or the list of commands cuts each line short
-        command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
-    for group in app, *(each.typer_instance for each in app.registered_groups):
-        for command in group.registered_commands if group else ():
-            command.cls = _Command
+    _add(app, _COMMANDS)
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    _add(group, _STEPS_COMMANDS)
+    about = "Cut a procedure into ordered steps, and score such steps."
+    app.add_typer(group, name="steps", help=about, short_help=about)
     return app
+
+
+def _add(app: typer.Typer, commands: Iterable[Callable[..., None]]) -> None:
+    for command in commands:
+        first_line = (command.__doc__ or "").partition("\n")[0]  # or the list of commands cuts it short
+        app.command(command.__name__.rstrip("_"), cls=_Command, short_help=first_line)(command)
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:

@@ -1,4 +1,4 @@
-"""Planning a take's edit: its shots, its sound and its chapters."""
+"""Planning a take's edit: the video's size, rate and length, and its shots, sound and chapters."""
 
 import itertools
 import math
@@ -30,6 +30,7 @@ _EDITORS_RATES = [
 ]
 _TOGETHER_SECONDS = 0.1
 _REVIEW_SIDE = 1920
+_LEAST_BORROWED_SOUND_SECONDS = 0.25
 
 
 def canvas_for(take: Take, settings: CutSettings, for_an_editor: bool = False) -> Canvas:
@@ -86,9 +87,6 @@ def _aspect(view: View) -> float:
 
 def _even(length: float) -> int:
     return max(2, 2 * round(length / 2))
-
-
-_LEAST_BORROWED_SOUND_SECONDS = 0.25
 
 
 def plan_edit(

@@ -1,4 +1,4 @@
-"""From the scores of clips to shots. Lengths and times are whole frames of the finished video."""
+"""From the scores of clips to shots, by dynamic programming. Lengths and times are whole frames of the video."""
 
 import itertools
 import math
@@ -15,6 +15,10 @@ _GRID_SECONDS = 0.25
 _LEAST_CUT_COST = 1e-6  # of two equal plans, the one with fewer cuts wins
 # What a cut costs at each kind of place, as a multiple of its cost at the start of a clip.
 _AT_A_CLIPS_END, _BETWEEN_CLIPS, _INSIDE_A_CLIP = 1.05, 1.1, 1.5
+NO_VIEW = -1
+# Values are whole numbers of this unit. The penalties are so much larger than the gains that floats would lose those.
+_UNIT = 2.0**-32
+_DARK = -(2**62)
 
 
 def standardised(scores: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -91,11 +95,6 @@ def _places_to_cut(
     return np.unique(np.clip(np.concatenate([changes, *around, np.arange(0, frames, grid)]), 0, frames))
 
 
-NO_VIEW = -1
-
-# Values are whole numbers of this unit. The penalties are so much larger than the gains that floats would lose those.
-_UNIT = 2.0**-32
-_DARK = -(2**62)
 _NONE: tuple[float, int] = (-math.inf, 0)
 
 

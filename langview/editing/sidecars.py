@@ -1,4 +1,4 @@
-"""Chapters from steps, and as the lists that players and YouTube read."""
+"""The files beside a cut: chapters for players and YouTube, and subtitles."""
 
 import html
 import itertools
@@ -15,6 +15,10 @@ _YOUTUBE_LEAST_CHAPTERS = 3
 _YOUTUBE_DESCRIPTION_BYTES = 5000
 _MOST_LINES = 100
 _LONGEST_TITLE_BYTES = 200
+_LINE_LETTERS = 42
+_LINES_A_CUE = 2
+# SubRip has no escapes, so what would begin a tag or a line of times becomes a sign that looks like it.
+_NO_MARKUP = str.maketrans("<>{}", "\u2039\u203a()")
 
 
 def chapters_of(steps: Sequence[Step], duration: float) -> tuple[Chapter, ...]:
@@ -79,14 +83,8 @@ def _youtube_title(titles: Sequence[str], room: int) -> str:
     return title.encode()[: room - 3].decode(errors="ignore").rstrip() + "\u2026"
 
 
-_LINE_LETTERS = 42
-_LINES_A_CUE = 2
-# SubRip has no escapes, so what would begin a tag or a line of times becomes a sign that looks like it.
-_NO_MARKUP = str.maketrans("<>{}", "\u2039\u203a()")
-
-
 def subrip(said: Sequence[Clip], duration: float) -> str:
-    """Write each clip's words in the language in which they were spoken."""
+    """Write each clip's words as spoken, in the one format that players, video sites and all three editors take."""
     cues = (cue for clip in said if clip.start < duration for cue in _cues(clip, min(clip.end, duration)))
     return "".join(
         f"{number}\n{_time(start)} --> {_time(end)}\n{text}\n\n" for number, (start, end, text) in enumerate(cues, 1)

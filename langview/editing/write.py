@@ -28,6 +28,8 @@ from langview.video.render import render_mp4
 from langview.video.render_edit import Canvas, Chapter, Edit
 from langview.video.render_views import NoPicture
 
+STAGE = "cut"
+
 
 @dataclass(frozen=True)
 class Shot:
@@ -53,9 +55,6 @@ class CutResult:
     """The chapters as WebVTT, and as a list for YouTube where they can meet its rules."""
     subtitles: str | None = None
     """The transcript as SubRip, where the take was transcribed."""
-
-
-STAGE = "cut"
 
 
 def _write_timeline(

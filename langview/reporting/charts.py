@@ -1,13 +1,28 @@
-"""The geometry of the report's charts. Places are in percent of the plot, so a chart fits any width."""
+"""Charts of training and of the sweep. Places are in percent of the plot, so a chart fits any width."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from langview.models.selector.card import HISTORY, Card
+from langview.training.search import read_trials
+from langview.training.space import shown
+from langview.workspace import Run
+from langview.workspace.files import read_json, read_parquet
 
 Point: TypeAlias = tuple[float, float]
 
 _MARGIN = 4
+_MEASURES = {
+    "view_loss": "View loss",
+    "accuracy": "Accuracy",
+    "pose_loss": "Pose loss",
+    "pose_accuracy": "Pose accuracy",
+}
+_NOT_SETTINGS = ("trial", "metric", "status", "epochs_run", "best")
+_STYLES = {"stopped early": "faint", "finished": "selector", "best": "winner"}
+_MOST_CATEGORIES = 8
 
 
 @dataclass(frozen=True)
@@ -74,3 +89,91 @@ def log_axis(values: Iterable[float]) -> Axis:
     """For points that are given as their logarithms to base 10."""
     powers = number_axis(values, whole=True)
     return Axis(powers.low, powers.high, [(tick, f"{10.0**tick:g}") for tick, _ in powers.ticks])
+
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    metric: str
+    trials: int
+    failed: int
+    best: str
+    charts: list[Chart]
+
+
+def training_charts(run: Run, card: Card) -> list[Chart]:
+    history: list[Row] = read_json(run.selector / HISTORY) or []
+    charts = []
+    for measure, title in _MEASURES.items():
+        series = []
+        for split, style in (("train", "faint"), ("validation", "selector")):
+            key = f"{split}_{measure}"
+            if points := [(row["epoch"], row[key]) for row in history if _known(row.get(key))]:
+                series.append(Series(split, style, points))
+        if series:
+            epochs = number_axis((row["epoch"] for row in history), whole=True)
+            values = number_axis((y for each in series for _, y in each.points), percent="accuracy" in measure)
+            charts.append(Chart(title, "epoch", epochs, values, series, {card.kept_epoch: "kept"}))
+    return charts
+
+
+def sweep_charts(run: Run) -> Sweep | None:
+    file = run.folder / "trials.parquet"
+    rows: list[Row] = read_parquet(file).to_pylist() if file.exists() else []
+    # Sorted so that the best is drawn on top.
+    done = sorted((row for row in rows if _known(row["metric"])), key=lambda row: list(_STYLES).index(_group(row)))
+    if not done:
+        return None
+    metric = (run.settings("sweep") or {}).get("sweep", {}).get("metric", "metric")
+    keys = [key for key in rows[0] if key not in _NOT_SETTINGS and len({shown(row[key]) for row in rows}) > 1]
+    charts = [_key_chart(key, done, keys, metric) for key in keys]
+    if curves := _trial_curves(run, rows):
+        series = [_series(row, keys, list(enumerate(curves[row["trial"]], 1)), joined=True) for row in done]
+        epochs = number_axis((x for each in series for x, _ in each.points), whole=True)
+        values = number_axis((y for each in series for _, y in each.points), percent=metric != "score")
+        charts.insert(0, Chart("Each trial", "epoch", epochs, values, series))
+    return Sweep(metric, len(rows), len(rows) - len(done), _describe(done[-1], keys), charts)
+
+
+def _trial_curves(run: Run, rows: Sequence[Row]) -> list[list[float]] | None:
+    """Find the record that the table was made from. A later sweep may have begun another, or added to this one."""
+    for file in (entry.location for entry in (run.folder / "sweep").entries() if entry.location.suffix == ".json"):
+        curves = [trial.metrics for trial in read_trials(file)]
+        pairs = zip(rows, curves, strict=False)
+        if len(curves) >= len(rows) and all(row["metric"] in (None, *curve[-1:]) for row, curve in pairs):
+            return curves
+    return None
+
+
+def _key_chart(key: str, rows: Sequence[Row], keys: Sequence[str], metric: str) -> Chart:
+    tried = [row[key] for row in rows]
+    are_numbers = all(type(value) in (int, float) for value in tried)
+    values = sorted(set(tried)) if are_numbers else sorted(set(tried), key=shown)
+    places: Sequence[float]
+    if not are_numbers or len(values) <= _MOST_CATEGORIES:
+        places, axis = list(map(values.index, tried)), category_axis([shown(value)[-14:] for value in values])
+    elif values[0] > 0 and 5 * values[len(values) // 2] < values[-1]:
+        axis = log_axis(places := [math.log10(value) for value in tried])
+    else:
+        places, axis = tried, number_axis(tried)
+    series = [_series(row, keys, [(x, row["metric"])], joined=False) for x, row in zip(places, rows, strict=True)]
+    return Chart(key, "", axis, number_axis((row["metric"] for row in rows), percent=metric != "score"), series)
+
+
+def _series(row: Row, keys: Sequence[str], points: Sequence[tuple[float, float]], *, joined: bool) -> Series:
+    return Series(_group(row), _STYLES[_group(row)], points, joined, _describe(row, keys))
+
+
+def _group(row: Row) -> str:
+    return "best" if row["best"] else "stopped early" if row["status"] == "stopped" else "finished"
+
+
+def _describe(row: Row, keys: Sequence[str]) -> str:
+    settings = ", ".join(f"{key}={shown(row[key])}" for key in keys)
+    return f"trial {row['trial']}{f' ({settings})' if keys else ''} at {row['metric']:.3f}"
+
+
+def _known(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)

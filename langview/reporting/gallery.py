@@ -13,8 +13,8 @@ from PIL import Image
 
 from langview.errors import InputError, describe
 from langview.records import Clip, View
-from langview.reporting.clips import TakeResults
-from langview.reporting.insight import Insight
+from langview.reporting.attention import Insight
+from langview.reporting.summary import TakeResults
 from langview.video.frames import MissingFrame, read_frames
 from langview.video.sampling import FrameSpec
 

@@ -1,10 +1,16 @@
-"""Writing the report. Each section is a template of its own, and the page is streamed to its file."""
+"""Writing the report. Each section is a template, all that users wrote is escaped, and the page is streamed."""
 
+import base64
+import functools
+import hashlib
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import resources
 from typing import Any
 
+import jinja2
 import numpy as np
 
 from langview.config import Settings
@@ -12,20 +18,22 @@ from langview.config.report import ReportSettings
 from langview.errors import InputError, StorageError
 from langview.evaluation.record import last_evaluation
 from langview.io import Location
+from langview.keys import digest
 from langview.models.selector.card import read_card
 from langview.models.selector.examples import labels_run
 from langview.parallel import thread_map
-from langview.reporting import curves, rendering
-from langview.reporting.clips import TakeResults
+from langview.records import Clip
+from langview.reporting import charts, timelines
+from langview.reporting.attention import ENCODER_RUNS, Insight, look_inside
 from langview.reporting.gallery import ClipCard, by_confidence, clip_cards, sample
-from langview.reporting.insight import ENCODER_RUNS, Insight, look_inside
-from langview.reporting.summary import Summary
+from langview.reporting.summary import Summary, TakeResults
 from langview.reporting.timelines import COLOURS, timeline
 from langview.runtime.progress import progress
 from langview.workspace import Run, Workspace
 
 _MOST_PROBLEMS = 200
 _TAKES_DECODED_AT_ONCE = 4
+_MINUS = "\N{MINUS SIGN}"
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,7 @@ def write_report(workspace: Workspace, run: Run, settings: Settings, verdicts: S
                 yield from some
                 advance(len(some))
 
-    pieces = rendering.render(
+    pieces = render(
         workspace=workspace.root.name,
         run=run.name,
         labels_of=labelled.name,
@@ -79,8 +87,8 @@ def write_report(workspace: Workspace, run: Run, settings: Settings, verdicts: S
         evaluation=last_evaluation(workspace),
         verdicts=verdicts,
         card=card,
-        training=curves.training_charts(run, card) if card else [],
-        sweep=curves.sweep_charts(run),
+        training=charts.training_charts(run, card) if card else [],
+        sweep=charts.sweep_charts(run),
         insight=insight,
         encoder_runs=ENCODER_RUNS,
         dots=_dots(shown, insight),
@@ -140,3 +148,55 @@ def _stream(pieces: Iterator[str], target: Location) -> None:
             file.writelines(pieces)
     except OSError as error:
         raise StorageError(f"{target}: {error.strerror or error}.") from error
+
+
+def render(**values: object) -> Iterator[str]:
+    # The page's policy lets this one script run, and no other.
+    script = (resources.files("langview.reporting") / "templates" / "page.js").read_text(encoding="utf-8")
+    return (
+        _templates()
+        .get_template("page.html")
+        .generate(
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            lane_box=f"0 0 {timelines.COLUMNS} {timelines.LANE_HEIGHT}",
+            **values,
+        )
+    )
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("langview.reporting", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"thousands": "{:,}".format, "percent": "{:.0%}".format, "fixed": _fixed, "p": _p_value}
+    templates.filters |= {"score": _score, "clock": _clock, "anchor": _anchor}
+    templates.tests["known"] = math.isfinite
+    return templates
+
+
+def _fixed(value: float, digits: int = 1, sign: str = "") -> str:
+    return f"{value:{sign}z.{digits}f}".replace("-", _MINUS)
+
+
+def _p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def _score(value: float) -> str:
+    text = f"{value:.2f}" if abs(value) >= 1 or value == 0 else f"{value:#.3g}"
+    return text.replace("-", _MINUS)
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(abs(seconds) * 10), 600)
+    return f"{'-' * (seconds < 0)}{minutes}:{tenths / 10:04.1f}"
+
+
+def _anchor(clip: Clip, take: str) -> str:
+    return "clip-" + digest(take, clip.span)[:12]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.reporting.clips import TakeResults
+from langview.reporting.summary import TakeResults
 
 COLOURS = 10
 """The style sheet has the classes c0 to c9."""

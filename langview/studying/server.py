@@ -19,7 +19,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from langview.errors import InputError, describe
 from langview.runtime.progress import log
-from langview.studying.sitting import Sitting, judge_name
+from langview.studying.session import Session, judge_name
 from langview.studying.store import Choice
 
 _MAX_BODY_BYTES = 4096
@@ -56,7 +56,7 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     allow_reuse_address = True
 
-    def __init__(self, sitting: Sitting, port: int) -> None:
+    def __init__(self, sitting: Session, port: int) -> None:
         self.sitting = sitting
         self.token = secrets.token_hex(24)
         try:

@@ -8,7 +8,7 @@ import langview
 from langview import runtime
 from langview.api import bottleneck
 from langview.api.cut_narrations import Narrated
-from langview.cli.commands.status import summary
+from langview.cli.results import status_summary
 from langview.config import load_settings
 from langview.datasets import read_one_take
 from langview.inference.stage import ReplicaResources, Stage
@@ -60,7 +60,7 @@ def test_status_names_the_part_that_the_others_waited_for(workspace, changes, pa
     run = status.runs["main"]
     assert (run.bottleneck.stage, run.bottleneck.part) == ("label", part)
     assert sum(run.time["label"].parts.values()) == run.time["label"].seconds
-    assert advice in summary(status)[-1]
+    assert advice in status_summary(status)[-1]
 
 
 def test_the_bottleneck_is_the_longest_part_of_any_stage(workspace):

@@ -9,7 +9,7 @@ import pytest
 
 import langview
 from langview import InputError
-from langview.cli.commands import steps
+from langview.cli import steps
 from langview.io import Location, provenance
 from tests.support.cuts import numbers, score_file
 from tests.support.videos import write_take

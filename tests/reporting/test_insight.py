@@ -20,7 +20,7 @@ from langview.models.selector.portable import publish
 from langview.models.selector.state import selection_stamp
 from langview.models.selector.task import fit_selector
 from langview.models.selector.tokens import read_tokens
-from langview.reporting import insight
+from langview.reporting import attention
 from langview.training.worker import Worker
 from langview.video.sampling import clip_frames
 from langview.workspace import TakeSelections, Workspace
@@ -120,7 +120,7 @@ def test_a_map_lies_over_the_picture_as_the_encoder_saw_it(fit, lit):
     view = paper_take("a", ["x"]).views[0].model_copy(update={"width": 400, "height": 200})
     values = np.zeros((8, 8), np.float32)
     values[2, 0] = 1  # with bars above and below, the picture's top left corner
-    painted = shades(insight.overlay(values, view, fit))
+    painted = shades(attention.overlay(values, view, fit))
     assert painted.shape == (48, 96)
     assert [painted[4, 4] > 20, painted[4, 90] > 20] == lit
     assert (painted[15, 4] > 20) == (fit == "squash")
@@ -129,10 +129,10 @@ def test_a_map_lies_over_the_picture_as_the_encoder_saw_it(fit, lit):
 def test_the_tsne_keeps_clusters_apart_and_takes_points_that_are_all_alike():
     vectors = np.random.default_rng(0).normal(size=(20, 16)).astype(np.float32)
     vectors[:10] += 20
-    places = insight.tsne(vectors, 0)
+    places = attention.tsne(vectors, 0)
     nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort(axis=1)[:, 1]
     assert ((nearest < 10) == (np.arange(20) < 10)).all()
-    assert not insight.tsne(np.ones((8, 4), np.float32), 0).any()
+    assert not attention.tsne(np.ones((8, 4), np.float32), 0).any()
 
 
 def test_every_view_has_a_map_and_a_point_and_the_curves_are_those_of_training(work, monkeypatch):
@@ -168,7 +168,7 @@ def test_damaged_weights_cost_the_report_only_its_maps(work):
 
 
 def test_an_encoder_that_learnt_is_run_again_for_a_few_selected_views(work, trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(insight, "ENCODER_RUNS", 2)
+    monkeypatch.setattr(attention, "ENCODER_RUNS", 2)
     changes = {"encoder.learn": True, "head": "paper", "epochs": 1, "min_epoch_steps": 1}
     train_and_select(work, trained[1], tmp_path, **changes)
     mapped = page_of(work, clips=3).root.findall(".//img[@class='attention']/../..")

@@ -9,7 +9,7 @@ import pytest
 
 import langview
 from langview import runtime
-from langview.cli.commands.sweep import summary
+from langview.cli.training import sweep_summary
 from langview.errors import InputError
 from langview.models.selector.portable import publish
 from langview.models.selector.state import selection_state, selector_state
@@ -177,7 +177,7 @@ def test_a_sweep_resumes_stops_poor_trials_and_leaves_the_best_selector(private_
     assert {row["pose_weight"] for row in rows} == {0, 0.5} and {row["pose_bin_degrees"] for row in rows} == {30, 50}
     assert result.best_trial in (0, 3) and rows[result.best_trial]["metric"] == max(row["metric"] or 0 for row in rows)
     assert (tmp_path / "work/runs/main/sweep.png").read_bytes().startswith(b"\x89PNG")
-    assert "--set train.learning_rate=0.003" in summary(result)[-3]
+    assert "--set train.learning_rate=0.003" in sweep_summary(result)[-3]
 
     forbid_ray(monkeypatch)
     card = json.loads((tmp_path / "work/runs/main/selector/selector.json").read_text())

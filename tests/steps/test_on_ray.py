@@ -4,7 +4,7 @@ from safetensors.torch import load_file
 
 import langview
 from langview import InputError
-from langview.cli.commands.sweep import summary
+from langview.cli.training import sweep_summary
 from langview.io import Location
 from langview.models.steps.card import read_card
 from langview.training.worker import Worker
@@ -40,7 +40,7 @@ def test_a_sweep_tries_the_matchers_and_keeps_the_best(private_ray, files, tmp_p
     result = langview.steps_sweep(tmp_path / "work", **options)
     assert sorted(row["matcher"] for row in result.trials) == ["hungarian", "soda", "softsoda", "softsoda"]
     assert result.trials[result.best_trial]["metric"] == max(row["metric"] for row in result.trials)
-    assert f"--set steps.matcher={result.best['steps.matcher']}" in summary(result)[-3]
+    assert f"--set steps.matcher={result.best['steps.matcher']}" in sweep_summary(result)[-3]
     assert not langview.steps_train(tmp_path / "work", **files, config=config(), overrides=result.best).trained
     assert read_card(Location.of(result.path)).swept == result.best
     assert langview.steps_sweep(tmp_path / "work", **options).ran == 0

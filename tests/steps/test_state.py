@@ -3,7 +3,7 @@
 import pytest
 
 import langview
-from langview.cli.commands.status import summary
+from langview.cli.results import status_summary
 from langview.models.selector import portable
 from langview.models.steps.asking import Asker
 from langview.models.steps.card import read_card
@@ -37,7 +37,7 @@ def test_status_follows_the_steps_and_the_selector_that_a_step_model_learnt_from
     give_steps(workspace, "b", "chop")
     assert state(work) is None
     langview.steps_train(work, config=given)
-    assert "  steps   done" in summary(langview.status(work))
+    assert "  steps   done" in status_summary(langview.status(work))
     give_steps(workspace, "e", "a test take teaches nothing")
     assert state(work) == "done"
     give_steps(workspace, "b", "fry")

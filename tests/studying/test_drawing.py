@@ -4,8 +4,8 @@ import pytest
 
 from langview import InputError
 from langview.evaluation.record import Evaluation, save_evaluation
-from langview.studying.drawing import parse_comparison
-from langview.studying.sitting import questions
+from langview.studying.pairs import parse_comparison
+from langview.studying.session import questions
 from langview.studying.store import Answer, Store
 from langview.workspace import Workspace
 from tests.support.studies import VIEWS, add_take, draw
@@ -95,7 +95,7 @@ def test_a_workspace_with_no_test_clips_is_studied_with_a_warning(tmp_path, capl
 def test_by_default_a_selector_is_not_studied_on_the_clips_that_it_learnt_from(tmp_path, monkeypatch):
     workspace = Workspace.create(tmp_path)
     add_take(workspace, "seen", cameras(), 5, "val")
-    monkeypatch.setattr("langview.studying.drawing.read_card", lambda _: "a card")
+    monkeypatch.setattr("langview.studying.pairs.read_card", lambda _: "a card")
     assert [each.method for each in draw(workspace)] == ["labels:main"]
     assert [each.method for each in draw(workspace, compare="selector vs ego")] == ["selector:main"]
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from langview.studying.statistics import agreement, krippendorff_alpha, sign_test
+from langview.studying.summary import agreement, krippendorff_alpha, sign_test
 
 
 def test_the_sign_test_is_exact_and_leaves_ties_out():

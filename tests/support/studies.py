@@ -10,9 +10,9 @@ import numpy as np
 from langview.api.export import make_method_current
 from langview.config import load_settings
 from langview.records import Clip, Take
-from langview.studying.drawing import prepare
+from langview.studying.pairs import prepare
 from langview.studying.server import Server
-from langview.studying.sitting import Sitting
+from langview.studying.session import Session
 from langview.studying.store import Store
 from langview.workspace import TakeLabels, TakeSelections, Workspace
 from tests.support.videos import view_of, write_video
@@ -55,7 +55,7 @@ def draw(workspace, **study):
 
 @contextlib.contextmanager
 def serving(workspace, port=0, **study):
-    sitting = Sitting(
+    sitting = Session(
         workspace, Store(workspace.run("main")), draw(workspace, **study), load_settings({"study": study})
     )
     with Server(sitting, port) as server:

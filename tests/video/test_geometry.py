@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from langview.config.cut import CutSettings
-from langview.editing.shape import canvas_for
 from langview.editing.plan import canvas_for
-from langview.inference.decode import clip_frames
 from langview.keys import digest
 from langview.records import Take
 from langview.video.render_edit import Canvas

@@ -19,7 +19,7 @@ from langview.errors import InputError, describe
 from langview.keys import digest
 from langview.models.selector.card import Card
 from langview.records import Fit, Span, View
-from langview.reporting.clips import TakeResults
+from langview.reporting.summary import TakeResults
 from langview.runtime.progress import log, progress
 from langview.video.sampling import FrameSpec
 from langview.workspace import Run, Workspace

@@ -1,5 +1,6 @@
-"""`langview status`."""
+"""The commands that show a workspace: `status`, `export` and `report`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,11 +11,8 @@ from langview.cli.common import counted
 from langview.runtime.progress import duration
 
 if TYPE_CHECKING:
+    from langview.api.report import ReportResult
     from langview.api.status import RunStatus, Status
-
-
-def register(app: typer.Typer) -> None:
-    app.command("status")(status)
 
 
 def status(
@@ -29,10 +27,10 @@ def status(
     """Say what is done, stale, failed and left, and where the time went."""
     common.check_settings(config, assignments)
     result = langview.status(work, name=name)
-    common.finish(result, summary(result), as_json=as_json)
+    common.finish(result, status_summary(result), as_json=as_json)
 
 
-def summary(result: "Status") -> list[str]:
+def status_summary(result: "Status") -> list[str]:
     sizes = {"take": result.takes, "view": result.views, "clip": result.clips, "import problem": result.problems}
     lines = [", ".join(counted(count, noun) for noun, count in sizes.items())]
     for name, run in result.runs.items():
@@ -64,3 +62,50 @@ def _times(run: "RunStatus") -> list[str]:
 
 def _takes(states: dict[str, int]) -> str:
     return ", ".join(f"{counted(count, 'take')} {state}" for state, count in states.items() if count) or "no takes"
+
+
+def export(
+    work: common.Work,
+    table: Annotated[
+        str,
+        typer.Argument(
+            metavar="TABLE", help="views, clips, steps, scores, labels, selections, trials, answers or problems."
+        ),
+    ],
+    format: Annotated[str | None, typer.Option(metavar="jsonl|csv|parquet", help="JSON Lines unless given.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
+    ] = None,
+    name: common.Name = "main",
+    overwrite: common.Overwrite = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Print or save one table of the workspace."""
+    common.check_settings(config, assignments)
+    if output is None and format == "parquet" and sys.stdout.isatty():
+        raise langview.InputError("Parquet is not for a terminal: add --output FILE, or redirect it.")
+    with common.printing():
+        langview.export(work, table, output or sys.stdout.buffer, format=format, name=name, overwrite=overwrite)
+    if output is not None:
+        common.finish({"path": output}, [f"Wrote {output}"], as_json=as_json)
+
+
+def report(
+    work: common.Work,
+    name: common.Name = "main",
+    overwrite: common.Overwrite = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Write one HTML file with the run's figures, charts and clips."""
+    result = langview.report(work, name=name, **common.settings_of(config, assignments))
+    common.finish(result, report_summary(result), as_json=as_json)
+
+
+def report_summary(result: "ReportResult") -> list[str]:
+    return [f"Report, showing {result.shown:,} of {counted(result.clips, 'clip')}: {result.path}"]

@@ -19,10 +19,6 @@ Prune = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    app.command("import")(import_)
-
-
 def import_(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The footage: a folder or an s3:// prefix.")],
     work: common.Work,
@@ -44,11 +40,11 @@ def import_(
     result = langview.import_(
         source, work, takes=takes, limit=limit, refresh=refresh, prune=prune, overwrite=overwrite, **settings
     )
-    lines = [*summary(result), *common.set_aside(result.problems, work), f"Workspace: {result.path}"]
+    lines = [*import_summary(result), *common.set_aside(result.problems, work), f"Workspace: {result.path}"]
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 
-def summary(result: "ImportResult") -> list[str]:
+def import_summary(result: "ImportResult") -> list[str]:
     length = f"{result.hours:,.2f} hours" + (f" ({result.hours * 3600:,.0f} s)" if result.hours < 0.1 else "")
     changes = {
         "new": result.added,

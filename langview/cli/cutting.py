@@ -18,10 +18,6 @@ _SPAN = "VIEW[@START-END]"
 _MOST_WARNINGS = 10
 
 
-def register(app: typer.Typer) -> None:
-    app.command("cut")(cut)
-
-
 def cut(
     take: Annotated[
         str, typer.Argument(metavar="TAKE", help="The folder of one take, or a workspace for all its takes.")
@@ -85,10 +81,10 @@ def cut(
     if takes or limit:
         raise InputError(f"{take}: --takes and --limit choose among a workspace's takes, and this is no workspace.")
     result = langview.cut(take, out, **settings)
-    common.finish(result, summary(result), as_json=as_json, failed=strict and result.problems > 0)
+    common.finish(result, cut_summary(result), as_json=as_json, failed=strict and result.problems > 0)
 
 
-def summary(result: "CutResult") -> list[str]:
+def cut_summary(result: "CutResult") -> list[str]:
     views = {shot.view for shot in result.shots}
     sound = "with sound" if result.has_sound else "no sound"
     chapters = f", {counted(len(result.chapters), 'chapter')}" if result.chapters else ""

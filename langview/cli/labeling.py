@@ -1,4 +1,4 @@
-"""`langview label`."""
+"""The commands that concern captioners: `label`, `finetune` and `download`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,11 +10,9 @@ from langview.cli.common import counted
 from langview.runtime.progress import duration
 
 if TYPE_CHECKING:
+    from langview.api.download import DownloadResult
+    from langview.api.finetune import FinetuneResult
     from langview.api.label import LabelResult
-
-
-def register(app: typer.Typer) -> None:
-    app.command("label")(label)
 
 
 def label(
@@ -46,11 +44,11 @@ def label(
         overwrite=overwrite,
         **common.settings_of(config, assignments),
     )
-    lines = _plan(result) if dry_run else summary(result) + common.set_aside(result.problems, work)
+    lines = _plan(result) if dry_run else label_summary(result) + common.set_aside(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 
-def summary(result: "LabelResult") -> list[str]:
+def label_summary(result: "LabelResult") -> list[str]:
     ran = ", ".join(f"{name} on {counted(count, 'clip-view')}" for name, count in result.computed.items() if count)
     return [
         f"Labelled {result.labelled:,} of {counted(result.clips, 'clip')} in {counted(result.takes, 'take')}"
@@ -72,3 +70,62 @@ def _estimate(hours: float | None) -> str:
     if hours is None:
         return "There is no measured rate to estimate the time from. Label a trial first, with --limit 50."
     return f"Estimate: {hours:,.2f} hours ({duration(hours * 3600)}), at the rates measured in this workspace."
+
+
+def finetune(
+    work: common.Work,
+    name: common.Name = "main",
+    takes: common.Takes = None,
+    limit: common.Limit = None,
+    refresh: Annotated[bool, typer.Option("--refresh", help="Also learn from takes imported since.")] = False,
+    strict: common.Strict = False,
+    overwrite: common.Overwrite = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Adapt the captioners to the training narrations. `label` then uses them."""
+    result = langview.finetune(
+        work,
+        name=name,
+        takes=takes,
+        limit=limit,
+        refresh=refresh,
+        overwrite=overwrite,
+        **common.settings_of(config, assignments),
+    )
+    lines = finetune_summary(result) + common.set_aside(result.problems, work)
+    common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
+
+
+def finetune_summary(result: "FinetuneResult") -> list[str]:
+    lines = []
+    for tuned in result.captioners:
+        did = f"Fine-tuned {tuned.name}" if tuned.trained else f"{tuned.name} was already fine-tuned"
+        loss = "" if tuned.validation_loss is None else f", with a validation loss of {tuned.validation_loss:.3f}"
+        lines += [
+            f"{did} ({tuned.method}) on {counted(result.train_examples, 'example')}. "
+            f"Kept epoch {tuned.kept_epoch} of {tuned.epochs}{loss}.",
+            f"Captioner: {tuned.path}",
+        ]
+    return lines
+
+
+def download(
+    overwrite: common.Overwrite = False,
+    config: common.Config = None,
+    assignments: common.Set = None,
+    as_json: common.Json = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Get every model that the settings need, and what the metrics need, for nodes with no network."""
+    result = langview.download(**common.settings_of(config, assignments))
+    common.finish(result, download_summary(result), as_json=as_json)
+
+
+def download_summary(result: "DownloadResult") -> list[str]:
+    return [
+        f"{common.counted(len(result.models), 'model')} ready.",
+        *(f"  {model.model}: {model.path}" for model in result.models),
+    ]

@@ -54,7 +54,7 @@ def questions(comparisons: Sequence[Comparison], judge: str) -> list[Question]:
     return sorted(found, key=lambda question: question.ticket)
 
 
-class Sitting:
+class Session:
     """Serves any number of judges at once, from any thread."""
 
     def __init__(
