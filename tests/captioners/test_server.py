@@ -17,7 +17,7 @@ from PIL import Image
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError
 from langview.inference.stage import Request
-from langview.models.captioners import server, server_client
+from langview.models.captioners import server
 from langview.models.captioners.chat import CAPTION
 from langview.runtime.hardware import Hardware, Node
 from tests.support.program import exported, langview
@@ -81,7 +81,7 @@ def clock(monkeypatch):
             return sum(self.pauses)
 
     clock = Clock()
-    monkeypatch.setattr(server_client, "time", clock)
+    monkeypatch.setattr(server, "time", clock)
     return clock
 
 
@@ -213,7 +213,7 @@ def test_retry_after_is_honoured(mock, clock, as_date):
 
 @pytest.mark.parametrize(("header", "seconds"), [("", 0), ("soon", 0), ("-3", 0), ("nan", 0), ("inf", 3600)])
 def test_a_senseless_retry_after_stalls_nothing_for_good(header, seconds):
-    assert server_client.retry_after_seconds(header) == seconds
+    assert server.retry_after_seconds(header) == seconds
 
 
 def test_a_silent_server_times_out(mock):

@@ -7,7 +7,7 @@ def tower_of(tmp_path, monkeypatch):
     import torch
     import transformers
 
-    from langview.models.captioners.tower_cache import cache_vision_tower
+    from langview.models.captioners.transformers_model import cache_vision_tower
 
     monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path))
 

@@ -85,7 +85,7 @@ def test_clips_scored_together_as_on_a_gpu_score_as_they_do_alone(family, tmp_pa
 def test_attending_head_by_head_equals_torch():
     import torch
 
-    from langview.models.captioners.cpu_attention import attend_by_head
+    from langview.models.captioners.transformers_model import attend_by_head
 
     query, key, value = torch.randn(3, 2, 4, 10, 8, generator=torch.Generator().manual_seed(0))
     module = torch.nn.Module()

@@ -14,8 +14,7 @@ from langview.errors import InputError
 from langview.inference.placement import schedule_passes
 from langview.inference.stage import Stage
 from langview.models.captioners import vllm
-from langview.models.captioners.vllm_adapter import read_adapter
-from langview.models.captioners.vllm_arguments import engine_arguments
+from langview.models.captioners.vllm import engine_arguments, read_adapter
 from langview.runtime.hardware import Hardware, Node
 from langview.video.sampling import FrameSpec
 

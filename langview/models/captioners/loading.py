@@ -1,7 +1,9 @@
-"""What the engines share when they load a model: its files, its processor, and whose fault a failure is."""
+"""What the engines share in loading a model: its files, its processor, its memory, and whose fault a failure is."""
 
 import contextlib
+import fcntl
 import json
+import socket
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ from safetensors import SafetensorError, safe_open
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, LangViewError, RunError, describe
 from langview.io import pretrained
+from langview.keys import digest
+from langview.runtime.hardware import GIB, Gpu
 
 # By name, since they come from libraries that only some engines import: vLLM, and the Hub's checks of a config.json.
 _REFUSALS = {"TypeError", "ValueError", "VLLMValidationError", "StrictDataclassError"}
@@ -94,3 +98,41 @@ def _is_final(error: Exception) -> bool:
     if isinstance(error, ImportError):  # a package is missing. With a path, a library such as the GPU's driver is.
         return error.path is None
     return any(kind.__name__ in _REFUSALS for kind in type(error).__mro__)
+
+
+_BYTES_PER_WEIGHT = {"float32": 4.0, "bfloat16": 2.0, "float16": 2.0}
+_LEAST_BYTES_PER_QUANTIZED_WEIGHT = 0.5
+_LEAST_WORKING_BYTES = GIB  # activations, and the keys and values of one prompt
+
+
+def misfit(captioner: CaptionerSettings, cards: float, gpu: Gpu) -> str | None:
+    """Say why a resolved captioner cannot run in the memory of so many such cards, or None if it may."""
+    if captioner.precision == "bfloat16" and not gpu.has_bfloat16 and captioner.engine == "vllm":
+        return f"it computes in bfloat16, which the GPU ({gpu}) lacks. Use --config gpu-small, or `precision: float16`"
+    needed = _weight_bytes(captioner) + _LEAST_WORKING_BYTES
+    room = cards * gpu.memory_bytes + float(captioner.engine_args.get("cpu_offload_gb", 0)) * GIB * max(1, cards)
+    if needed <= room:
+        return None
+    return (
+        f"{captioner.model} needs at least {needed / GIB:.1f} GiB, and it may use {room / GIB:.1f} GiB of the GPU "
+        f"({gpu}). Use --config gpu-small, a larger card, or on vLLM more `gpus` for each replica"
+    )
+
+
+def _weight_bytes(captioner: CaptionerSettings) -> float:
+    """Give a lower bound, so that no model that fits is refused."""
+    count = pretrained.count_weights(captioner.model, captioner.revision)
+    if captioner.quantization or "quantization_config" in pretrained.read_config(captioner.model, captioner.revision):
+        return count * _LEAST_BYTES_PER_QUANTIZED_WEIGHT
+    return count * _BYTES_PER_WEIGHT[captioner.precision]
+
+
+@contextlib.contextmanager
+def one_at_a_time(subject: str) -> Iterator[None]:
+    """Take turns with the other replicas on this node. The lock ends with the process, however that ends."""
+    lock = pretrained.cache_folder() / "locks" / digest(socket.gethostname(), subject)
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("w") as file:
+        with contextlib.suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield

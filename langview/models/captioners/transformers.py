@@ -6,7 +6,7 @@ from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
 from langview.inference.stage import Model, ReplicaResources
 from langview.io import pretrained
-from langview.models.captioners.gpu_fit import misfit
+from langview.models.captioners.loading import misfit
 from langview.runtime.hardware import Hardware, cpu_has_bfloat16
 
 _WORKING_BYTES = 3 << 29

@@ -1,22 +1,30 @@
-"""Captions and likelihoods from a model that transformers loads."""
+"""Captions and likelihoods from a model that transformers loads, and the inputs that fine-tuning shares with them."""
 
 import copy
+import hashlib
 import inspect
 import itertools
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, cast
 
+import safetensors.torch
 import torch
 import transformers
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import AttentionMaskInterface, sdpa_mask
+from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError, describe
 from langview.inference.stage import Answer, ModelLost, Request
-from langview.models.captioners.chat import CAPTION
-from langview.models.captioners.cpu_attention import speed_up_vision_tower
-from langview.models.captioners.loading import load_errors, load_weights, merge_adapter, model_folder
-from langview.models.captioners.tower_cache import cache_vision_tower
-from langview.models.captioners.transformers_inputs import Prompter, continued, padded
+from langview.io import Location
+from langview.io.pretrained import cache_folder
+from langview.models.captioners.chat import CAPTION, answer_ids, processor_kwargs, render_prompt, video_metadata
+from langview.models.captioners.loading import load_errors, load_processor, load_weights, merge_adapter, model_folder
+from langview.runtime.hardware import cpu_flags
 from langview.workspace import Value
 
 _Values = dict[str, Value]
@@ -26,7 +34,7 @@ _NARRATIONS_AT_ONCE = 16
 _FRAMES_AT_ONCE_ON_A_GPU = 64
 
 
-def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: int = 0) -> tuple[Any, Prompter]:
+def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: int = 0) -> tuple[Any, "Prompter"]:
     """Load a resolved captioner. With `cache_bytes`, frames that come again skip its vision tower."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -142,3 +150,141 @@ def _in_halves(ask: Callable[[Sequence[Request]], list[_Values]], requests: Sequ
 
 def _common_start(answers: list[list[int]]) -> list[int]:
     return [tokens[0] for tokens in itertools.takewhile(lambda at: len(set(at)) == 1, zip(*answers, strict=False))]
+
+
+_IGNORED = -100
+
+
+class Prompter:
+    def __init__(self, captioner: CaptionerSettings, folder: Path) -> None:
+        self._as_video = bool(captioner.video)
+        self._processor = load_processor(captioner, folder)
+        self._kwargs = processor_kwargs(self._processor, self._as_video)
+        self.tokenizer = self._processor.tokenizer
+        self._prompt = render_prompt(self._processor, captioner, self._as_video)
+
+    def inputs(self, requests: Sequence[Request]) -> Any:
+        """Give a prompt for each request's frames. They are padded on the left, so all end together."""
+        start = self.tokenizer.bos_token
+        return self._processor(
+            text=[self._prompt] * len(requests),
+            **self._frames(requests),
+            **self._kwargs,
+            add_special_tokens=not (start and self._prompt.startswith(start)),
+            padding=True,
+            padding_side="left",
+            return_tensors="pt",
+        )
+
+    def answer_ids(self, text: str) -> list[int]:
+        return answer_ids(self.tokenizer, self._prompt, text)
+
+    def _frames(self, requests: Sequence[Request]) -> dict[str, Any]:
+        # Ray's arrays are read-only, and torch wants its own.
+        clips = [request.frames.copy() for request in requests]
+        if not self._as_video:
+            return {"images": [list(clip) for clip in clips]}
+        metadata = [video_metadata(len(request.frames), request.seconds) for request in requests]
+        return {"videos": clips, "video_metadata": metadata, "do_sample_frames": False}
+
+
+def continued(prompts: Mapping[str, torch.Tensor], tokens: torch.Tensor) -> dict[str, torch.Tensor]:
+    """Give the inputs for prompts that go on with these tokens of text."""
+    appended = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+    appended |= {name: torch.zeros_like(tokens) for name in prompts if name.endswith("token_type_ids")}
+    return {**prompts} | {name: torch.cat([prompts[name], more], 1) for name, more in appended.items()}
+
+
+def padded(answers: Sequence[Sequence[int]], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """Give the answers as tokens for the model, and as targets whose padding `cross_entropy` ignores."""
+    longest = max(map(len, answers))
+    # Attention is causal, so whatever pads the right changes nothing to its left.
+    tokens = [[*ids, *[ids[-1]] * (longest - len(ids))] for ids in answers]
+    targets = [[*ids, *[_IGNORED] * (longest - len(ids))] for ids in answers]
+    return torch.tensor(tokens, device=device), torch.tensor(targets, device=device)
+
+
+# These take each frame by itself, and hand only their last layer to the connector.
+_FRAME_BY_FRAME = {"smolvlm_vision", "idefics3_vision"}
+_SPARE_DISK_BYTES = 1 << 30
+
+
+def cache_vision_tower(model: Any, max_bytes: int) -> None:
+    """Make a model encode each distinct frame once, until the cache is full. Other kinds of tower are left alone.
+
+    On a CPU the tower is most of what a frame costs. A tower is known by its weights, so the captioners tuned from
+    one model share its cache.
+    """
+    tower = getattr(model.base_model, "vision_model", None)
+    if max_bytes and tower is not None and tower.config.model_type in _FRAME_BY_FRAME:
+        tower.forward = _CachedTower(tower.forward, cache_folder() / "towers" / _hash(tower.parameters()), max_bytes)
+
+
+class _CachedTower:
+    def __init__(self, encode: Any, folder: Path, max_bytes: int) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._encode = encode
+        self._folder = folder
+        used = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+        self._room = min(max_bytes - used, shutil.disk_usage(folder).free - _SPARE_DISK_BYTES)
+
+    @torch.no_grad()
+    def __call__(self, pixel_values: torch.Tensor, patch_attention_mask: torch.Tensor, **_: Any) -> Any:
+        frames = zip(pixel_values, patch_attention_mask, strict=True)
+        hidden: Any = torch.stack([self._frame(pixels, mask) for pixels, mask in frames])
+        return BaseModelOutputWithPooling(last_hidden_state=hidden)
+
+    def _frame(self, pixels: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        file = self._folder / f"{_hash([pixels, mask])}.safetensors"
+        try:
+            return safetensors.torch.load(file.read_bytes())["hidden"].to(pixels.device)
+        except (FileNotFoundError, safetensors.SafetensorError):
+            pass
+        with torch.autocast(pixels.device.type, enabled=False):  # training and scoring must store the same
+            hidden: torch.Tensor = self._encode(pixel_values=pixels[None], patch_attention_mask=mask[None])[0][0]
+        if self._room >= hidden.nbytes:
+            self._room -= hidden.nbytes
+            Location.of(file).write_bytes(safetensors.torch.save({"hidden": hidden.contiguous()}))
+        return hidden
+
+
+def _hash(tensors: Iterable[torch.Tensor]) -> str:
+    name = hashlib.sha256()
+    for tensor in tensors:
+        name.update(repr((tensor.shape, tensor.dtype)).encode())
+        name.update(tensor.detach().cpu().contiguous().view(torch.uint8).numpy().data)
+    return name.hexdigest()[:32]
+
+
+_BY_HEAD = "langview_by_head"
+
+
+def speed_up_vision_tower(model: Any) -> None:
+    """Switch a vision tower in bfloat16 on a CPU to attention by one head at a time, where that is faster.
+
+    Without AMX, torch's fused kernel leaves the processor's bfloat16 units unused. Plain matrix
+    products use them, and one head's weights fit in the cache.
+    """
+    flags = cpu_flags()
+    vision = getattr(model.config, "vision_config", None)
+    uses_sdpa = getattr(vision, "_attn_implementation", None) == "sdpa"
+    if uses_sdpa and model.dtype == torch.bfloat16 and "avx512_bf16" in flags and "amx_bf16" not in flags:
+        AttentionInterface.register(_BY_HEAD, attend_by_head)
+        AttentionMaskInterface.register(_BY_HEAD, sdpa_mask)
+        model.set_attn_implementation({"vision_config": _BY_HEAD})
+
+
+def attend_by_head(
+    module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, attention_mask: Any, **options: Any
+) -> tuple[torch.Tensor, None]:
+    """Take batch x heads x tokens x width, and give batch x tokens x heads x width."""
+    causal = options.get("is_causal") or getattr(module, "is_causal", True)
+    if attention_mask is not None or causal or query.shape != key.shape or torch.is_grad_enabled():
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    batch, heads, tokens, width = query.shape
+    query = query * (options.get("scaling") or width**-0.5)
+    attended = value.new_empty(batch, tokens, heads, value.shape[-1])
+    for item in range(batch):
+        for head in range(heads):
+            attended[item, :, head] = (query[item, head] @ key[item, head].T).softmax(-1) @ value[item, head]
+    return attended, None

@@ -25,13 +25,9 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError, describe
 from langview.inference.stage import Answer, ModelLost, Request
-from langview.models.captioners.chat import CAPTION, answer_ids, render_prompt
-from langview.models.captioners.loading import load_errors, load_processor, model_folder, trusts_code
-from langview.models.captioners.node_lock import one_at_a_time
-from langview.models.captioners.video import video_metadata
-from langview.models.captioners.vllm import gpus_of
-from langview.models.captioners.vllm_adapter import merged_model, read_adapter
-from langview.models.captioners.vllm_arguments import engine_arguments, set_environment
+from langview.models.captioners.chat import CAPTION, answer_ids, render_prompt, video_metadata
+from langview.models.captioners.loading import load_errors, load_processor, model_folder, one_at_a_time, trusts_code
+from langview.models.captioners.vllm import engine_arguments, gpus_of, merged_model, read_adapter, set_environment
 from langview.workspace import Value
 
 T = TypeVar("T")

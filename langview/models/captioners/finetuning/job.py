@@ -10,7 +10,7 @@ from langview.config.finetune import FinetuneSettings
 from langview.io import Location
 from langview.keys import digest
 from langview.models.captioners.finetuning.examples import Examples
-from langview.models.captioners.gpu_fit import misfit
+from langview.models.captioners.loading import misfit
 from langview.records import Problem
 from langview.runtime.hardware import Hardware
 from langview.training.resources import Resources, plan_resources
