@@ -19,10 +19,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from langview.config.captioners import CaptionerSettings
-from langview.errors import InputError
-from langview.inference.stage import Model, ReplicaResources
 from langview.errors import InputError, RunError, describe
-from langview.inference.stage import Answer, Model, Needs, Request
+from langview.inference.stage import Answer, Model, ReplicaResources, Request
 from langview.models.captioners.chat import CAPTION, video_metadata
 from langview.runtime.hardware import Hardware
 from langview.workspace import Value

@@ -15,8 +15,6 @@ from safetensors import SafetensorError, safe_open
 from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
 from langview.inference.stage import Model, ReplicaResources
-from langview.models.captioners.gpu_fit import misfit
-from langview.inference.stage import Model, Needs
 from langview.io import pretrained
 from langview.keys import digest
 from langview.models.captioners.chat import processor_kwargs

@@ -17,8 +17,7 @@ from langview.models.captioners.engines import frame_spec
 from langview.models.captioners.finetuning.examples import Examples, step_frames
 from langview.models.captioners.finetuning.job import Job
 from langview.models.captioners.finetuning.schedule import learning_rate
-from langview.models.captioners.transformers_inputs import continued, padded
-from langview.models.captioners.transformers_model import load_model
+from langview.models.captioners.transformers_model import continued, load_model, padded
 from langview.training.checkpoints import TrainState
 from langview.training.devices import choose_device
 from langview.training.loop import Sums, TrainerConfig, fit
