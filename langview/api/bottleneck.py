@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from langview.workspace.timings import PassTime, Timing
+from langview.workspace.runs import PassTime, Timing
 
 _START_UP = "start-up"
 _ADVICE = {

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from langview.api.cut_narrations import Narrated
-from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.datasets import read_one_take
 from langview.datasets.layouts import read_source
@@ -27,6 +26,7 @@ from langview.keys import digest
 from langview.records import Clip, Problem, Take
 from langview.runtime.progress import log
 from langview.workspace import Workspace
+from langview.workspace.settings import settings_for_hardware
 
 __all__ = ["CutResult", "cut"]
 

@@ -6,8 +6,6 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 from langview import runtime
-from langview.api.current import command, completion, make_current
-from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.datasets.score_files import read_score_file
 from langview.editing.jobs import Job, Model, TakeCut
@@ -19,12 +17,14 @@ from langview.editing.write import STAGE, check_ending
 from langview.errors import InputError, LangViewError
 from langview.inference.tasks import guarded, run_tasks
 from langview.io import Location, PathLike
+from langview.labeling.current import command, completion, make_current
 from langview.models.selector.card import find_selector
 from langview.parallel import thread_map
 from langview.records import Problem, Take
 from langview.runtime.progress import each_message_once, progress, quietly
 from langview.workspace import Run, Workspace
 from langview.workspace.files import TakeFiles
+from langview.workspace.settings import settings_for_hardware
 
 _TAKE = "{take}"
 

@@ -5,13 +5,13 @@ from statistics import fmean
 
 from langview.api.cut import CutResult, cut
 from langview.api.run import RunResult, run
-from langview.api.settings import settings_for_run
 from langview.config import ConfigLike, Overrides
 from langview.config.load import given_values
 from langview.datasets.rig import VISIBLE, is_rig, read_visibility, render_rig
 from langview.errors import InputError
 from langview.io import Location, PathLike
 from langview.workspace import Run, Workspace
+from langview.workspace.settings import settings_for_run
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from langview.api.settings import settings_for_hardware
 from langview.config import ConfigLike, Overrides, Settings
 from langview.config.captioners import CaptionerSettings
 from langview.config.evaluate import MEDIAPIPE
@@ -16,6 +15,7 @@ from langview.evaluation.judges import choose_judge
 from langview.io import pretrained
 from langview.metrics.bringing import bring_all
 from langview.runtime.progress import log
+from langview.workspace.settings import settings_for_hardware
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from langview.evaluation.formats import FORMATS
 from langview.evaluation.record import Evaluation
 from langview.io import Location, PathLike, provenance
 from langview.runtime.progress import log
-from langview.workspace.picking import check_limit
+from langview.workspace.workspace import check_limit
 
 _ENDINGS = {".txt": "text", ".json": "json", ".csv": "csv", ".tex": "latex"}
 
@@ -67,9 +67,9 @@ def _of_workspace(
     work: PathLike, name: str, takes: str | None, limit: int | None, config: ConfigLike, overrides: Overrides
 ) -> Evaluation:
     from langview.api.export import existing_run, make_method_current
-    from langview.api.settings import settings_for_run
     from langview.evaluation.from_workspace import evaluate_workspace
     from langview.workspace import Workspace
+    from langview.workspace.settings import settings_for_run
 
     workspace = Workspace.open(work)
     run = existing_run(workspace, name)

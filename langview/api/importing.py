@@ -13,7 +13,7 @@ from langview.labeling.stamps import refresh_statistics
 from langview.records import Problem, Take, View
 from langview.runtime.progress import log
 from langview.workspace import Workspace
-from langview.workspace.picking import check_limit
+from langview.workspace.workspace import check_limit
 
 _TRIAL = "import/trial"
 

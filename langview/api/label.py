@@ -3,20 +3,19 @@
 from dataclasses import dataclass
 
 from langview import runtime
-from langview.api.current import command
-from langview.api.replacing import Call
-from langview.api.settings import RunSettings, resolve
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
 from langview.inference.timing import recorded
 from langview.io import Location, PathLike
 from langview.labeling import relabel
-from langview.labeling.from_file import FileLabels, note_the_file
-from langview.labeling.given import GivenFile
+from langview.labeling.current import command
+from langview.labeling.from_file import FileLabels, GivenFile, note_the_file
 from langview.labeling.stamps import refresh_statistics
 from langview.models.selector.card import read_card
 from langview.parallel import thread_map
 from langview.workspace import Picked, Run, Workspace
+from langview.workspace.artifacts import Request
+from langview.workspace.settings import RunSettings, resolve
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def label(
     if dry_run and refresh:
         raise InputError("--refresh changes the workspace, so it cannot be part of a dry run.")
     workspace = Workspace.open(work)
-    call, source = Call.of(workspace, name, takes, limit, overwrite), captions if scores is None else scores
+    call, source = Request.of(workspace, name, takes, limit, overwrite), captions if scores is None else scores
     chosen = resolve(call.run, "label", config, overrides, ask_hardware=source is None)
     file, encoding = None, chosen.settings.import_.encoding
     if source is not None:
@@ -88,7 +87,7 @@ def label(
 
 
 def _from_captioners(
-    workspace: Workspace, call: Call, chosen: RunSettings, dry_run: bool, refresh: bool
+    workspace: Workspace, call: Request, chosen: RunSettings, dry_run: bool, refresh: bool
 ) -> tuple[Run, relabel.Work]:
     run, settings = call.run, chosen.settings
     captioning = relabel.Captioning(workspace, run, settings, runtime.current_hardware(settings.wants_gpus))
@@ -117,7 +116,7 @@ def _from_captioners(
 
 
 def _from_file(
-    workspace: Workspace, call: Call, chosen: RunSettings, file: GivenFile, dry_run: bool, refresh: bool
+    workspace: Workspace, call: Request, chosen: RunSettings, file: GivenFile, dry_run: bool, refresh: bool
 ) -> tuple[Run, relabel.Work]:
     run, labels = call.run, FileLabels(workspace, call.picked, chosen.settings, file)
     if not dry_run:

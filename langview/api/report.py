@@ -2,9 +2,9 @@
 
 from dataclasses import asdict, dataclass
 
-from langview.api.current import make_current
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.io import PathLike
+from langview.labeling.current import make_current
 from langview.models.selector.card import read_card
 from langview.models.selector.examples import labels_run
 from langview.reporting.page import write_report

@@ -7,16 +7,15 @@ from langview import runtime
 from langview.api.finetune import FinetuneResult, finetune, is_enabled
 from langview.api.importing import ImportResult, import_
 from langview.api.label import LabelResult, label
-from langview.api.remembered import preset_in
-from langview.api.replacing import Call
 from langview.api.report import ReportResult, report
 from langview.api.select import SelectResult, select
-from langview.api.settings import RunSettings, resolve
 from langview.api.train import TrainResult, changes_to, train, whole_card
 from langview.config import ConfigLike, Overrides
 from langview.io import Location, PathLike
 from langview.labeling.relabel import Captioning
 from langview.workspace import Workspace
+from langview.workspace.artifacts import Request
+from langview.workspace.settings import RunSettings, preset_in, resolve
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def run(
     labeling = resolve(asked, "label", config, overrides)
     if preset_in(labeling.memory, "label") is None:  # the hardware is asked once
         overrides = {**(overrides or {}), "preset": labeling.settings.preset}
-    call = Call.of(workspace, name, takes, limit, overwrite)
+    call = Request.of(workspace, name, takes, limit, overwrite)
     _refuse_early(workspace, call, labeling, resolve(asked, "train", config, overrides))
 
     options: dict[str, Any] = {"takes": takes, "limit": limit, "overwrite": overwrite}
@@ -71,7 +70,7 @@ def run(
     return RunResult(imported, tuned, labelled, trained, selected, reported, problems)
 
 
-def _refuse_early(workspace: Workspace, call: Call, labeling: RunSettings, training: RunSettings) -> None:
+def _refuse_early(workspace: Workspace, call: Request, labeling: RunSettings, training: RunSettings) -> None:
     """Refuse before any model runs. To `train`, labels by other settings would look like newer data."""
     run, settings = call.run, labeling.settings
     if call.is_trial or call.may_replace or (card := whole_card(run)) is None:

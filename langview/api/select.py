@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from langview import runtime
-from langview.api.settings import settings_for_run
 from langview.config import ConfigLike, Overrides
 from langview.inference.timing import recorded
 from langview.io import Location, PathLike
@@ -13,6 +12,7 @@ from langview.models.selector.job import device_for
 from langview.models.selector.state import selection_stamp
 from langview.parallel import thread_map
 from langview.workspace import Picked, Run, Workspace
+from langview.workspace.settings import settings_for_run
 
 if TYPE_CHECKING:
     from langview.models.selector.inference import Selector

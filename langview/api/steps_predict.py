@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from langview.api.export import existing_run
-from langview.api.settings import settings_for_hardware, settings_for_run
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
 from langview.io import Location, PathLike
@@ -14,6 +13,7 @@ from langview.models.steps.writing import Results
 from langview.records import Problem
 from langview.runtime.progress import log
 from langview.workspace import Workspace
+from langview.workspace.settings import settings_for_hardware, settings_for_run
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from typing import Any
 import pyarrow as pa
 
 from langview import runtime
-from langview.api.settings import differences, resolve
 from langview.api.steps_train import WHAT, call_on, changes_to, whole_card
 from langview.api.sweep import SweepResult, changes_of_search, unsearched
 from langview.config import ConfigLike, Overrides, load_settings
@@ -26,6 +25,7 @@ from langview.training.resources import runs_that_fit
 from langview.training.trial import TrialPlan
 from langview.workspace import Run, Workspace
 from langview.workspace.files import parquet_bytes
+from langview.workspace.settings import differences, resolve
 
 _METRIC = "soda_d"
 _TABLE = "step-trials.parquet"

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 from langview import runtime
-from langview.api.replacing import Call
-from langview.api.settings import Change, differences, resolve
 from langview.config import ConfigLike, Overrides
 from langview.config.steps import StepsSettings
 from langview.io import Location, PathLike
@@ -17,6 +15,8 @@ from langview.models.steps.references import Choice
 from langview.records import Problem
 from langview.training.trainer import train_to_the_end
 from langview.workspace import Run, Workspace
+from langview.workspace.artifacts import Request
+from langview.workspace.settings import Change, differences, resolve
 
 WHAT = "step model"
 
@@ -95,12 +95,12 @@ def steps_train(
     )
 
 
-def call_on(run: Run, source: Source, examples: Examples, overwrite: bool) -> Call:
+def call_on(run: Run, source: Source, examples: Examples, overwrite: bool) -> Request:
     is_trial = (source.choice.glob, source.choice.limit) != (None, None)
     picked = dict.fromkeys(example.name for example in examples.train)
     given = {"--features": source.features, "--annotations": source.annotations, "--validation": source.validation}
     files = {option: None if path is None else Location.of(path).uri for option, path in given.items()}
-    return Call(run, overwrite, picked, is_trial, files)
+    return Request(run, overwrite, picked, is_trial, files)
 
 
 def whole_card(run: Run) -> StepCard | None:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from langview import runtime
-from langview.api.current import make_lessons_current
-from langview.api.replacing import Call
-from langview.api.settings import Change, differences, resolve
 from langview.api.train import changes_to, settings_in, whole_card
 from langview.config import ConfigLike, Overrides, Settings
 from langview.config.train import SweepSettings
 from langview.errors import InputError
 from langview.io import PathLike
 from langview.keys import digest
+from langview.labeling.current import make_lessons_current
 from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector import preparing
 from langview.models.selector.job import Job, device_for, resources_for, trials_that_fit
@@ -25,7 +23,9 @@ from langview.training.plot import sweep_png
 from langview.training.search import Trial
 from langview.training.trial import TrialPlan
 from langview.workspace import Run, Workspace
+from langview.workspace.artifacts import Request
 from langview.workspace.files import parquet_bytes
+from langview.workspace.settings import Change, differences, resolve
 
 _TABLE = "trials.parquet"
 
@@ -66,7 +66,7 @@ def sweep(
     With `takes` or `limit`, the sweep goes into the run `NAME+trial` instead.
     """
     workspace = Workspace.open(work)
-    call = Call.of(workspace, name, takes, limit, overwrite)
+    call = Request.of(workspace, name, takes, limit, overwrite)
     run, picked, chosen = call.run, call.picked, resolve(call.run, "train", config, overrides)
     last = run.settings("sweep")
     base = SEARCHED.as_in(chosen.settings, chosen.settings.sweep.space, last)
@@ -124,7 +124,7 @@ def changes_of_search(old: Mapping[str, Any], new: Mapping[str, Any], result: st
     return differences(*({"sweep": {key: each["sweep"].get(key) for key in shaping}} for each in (old, new)))
 
 
-def _conclude(call: Call, run: Run, base: Settings, jobs: TrialJobs, trials: list[Trial], ran: int) -> SweepResult:
+def _conclude(call: Request, run: Run, base: Settings, jobs: TrialJobs, trials: list[Trial], ran: int) -> SweepResult:
     def probability(trial: Trial) -> float:
         state = read_state(jobs(trial.point).checkpoint)
         return (state.kept.get("validation_probability") if state else None) or 0.0

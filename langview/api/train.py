@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 from langview import runtime
-from langview.api.current import make_lessons_current
-from langview.api.replacing import Call
-from langview.api.settings import Change, differences, resolve
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.train import TrainSettings
 from langview.inference.timing import recorded
 from langview.io import PathLike
+from langview.labeling.current import make_lessons_current
 from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector import preparing
 from langview.models.selector.card import Card, read_card
@@ -21,6 +19,8 @@ from langview.training.resources import Resources
 from langview.training.trainer import train_to_the_end
 from langview.video.absent import is_absence
 from langview.workspace import Run, Workspace
+from langview.workspace.artifacts import Request
+from langview.workspace.settings import Change, differences, resolve
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def train(
     Other settings replace the run's selector only with `overwrite`, and a trial goes into the run `NAME+trial`.
     """
     workspace = Workspace.open(work)
-    call = Call.of(workspace, name, takes, limit, overwrite)
+    call = Request.of(workspace, name, takes, limit, overwrite)
     run, picked, chosen = call.run, call.picked, resolve(call.run, "train", config, overrides)
     whole = chosen.settings
     settings, decoder, hardware = whole.train, whole.media.decoder, runtime.current_hardware(whole.wants_gpus)
@@ -123,7 +123,7 @@ def changes_to(card: Card, settings: TrainSettings) -> list[Change]:
     return differences(old, new)
 
 
-def settings_in(workspace: Workspace, run: Run, call: Call, settings: Settings) -> Settings:
+def settings_in(workspace: Workspace, run: Run, call: Request, settings: Settings) -> Settings:
     """A selector that stands beside a run learns from that run's labels, whatever an earlier trial has left."""
     if run.name == call.run.name:
         return settings

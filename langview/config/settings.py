@@ -1,21 +1,25 @@
-"""The whole of the settings, and the presets."""
+"""The whole of the settings, the presets, and which preset suits the hardware."""
 
+import importlib.util
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from langview import runtime
 from langview.config import captioners, evaluate, finetune, label, steps, train
 from langview.config.captioners import CaptionerSettings
-from langview.config.cut import CutSettings
 from langview.config.evaluate import EvaluateSettings
 from langview.config.finetune import FinetuneSettings
 from langview.config.footage import ImportSettings, MediaSettings
 from langview.config.label import LabelSettings
-from langview.config.report import ReportSettings
+from langview.config.outputs import CutSettings, ReportSettings, StudySettings
 from langview.config.section import Section
 from langview.config.steps import StepsSettings
-from langview.config.study import StudySettings
 from langview.config.train import SweepSettings, TrainSettings
+from langview.errors import InputError
+from langview.runtime import capacity
+from langview.runtime.hardware import GIB, Gpu
+from langview.runtime.progress import log
 
 PRESET_NAMES = ("cpu", "gpu", "gpu-small", "paper")
 _PRESET_PARTS = [module.PRESETS for module in (captioners, evaluate, finetune, label, steps, train)]
@@ -59,3 +63,41 @@ def preset_values(name: str) -> dict[str, Any]:
     """Give what a preset changes from the defaults. Where a module has no part for `gpu-small`, that of `gpu` holds."""
     parts = [part.get(name) or part.get(name.removesuffix("-small"), {}) for part in _PRESET_PARTS]
     return {key: value for part in parts for key, value in part.items()} | {"preset": name}
+
+
+# Cards report less than they are sold as: an L4 of 24 GB has 22.5 GiB.
+_LEAST_BYTES = {"gpu": 22 * GIB, "gpu-small": 11 * GIB}
+_LEAST_CAPABILITY = (7, 5)  # vLLM's wheels bring CUDA 13, which has dropped older cards
+
+
+def preset_for_hardware() -> str:
+    """Choose by the least GPU. A cluster that starts nodes on demand is asked for one, and never gets `cpu` unasked."""
+    hardware = runtime.current_hardware()
+    if hardware.autoscales and not hardware.gpus:
+        hardware = capacity.wait_for("to choose the preset by (--config cpu needs none)", capacity.Bundle(gpus=1))
+    elif not hardware.gpus:
+        return _announced("cpu", "there is no GPU")
+    # A cluster's head need not have vLLM for its GPU workers to.
+    if not hardware.can_grow and importlib.util.find_spec("vllm") is None:
+        return _announced("cpu", "there is a GPU, but the gpu preset needs the `vllm` extra")
+    fitting = {_preset_for(gpu): gpu for gpu in hardware.cards}
+    if None in fitting:
+        cause = f"the GPU ({fitting[None]}) is too small or too old for the presets that use vLLM"
+        if hardware.can_grow:
+            raise InputError(f"{cause}. Use cards such as the L4 or L40S, or name a --config.")
+        return _announced("cpu", cause)
+    preset = "gpu-small" if "gpu-small" in fitting else "gpu"
+    return _announced(preset, f"the GPU: {fitting[preset]}" if fitting else "there is a GPU")
+
+
+def _preset_for(gpu: Gpu) -> str | None:
+    if gpu.has_bfloat16 and gpu.memory_bytes >= _LEAST_BYTES["gpu"]:
+        return "gpu"
+    return (
+        "gpu-small" if gpu.capability >= _LEAST_CAPABILITY and gpu.memory_bytes >= _LEAST_BYTES["gpu-small"] else None
+    )
+
+
+def _announced(preset: str, cause: str) -> str:
+    log.info("Preset: %s (%s).", preset, cause)
+    return preset

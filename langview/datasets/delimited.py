@@ -10,7 +10,7 @@ from langview.datasets.values import quoted
 from langview.errors import InputError
 from langview.io import Location
 from langview.io.text import line_error
-from langview.workspace.formats import without_guards
+from langview.workspace.tables import without_guards
 
 _LINES_ABOVE_THE_HEADER = 100
 _NUMBER_COLUMNS = ("start", "end", "timestamp", "offset", "duration", "score")

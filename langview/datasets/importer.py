@@ -21,7 +21,7 @@ from langview.parallel import thread_map
 from langview.records import Problem, Take, View
 from langview.runtime.progress import progress
 from langview.workspace import Workspace
-from langview.workspace.picking import matching
+from langview.workspace.workspace import matching
 
 _ALPHA = "import/alpha"
 

@@ -18,7 +18,7 @@ from langview.datasets.rows import Columns, Row
 from langview.datasets.tables import no_rows, read_parquet_columns, read_rows
 from langview.datasets.values import loosely, names_meant, parse_name, parse_number
 from langview.io import Location
-from langview.workspace.formats import without_guards
+from langview.workspace.tables import without_guards
 
 SCHEMA = pa.schema(
     {

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.config.cut import CutSettings
+from langview.config.outputs import CutSettings
 from langview.editing.rules import read_rules
 from langview.editing.scores import Scores
 from langview.editing.shots import plan_shots, standardised, stretches

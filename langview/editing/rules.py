@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from langview.config.cut import CutSettings
+from langview.config.outputs import CutSettings
 from langview.datasets.values import parse_name, parse_seconds
 from langview.errors import InputError
 from langview.records import Take

@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Iterable, Sequence
 
-from langview.config.cut import CutSettings
+from langview.config.outputs import CutSettings
 from langview.editing.plan import canvas_for, sound_sources
 from langview.errors import InputError, StorageError
 from langview.io import Location, provenance

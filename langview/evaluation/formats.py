@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from langview.evaluation.outcomes import IN_HINDSIGHT
 from langview.evaluation.record import Evaluation, Interval
-from langview.workspace.formats import WRITERS
+from langview.workspace.tables import WRITERS
 
 _SIGNIFICANT = 0.05
 _LATEX_SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {

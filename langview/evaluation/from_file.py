@@ -17,7 +17,7 @@ from langview.io import Location
 from langview.metrics.words import words
 from langview.runtime.progress import log
 from langview.scores import nan_mean
-from langview.workspace.picking import matches
+from langview.workspace.workspace import matches
 
 _USUAL_EGO_NAMES = ("ego*", "aria*", "fpv*")
 

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from langview.inference.parcel import Manifest, Replica
 from langview.inference.placement import Pass
 from langview.workspace import Run
-from langview.workspace.timings import PassTime, PoolTime, Timing
+from langview.workspace.runs import PassTime, PoolTime, Timing
 
 _passes: ContextVar[list[PassTime]] = ContextVar("passes")
 

@@ -8,7 +8,7 @@ from langview.inference.stage import Stage
 from langview.models.captioners.engines import captioner_stage, output_key
 from langview.runtime.hardware import Hardware
 from langview.workspace import Workspace
-from langview.workspace.timings import PassTime, PoolTime
+from langview.workspace.runs import PassTime, PoolTime
 
 Rates = dict[str, tuple[PassTime, PoolTime]]
 

@@ -14,7 +14,7 @@ import jinja2
 import numpy as np
 
 from langview.config import Settings
-from langview.config.report import ReportSettings
+from langview.config.outputs import ReportSettings
 from langview.errors import InputError, StorageError
 from langview.evaluation.record import last_evaluation
 from langview.io import Location

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from langview.config.study import StudySettings
+from langview.config.outputs import StudySettings
 from langview.errors import InputError, StaleError
 from langview.evaluation.choices import MakeCurrent, chosen_views, method_names
 from langview.evaluation.entries import unreached

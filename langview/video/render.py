@@ -15,7 +15,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 from langview.config import Settings
-from langview.config.cut import CutSettings
+from langview.config.outputs import CutSettings
 from langview.errors import StorageError
 from langview.runtime.progress import progress
 from langview.video.render_edit import Canvas, Edit, from_the_start

@@ -1,19 +1,96 @@
-"""A named experiment: its settings, labels, selector and selections."""
+"""A named experiment: its settings, labels, selector and selections, with its problems and timings."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import pyarrow as pa
 from pydantic import ValidationError
 
 from langview.errors import InputError
 from langview.io import Location
+from langview.records import Problem, Record
 from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
-from langview.workspace.problems import ProblemLog
 from langview.workspace.results import TakeLabels, TakeSelections
-from langview.workspace.timings import Timing
 
 _TRIAL = "+trial"
 _NAME = re.compile(r"\w[\w.+=-]{0,99}(\+trial)?")
+PROBLEM_SCHEMA = pa.schema([(name, pa.string()) for name in ("take", "view", "stage", "reason")])
+
+
+class ProblemLog:
+    """What was skipped, by stage and take. Doing a take again replaces its problems."""
+
+    def __init__(self, folder: Location) -> None:
+        self._folder = folder
+
+    def replace(self, stage: str, take: str, problems: Sequence[Problem]) -> None:
+        files = TakeFiles(self._folder / stage)
+        if problems:
+            files.write(take, pa.Table.from_pylist([problem.model_dump() for problem in problems], PROBLEM_SCHEMA))
+        else:
+            files.delete(take)
+
+    def replace_all(self, stage: str, problems: Iterable[Problem]) -> None:
+        """Replace the problems of a stage that is one piece of work over all takes."""
+        by_take: dict[str, list[Problem]] = {take: [] for take in self.takes(stage)}
+        for problem in problems:
+            by_take.setdefault(problem.take, []).append(problem)
+        for take, found in by_take.items():
+            self.replace(stage, take, found)
+
+    def takes(self, stage: str) -> list[str]:
+        """Name the takes that have problems at a stage."""
+        return TakeFiles(self._folder / stage).names()
+
+    def read(self, stage: str, take: str) -> list[Problem]:
+        table = TakeFiles(self._folder / stage).read(take)
+        return [] if table is None else [Problem(**row) for row in table.to_pylist()]
+
+    def forget(self, take: str) -> None:
+        for entry in self._folder.entries():
+            TakeFiles(entry.location).delete(take)
+
+    def __iter__(self) -> Iterator[Problem]:
+        for entry in self._folder.entries():
+            for table in TakeFiles(entry.location).tables():
+                yield from (Problem(**row) for row in table.to_pylist())
+
+
+class PoolTime(Record):
+    """One model's replicas. Their seconds are summed."""
+
+    name: str
+    key: str
+    slots: int
+    """How many units they could work on at once."""
+    clip_views: int
+    load_seconds: float
+    model_seconds: float
+    write_seconds: float
+
+
+class PassTime(Record):
+    """One pipeline: a decode, and the models behind it. The decoders' seconds are summed."""
+
+    start_up_seconds: float
+    """Until work flowed: Ray, its actors, and loading the weights."""
+    working_seconds: float
+    decoders: int
+    decode_seconds: float
+    decode_cpu_seconds: float
+    pools: tuple[PoolTime, ...]
+
+
+class Timing(Record):
+    """Where a stage's time went, the last time that it had work to do."""
+
+    seconds: float
+    rest: str
+    """What the time outside the passes was spent on."""
+    asked: str = ""
+    """The kind of question put to the models. A rate holds only for the same kind."""
+    passes: tuple[PassTime, ...] = ()
 
 
 class Run:

@@ -1,17 +1,28 @@
-"""The exported tables. Each comes in pieces, mostly a take at a time, so that memory does not grow."""
+"""The exported tables, and writing them as JSON Lines, CSV or Parquet.
 
+Each comes in pieces, mostly a take at a time, so that memory does not grow.
+"""
+
+import codecs
+import csv
+import io
+import itertools
+import json
+import math
+import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from langview.errors import InputError
+from langview.io import Location
 from langview.parallel import thread_map
-from langview.workspace import problems
 from langview.workspace.files import read_parquet
 from langview.workspace.results import TakeLabels
-from langview.workspace.runs import Run
+from langview.workspace.runs import PROBLEM_SCHEMA, Run
 from langview.workspace.workspace import Workspace
 
 _TEXT, _NUMBER, _COUNT, _FLAG = pa.string(), pa.float64(), pa.int64(), pa.bool_()
@@ -35,7 +46,7 @@ _COLUMNS = {
     "selections": _CLIP | {"view": _TEXT, "scores": pa.map_(_TEXT, _NUMBER)},
     "trials": {"trial": _COUNT, "pose_bin_degrees": _NUMBER, "pose_weight": _NUMBER, "metric": _NUMBER},
 }
-SCHEMAS = {name: pa.schema(columns.items()) for name, columns in _COLUMNS.items()} | {"problems": problems.SCHEMA}
+SCHEMAS = {name: pa.schema(columns.items()) for name, columns in _COLUMNS.items()} | {"problems": PROBLEM_SCHEMA}
 
 Rows = list[dict[str, Any]]
 
@@ -131,3 +142,67 @@ _READERS: dict[str, Callable[[Workspace, Run], Iterator[pa.Table | Rows]]] = {
     "trials": _trials,
     "problems": _problems,
 }
+
+
+# A spreadsheet that parts cells at `;` or tabs does not heed our quotation marks, so for it a cell also begins after
+# either of those, or after a line's end. It may trim blanks, and in East Asian locales it takes the full-width signs.
+_CELL_START = r"(?<![^;\t\r\n])"
+_FORMULA = r"""(?=['"\s]*+[=+\-@\uff1d\uff0b\uff0d\uff20])"""
+_UNGUARDED, _GUARD = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_START}'{_FORMULA}")
+
+
+def without_guards(cell: str) -> str:
+    """Take out the apostrophes that kept a spreadsheet from running a CSV cell's text as a formula."""
+    return _GUARD.sub("", cell) if "'" in cell else cell
+
+
+def _rows(piece: pa.Table) -> Iterator[dict[str, Any]]:
+    for row in piece.to_pylist(maps_as_pydicts="strict"):
+        yield {key: None if isinstance(cell, float) and not math.isfinite(cell) else cell for key, cell in row.items()}
+
+
+def _json_lines(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
+    for piece in pieces:
+        sink.write("".join(json.dumps(row) + "\n" for row in _rows(piece)).encode())
+
+
+def _csv(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
+    for index, piece in enumerate(pieces):
+        text = io.StringIO()
+        header = [] if index else [map(_cell, piece.column_names)]
+        csv.writer(text).writerows(itertools.chain(header, (map(_cell, row.values()) for row in _rows(piece))))
+        sink.write(text.getvalue().encode())
+
+
+def _cell(value: object) -> object:
+    """Write a list or a mapping as JSON, and keep a spreadsheet from running text as a formula."""
+    if isinstance(value, list | dict):
+        return re.sub(f";{_FORMULA}", r"\\u003b", json.dumps(value, ensure_ascii=False))
+    return _UNGUARDED.sub("'", value) if isinstance(value, str) else value
+
+
+def _parquet(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
+    first = next(pieces)
+    with pq.ParquetWriter(sink, first.schema, compression="zstd") as writer:
+        waiting, rows = [], 0
+        for piece in itertools.chain([first], pieces):
+            waiting.append(piece)
+            rows += len(piece)
+            if rows >= 100_000:  # a row group for each take would be slow to read
+                writer.write_table(pa.concat_tables(waiting))
+                waiting, rows = [], 0
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+
+
+WRITERS: dict[str, Callable[[Iterator[pa.Table], BinaryIO], None]] = {
+    "jsonl": _json_lines,
+    "csv": _csv,
+    "parquet": _parquet,
+}
+
+
+def write_table(file: Location, pieces: Iterator[pa.Table], format: str) -> None:
+    with file.staged() as scratch, scratch.open("wb") as sink:
+        sink.write(codecs.BOM_UTF8 if format == "csv" else b"")  # or Excel reads it in a legacy encoding
+        WRITERS[format](pieces, sink)

@@ -1,7 +1,8 @@
-"""Opening a workspace, and its takes."""
+"""Opening a workspace, and its takes: their names, and which of them `--takes` and `--limit` pick."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import fnmatch
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -14,18 +15,47 @@ from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Take
 from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
-from langview.workspace.first_names import FirstNames
 from langview.workspace.frozen import Frozen
 from langview.workspace.outputs import Outputs
-from langview.workspace.picking import check_limit, matching
-from langview.workspace.problems import ProblemLog
-from langview.workspace.runs import Run
+from langview.workspace.runs import ProblemLog, Run
 
 FORMAT_VERSION = 1
 _MARKER = "workspace.json"
 
 Picked: TypeAlias = dict[str, int | None]
 """The takes to work on, each with how many of its first clips, or None for all."""
+
+
+class FirstNames:
+    """The names under which takes were first imported. Models know takes by these, so renaming trains nothing anew."""
+
+    def __init__(self, file: Location) -> None:
+        self._file = file
+        self._renamed: dict[str, str] = read_json(file) or {}
+        if not isinstance(self._renamed, dict):
+            raise damaged(file)
+        self._taken = set(self._renamed.values())
+
+    def of(self, take: str) -> str:
+        if take in self._renamed:
+            return self._renamed[take]
+        while take in self._taken:  # a new take, under the name that another has left
+            take += "/"
+        return take
+
+    def in_order(self, takes: Iterable[str]) -> list[str]:
+        return sorted(takes, key=self.of)
+
+    def move(self, old: str, new: str) -> None:
+        self._save({take: first for take, first in self._renamed.items() if take != old} | {new: self.of(old)})
+
+    def forget(self, take: str) -> None:
+        if take in self._renamed:
+            self._save({other: first for other, first in self._renamed.items() if other != take})
+
+    def _save(self, renamed: dict[str, str]) -> None:
+        self._file.write_bytes(json_bytes(renamed))
+        self._renamed, self._taken = renamed, set(renamed.values())
 
 
 class Workspace:
@@ -217,3 +247,20 @@ class Workspace:
 def _has_lost_its_marker(root: Location) -> bool:
     """Know a workspace by what its imports wrote. There has been only one format, so the marker can be made again."""
     return (root / "imports/takes.json").exists() or (root / "imports/learnt").is_dir()
+
+
+def matches(name: str, glob: str | None) -> bool:
+    """A name also matches itself, whatever brackets it holds."""
+    return glob is None or name == glob or fnmatch.fnmatchcase(name, glob)
+
+
+def matching(names: Sequence[str], glob: str | None, origin: Location, noun: str = "take") -> list[str]:
+    """Give the names that match, and refuse a glob that matches none."""
+    if not (chosen := [name for name in names if matches(name, glob)]):
+        raise InputError(f"{origin}: no {noun} matches {glob!r}. The first is named {names[0]!r}.")
+    return chosen
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise InputError(f"the limit is {limit}, and must be at least 1.")

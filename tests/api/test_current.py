@@ -5,8 +5,8 @@ import dataclasses
 import pytest
 
 import langview
-from langview.api.current import make_current
 from langview.errors import StaleError
+from langview.labeling.current import make_current
 from langview.workspace import Workspace
 from tests.support import standin
 from tests.support.cuts import set_offsets

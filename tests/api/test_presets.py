@@ -4,7 +4,7 @@ import pytest
 
 import langview
 from langview import runtime
-from langview.api.presets import preset_for_hardware
+from langview.config.settings import preset_for_hardware
 from langview.errors import InputError
 from langview.io import pretrained
 from langview.runtime import capacity

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import langview
-from langview.api.settings import resolve, settings_for_run
 from langview.config import load_settings
 from langview.workspace import Workspace
+from langview.workspace.settings import resolve, settings_for_run
 from tests.support import standin
 from tests.support.videos import write_take
 
@@ -82,7 +82,7 @@ def test_another_preset_changes_its_own_keys_and_leaves_the_users(run):
 def test_labels_from_a_file_settle_no_preset(kitchen, tmp_path, monkeypatch):
     (file := tmp_path / "s.csv").write_text("take,start,end,view,score\nsoup,0,1,left,1\n")
     langview.label(kitchen, scores=file, overrides={"label.aggregate": "borda"})
-    monkeypatch.setattr("langview.api.settings.preset_for_hardware", lambda: "gpu")
+    monkeypatch.setattr("langview.workspace.settings.preset_for_hardware", lambda: "gpu")
     found = settings_for_run(Workspace.open(kitchen).run("main"), None, None, stage="train")
     assert found == load_settings("gpu", {"label.aggregate": "borda"})
 

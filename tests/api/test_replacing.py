@@ -6,13 +6,13 @@ from safetensors.torch import save_file
 
 import langview
 from langview import InputError
-from langview.api.settings import settings_for_run
 from langview.config import load_settings
 from langview.evaluation.cautions import not_held_out
 from langview.evaluation.scope import scope_of
 from langview.models.encoders.egovlp import SpaceTimeTransformer
 from langview.models.selector.card import read_card
 from langview.workspace import Workspace
+from langview.workspace.settings import settings_for_run
 from tests.support import standin, steps
 from tests.support.here import train_here
 from tests.support.videos import write_take

@@ -18,7 +18,7 @@ from langview.models.captioners.engines import output_key, resolve
 from langview.runtime.hardware import Hardware, Node
 from langview.video.sampling import FrameSpec
 from langview.workspace import Workspace
-from langview.workspace.timings import PassTime, PoolTime, Timing
+from langview.workspace.runs import PassTime, PoolTime, Timing
 from tests.support import standin
 from tests.support.videos import write_take
 from tests.support.workspaces import paper_take, workspace_of

@@ -1,7 +1,7 @@
 import pytest
 
 import langview
-from langview.labeling.given import _SpanIndex
+from langview.labeling.from_file import _SpanIndex
 from tests.support.workspaces import paper_take, workspace_of
 
 

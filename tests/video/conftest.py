@@ -2,7 +2,7 @@ import importlib.util
 
 import pytest
 
-from langview.config.cut import CutSettings
+from langview.config.outputs import CutSettings
 from langview.editing.plan import canvas_for
 from langview.records import Take
 from langview.video.frames import MissingFrame, read_frames

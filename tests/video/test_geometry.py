@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from langview.config.cut import CutSettings
+from langview.config.outputs import CutSettings
 from langview.editing.plan import canvas_for
 from langview.keys import digest
 from langview.records import Take

@@ -8,7 +8,7 @@ import pytest
 from langview.datasets.narrations import read_narrations
 from langview.datasets.score_files import read_score_file
 from langview.io import Location
-from langview.workspace.formats import WRITERS
+from langview.workspace.tables import WRITERS
 
 HIDDEN = [
     "a;=1+1;b",

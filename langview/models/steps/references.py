@@ -10,7 +10,7 @@ from langview.io import Location, PathLike
 from langview.models.steps.formats import read_names, read_truth, spelt_as_in
 from langview.models.steps.segments import Segments
 from langview.records import Split
-from langview.workspace import picking
+from langview.workspace import workspace
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class Choice:
     split: Split | None = None
 
     def __post_init__(self) -> None:
-        picking.check_limit(self.limit)
+        workspace.check_limit(self.limit)
 
     def matching(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if picking.matches(name, self.glob)][: self.limit]
+        return [name for name in names if workspace.matches(name, self.glob)][: self.limit]
 
     def among(self, names: Sequence[str], origin: Location) -> list[str]:
-        return picking.matching(names, self.glob, origin, "video")[: self.limit]
+        return workspace.matching(names, self.glob, origin, "video")[: self.limit]
 
 
 def locations(paths: "PathLike | Sequence[PathLike]") -> list[Location]:

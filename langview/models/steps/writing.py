@@ -9,12 +9,12 @@ import pyarrow as pa
 from langview.errors import InputError
 from langview.io import Location, PathLike, provenance
 from langview.models.steps.segments import Segments
-from langview.workspace import formats
+from langview.workspace import tables
 
 Results: TypeAlias = dict[str, list[dict[str, Any]]]
 """By video, each step's `timestamp` and `sentence`."""
 
-TABLE_ENDINGS = tuple(f".{name}" for name in formats.WRITERS)
+TABLE_ENDINGS = tuple(f".{name}" for name in tables.WRITERS)
 PREDICTION_ENDINGS = (".json", *TABLE_ENDINGS)
 _ROWS = pa.schema({"take": pa.string(), "start": pa.float64(), "end": pa.float64(), "text": pa.string()}.items())
 
@@ -54,4 +54,4 @@ def write_predictions(file: Location, results: Results) -> None:
 
 def write_table(file: Location, table: pa.Table) -> None:
     with provenance.staged(file) as scratch:
-        formats.write_table(Location.of(scratch), iter([table]), file.suffix[1:])
+        tables.write_table(Location.of(scratch), iter([table]), file.suffix[1:])

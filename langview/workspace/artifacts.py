@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from langview.api.settings import Change, differences, listed
 from langview.errors import InputError
 from langview.records import Problem
 from langview.runtime.progress import log
 from langview.workspace import Picked, Run, Workspace
+from langview.workspace.settings import Change, differences, listed
 
 _ORIGINS = "origins"
 
 
 @dataclass(frozen=True)
-class Call:
+class Request:
     """What a call was asked to do."""
 
     run: Run
@@ -25,7 +25,7 @@ class Call:
     """By option, the files that it learns from."""
 
     @classmethod
-    def of(cls, workspace: Workspace, name: str, takes: str | None, limit: int | None, overwrite: bool) -> "Call":
+    def of(cls, workspace: Workspace, name: str, takes: str | None, limit: int | None, overwrite: bool) -> "Request":
         run, picked = workspace.run(name), workspace.pick(takes, limit)
         return cls(run, overwrite, picked, picked != workspace.pick())
 

@@ -1,19 +1,37 @@
-"""The settings of a verb that runs models: what the user names, over what the run remembers, over the preset."""
+"""The settings of a verb that runs models: what the user names, over what the run remembers, over the preset.
+
+A run's `settings.json` has, for each stage, the preset and the settings as the user last left them.
+"""
 
 import contextlib
+import copy
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
-from langview.api.presets import preset_for_hardware
-from langview.api.remembered import REMEMBERED, SECTIONS, Memory, Stage, preset_in, recall, remember, without_keys
 from langview.config import ConfigLike, Overrides, Settings, load_settings
+from langview.config.captioners import without_implied_key
+from langview.config.label import LabelSettings
 from langview.config.load import given_values, merged
-from langview.config.settings import PRESET_NAMES, preset_values
+from langview.config.settings import PRESET_NAMES, preset_for_hardware, preset_values
 from langview.errors import InputError, LangViewError
+from langview.keys import digest
 from langview.runtime.progress import log
-from langview.workspace import Run
+from langview.workspace import Run, Workspace
+
+Stage: TypeAlias = Literal["label", "train", "steps"]
+Memory: TypeAlias = dict[str, dict[str, Any]]
+"""By stage, the latest last. Where no preset was ever settled, `preset` is None and the values lie over `cpu`."""
+
+SECTIONS: dict[str, tuple[str, ...]] = {
+    "label": ("captioners", "label", "finetune", "media"),
+    "train": ("train", "sweep", "media"),
+    "steps": ("steps", "sweep", "train", "media"),
+}
+"""What each stage keeps for itself. It takes the other sections from the first stage that has them."""
+REMEMBERED = tuple(dict.fromkeys(section for sections in SECTIONS.values() for section in sections))
+
 
 _PLAIN_PRESET = "cpu"
 
@@ -63,7 +81,7 @@ class RunSettings:
     def save(self, run: Run, settings: Settings | None = None) -> None:
         """Make a run remember these settings, or others in their place."""
         memory = self.memory if run.is_trial else recall(run)  # another stage may have saved since
-        remember(run, memory, self.stage, settings or self.settings, self.has_preset)
+        _remember(run, memory, self.stage, settings or self.settings, self.has_preset)
 
 
 def settings_for_hardware(config: ConfigLike, overrides: Overrides) -> Settings:
@@ -104,7 +122,7 @@ def resolve(
     settings = load(memory, preset, named, given, overrides)
     before = load(memory, known or (None if named else preset), None, {}, None)
     if moved := _moved(before, settings):  # a key was meant for the server that it was named with
-        settings = load(without_keys(memory, moved), preset, named, given, overrides)
+        settings = load(_without_keys(memory, moved), preset, named, given, overrides)
     found = differences(before.dump(*SECTIONS[stage]), settings.dump(*SECTIONS[stage]))
     return RunSettings(stage, settings, found, memory, preset is not None)
 
@@ -163,3 +181,58 @@ def _unlike(values: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, An
         for key, value in values.items()
         if key not in usual or value != usual[key]
     }
+
+
+def recall(run: Run) -> Memory:
+    return run.settings("settings") or _from_the_stages(run)
+
+
+def preset_in(memory: Memory, stage: Stage) -> str | None:
+    entries = [memory.get(stage, {}), *reversed(memory.values())]
+    return next((entry["preset"] for entry in entries if entry.get("preset")), None)
+
+
+def _remember(run: Run, memory: Memory, stage: str, settings: Settings, has_preset: bool) -> None:
+    entry = settings.dump(*REMEMBERED) | ({} if has_preset else {"preset": None})
+    if memory.get(stage) != entry or run.settings("settings") is None:
+        run.save_settings("settings", {other: memory[other] for other in memory if other != stage} | {stage: entry})
+
+
+def _without_keys(memory: Memory, captioners: Collection[str]) -> Memory:
+    """Forget which variables hold the keys of these captioners."""
+    memory = copy.deepcopy(memory)
+    for entry in memory.values():
+        for captioner in entry.get("captioners", []):
+            if captioner["name"] in captioners:
+                captioner["api_key_env"] = None
+    return memory
+
+
+def _from_the_stages(run: Run) -> Memory:
+    """Piece the memory together from the record that each stage leaves, for a run that has no `settings.json`."""
+    files = {"label": ("finetune", "label"), "train": ("sweep", "train"), "steps": ("steps",)}
+    memory: Memory = {}
+    for stage, names in files.items():
+        for name in names:
+            stored = without_implied_key(run.settings(name) or {})
+            if "preset" not in stored:
+                continue
+            entry = {key: stored[key] for key in ("preset", *SECTIONS[stage]) if key in stored}
+            if name == "label" and "captioners" in stored:
+                entry["captioners"] = [_as_named(run, each, stored["label"]) for each in stored["captioners"]]
+            elif name == "label" and stored["preset"] == load_settings().preset:  # a file's labels ask no hardware
+                entry["preset"] = memory.get(stage, {}).get("preset")
+            memory[stage] = memory.get(stage, {}) | entry
+    return memory
+
+
+def _as_named(run: Run, captioner: dict[str, Any], label: dict[str, Any]) -> dict[str, Any]:
+    """Undo what `label` filled in, or a new `label.frames` or `model` would meet the old frames or revision."""
+    weights, finetune = captioner["adapter"] or captioner["model"], without_implied_key(run.settings("finetune") or {})
+    if captioner["name"] in finetune.get("tuned", {}) and "/captioners/" in weights and weights.endswith("/weights"):
+        for untuned in finetune["captioners"]:
+            if untuned["name"] == captioner["name"]:
+                captioner = captioner | {key: untuned[key] for key in ("model", "revision", "adapter", "video")}
+    pinned = Workspace(run.folder.parent.parent).frozen.peek(f"models/{digest(captioner['model'], None)}")
+    implied = {key: label[key] for key in LabelSettings.marked("answers")} | {"revision": pinned}
+    return captioner | {key: None for key, value in implied.items() if captioner[key] == value}

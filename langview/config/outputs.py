@@ -1,6 +1,6 @@
-"""The `cut` section."""
+"""The sections for what people watch: `cut`, `report` and `study`."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -44,3 +44,39 @@ class CutSettings(Section):
             least, most = self.min_shot_seconds, self.max_shot_seconds
             raise ValueError(f"`max_shot_seconds` ({most:g}) is below `min_shot_seconds` ({least:g})")
         return self
+
+
+class ReportSettings(Section):
+    clips: int = Field(default=200, ge=0)
+    """The most clips to show. The summary counts them all."""
+    order: Literal["take", "least_confident", "most_confident"] = "take"
+    """`take` shows a uniform random sample. The others show those labels of the whole run."""
+    timelines: int = Field(default=200, ge=0)
+    """The most takes to draw a timeline of. Those of the shown clips come first."""
+    attention: bool = True
+    """Whether to load the selector, for its attention maps and the t-SNE of its features."""
+    seed: int = Field(default=0, ge=0)
+    """Decides the samples."""
+    picture_size: int = Field(default=384, ge=32, le=2048)
+    """The longer side of each picture, in pixels."""
+
+
+class StudySettings(Section):
+    compare: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """Each is `METHOD vs METHOD`. With none, the paper's two: the labels' best and worst view, and the selector
+    and the best baseline."""
+    pairs: int | None = Field(default=None, ge=1, le=10_000)
+    """For each comparison. With none, the paper's 70, or as many as a comparison had when judges began on it."""
+    seed: int = Field(default=0, ge=0)
+    """Decides the pairs, their order and their sides. Another begins a new study beside the old one."""
+    min_seconds: float = Field(default=2.0, ge=0.1, le=60)
+    """A shorter clip is shown with what comes before and after it."""
+    max_seconds: float = Field(default=10.0, ge=0.1, le=60)
+    """Of a longer clip, the middle is shown."""
+    size: int = Field(default=720, ge=32, le=2048)
+    """The longer side of each video at most, in pixels."""
+
+    @field_validator("compare", mode="before")
+    @classmethod
+    def _one_needs_no_list(cls, given: object) -> object:
+        return (given,) if isinstance(given, str) else given
