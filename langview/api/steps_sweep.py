@@ -22,7 +22,7 @@ from langview.runtime.progress import log
 from langview.training.campaign import Campaign, best_trial, clear_away, trial_rows
 from langview.training.plot import sweep_png
 from langview.training.resources import runs_that_fit
-from langview.training.trial import TrialPlan
+from langview.training.search import TrialPlan
 from langview.workspace import Run, Workspace
 from langview.workspace.files import parquet_bytes
 from langview.workspace.settings import differences, resolve

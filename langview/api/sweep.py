@@ -20,8 +20,7 @@ from langview.models.selector.trials import SEARCHED, TrialJobs, encoders_of, se
 from langview.training.campaign import Campaign, best_trial, clear_away
 from langview.training.checkpoints import read_state
 from langview.training.plot import sweep_png
-from langview.training.search import Trial
-from langview.training.trial import TrialPlan
+from langview.training.search import Trial, TrialPlan
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import Request
 from langview.workspace.files import parquet_bytes

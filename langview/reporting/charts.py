@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from langview.models.selector.card import HISTORY, Card
-from langview.training.search import read_trials
-from langview.training.space import shown
+from langview.training.search import read_trials, shown
 from langview.workspace import Run
 from langview.workspace.files import read_json, read_parquet
 

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from langview import runtime
 from langview.config.train import SweepSettings
 from langview.errors import RunError
 from langview.io import Location
 from langview.runtime.progress import log
 from langview.training import search
-from langview.training.search import Point, Space, Trial
-from langview.training.sweep import Sweep, run_sweep
-from langview.training.trial import Fitting, TrialPlan
+from langview.training.search import Fitting, Point, Space, Trial, TrialPlan, TuneJob
 
 _OPTUNA_TRIALS = 16
 
@@ -35,13 +34,21 @@ class Campaign:
         if settled < len(trials) or (len(trials) < count and self._next_point(trials) is not None):
             announce()
             log.info("Running %d trials, %d at a time.", count - settled, concurrent)
-            run_sweep(Sweep(plan, self._next_point, count, record, concurrent, self._settings.grace_epochs), trials)
+            run_sweep(TuneJob(plan, self._next_point, count, record, concurrent, self._settings.grace_epochs), trials)
         return trials, sum(trial.is_settled for trial in trials) - settled
 
     def _next_point(self, trials: Sequence[Trial]) -> Point | None:
         if self._grid is None:
             return search.propose(self._space, trials, self._settings.seed)
         return self._grid[len(trials)] if len(trials) < len(self._grid) else None
+
+
+def run_sweep(job: TuneJob, trials: list[Trial]) -> None:
+    """Start Ray, and only then import Tune."""
+    runtime.connect()
+    from langview.training.tune import run_trials
+
+    run_trials(job, trials)
 
 
 def best_trial(trials: Sequence[Trial], tie_break: Callable[[Trial], float] = lambda trial: 0.0) -> int:

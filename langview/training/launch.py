@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -14,9 +15,8 @@ from langview.errors import LangViewError, RunError, describe
 from langview.runtime import capacity
 from langview.runtime.environment import use_threads
 from langview.runtime.progress import log
-from langview.training import feed
 from langview.training.resources import Resources, acquire
-from langview.training.worker import Report, Worker
+from langview.training.worker import Columns, Report, Worker
 
 _POLL_SECONDS = 0.25
 
@@ -33,7 +33,11 @@ def launch(
     The function keeps its own checkpoints and resumes from them, so Ray Train stores nothing that matters. On a cluster
     that can grow, it starts again from one with more workers when GPUs have come, and with fewer when some have left.
     `retries` counts the losses with no checkpoint between them.
+
+    Where no Ray runs, one worker is this process, unless it needs Ray Data to decode frames while it trains.
     """
+    if resources.workers == 1 and not (resources.fed or runtime.is_connected() or runtime.joins_a_cluster()):
+        return _run_without_ray(function, resources, on_report)
     runtime.connect()
     import ray.train
     from ray.exceptions import RayActorError
@@ -68,6 +72,23 @@ def launch(
             log.warning("A training worker was lost. Going on from the last checkpoint.")
 
 
+def _run_without_ray(
+    function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]
+) -> None:
+    """The process is the caller's, so it gets its threads, its random numbers and its GPU's memory back."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(resources.threads)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            function(Worker(report=on_report))
+    finally:
+        torch.set_num_threads(threads)
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
 class _MoreGpus(Dismissed):
     pass
 
@@ -89,7 +110,7 @@ class _Growth(capacity.Reservation):
 def run_here(function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]) -> None:
     """Be the only worker, in a Ray actor that holds its resources already."""
     use_threads(resources.threads)
-    function(Worker(report=on_report, stream=functools.partial(feed.stream, cpus=resources.feed_cpus)))
+    function(Worker(report=on_report, stream=functools.partial(_stream, cpus=resources.feed_cpus)))
 
 
 class _Mailbox:
@@ -166,7 +187,7 @@ def _work(function: Callable[[Worker], object], resources: Resources, mailbox: A
         ray.get(mailbox.post.remote(message))
 
     use_threads(resources.threads)
-    stream = functools.partial(feed.stream, cpus=resources.feed_cpus)
+    stream = functools.partial(_stream, cpus=resources.feed_cpus)
     function(Worker(ray.train.get_context().get_world_rank(), resources.workers, report, stream))
 
 
@@ -198,3 +219,35 @@ def _is_a_broken_link(error: BaseException) -> bool:
     from torch.distributed import DistError
 
     return isinstance(error, DistError) or "gloo/transport" in str(error)
+
+
+_MAX_BYTES_AHEAD = 1 << 30
+_MAX_TASKS = 16
+
+
+def _stream(load: Callable[[int], Columns], count: int, *, cpus: float) -> Iterator[Columns]:
+    """Make rows in Ray Data's tasks, in order, for one worker.
+
+    Ray Train's split of one dataset would drop rows, and could not take up an epoch at the step where it stopped.
+    """
+    if not count:
+        return
+    import ray.data
+
+    runtime.hush("ray.data")
+    numbers = ray.data.range(count, override_num_blocks=count)
+    context = numbers.context
+    context.enable_progress_bars = False
+    context.execution_options.preserve_order = True
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+        object_store_memory=_MAX_BYTES_AHEAD
+    )
+
+    def rows(batch: Any) -> Iterator[dict[str, Any]]:
+        for number in batch["id"]:
+            yield dict(load(int(number)))
+
+    loaded = numbers.map_batches(
+        rows, batch_size=None, num_cpus=cpus, compute=ray.data.TaskPoolStrategy(size=_MAX_TASKS)
+    )
+    yield from loaded.iter_batches(batch_size=None)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langview.training.figures import picture_bytes
-from langview.training.search import Trial
-from langview.training.space import shown
+from langview.training.search import Trial, shown
 
 _COLUMNS = 3
 _STYLES: dict[str, dict[str, Any]] = {

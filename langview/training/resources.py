@@ -47,6 +47,8 @@ class Resources:
     """Whether each worker has one."""
     feed_cpus: float = 1.0
     """What one of the tasks that feed the workers asks for. That much is always left free."""
+    fed: bool = field(default=False, compare=False)
+    """Whether there are such tasks."""
     runs: int = field(default=1, compare=False)
     """How many such runs go at once."""
     request: ResourceRequest | None = field(default=None, compare=False)
@@ -77,7 +79,7 @@ def plan_resources(
         raise InputError(f"{cpus:g} CPUs for each worker: Ray takes a whole number, or a fraction below 1.")
     request = ResourceRequest(workers, max(workers, most_workers * gpu), gpu, fed, cpus, useful_cpus, runs, misfit)
     if hardware.can_grow:
-        return Resources(workers, request.bundle.cpus, gpu, runs=runs, request=request)
+        return Resources(workers, request.bundle.cpus, gpu, fed=fed, runs=runs, request=request)
     return _place(request, hardware, int(hardware.gpus))
 
 
@@ -130,7 +132,7 @@ def _place(request: ResourceRequest, hardware: Hardware, free_gpus: int) -> Reso
     if fed and spare < _FRACTIONS[-1]:
         raise InputError(f"{asked} with {size:g} CPUs each would leave none of {hardware.cpus:g} to read frames.")
     feed_cpus = next((part for part in (1.0, *_FRACTIONS) if part <= spare), 1.0)
-    return Resources(workers, size, gpu, feed_cpus, request.runs)
+    return Resources(workers, size, gpu, feed_cpus, fed, request.runs)
 
 
 def _places(hardware: Hardware, cpus: float, gpu: bool, share: float) -> int:

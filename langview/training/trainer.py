@@ -7,7 +7,7 @@ from langview.runtime.progress import log, progress
 from langview.training.checkpoints import read_state
 from langview.training.launch import launch
 from langview.training.resources import Resources
-from langview.training.trial import Fitting
+from langview.training.search import Fitting
 from langview.training.worker import Report
 
 

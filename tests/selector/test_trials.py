@@ -4,8 +4,8 @@ import torch
 
 from langview.training.checkpoints import read_state
 from langview.training.resources import Resources
-from langview.training.search import Trial
-from langview.training.trial import TrialPlan, TrialRun
+from langview.training.search import Trial, TrialPlan
+from langview.training.tune import TrialRun
 from langview.training.worker import Worker
 from tests.support.selectors import job_of, kept
 

@@ -14,7 +14,7 @@ from langview.models.selector.job import Job, inputs_key
 from langview.records import Problem, Record
 from langview.runtime.progress import log
 from langview.training.checkpoints import TrainState, read_result, read_state, tensor_bytes
-from langview.training.space import shown
+from langview.training.search import shown
 from langview.workspace.files import json_bytes
 
 

@@ -16,8 +16,7 @@ from langview.models.selector.job import Job
 from langview.models.selector.preparing import checkpoint_name
 from langview.records import Problem
 from langview.training.campaign import trial_rows
-from langview.training.search import Interval, Point, Space, Trial
-from langview.training.space import Searched, logs_name
+from langview.training.search import Interval, Point, Searched, Space, Trial, logs_name
 
 _POSE_KEYS = ("pose_bin_degrees", "pose_displacement", "pose_weight")
 SEARCHED = Searched("train", "sweep.space", TrainSettings.outside_recipe(), "labels and resources")

@@ -8,8 +8,7 @@ from langview.config import Settings
 from langview.config.steps import StepsSettings
 from langview.keys import digest
 from langview.models.steps.job import StepJob
-from langview.training.search import Point, Space
-from langview.training.space import Searched, logs_name
+from langview.training.search import Point, Searched, Space, logs_name
 
 SEARCHED = Searched("steps", "steps.space", StepsSettings.outside_recipe(), "features")
 
