@@ -22,12 +22,12 @@ from scipy.signal import lfilter
 import langview
 from langview.config import load_settings, parse_assignments
 from langview.io import Location
+from langview.metrics.segments import Segments
 from langview.metrics.words import words
 from langview.models.steps.examples import from_files
-from langview.models.steps.feature_files import FeatureFolder, write_features
+from langview.models.steps.features import FeatureFolder, write_features
 from langview.models.steps.formats import read_names, read_truth
 from langview.models.steps.job import StepJob, publish
-from langview.models.steps.segments import Segments
 from langview.runtime.environment import use_threads
 from langview.training.worker import Worker
 

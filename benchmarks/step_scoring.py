@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from langview.api.steps_score import steps_score
-from langview.models.steps.metrics import soda_rates
-from langview.models.steps.segments import iou
+from langview.metrics.segments import iou
+from langview.metrics.soda import soda_rates
 
 VIDEOS, PREDICTIONS, SECONDS = 457, 1000, 320
 

@@ -11,7 +11,7 @@ from langview.config.train import EGOVLP, RANDOM_WEIGHTS
 from langview.errors import InputError, RunError
 from langview.evaluation.detectors import mediapipe
 from langview.evaluation.detectors.plan import roles
-from langview.evaluation.judges import choose_judge
+from langview.evaluation.scope import choose_judge
 from langview.io import pretrained
 from langview.metrics.bringing import bring_all
 from langview.runtime.progress import log

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.datasets.caption_files import read_caption_file
-from langview.evaluation.metrics import METRICS, Corpus, measure
 from langview.io import Location, PathLike
+from langview.metrics.captions import METRICS, Corpus, measure
 from langview.runtime.progress import log
 
 

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from langview.errors import InputError
+from langview.evaluation import steps
+from langview.evaluation.steps import BASELINES, Figures, Means, means_of, uniform
 from langview.io import Location, PathLike
-from langview.models.steps import scoring, writing
-from langview.models.steps.baselines import BASELINES, Means, means_of, uniform
-from langview.models.steps.formats import read_truth
-from langview.models.steps.references import locations, read_references
-from langview.models.steps.scoring import Figures
+from langview.models.steps import formats
+from langview.models.steps.formats import locations, read_references, read_truth
 from langview.runtime.progress import log
 
 _MOST_PARTS = 100_000
@@ -50,7 +49,7 @@ def steps_baseline(
     files = locations(truth)
     inputs = [*files, *(Location.of(path) for path in (train, videos) if path is not None)]
     paths = {} if out is None else {name: Location.of(out) / f"{name}.json" for name in BASELINES}
-    targets = {name: writing.target(path, [".json"], inputs, overwrite) for name, path in paths.items()}
+    targets = {name: formats.target(path, [".json"], inputs, overwrite) for name, path in paths.items()}
     references = read_references(files, split, None if videos is None else Location.of(videos))
     if count is None or seconds is None:
         found = _means(files[0], None if train is None else Location.of(train))
@@ -68,11 +67,9 @@ def steps_baseline(
             name: uniform(duration, parts(references[name][0], duration, Means(count, seconds)))
             for name, duration in durations.items()
         }
-        figures[baseline] = scoring.figures(
-            [scoring.score_video(references[name], predicted[name]) for name in references]
-        )
+        figures[baseline] = steps.figures([steps.score_video(references[name], predicted[name]) for name in references])
         if target := targets.get(baseline):
-            writing.write_predictions(target, writing.as_results(predicted))
+            formats.write_predictions(target, formats.as_results(predicted))
     return StepsBaselineResult(figures, count, seconds, len(references))
 
 

@@ -6,10 +6,9 @@ from langview.api.export import existing_run
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
 from langview.io import Location, PathLike
-from langview.models.steps import sources, writing
+from langview.models.steps import formats, predicting
+from langview.models.steps.formats import Results, VideoFilter, split_named
 from langview.models.steps.predicting import Predictor
-from langview.models.steps.references import Choice, split_named
-from langview.models.steps.writing import Results
 from langview.records import Problem
 from langview.runtime.progress import log
 from langview.workspace import Workspace
@@ -48,12 +47,12 @@ def steps_predict(
     Only with `overwrite` is a file replaced that LangView did not write.
     """
     place, listed = Location.of(source), None if annotations is None else Location.of(annotations)
-    file = writing.target(out, writing.PREDICTION_ENDINGS, [place, listed], overwrite)
+    file = formats.target(out, formats.PREDICTION_ENDINGS, [place, listed], overwrite)
     if file is not None and file.parent == place and file.stem.casefold() == "steps":
         raise InputError(f"{file}: `import` reads that file as the true steps. Name another file to write.")
-    choice = Choice(takes, limit, split_named(split))
+    choice = VideoFilter(takes, limit, split_named(split))
     is_workspace = Workspace.is_at(place)
-    holds_features = not is_workspace and sources.holds_features(place)
+    holds_features = not is_workspace and predicting.holds_features(place)
     if listed is not None and not holds_features:
         raise InputError(f"{place}: --annotations is for .npy features, and there are none here.")
     if split is not None and not is_workspace and listed is None:
@@ -70,14 +69,14 @@ def steps_predict(
     if predictor.card is None:
         log.info("There is no step model, so the steps lie between change points.")
     if holds_features:
-        videos, problems = sources.of_features(predictor, place, listed, choice, settings)
+        videos, problems = predicting.of_features(predictor, place, listed, choice, settings)
     elif is_workspace:
-        videos, problems = sources.of_workspace(predictor, Workspace.open(place), choice, settings)
+        videos, problems = predicting.of_workspace(predictor, Workspace.open(place), choice, settings)
     else:
-        videos, problems = sources.of_footage(predictor, place, settings)
+        videos, problems = predicting.of_footage(predictor, place, settings)
     if not videos:
         raise InputError(problems[0].reason)
-    results = writing.as_results(videos)
+    results = formats.as_results(videos)
     if file is not None:
-        writing.write_predictions(file, results)
+        formats.write_predictions(file, results)
     return StepsPredictResult(results, predictor.card is not None, tuple(problems), file.uri if file else None)

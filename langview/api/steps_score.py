@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from langview.errors import InputError, RunError
+from langview.evaluation import steps
+from langview.evaluation.alignment import PICTURE_ENDINGS, alignment_picture
+from langview.evaluation.steps import NOTHING, Figures, Soda
 from langview.io import Location, PathLike, provenance
-from langview.models.steps import scoring, writing
-from langview.models.steps import soda_c as captions
-from langview.models.steps.formats import read_predictions, spelt_as_in
-from langview.models.steps.metrics import Rates
-from langview.models.steps.picture import PICTURE_ENDINGS, alignment_picture
-from langview.models.steps.references import locations, read_references
-from langview.models.steps.scoring import NOTHING, Figures, References, Soda
-from langview.models.steps.segments import Segments
+from langview.metrics import soda as captions
+from langview.metrics.segments import References, Segments
+from langview.metrics.soda import Rates
+from langview.models.steps import formats
+from langview.models.steps.formats import locations, read_predictions, read_references, spelt_as_in
 from langview.runtime.progress import log
 
 _MOST_PAIRS_UNASKED = 50_000
@@ -62,8 +62,8 @@ def steps_score(
     a file that LangView did not write.
     """
     source, files, listed = Location.of(predictions), locations(truth), None if videos is None else Location.of(videos)
-    table = writing.target(per_video, writing.TABLE_ENDINGS, [source, *files, listed], overwrite)
-    picture = writing.target(plot, PICTURE_ENDINGS, [], overwrite)
+    table = formats.target(per_video, formats.TABLE_ENDINGS, [source, *files, listed], overwrite)
+    picture = formats.target(plot, PICTURE_ENDINGS, [], overwrite)
     if video is not None and picture is None:
         raise InputError("--video chooses the video of --plot, so give both.")
     every, given = read_references(files, split, listed), read_predictions(source)
@@ -74,7 +74,7 @@ def steps_score(
     if not references:
         raise InputError(f"{source}: none of its videos has true steps in {files[0]}, such as {next(iter(every))!r}.")
     predicted = {name: found.get(name, NOTHING) for name in references}
-    scores = {name: scoring.score_video(references[name], predicted[name]) for name in references}
+    scores = {name: steps.score_video(references[name], predicted[name]) for name in references}
 
     if picture is not None:
         shown = next(iter(found or scores)) if video is None else spelt_as_in(scores, video)
@@ -85,16 +85,16 @@ def steps_score(
     by_captions = None if soda_c is False else _soda_c(references, predicted, insist=bool(soda_c))
     if table is not None:
         rows = [
-            scoring.video_row(name, score, predicted[name], by_captions[at] if by_captions else None)
+            steps.video_row(name, score, predicted[name], by_captions[at] if by_captions else None)
             for at, (name, score) in enumerate(scores.items())
         ]
-        writing.write_table(table, pa.Table.from_pylist(rows))
+        formats.write_table(table, pa.Table.from_pylist(rows))
 
     odd = Counter[str]()
-    for name, steps in found.items():
-        odd.update(scoring.oddities(references[name], steps))
+    for name, own in found.items():
+        odd.update(steps.oddities(references[name], own))
     return StepsScoreResult(
-        **vars(scoring.figures(list(scores.values()))),
+        **vars(steps.figures(list(scores.values()))),
         soda_c=Soda.mean_of(by_captions) if by_captions else None,
         videos=len(scores),
         missing=len(every) - len(found),

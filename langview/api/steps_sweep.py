@@ -14,9 +14,9 @@ from langview.keys import digest
 from langview.models.selector.job import device_for
 from langview.models.selector.portable import keep_aside
 from langview.models.steps.card import folder_in
+from langview.models.steps.formats import VideoFilter
 from langview.models.steps.job import StepJob, publish, resources_for
 from langview.models.steps.preparing import Source, announce
-from langview.models.steps.references import Choice
 from langview.models.steps.trials import SEARCHED, TrialJobs, search_space
 from langview.runtime.progress import log
 from langview.training.campaign import Campaign, best_trial, clear_away, trial_rows
@@ -51,7 +51,7 @@ def steps_sweep(
     run = Workspace(Location.of(work)).run(name)
     chosen, last = resolve(run, "steps", config, overrides), _last_sweep(run)
     base = SEARCHED.as_in(chosen.settings, chosen.settings.steps.space, last)
-    space, source = search_space(base), Source(work, features, annotations, validation, Choice(takes, limit))
+    space, source = search_space(base), Source(work, features, annotations, validation, VideoFilter(takes, limit))
     campaign, train = Campaign(space, base.sweep), base.train
     hardware = runtime.current_hardware(base.wants_gpus)
     fitting = runs_that_fit(

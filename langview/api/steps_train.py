@@ -9,9 +9,9 @@ from langview.io import Location, PathLike
 from langview.models.selector.portable import keep_if_swept
 from langview.models.steps.card import StepCard, folder_in, is_whole, read_card
 from langview.models.steps.examples import Examples
+from langview.models.steps.formats import VideoFilter
 from langview.models.steps.job import StepJob, publish, resources_for
 from langview.models.steps.preparing import Source, announce
-from langview.models.steps.references import Choice
 from langview.records import Problem
 from langview.training.trainer import train_to_the_end
 from langview.workspace import Run, Workspace
@@ -58,7 +58,7 @@ def steps_train(
     Other settings or files replace the run's model only with `overwrite`, and a trial goes into the run `NAME+trial`.
     """
     chosen = resolve(Workspace(Location.of(work)).run(name), "steps", config, overrides)
-    settings, source = chosen.settings, Source(work, features, annotations, validation, Choice(takes, limit))
+    settings, source = chosen.settings, Source(work, features, annotations, validation, VideoFilter(takes, limit))
     resources = resources_for(settings, runtime.current_hardware(settings.wants_gpus))
     run, examples = source.prepare(name, settings)
     call = call_on(run, source, examples, overwrite)

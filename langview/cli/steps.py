@@ -13,7 +13,7 @@ from langview.runtime.progress import log
 
 if TYPE_CHECKING:
     from langview.api.steps_score import StepsScoreResult
-    from langview.models.steps.scoring import Figures
+    from langview.evaluation.steps import Figures
     from langview.records import Problem
 
 Truth = Annotated[

@@ -8,8 +8,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from langview.evaluation.outcomes import IN_HINDSIGHT
-from langview.evaluation.record import Evaluation, Interval
+from langview.evaluation.record import IN_HINDSIGHT, Evaluation, Interval
 from langview.workspace.tables import WRITERS
 
 _SIGNIFICANT = 0.05

@@ -8,11 +8,9 @@ import pyarrow as pa
 from langview.config.evaluate import EvaluateSettings
 from langview.datasets.score_files import read_score_file, rows_by_take
 from langview.errors import InputError
-from langview.evaluation.choices import ego_views
-from langview.evaluation.outcomes import IN_HINDSIGHT, JudgedTake, outcomes_of
-from langview.evaluation.ranking import Array, only
-from langview.evaluation.record import Evaluation
-from langview.evaluation.tabulating import tabulate
+from langview.evaluation.methods import Array, ego_views, only
+from langview.evaluation.record import IN_HINDSIGHT, Evaluation
+from langview.evaluation.tabulating import JudgedTake, outcomes_of, tabulate
 from langview.io import Location
 from langview.metrics.words import words
 from langview.runtime.progress import log

@@ -6,20 +6,22 @@ import numpy as np
 
 from langview.config import Settings
 from langview.config.evaluate import EvaluateSettings
-from langview.evaluation import cautions, selectors
-from langview.evaluation.choices import NAIVE, MakeCurrent, baseline_likings, run_likings
-from langview.evaluation.entries import entries
-from langview.evaluation.frequency import gain_by_count, rarest_counts
-from langview.evaluation.judges import choose_judge, labelled_by
-from langview.evaluation.judging import Looked, measure_captions, run_models
-from langview.evaluation.outcomes import IN_HINDSIGHT, JudgedTake, TakeOutcomes, outcomes_of
-from langview.evaluation.people import PEOPLE, agreement
-from langview.evaluation.record import Evaluation, FrequencyGain, save_evaluation
-from langview.evaluation.scope import Scope, scope_of
-from langview.evaluation.tabulating import tabulate
-from langview.evaluation.training_text import KINDS, MOST_NARRATIONS, TrainingText, concepts_by_kind
+from langview.evaluation import judging
+from langview.evaluation.judging import Judged, measure_captions, run_models
+from langview.evaluation.methods import NAIVE, MakeCurrent, baseline_rankings, run_rankings
+from langview.evaluation.record import IN_HINDSIGHT, Evaluation, FrequencyGain, save_evaluation
+from langview.evaluation.scope import Scope, choose_judge, entries, judge_made_labels, labelled_by, scope_of
+from langview.evaluation.tabulating import PEOPLE, JudgedTake, TakeOutcomes, agreement, outcomes_of, tabulate
+from langview.evaluation.training_text import (
+    KINDS,
+    MOST_NARRATIONS,
+    TrainingText,
+    concepts_by_kind,
+    gain_by_count,
+    rarest_counts,
+)
 from langview.metrics.concepts import concepts_of
-from langview.metrics.resources import Missing
+from langview.metrics.resources import MissingResource
 from langview.models.selector.card import read_card
 from langview.parallel import thread_map
 from langview.runtime.progress import log
@@ -41,26 +43,26 @@ def evaluate_workspace(
         log.warning("%s", warning)
     cards = {name: card for name, card in runs.items() if card and f"selector:{name}" in entered.rows}
     chosen = choose_judge(whole, lambda judge: any(labelled_by(workspace.run(name), judge) for name in runs))
-    looked = run_models(workspace, run, scope, whole, chosen, text)
+    judged = run_models(workspace, run, scope, whole, chosen, text)
     for name, card in cards.items():
-        selectors.bring_up_to_date(workspace, workspace.run(name), card, scope, whole)
-    measures, values = measure_captions(workspace, scope, looked.sources, settings.metrics or _METRICS)
-    fewer = selectors.with_fewer_views(workspace, cards) if cards and settings.protocol == "single_exo" else None
+        judging.bring_up_to_date(workspace, workspace.run(name), card, scope, whole)
+    measures, values = measure_captions(workspace, scope, judged.sources, settings.metrics or _METRICS)
+    fewer = judging.with_fewer_views(workspace, cards) if cards and settings.protocol == "single_exo" else None
 
     def judge(index: int) -> TakeOutcomes:
         take = scope.takes[index]
-        likings = baseline_likings(workspace, take, looked.sources)
+        rankings = baseline_rankings(workspace, take, judged.sources)
         for name in runs:
-            found = run_likings(workspace, take, name)
-            likings |= {row: found[row] for row in found if ":".join(row.split(":")[:2]) in entered.rows}
+            found = run_rankings(workspace, take, name)
+            rankings |= {row: found[row] for row in found if ":".join(row.split(":")[:2]) in entered.rows}
         ego, among = np.array([view.ego for view in take.views]), functools.partial(fewer, take) if fewer else None
         return outcomes_of(
-            JudgedTake(take.name, ego, values[index], likings, agreement(take), among), settings.protocol
+            JudgedTake(take.name, ego, values[index], rankings, agreement(take), among), settings.protocol
         )
 
     outcomes = list(thread_map(judge, range(len(scope.takes)), workspace.threads))
     there = {name for take in outcomes for name, found in take.methods.items() if not np.isnan(found[0]).all()}
-    baselines = [name for name in (*NAIVE, *looked.sources.baselines) if name in there]
+    baselines = [name for name in (*NAIVE, *judged.sources.baselines) if name in there]
     ranks = {name: ("", *_RANKS) if name == run.name else ("",) for name in runs}
     rows = [*baselines, "best_fixed", *(f"selector:{name}{end}" for name in runs for end in ranks[name])]
     rows += [*(f"labels:{name}" for name in runs), "oracle", "worst"]
@@ -71,17 +73,17 @@ def evaluate_workspace(
     shown = {name: card for name, card in runs.items() if {f"selector:{name}", f"labels:{name}"} & there}
     frequency = _frequency(table, baselines, scope, outcomes, text, settings)
     additions = {
-        "descriptions": _descriptions(table, looked, scope),
+        "descriptions": _descriptions(table, judged, scope),
         "selectors": {name: card.key for name, card in cards.items() if name in shown},
         "frequency": frequency,
-        "notes": _notes(table, looked, scope) + _sampled(text) * bool(frequency),
+        "notes": _notes(table, judged, scope) + _sampled(text) * bool(frequency),
         "warnings": [
-            *cautions.judge_made_labels(workspace, shown, looked.judge),
-            *looked.warnings,
+            *judge_made_labels(workspace, shown, judged.judge),
+            *judged.warnings,
             *measures.warnings,
             *table.warnings,
         ],
-        "problems": looked.problems,
+        "problems": judged.problems,
     }
     table = table.model_copy(update=additions)
     for warning in table.warnings:
@@ -105,7 +107,7 @@ def _frequency(
     clips = [clip for take in scope.takes for clip in take.clips]
     try:
         parsed = concepts_of(narration for clip in clips for narration in clip.narrations)
-    except Missing:  # the metrics have said so
+    except MissingResource:  # the metrics have said so
         return {}
     concepts = [concepts_by_kind(parsed[narration] for narration in clip.narrations) for clip in clips]
     metric = next(iter(table.metrics))
@@ -123,15 +125,15 @@ def _frequency(
     return found
 
 
-def _descriptions(table: Evaluation, looked: Looked, scope: Scope) -> dict[str, str]:
-    known = looked.descriptions | IN_HINDSIGHT | ({"ego": scope.ego_note} if scope.ego_note else {})
+def _descriptions(table: Evaluation, judged: Judged, scope: Scope) -> dict[str, str]:
+    known = judged.descriptions | IN_HINDSIGHT | ({"ego": scope.ego_note} if scope.ego_note else {})
     known |= {name: "uses the clip's narration" for name in table.methods if name.startswith("labels:")}
     return {name: known[name] for name in table.methods if name in known}
 
 
-def _notes(table: Evaluation, looked: Looked, scope: Scope) -> list[str]:
-    tuned = "fine-tuned" if looked.is_tuned or looked.judge.adapter else "not fine-tuned here"
-    notes = [f"Split: {scope.split}. Judge: {looked.judge.name} ({looked.judge.model}, {tuned})."]
+def _notes(table: Evaluation, judged: Judged, scope: Scope) -> list[str]:
+    tuned = "fine-tuned" if judged.is_tuned or judged.judge.adapter else "not fine-tuned here"
+    notes = [f"Split: {scope.split}. Judge: {judged.judge.name} ({judged.judge.model}, {tuned})."]
     by_metric = {
         "meteor": "METEOR 1.5 is the mean over clips.",
         "best_exo": "Best exo: how often the method's first exo view is the one that people named.",

@@ -1,6 +1,7 @@
-"""Having the judge caption every view of the evaluated clips and the detectors look at them, and measuring captions."""
+"""Running the judge, the detectors and the selectors on the evaluated clips, and measuring the judge's captions."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,26 +12,29 @@ from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError
 from langview.evaluation.detectors.plan import DetectorPlan
-from langview.evaluation.metrics import METRICS, Corpus, Measured, Measures, measure
-from langview.evaluation.ranking import Array
+from langview.evaluation.methods import Array, Mask, Ranking, Sources, Term, save_sources, selector_rankings
 from langview.evaluation.scope import Scope, asked
-from langview.evaluation.sources import Sources, Term, save_sources
 from langview.evaluation.training_text import TrainingText
 from langview.inference.pipeline import run_stages
 from langview.inference.tally import ExecutionResult
 from langview.inference.units import survey
 from langview.keys import digest
+from langview.metrics.captions import METRICS, Corpus, Measured, Measures, measure
 from langview.models.captioners.chat import CAPTION
 from langview.models.captioners.engines import captioner_stage, resolve
 from langview.models.captioners.finetuning.card import with_tuning
+from langview.models.selector.card import Card
+from langview.models.selector.job import device_for
+from langview.models.selector.state import selection_state
 from langview.parallel import thread_map
+from langview.records import Take
 from langview.runtime.progress import log
 from langview.workspace import Run, Workspace
 from langview.workspace.files import notes_of, parquet_bytes, read_parquet
 
 
 @dataclass(frozen=True)
-class Looked:
+class Judged:
     judge: CaptionerSettings
     """As resolved, before any tuned weights take its place."""
     is_tuned: bool
@@ -42,7 +46,7 @@ class Looked:
 
 def run_models(
     workspace: Workspace, run: Run, scope: Scope, settings: Settings, chosen: CaptionerSettings, text: TrainingText
-) -> Looked:
+) -> Judged:
     """Compute the captions and the detections that are missing."""
     hardware, ask = runtime.current_hardware(settings.wants_gpus), functools.partial(asked, scope.split)
     untuned = resolve(chosen, settings.label, workspace, hardware)
@@ -73,7 +77,7 @@ def run_models(
     terms = {name: plan.terms(name) for name in plan.baselines}
     sources = Sources(baselines=terms | {"longest_caption": [Term(key=stages[0].key, query=CAPTION)]})
     save_sources(workspace, sources)
-    return Looked(
+    return Judged(
         judge=untuned,
         is_tuned=(judge.model, judge.adapter) != (untuned.model, untuned.adapter),
         sources=sources,
@@ -126,3 +130,42 @@ def _kept_or_measured(workspace: Workspace, content: str, corpus: Corpus, metric
     if found.warning is None:
         file.write_bytes(parquet_bytes(pa.table({"value": found.each}), {"content": content, "title": found.title}))
     return found
+
+
+def bring_up_to_date(workspace: Workspace, run: Run, card: Card, scope: Scope, settings: Settings) -> None:
+    """Select anew in each take whose selections are missing, or come from an earlier selector."""
+    stale = [name for name in scope.picked if selection_state(workspace, run, workspace.take(name)) != "done"]
+    if stale:
+        from langview.models.selector.inference import select_takes
+
+        device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
+        select_takes(workspace, run, card, dict.fromkeys(stale), settings.media.decoder, device)
+
+
+def with_fewer_views(workspace: Workspace, cards: dict[str, Card]) -> Callable[[Take, Mask], dict[str, Ranking]]:
+    """Give a function that asks the selectors again, about some views only.
+
+    A selector weighs views against each other, so its stored choices draw on cameras that a smaller rig lacks.
+    """
+    from langview.models.selector.inference import Selector, from_tokens, selection_stage, too_many_views
+    from langview.models.selector.tokens import Tokens, read_tokens
+
+    selectors = {name: Selector(workspace.run(name).selector, card) for name, card in cards.items()}
+    keys = {name: selection_stage(workspace.run(name).selector, card, "cpu").key for name, card in cards.items()}
+
+    @functools.lru_cache(maxsize=len(cards))
+    def tokens(key: str, take: Take) -> list[list[Tokens | None]]:
+        return read_tokens(workspace.outputs(key), take.views, [clip.span for clip in take.clips])
+
+    def rankings(take: Take, present: Mask) -> dict[str, Ranking]:
+        found: dict[str, Ranking] = {}
+        for name, selector in selectors.items():
+            if not too_many_views(cards[name], take):
+                shown = [
+                    [seen if there else None for seen, there in zip(clip, present, strict=True)]
+                    for clip in tokens(keys[name], take)
+                ]
+                found |= selector_rankings(name, from_tokens(selector, shown, len(take.views)))
+        return found
+
+    return rankings

@@ -17,6 +17,12 @@ from langview.workspace.files import damaged, json_bytes, read_versioned
 
 FORMAT_VERSION = 1
 
+IN_HINDSIGHT = {
+    "best_fixed": "the take's best view on its other clips",
+    "oracle": "each clip's best view, by each metric",
+    "worst": "each clip's worst view, by each metric",
+}
+
 Interval = tuple[float, float]
 """95%, from resampling whole takes."""
 

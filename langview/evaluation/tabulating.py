@@ -1,17 +1,86 @@
-"""From the outcomes of all takes to the table."""
+"""From what each method scores on each clip of a take, under a protocol, to the table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 
 from langview.config.evaluate import EvaluateSettings
 from langview.errors import InputError
-from langview.evaluation import statistics
-from langview.evaluation.outcomes import TakeOutcomes
-from langview.evaluation.ranking import Array
+from langview.evaluation.methods import Array, Mask, Ranking, best_fixed, naive_rankings, outcome
 from langview.evaluation.record import Difference, Evaluation, Interval
 from langview.keys import digest
+from langview.metrics import significance
+from langview.records import Take
+from langview.scores import nan_mean
+
+PEOPLE = {"best_exo": "Best exo", "ego_hidden": "Avoids ego"}
+
+
+def agreement(take: Take) -> dict[str, Array]:
+    """Give, by key of PEOPLE, clips x views: how far people agree with taking the view. NaN where they do not say."""
+    ego = np.array([view.ego for view in take.views])
+    best_exo, ego_hidden = np.full((2, len(take.clips), len(take.views)), np.nan)
+    for row, clip in enumerate(take.clips):
+        votes = np.array([clip.best_exo.count(view.name) for view in take.views])
+        if votes[~ego].any():
+            best_exo[row, ~ego] = votes[~ego] / votes[~ego].sum()
+        if clip.ego_visible is False and ego.any():
+            ego_hidden[row] = ~ego
+    return {"best_exo": best_exo, "ego_hidden": ego_hidden}
+
+
+@dataclass(frozen=True)
+class JudgedTake:
+    name: str
+    ego: Mask
+    """By view."""
+    values: Array
+    """Metrics x clips x views. NaN where a view could not be judged."""
+    rankings: dict[str, Ranking]
+    """Besides the naive methods, and those that need hindsight."""
+    people: dict[str, Array] = field(default_factory=dict)
+    """By kind of agreement, clips x views: how far people agree with each view. NaN where they do not say."""
+    among: Callable[[Mask], dict[str, Ranking]] | None = None
+    """Gives the rankings that change where only the marked views are there."""
+
+
+@dataclass(frozen=True)
+class TakeOutcomes:
+    name: str
+    clips: Mask
+    """Those in which some view was on offer."""
+    methods: dict[str, Array]
+    """Columns x clips. NaN where the method has no choice."""
+
+
+def outcomes_of(take: JudgedTake, protocol: str) -> TakeOutcomes:
+    """The columns are the metrics, and then the kinds of agreement with people."""
+    clips, views = take.values.shape[1:]
+    judged = ~np.isnan(take.values[0])
+    rankings = naive_rankings(take.ego, clips) | take.rankings
+    rankings |= {"best_fixed": best_fixed(take.values), "oracle": Ranking(take.values), "worst": Ranking(-take.values)}
+    each: dict[str, list[Array]] = {name: [] for name in rankings}
+    for present in _rigs(take.ego) if protocol == "single_exo" else [np.ones(views, bool)]:
+        # A pair that has lost one of its views offers no choice.
+        offered = present & judged[:, present].all(axis=1, keepdims=True) if protocol == "single_exo" else present
+        for name, ranking in (rankings | (take.among(present) if take.among else {})).items():
+            each[name].append(outcome(ranking, take.values, offered))
+    methods = {}
+    for name, ranking in rankings.items():
+        stacked = np.stack(each[name] or [np.full(take.values.shape[:2], np.nan)], axis=-1)
+        by_first_metric = Ranking(ranking.scores[0]) if ranking.scores.ndim == 3 else ranking
+        agreement = [outcome(by_first_metric, values, judged) for values in take.people.values()]
+        methods[name] = np.vstack([nan_mean(stacked, axis=-1), *agreement])
+    return TakeOutcomes(take.name, ~np.isnan(methods["random"][0]), methods)
+
+
+def _rigs(ego: Mask) -> list[Mask]:
+    """Mark each pair of an ego view and an exo view."""
+    one = np.eye(len(ego), dtype=bool)
+    return [one[first] | one[second] for first in np.flatnonzero(ego) for second in np.flatnonzero(~ego)]
+
 
 T = TypeVar("T")
 
@@ -33,7 +102,7 @@ def tabulate(
     clips = np.array([take.clips.sum() for take in takes])
     if not takes:
         raise InputError("`evaluate.protocol` is single_exo, and no clip has both an ego view and another.")
-    fold_of = deal([take.name for take in takes], settings.folds)
+    fold_of = assign_folds([take.name for take in takes], settings.folds)
     # Each fold weighs the same, however many clips it has.
     weights = 1 / np.bincount(fold_of, clips)[fold_of, None]
 
@@ -52,7 +121,7 @@ def tabulate(
         return cells
 
     def mean_cells(chosen: Array) -> dict[str, dict[str, float]]:
-        return by_cell(list(map(finite, statistics.means(sums * chosen, counts * chosen).tolist())))
+        return by_cell(list(map(finite, significance.means(sums * chosen, counts * chosen).tolist())))
 
     draws = settings.resamples, settings.seed
     gained, compared = totals(under_test)
@@ -60,9 +129,9 @@ def tabulate(
     differences = [
         None if np.isnan(mean) else Difference(mean=mean, interval=interval(ends), p=finite(p))
         for mean, ends, p in zip(
-            statistics.means(*gains),
-            statistics.intervals(*gains, *draws),
-            statistics.p_values(*gains, *draws),
+            significance.means(*gains),
+            significance.intervals(*gains, *draws),
+            significance.p_values(*gains, *draws),
             strict=True,
         )
     ]
@@ -72,7 +141,7 @@ def tabulate(
     return Evaluation(
         metrics={key: title for key, title in columns.items() if any(key in cells for cells in methods.values())},
         methods=methods,
-        intervals=by_cell(list(map(interval, statistics.intervals(sums * weights, counts * weights, *draws)))),
+        intervals=by_cell(list(map(interval, significance.intervals(sums * weights, counts * weights, *draws)))),
         under_test=under_test,
         differences={row: cells for row, cells in by_cell(differences).items() if row != under_test},
         protocol=settings.protocol,
@@ -83,7 +152,7 @@ def tabulate(
     )
 
 
-def deal(takes: Sequence[str], folds: int) -> np.ndarray:
+def assign_folds(takes: Sequence[str], folds: int) -> np.ndarray:
     """Give each take a fold, by a hash of its name, so that the folds differ by one take at most."""
     if folds > len(takes):
         raise InputError(

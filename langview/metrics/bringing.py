@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from langview.errors import RunError
-from langview.metrics import concepts, java, wordnet
-from langview.metrics.resources import Missing, Way, bring, call
+from langview.metrics import concepts, java, meteor
+from langview.metrics.resources import MissingResource, Way, bring, call
 
 
 def _from_conda(prefix: Path, *arguments: str) -> None:
@@ -71,7 +71,7 @@ def _keep_folder_of(tree: Path, file: str, target: Path) -> None:
 
 _RESOURCES: dict[str, tuple[Callable[[], object], list[Way], str]] = {
     "java": (java.program, [_java_from_conda], "Install it, as with `sudo apt-get install default-jre-headless`."),
-    "wordnet": (wordnet.place, [_wordnet_from_debian, _wordnet_from_nltk], "Check the network."),
+    "wordnet": (meteor.find_wordnet, [_wordnet_from_debian, _wordnet_from_nltk], "Check the network."),
     "spacy": (concepts.place, [_spacy_from_conda, _spacy_from_its_makers], "Check the network."),
 }
 
@@ -82,7 +82,7 @@ def bring_all() -> list[str]:
     for name, (find, ways, advice) in _RESOURCES.items():
         try:
             find()
-        except Missing as missing:
+        except MissingResource as missing:
             try:
                 bring(name, missing.what, ways, advice)
             except RunError as error:

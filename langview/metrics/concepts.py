@@ -29,7 +29,7 @@ def place() -> str:
     if importlib.util.find_spec(MODEL):
         return MODEL
     if not (resources.folder("spacy") / "config.cfg").is_file():
-        raise resources.Missing("spaCy's English model")
+        raise resources.MissingResource("spaCy's English model")
     return str(resources.folder("spacy"))
 
 

@@ -1,6 +1,7 @@
-"""Running the two Java programs that pycocoevalcap ships, without writing into its folder."""
+"""Running pycocoevalcap's Java programs without writing into its folder, and the first of them: the PTB tokenizer."""
 
 import importlib.util
+import re
 import shutil
 import subprocess
 import tempfile
@@ -9,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from langview.errors import RunError
-from langview.metrics import resources
+from langview.metrics import java, resources
 
 
 def jar(path: str) -> str:
@@ -22,7 +23,7 @@ def jar(path: str) -> str:
 def program() -> str:
     found = shutil.which("java") or shutil.which("java", path=resources.folder("java") / "bin")
     if found is None:
-        raise resources.Missing("Java")
+        raise resources.MissingResource("Java")
     return found
 
 
@@ -46,3 +47,36 @@ def running(title: str, arguments: Sequence[str]) -> Iterator["subprocess.Popen[
             for pipe in filter(None, (process.stdout, process.stdin)):
                 with suppress(OSError):
                     pipe.close()
+
+
+# pycocoevalcap's list also names the brackets, but in capitals, which never match text in lower case.
+_PUNCTUATION = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
+_BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
+
+
+def ptb_tokenize(texts: Sequence[str]) -> list[str]:
+    """Give each text in lower case, without punctuation, and with one space between tokens. Java starts once.
+
+    As in pycocoevalcap, a text that ends in a letter and a full stop, such as `man X.`, keeps the stop unless the
+    next text begins with a word like `The`. So the two agree exactly where they are given the same order.
+    """
+    lines = [_BREAKS.sub(" ", text).strip() for text in texts]
+    found = iter(_tokenized([line for line in lines if line]) if any(lines) else [])
+    return [
+        " ".join(token for token in next(found).rstrip().split(" ") if token not in _PUNCTUATION) if line else ""
+        for line in lines
+    ]
+
+
+def _tokenized(lines: list[str]) -> list[str]:
+    corenlp = java.jar("tokenizer/stanford-corenlp-3.4.1.jar")
+    arguments = ["-cp", corenlp, "edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"]
+    with java.running("The PTB tokenizer", arguments) as process:
+        given = "".join(f"{line}\n" for line in lines).encode(errors="replace")
+        *printed, _ = process.communicate(given)[0].decode(errors="replace").split("\n")
+        if len(printed) == len(lines):
+            return printed
+        if len(lines) == 1 or process.returncode:
+            raise EOFError
+    # Some token, such as a tag, took in a line break. Texts that run apart cannot swallow each other.
+    return _tokenized(lines[: len(lines) // 2]) + _tokenized(lines[len(lines) // 2 :])

@@ -16,7 +16,7 @@ Way = Callable[[Path], None]
 _PATIENCE_SECONDS = 900
 
 
-class Missing(RunError):
+class MissingResource(RunError):
     """Something that `langview download` brings is not on this machine."""
 
     def __init__(self, what: str) -> None:

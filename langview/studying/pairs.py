@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from langview.config.outputs import StudySettings
 from langview.errors import InputError, StaleError
-from langview.evaluation.choices import MakeCurrent, chosen_views, method_names
-from langview.evaluation.entries import unreached
+from langview.evaluation.methods import MakeCurrent, chosen_views, method_names
 from langview.evaluation.record import last_evaluation
+from langview.evaluation.scope import unreached
 from langview.keys import digest
 from langview.models.selector.card import read_card
 from langview.parallel import thread_map

@@ -7,8 +7,7 @@ from safetensors.torch import save_file
 import langview
 from langview import InputError
 from langview.config import load_settings
-from langview.evaluation.cautions import not_held_out
-from langview.evaluation.scope import scope_of
+from langview.evaluation.scope import not_held_out, scope_of
 from langview.models.encoders.egovlp import SpaceTimeTransformer
 from langview.models.selector.card import read_card
 from langview.workspace import Workspace

@@ -11,8 +11,7 @@ from langview import runtime
 from langview.api.finetune import is_enabled
 from langview.config import load_settings
 from langview.errors import InputError, RunError
-from langview.evaluation.cautions import not_held_out
-from langview.evaluation.scope import Scope
+from langview.evaluation.scope import Scope, not_held_out
 from langview.inference.stage import Request
 from langview.models.captioners.engines import output_key, resolve
 from langview.models.captioners.finetuning.card import adopted_keys, with_tuning

@@ -7,10 +7,9 @@ from PIL import ImageFilter
 
 import langview
 from langview import runtime
-from langview.evaluation.choices import baseline_likings, chosen_views
 from langview.evaluation.detectors import measures
 from langview.evaluation.detectors.measures import Boxes
-from langview.evaluation.sources import read_sources
+from langview.evaluation.methods import baseline_rankings, chosen_views, read_sources
 from langview.records import Clip, Take
 from tests.support import standin
 from tests.support.videos import view_of
@@ -74,9 +73,9 @@ def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(
 
     table = langview.evaluate(workspace.root, config=config)
 
-    likings = baseline_likings(workspace, take, read_sources(workspace))
+    rankings = baseline_rankings(workspace, take, read_sources(workspace))
     for name in ("hand_object", "body_area", "joint_count", "snap_angles"):
-        (empty, hidden, shown), *_ = likings[name].scores
+        (empty, hidden, shown), *_ = rankings[name].scores
         assert shown > max(empty, hidden), name
         assert chosen_views(workspace, take, name) == ["person"]
     assert table.descriptions["snap_angles"] == "google/owlvit-base-patch32 and facebook/sam2.1-hiera-tiny"
@@ -84,20 +83,20 @@ def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(
     monkeypatch.setattr(runtime, "is_connected", lambda: False)
     monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("a model was run again"))
     langview.evaluate(workspace.root, config=config, overrides={"evaluate.border_penalty": 5})
-    penalised = baseline_likings(workspace, take, read_sources(workspace))
-    assert penalised["snap_angles"].scores[0, 2] < likings["snap_angles"].scores[0, 2]
+    penalised = baseline_rankings(workspace, take, read_sources(workspace))
+    assert penalised["snap_angles"].scores[0, 2] < rankings["snap_angles"].scores[0, 2]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["grounding-dino", "owlv2"])
 def test_the_detectors_of_the_gpu_presets_run_with_random_weights(tmp_path, family):
     from langview.evaluation.detectors.model import Detectors
-    from langview.evaluation.detectors.plan import Pinned
+    from langview.evaluation.detectors.plan import PinnedDetector
     from langview.inference.stage import Request
     from tests.support.tiny_detectors import write_detector
 
     roles = {"objects": family, "masks": "sam", "pose": "vitpose"}
-    pinned = {role: Pinned(str(write_detector(name, tmp_path / name)), "") for role, name in roles.items()}
+    pinned = {role: PinnedDetector(str(write_detector(name, tmp_path / name)), "") for role, name in roles.items()}
     frames = np.random.default_rng(0).integers(0, 255, (1, 48, 64, 3), np.uint8)
     queries = "hand_object", "body_area", "joint_count", "foreground", "border"
 

@@ -11,9 +11,9 @@ from langview import runtime
 from langview.config import load_settings
 from langview.config.settings import PRESET_NAMES
 from langview.errors import InputError, RunError, StaleError
-from langview.evaluation.choices import chosen_views, method_names
-from langview.evaluation.judges import choose_judge
+from langview.evaluation.methods import chosen_views, method_names
 from langview.evaluation.record import last_evaluation
+from langview.evaluation.scope import choose_judge
 from langview.evaluation.training_text import TrainingText
 from langview.keys import digest
 from langview.metrics import concepts
@@ -228,7 +228,7 @@ def test_clips_that_chose_an_epoch_rank_nothing_unless_their_split_is_named(work
     card = SimpleNamespace(key="k", trained_on=("another",), validated_on=(), settings={})
     cards = {work.run("main").selector: card}
     monkeypatch.setattr("langview.evaluation.from_workspace.read_card", cards.get)
-    monkeypatch.setattr("langview.evaluation.selectors.bring_up_to_date", lambda *_: None)
+    monkeypatch.setattr("langview.evaluation.judging.bring_up_to_date", lambda *_: None)
     assert [row for row in evaluated(work).methods if ":" in row] == []
     assert {"selector:main", "labels:other"} < set(evaluated(work, split="val").methods)
 

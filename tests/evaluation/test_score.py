@@ -15,10 +15,9 @@ import langview
 from langview.datasets.caption_files import read_caption_file
 from langview.errors import InputError, RunError
 from langview.io import Location
-from langview.metrics import concepts, java, resources, wordnet
-from langview.metrics.meteor15 import meteor15
-from langview.metrics.meteor_nltk import meteor_nltk
-from langview.metrics.ptb import ptb_tokenize
+from langview.metrics import concepts, java, meteor, resources
+from langview.metrics.java import ptb_tokenize
+from langview.metrics.meteor import meteor15, meteor_nltk
 from tests.support.resources import hide_resources, need_resources
 
 
@@ -99,8 +98,8 @@ def test_nltks_meteor_equals_that_with_nltks_own_wordnet_reader(sample_data, tmp
         def map_wn(self):
             return None
 
-    need_resources(wordnet.place)
-    root = wordnet.place()
+    need_resources(meteor.find_wordnet)
+    root = meteor.find_wordnet()
     if isinstance(root, Path):
         root = str(shutil.copytree(root, tmp_path / "wordnet"))
         monkeypatch.setattr("nltk.data.path", [str(tmp_path)])
@@ -110,7 +109,7 @@ def test_nltks_meteor_equals_that_with_nltks_own_wordnet_reader(sample_data, tmp
 
     expected = [meteor_score([text.split() for text in group], text.split(), wordnet=theirs) for text, group in rows]
     assert meteor_nltk(*zip(*rows, strict=True)).tolist() == expected
-    ours = wordnet.WordNet()
+    ours = meteor.WordNet()
     for word in {"geese", "better", "galore", *(word for text, _ in rows for word in text.split())}:
         names = {lemma.name() for synset in theirs.synsets(word) for lemma in synset.lemmas()}
         assert {synonym.name() for synonym in ours.synsets(word)} == names

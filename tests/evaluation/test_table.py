@@ -12,10 +12,10 @@ from scipy import stats
 
 import langview
 from langview.errors import InputError
-from langview.evaluation import statistics
 from langview.evaluation.formats import FORMATS, as_text
-from langview.evaluation.frequency import gain_by_count
-from langview.evaluation.ranking import Liking, outcome
+from langview.evaluation.methods import Ranking, outcome
+from langview.evaluation.training_text import gain_by_count
+from langview.metrics import significance
 from tests.support import program
 
 VIEWS = ("ego", "left", "right")
@@ -105,8 +105,8 @@ def test_a_take_that_is_spelt_two_ways_is_warned_of(tmp_path):
 
 
 def test_the_second_view_is_the_mean_of_those_that_tie_for_the_place():
-    liking = Liking(np.array([[3, 2, 1], [3, 3, 1], [3, 1, 1], [3, np.nan, np.nan]]), rank=1)
-    found = outcome(liking, np.tile([10.0, 20, 40], (4, 1)), np.ones(3, bool))
+    ranking = Ranking(np.array([[3, 2, 1], [3, 3, 1], [3, 1, 1], [3, np.nan, np.nan]]), rank=1)
+    found = outcome(ranking, np.tile([10.0, 20, 40], (4, 1)), np.ones(3, bool))
     np.testing.assert_array_equal(found, [20, 15, 30, np.nan])
 
 
@@ -115,15 +115,15 @@ def test_intervals_cover_and_tests_keep_their_level_where_a_takes_clips_are_alik
     random = np.random.default_rng(0)
     counts = random.integers(20, 60, (takes, 1)).repeat(600, axis=1).astype(float)
     sums = counts * random.normal(size=counts.shape)
-    low, high = statistics.intervals(sums, counts, 500, 0).T
+    low, high = significance.intervals(sums, counts, 500, 0).T
     assert np.mean((low < 0) & (high > 0)) == pytest.approx(0.95, abs=0.025)
-    assert np.mean(statistics.p_values(sums, counts, 500, 0) < 0.05) == pytest.approx(0.05, abs=0.025)
+    assert np.mean(significance.p_values(sums, counts, 500, 0) < 0.05) == pytest.approx(0.05, abs=0.025)
 
 
 def test_the_exact_test_equals_scipys():
     sums = np.random.default_rng(0).normal(0.7, 1, 9)
     theirs = stats.permutation_test([sums], np.sum, permutation_type="samples").pvalue
-    assert statistics.p_values(sums[:, None], np.ones((9, 1)), 1000, 0) == pytest.approx([theirs])
+    assert significance.p_values(sums[:, None], np.ones((9, 1)), 1000, 0) == pytest.approx([theirs])
 
 
 def test_gain_is_binned_from_the_commonest_concept_to_the_rarest():

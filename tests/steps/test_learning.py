@@ -13,7 +13,7 @@ from langview.models.selector import portable
 from langview.models.steps import examples
 from langview.models.steps.asking import Asker
 from langview.models.steps.card import has_step_model
-from langview.models.steps.features import Sight, Watcher
+from langview.models.steps.features import FeatureSpec, TakeEncoder
 from langview.models.steps.job import StepJob, publish
 from langview.models.steps.predicting import steps_of_take
 from langview.records import Step
@@ -123,11 +123,13 @@ def test_a_step_model_keeps_the_selector_that_pooled_its_features(lamps, tmp_pat
     card = portable.publish(selecting, run.selector)
     steps = (Step(start=0, end=2, text=SENTENCES[0]), Step(start=3, end=9, text=SENTENCES[1]))
     takes = [take.model_copy(update={"steps": steps}) for take in workspace.takes()]
-    watcher = Watcher(Sight.of(card, workspace, settings), run.selector, Asker(workspace, "auto", False), "cpu")
+    watcher = TakeEncoder(
+        FeatureSpec.of(card, workspace, settings), run.selector, Asker(workspace, "auto", False), "cpu"
+    )
     found = examples.from_takes(workspace, takes, watcher, run.selector)
     assert [each.name for each in found.train + found.validation] == ["a", "d"]
     assert found.train[0].steps.spans.tolist() == [[0, 0.4], [0.6, 1]]
-    assert watcher.seen(takes[0]).merit.argmax(1).tolist() == [selectors.lit_view(clip, 3) for clip in range(5)]
+    assert watcher.seen(takes[0]).weights.argmax(1).tolist() == [selectors.lit_view(clip, 3) for clip in range(5)]
 
     job = StepJob(settings.steps, settings.train, found, run.folder / "state", run.folder / "logs")
     job(Worker())

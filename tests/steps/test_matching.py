@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from langview.metrics.segments import Segments, iou
 from langview.models.steps import augment, losses
 from langview.models.steps.losses import hungarian, in_order, soft_total
 from langview.models.steps.network import Proposals, choose, mixing_matrix
-from langview.models.steps.segments import Segments, iou
 
 
 def costs_in_order(costs):

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from langview.models.steps import metrics, pooling, soda
+from langview.metrics import soda
+from langview.metrics.segments import Segments, iou
+from langview.models.steps import pooling
 from langview.models.steps.card import UNKNOWN, Vocabulary
-from langview.models.steps.changes import change_points, without_pauses
-from langview.models.steps.segments import Segments, iou
-from langview.models.steps.stills import first_alike
-from langview.models.steps.summaries import first_sentence
+from langview.models.steps.features import first_alike
+from langview.models.steps.pooling import change_points, without_pauses
+from langview.models.steps.predicting import first_sentence
 
 POSTER = np.array([[0.26, 0.32, 0, 0], [0.13, 0.49, 0.21, 0], [0, 0, 0, 0.75]])
 TABLES = arrays(
@@ -20,15 +21,15 @@ TABLES = arrays(
 
 
 def test_the_posters_proposal_and_overlap_examples():
-    assert metrics.proposal_rates(POSTER, (0.3,)) == (0.5, 1.0)
-    assert metrics.mean_best(POSTER) == pytest.approx(0.52)
+    assert soda.proposal_rates(POSTER, (0.3,)) == (0.5, 1.0)
+    assert soda.mean_best(POSTER) == pytest.approx(0.52)
 
 
 def test_the_posters_table_and_traceback():
     expected = [[0.26, 0.32, 0.32, 0.32], [0.26, 0.75, 0.75, 0.75], [0.26, 0.75, 0.75, 1.5]]
-    assert soda.table(POSTER)[1:, 1:] == pytest.approx(np.array(expected))
-    assert soda.pairs(POSTER) == [(0, 0), (1, 1), (2, 3)]
-    assert metrics.soda_rates(POSTER) == pytest.approx((1.5 / 4, 1.5 / 3, 3 / 7))
+    assert soda.soda_table(POSTER)[1:, 1:] == pytest.approx(np.array(expected))
+    assert soda.matched_pairs(POSTER) == [(0, 0), (1, 1), (2, 3)]
+    assert soda.soda_rates(POSTER) == pytest.approx((1.5 / 4, 1.5 / 3, 3 / 7))
 
 
 @pytest.mark.parametrize(
@@ -37,8 +38,8 @@ def test_the_posters_table_and_traceback():
 )
 def test_equal_starts_keep_their_order_as_in_the_posters_two_examples(predicted, pairs, f1):
     ious = iou(np.array([[2.0, 5], [7, 9]]), Segments.of(predicted).spans)
-    assert soda.pairs(ious) == pairs
-    assert metrics.soda_rates(ious).f1 == pytest.approx(f1)
+    assert soda.matched_pairs(ious) == pairs
+    assert soda.soda_rates(ious).f1 == pytest.approx(f1)
 
 
 @given(TABLES)
@@ -49,14 +50,14 @@ def test_the_table_agrees_with_brute_force(gains):
         for rows in itertools.combinations(range(gains.shape[0]), size)
         for columns in itertools.combinations(range(gains.shape[1]), size)
     )
-    pairs = soda.pairs(gains)
-    assert soda.total(gains) == pytest.approx(best)
+    pairs = soda.matched_pairs(gains)
+    assert soda.matched_gain(gains) == pytest.approx(best)
     assert sum(gains[pair] for pair in pairs) == pytest.approx(best)
     assert all(one[0] < other[0] and one[1] < other[1] for one, other in itertools.pairwise(pairs))
 
 
 def test_an_iou_at_the_threshold_does_not_pass_it_and_jaccard_is_over_the_prediction():
-    assert metrics.overlap(np.array([[0.0, 10]]), np.array([[0.0, 5]])) == (0.25, 0.25, 0.5, 1.0)
+    assert soda.overlap(np.array([[0.0, 10]]), np.array([[0.0, 5]])) == (0.25, 0.25, 0.5, 1.0)
 
 
 def test_reversed_and_empty_spans_overlap_nothing():

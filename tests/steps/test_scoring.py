@@ -9,8 +9,8 @@ import pytest
 
 import langview
 from langview import InputError
-from langview.models.steps import soda_c
-from langview.models.steps.segments import Segments
+from langview.metrics import soda
+from langview.metrics.segments import Segments
 from tests.support.steps import results, write_json
 from tests.support.tools import need
 
@@ -60,8 +60,8 @@ def test_timechats_soda_c_is_the_reference_scorers(sample_data):
 def test_soda_c_matches_by_the_product_and_asks_only_about_pairs_that_overlap():
     references = {"a": [Segments.of([[0, 10]], ["chop"])]}
     predicted = {"a": Segments.of([[0, 10], [5, 10], [12, 14]], ["fry", "cut", "chop"])}
-    assert soda_c.sentence_pairs(references, predicted) == {("chop", "fry"), ("chop", "cut")}
-    (rates,) = soda_c.soda_c(references, predicted, {("chop", "fry"): 0.1, ("chop", "cut"): 0.6})
+    assert soda.sentence_pairs(references, predicted) == {("chop", "fry"), ("chop", "cut")}
+    (rates,) = soda.soda_c(references, predicted, {("chop", "fry"): 0.1, ("chop", "cut"): 0.6})
     assert rates == pytest.approx((0.1, 0.3, 0.15))
 
 

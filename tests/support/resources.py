@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from langview.metrics.resources import Missing
+from langview.metrics.resources import MissingResource
 
 
 def need_resources(*finders):
@@ -12,7 +12,7 @@ def need_resources(*finders):
     for find in finders:
         try:
             find()
-        except Missing as missing:
+        except MissingResource as missing:
             pytest.fail(str(missing)) if os.environ.get("CI") else pytest.skip(str(missing))
 
 
@@ -21,5 +21,5 @@ def hide_resources(monkeypatch, empty):
     monkeypatch.setenv("PATH", str(empty))
     monkeypatch.setenv("LANGVIEW_CACHE", str(empty))
     monkeypatch.setattr("nltk.data.path", [])
-    monkeypatch.setattr("langview.metrics.wordnet._DEBIANS", empty)
+    monkeypatch.setattr("langview.metrics.meteor._DEBIANS", empty)
     monkeypatch.setattr("langview.metrics.concepts.MODEL", "no_such_model")

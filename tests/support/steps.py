@@ -7,7 +7,7 @@ import numpy as np
 from langview.config import load_settings
 from langview.io import Location
 from langview.models.steps.examples import from_files
-from langview.models.steps.feature_files import FeatureFolder
+from langview.models.steps.features import FeatureFolder
 from langview.models.steps.formats import read_truth
 from langview.models.steps.job import StepJob
 

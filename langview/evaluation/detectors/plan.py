@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from langview.config.evaluate import MEDIAPIPE, EvaluateSettings
 from langview.errors import RunError
 from langview.evaluation.detectors import mediapipe
-from langview.evaluation.sources import Term
+from langview.evaluation.methods import Term
 from langview.inference.stage import Model, ReplicaResources, Stage
 from langview.io import Location, pretrained
 from langview.keys import digest
@@ -30,7 +30,7 @@ _REPLICA_BYTES = 3 << 30
 
 
 @dataclass(frozen=True)
-class Pinned:
+class PinnedDetector:
     model: str
     identity: str
     """A commit on the Hub, a hash of a folder, or MediaPipe's release."""
@@ -46,7 +46,7 @@ class Pinned:
 class DetectorPlan:
     settings: EvaluateSettings
     vocabulary: tuple[str, ...]
-    detectors: dict[str, Pinned] = field(default_factory=dict)
+    detectors: dict[str, PinnedDetector] = field(default_factory=dict)
     """By setting. Those that cannot be had are not among them."""
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -110,15 +110,15 @@ def roles(baselines: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(role for name in baselines for role in NEEDS[name]))
 
 
-def _pinned(workspace: Workspace, model: str) -> Pinned:
+def _pinned(workspace: Workspace, model: str) -> PinnedDetector:
     if model == MEDIAPIPE:
-        return Pinned(model, mediapipe.RELEASE)
+        return PinnedDetector(model, mediapipe.RELEASE)
     if pretrained.is_stored(model):
-        return Pinned(Location.of(model).uri, workspace.identity_of(model))
-    return Pinned(model, workspace.revision_of(model))
+        return PinnedDetector(Location.of(model).uri, workspace.identity_of(model))
+    return PinnedDetector(model, workspace.revision_of(model))
 
 
-def _load(detectors: dict[str, Pinned], vocabulary: tuple[str, ...], size: int, gpu: bool) -> Model:
+def _load(detectors: dict[str, PinnedDetector], vocabulary: tuple[str, ...], size: int, gpu: bool) -> Model:
     from langview.evaluation.detectors.model import Detectors
     from langview.training.devices import choose_device
 

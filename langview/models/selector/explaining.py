@@ -19,7 +19,7 @@ from langview.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Sight:
+class FeatureSpec:
     """One clip. Each mapping goes by a view's place in its take, and lacks the views that have no picture."""
 
     probabilities: dict[int, float]
@@ -64,16 +64,16 @@ class Explainer:
         self._outputs = workspace.outputs(selection_stage(folder, card, "cpu").key)
         self._encoder, self._decoder, self._runs_left = card.encoder, decoder, encoder_runs
 
-    def look(self, views: Sequence[View], spans: Sequence[Span]) -> list[Sight]:
+    def look(self, views: Sequence[View], spans: Sequence[Span]) -> list[FeatureSpec]:
         sights = []
         for span, clip in zip(spans, read_tokens(self._outputs, views, spans), strict=True):
             cached = {
                 at: torch.from_numpy(tokens.astype(np.float32)) for at, tokens in enumerate(clip) if tokens is not None
             }
-            sights.append(self._sight(views, span, cached) if cached else Sight({}, {}, {}))
+            sights.append(self._sight(views, span, cached) if cached else FeatureSpec({}, {}, {}))
         return sights
 
-    def _sight(self, views: Sequence[View], span: Span, cached: dict[int, Tensor]) -> Sight:
+    def _sight(self, views: Sequence[View], span: Span, cached: dict[int, Tensor]) -> FeatureSpec:
         head, places, inputs = self._selector._head, list(cached), torch.stack(list(cached.values()))
         # The paper's head knows a view by its place, so the gaps must stay.
         present = torch.tensor([[at in cached for at in range(len(views))]])
@@ -83,7 +83,7 @@ class Explainer:
         chosen = places[int(shares.argmax())]
         tokens = self._encode(views[chosen], span, chosen) if self._encoder.learn else cached
         maps = attention_maps(head, vectors, present, tokens)
-        return Sight(
+        return FeatureSpec(
             dict(zip(places, shares.tolist(), strict=True)),
             dict(zip(places, vectors.numpy(), strict=True)),
             {at: found.numpy() for at, found in maps.items()},

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from langview.inference.pipeline import run_here, run_stages
 from langview.inference.stage import Stage
-from langview.models.steps.segments import Floats
+from langview.metrics.segments import Floats
 from langview.records import Clip, Problem, Take, View
 from langview.workspace import Picked, Value, Workspace
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from langview.metrics.segments import Floats, Segments, lengths
 from langview.models.steps.pooling import Features, evenly, resample
-from langview.models.steps.segments import Floats, Segments, lengths
 
 _CHANCES = (0.25, 0.4, 0.35)
 """Of a video as it is, of a part of it, and of parts of two."""

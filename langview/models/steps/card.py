@@ -12,7 +12,7 @@ from langview.errors import InputError
 from langview.io import Location, PathLike
 from langview.metrics.words import words
 from langview.models.selector.card import WEIGHTS
-from langview.models.steps.features import Sight
+from langview.models.steps.features import FeatureSpec
 from langview.records import Record
 from langview.workspace import Run, Workspace
 from langview.workspace.files import read_versioned
@@ -41,7 +41,7 @@ class StepCard(Record):
     """The stamp of the takes that it learnt from. None for a model of feature files."""
     recipe: dict[str, Any]
     shape: Shape
-    sight: Sight | None
+    sight: FeatureSpec | None
     """How to make features from pixels. None for a model of feature files."""
     features_per_second: float
     epochs: int

@@ -10,13 +10,12 @@ import numpy as np
 from langview.errors import InputError
 from langview.io import Location
 from langview.keys import digest
+from langview.metrics.segments import Segments, lengths
 from langview.models.steps import pooling
 from langview.models.steps.asking import STAGE
 from langview.models.steps.card import Shape, common_words
-from langview.models.steps.feature_files import FeatureFolder, read_features, write_features
-from langview.models.steps.features import Sight, Watcher
+from langview.models.steps.features import FeatureFolder, FeatureSpec, TakeEncoder, read_features, write_features
 from langview.models.steps.formats import split_of, true_steps
-from langview.models.steps.segments import Segments, lengths
 from langview.parallel import thread_map
 from langview.records import Problem, Take
 from langview.runtime.progress import progress
@@ -40,7 +39,7 @@ class Examples:
     validation: tuple[Example, ...]
     width: int
     problems: tuple[Problem, ...] = ()
-    sight: Sight | None = None
+    sight: FeatureSpec | None = None
     selector: Location | None = None
     takes: str | None = None
     """The stamp of the workspace's takes that these come from."""
@@ -75,7 +74,7 @@ def from_files(folder: FeatureFolder, train: Mapping[str, Segments], validation:
     return _collect({name: file for name, file in files.items() if file}, train, validation, problems)
 
 
-def from_takes(workspace: Workspace, takes: list[Take], watcher: Watcher, selector: Location) -> Examples:
+def from_takes(workspace: Workspace, takes: list[Take], watcher: TakeEncoder, selector: Location) -> Examples:
     """Pool the features of the takes that have steps and do not test, and keep them in the workspace."""
     takes = [take for take in takes if _is_learnt_from(take)]
     train, validation = (

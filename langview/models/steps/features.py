@@ -1,28 +1,32 @@
-"""The features of a take, from its pixels: the encoder's tokens for each window, pooled over the views."""
+"""The features of a video: read from a `.npy` file, or a take's encoded windows pooled over its views."""
 
 import dataclasses
 import functools
+import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from langview.config import Settings
 from langview.config.train import Device
+from langview.datasets import limits
+from langview.datasets.values import parse_name
 from langview.errors import InputError
-from langview.inference.stage import Stage
+from langview.inference.stage import Answer, Model, Request, Stage
 from langview.io import Location
 from langview.keys import digest
+from langview.metrics.segments import Floats
 from langview.models.encoders.pinned import PinnedEncoder, pin_encoder
 from langview.models.selector.card import CARD, Card, read_card
 from langview.models.selector.tokens import token_stage, unpack
 from langview.models.steps import pooling
 from langview.models.steps.asking import Asker, Errand
+from langview.models.steps.formats import spelt_as_in
 from langview.models.steps.pooling import Features
-from langview.models.steps.segments import Floats
-from langview.models.steps.stills import Unrepeating
 from langview.records import Problem, Record, Span, Take
 from langview.workspace import Run, Workspace
 
@@ -33,7 +37,7 @@ ViewScores: TypeAlias = tuple[Sequence[Span], Floats]
 """Spans, and spans x a take's views. Higher is better, and NaN is none."""
 
 
-class Sight(Record):
+class FeatureSpec(Record):
     """All that shapes a take's features, besides the take."""
 
     encoder: PinnedEncoder
@@ -58,10 +62,10 @@ class Sight(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class TakeFeatures:
     pooled: Features
     """Windows x cells x channels."""
-    merit: Floats
+    weights: Floats
     """Windows x views: each view's share, or where nothing weighs the views, how much it changes."""
 
 
@@ -70,10 +74,10 @@ def selector_folder(workspace: Workspace, run: Run) -> Location:
     return run.selector if (run.selector / CARD).exists() else workspace.run("main").selector
 
 
-class Watcher:
+class TakeEncoder:
     """Makes the features of takes."""
 
-    def __init__(self, sight: Sight, selector: Location, asker: Asker, device: Device) -> None:
+    def __init__(self, sight: FeatureSpec, selector: Location, asker: Asker, device: Device) -> None:
         self.sight, self._folder, self._asker, self._device = sight, selector, asker, device
         self._card = read_card(selector) if sight.selector else None
         if sight.selector and (self._card is None or self._card.key != sight.selector):
@@ -83,7 +87,7 @@ class Watcher:
         """Run the encoder on what it has not seen yet."""
         return self._asker.ask(self._stage, [errand for take in takes for errand in self._errands(take)])
 
-    def seen(self, take: Take, scores: ViewScores | None = None) -> Seen | None:
+    def seen(self, take: Take, scores: ViewScores | None = None) -> TakeFeatures | None:
         """Pool a take that was looked at. None where no view had any picture."""
         by_view = [
             [unpack(blob) if isinstance(blob, bytes) else None for blob in self._asker.answers(self._stage, errand)]
@@ -103,12 +107,12 @@ class Watcher:
         elif scores is not None:
             weights = pooling.weights_from_scores(*scores, self.sight.windows(take))
         shares, change = pooling.shares_of(weights, present), np.zeros(present.shape)
-        pooled = pooling.departures([None] * len(present), shape)
+        pooled = pooling.subtract_median([None] * len(present), shape)
         for view, tokens in enumerate(by_view):
-            moved = pooling.departures(tokens, shape)
+            moved = pooling.subtract_median(tokens, shape)
             pooled += shares[:, view, None, None] * moved
             change[:, view] = np.square(moved).mean((1, 2))
-        return Seen(pooled, shares if weights.any() else pooling.shares_of(change, present))
+        return TakeFeatures(pooled, shares if weights.any() else pooling.shares_of(change, present))
 
     def _errands(self, take: Take) -> list[Errand]:
         windows = self.sight.windows(take)
@@ -124,7 +128,7 @@ class Watcher:
             stage = selection_stage(self._folder, self._card, self._device)
         # Apart from the clips' tokens, or training a selector would read every window too.
         return dataclasses.replace(
-            stage, key=digest("windows", stage.key), load=functools.partial(Unrepeating, stage.load)
+            stage, key=digest("windows", stage.key), load=functools.partial(SkipDuplicates, stage.load)
         )
 
     @functools.cached_property
@@ -133,3 +137,76 @@ class Watcher:
 
         assert self._card is not None
         return Selector(self._folder, self._card)
+
+
+_BLOCK = 4
+_NOISE_LEVELS = 8
+"""Of 255: how far compression moves the mean of a block in a picture that stands still."""
+
+
+class SkipDuplicates:
+    """Asks a model about the first of each group of requests whose frames look the same in every small block."""
+
+    def __init__(self, load: Callable[[], Model]) -> None:
+        self._model = load()
+
+    def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
+        firsts = first_alike([request.frames for request in requests])
+        distinct = sorted(set(firsts))
+        answers = dict(zip(distinct, self._model.answer([requests[at] for at in distinct]), strict=True))
+        return [answers[first] for first in firsts]
+
+
+def first_alike(clips: Sequence[NDArray[np.uint8]]) -> list[int]:
+    """Give each clip the first that looks like it. Only such firsts are compared with, so no slow drift is missed."""
+    known: dict[int, NDArray[np.int16]] = {}
+    firsts = []
+    for at, frames in enumerate(clips):
+        blocks = _block_sums(frames)
+        alike = (first for first in known if np.abs(known[first] - blocks).max() <= _NOISE_LEVELS * _BLOCK**2)
+        firsts.append(next(alike, at))
+        known.setdefault(firsts[-1], blocks)
+    return firsts
+
+
+def _block_sums(frames: NDArray[np.uint8]) -> NDArray[np.int16]:
+    sums: NDArray[np.int16] = frames.astype(np.int16)
+    for axis in (1, 2):
+        sums = np.add.reduceat(sums, np.arange(0, sums.shape[axis], _BLOCK), axis, np.int16)
+    return sums
+
+
+class FeatureFolder:
+    def __init__(self, folder: Location) -> None:
+        """A single file stands for a folder that holds only it."""
+        self.folder = folder
+        found = [folder] if folder.is_file() else [entry.location for entry in folder.entries() if not entry.is_dir]
+        self.files = {parse_name(file.stem): file for file in found if file.suffix == ".npy"}
+        if not self.files:
+            raise InputError(f"{folder}: this is not a folder of .npy files.")
+
+    def find(self, video: str) -> Location | None:
+        return self.files.get(spelt_as_in(self.files, video))
+
+
+def read_features(file: Location, width: int | None = None) -> Features:
+    data = limits.read_within(file, limits.DATASET_FILE_BYTES)
+    try:
+        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except (ValueError, MemoryError, OverflowError) as error:
+        raise InputError(f"{file}: this is not a whole .npy file of numbers.") from error
+    if array.ndim != 2 or not array.size or array.dtype.kind not in "fiub":
+        raise InputError(f"{file}: frames x width numbers are needed, and it holds {array.dtype} of {array.shape}.")
+    if width not in (None, array.shape[1]):
+        raise InputError(f"{file}: the features are {array.shape[1]:,} wide, and the step model's are {width:,}.")
+    with np.errstate(over="ignore"):
+        features = array.astype(np.float32)
+    if not (finite := np.isfinite(features).all(1)).all():
+        raise InputError(f"{file}: frame {finite.argmin():,} holds NaN or an infinity.")
+    return features
+
+
+def write_features(file: Location, features: Features) -> None:
+    data = io.BytesIO()
+    np.save(data, features)
+    file.write_bytes(data.getvalue())

@@ -1,8 +1,13 @@
-"""Reading true and predicted steps: ActivityNet Captions' JSON, YouCook2's own, a table, or a workspace."""
+"""Reading and writing steps: ActivityNet Captions' JSON, YouCook2's own, a table, or a workspace."""
 
+import json
 import math
-from collections.abc import Container, Mapping
+import os
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+import pyarrow as pa
 
 from langview.datasets import limits
 from langview.datasets.rows import Columns
@@ -11,10 +16,11 @@ from langview.datasets.tables import read_rows
 from langview.datasets.text_files import parse_json, read_text
 from langview.datasets.values import parse_name, parse_seconds, quoted, tidy
 from langview.errors import InputError
-from langview.io import Location
-from langview.models.steps.segments import Segments
+from langview.io import Location, PathLike, provenance
+from langview.metrics.segments import Segments
 from langview.records import Split, Take
-from langview.workspace import Workspace
+from langview.workspace import Workspace, tables
+from langview.workspace.workspace import check_limit, matches, matching
 
 Videos: TypeAlias = dict[str, Segments]
 
@@ -148,3 +154,99 @@ def _from_table(file: Location) -> Videos:
         name = row.need(column, parse_name) if column else parse_name(file.parent.name)
         rows.setdefault(name, []).append((span, tidy(row.get("text", str) or "")))
     return {name: Segments.of([span for span, _ in own], [text for _, text in own]) for name, own in rows.items()}
+
+
+@dataclass(frozen=True)
+class VideoFilter:
+    """Which videos a trial is on."""
+
+    glob: str | None
+    limit: int | None
+    split: Split | None = None
+
+    def __post_init__(self) -> None:
+        check_limit(self.limit)
+
+    def matching(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if matches(name, self.glob)][: self.limit]
+
+    def among(self, names: Sequence[str], origin: Location) -> list[str]:
+        return matching(names, self.glob, origin, "video")[: self.limit]
+
+
+def locations(paths: "PathLike | Sequence[PathLike]") -> list[Location]:
+    return [Location.of(path) for path in ([paths] if isinstance(paths, str | os.PathLike | Location) else paths)]
+
+
+def split_named(split: str | None) -> Split | None:
+    try:
+        return None if split is None else parse_split(split)
+    except ValueError as error:
+        raise InputError(f"the split {split!r} {error}.") from None
+
+
+def read_references(files: Sequence[Location], split: str | None, videos: Location | None) -> dict[str, list[Segments]]:
+    """Give each video's true steps from every file that has any, the fewest first. `videos` lists those to keep."""
+    if not files:
+        raise InputError("name at least one file of true steps.")
+    references: dict[str, list[Segments]] = {}
+    for file in files:
+        for name, steps in read_truth(file, split_named(split)).items():
+            if len(steps):
+                references.setdefault(name, []).append(steps)
+    for annotated in references.values():  # the first wins a tie, which the order of the files must not decide
+        annotated.sort(key=lambda steps: (len(steps), steps.spans.tolist(), steps.sentences, steps.duration or 0))
+    if videos is None:
+        return references
+    kept = {}
+    for name in read_names(videos):
+        if (known := spelt_as_in(references, name)) not in references:
+            raise InputError(f"{videos}: {files[0]} has no true steps for {name!r}.")
+        kept[known] = references[known]
+    return kept
+
+
+Results: TypeAlias = dict[str, list[dict[str, Any]]]
+"""By video, each step's `timestamp` and `sentence`."""
+
+TABLE_ENDINGS = tuple(f".{name}" for name in tables.WRITERS)
+PREDICTION_ENDINGS = (".json", *TABLE_ENDINGS)
+_ROWS = pa.schema({"take": pa.string(), "start": pa.float64(), "end": pa.float64(), "text": pa.string()}.items())
+
+
+def target(
+    path: "PathLike | None", endings: Iterable[str], inputs: Iterable[Location | None], overwrite: bool
+) -> Location | None:
+    """Check a file to be written before the work is done."""
+    if path is None:
+        return None
+    file = Location.of(path)
+    if file.suffix not in endings or file.is_dir():
+        raise InputError(f"{file}: name a file that ends in {', '.join(endings)}.")
+    if file in inputs:
+        raise InputError(f"{file}: this is an input, and would be lost. Name another file to write.")
+    provenance.check_replaceable(file, overwrite)
+    return file
+
+
+def as_results(videos: Mapping[str, Segments]) -> Results:
+    return {
+        name: [
+            {"timestamp": span, "sentence": text}
+            for span, text in zip(steps.spans.round(6).tolist(), steps.sentences, strict=True)
+        ]
+        for name, steps in videos.items()
+    }
+
+
+def write_predictions(file: Location, results: Results) -> None:
+    if file.suffix == ".json":
+        whole = {"version": "VERSION 1.0", "external_data": {}, "results": results}
+        return provenance.write_bytes(file, json.dumps(whole).encode())
+    rows = [(name, *step["timestamp"], step["sentence"]) for name, steps in results.items() for step in steps]
+    write_table(file, pa.Table.from_pylist([dict(zip(_ROWS.names, row, strict=True)) for row in rows], _ROWS))
+
+
+def write_table(file: Location, table: pa.Table) -> None:
+    with provenance.staged(file) as scratch:
+        tables.write_table(Location.of(scratch), iter([table]), file.suffix[1:])

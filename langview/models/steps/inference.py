@@ -5,10 +5,10 @@ from safetensors.torch import load
 
 from langview.errors import InputError
 from langview.io import Location
+from langview.metrics.segments import Segments
 from langview.models.steps import pooling
 from langview.models.steps.card import CARD, StepCard, Vocabulary, read_weights
 from langview.models.steps.network import StepNetwork, chosen_queries, subjects
-from langview.models.steps.segments import Segments
 
 
 class StepModel:

@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from langview.config.steps import Matcher
+from langview.metrics.segments import Floats
 from langview.models.steps.network import Proposals
-from langview.models.steps.segments import Floats
 from langview.training.loop import Sums
 
 

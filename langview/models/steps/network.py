@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from langview.config.steps import StepsSettings
+from langview.metrics.segments import Floats, iou
 from langview.models.steps.card import END, FIRST_WORD, MAX_WORDS, UNKNOWN, Shape
-from langview.models.steps.segments import Floats, iou
 
 
 def mixing_matrix(places: Tensor, weights: Tensor, sizes: Sequence[int]) -> Tensor:

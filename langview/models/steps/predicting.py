@@ -1,29 +1,50 @@
-"""Ordered steps with summaries, by a step model or without one."""
+"""Ordered steps with summaries, for feature files, a workspace's takes, one take, or a plain video.
+
+Without a step model, steps lie between change points, and the first captioner describes the best view of each.
+"""
 
 import functools
 import math
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from langview import runtime
-from langview.config import Settings
+from langview.config import Settings, load_settings
 from langview.config.steps import StepsSettings
+from langview.datasets import read_one_take
+from langview.datasets.building import probe_take
+from langview.datasets.memo import Memo
+from langview.datasets.plan import TakePlan, ViewPlan
+from langview.datasets.values import parse_name, tidy
+from langview.datasets.view_files import VIDEO_SUFFIXES
 from langview.errors import InputError
+from langview.inference.stage import Stage
 from langview.io import Location, PathLike, pretrained
+from langview.metrics.segments import Floats, Segments, intersections
+from langview.models.captioners.engines import captioner_stage, resolve
+from langview.models.captioners.finetuning.card import with_tuning
 from langview.models.selector import card as selectors
 from langview.models.selector.job import device_for
-from langview.models.steps import pooling, summaries
-from langview.models.steps.asking import STAGE, Asker
+from langview.models.steps import pooling
+from langview.models.steps.asking import STAGE, Asker, Errand, every_clip
 from langview.models.steps.card import CARD, SELECTOR, model_folder, read_card
-from langview.models.steps.changes import change_points, without_pauses
-from langview.models.steps.features import Sight, ViewScores, Watcher, selector_folder
-from langview.models.steps.formats import Videos
-from langview.models.steps.segments import Floats, Segments
+from langview.models.steps.features import (
+    FeatureFolder,
+    FeatureSpec,
+    TakeEncoder,
+    ViewScores,
+    read_features,
+    selector_folder,
+)
+from langview.models.steps.formats import VideoFilter, Videos, read_truth, split_of
+from langview.models.steps.pooling import change_points, without_pauses
 from langview.records import Problem, Step, Take
-from langview.runtime.progress import progress
-from langview.workspace import Workspace
+from langview.runtime.progress import log, progress
+from langview.workspace import Run, Workspace
 
 if TYPE_CHECKING:
     from langview.models.steps.inference import StepModel
@@ -82,11 +103,11 @@ class Predictor:
     def of_takes(
         self, takes: Sequence[Take], asker: Asker, scores: ViewScores | None = None
     ) -> tuple[Videos, list[Problem]]:
-        watcher = self._watcher(asker)
-        problems, found, unsummarised = watcher.look(takes), {}, []
+        encoder = self._encoder(asker)
+        problems, found, unsummarised = encoder.look(takes), {}, []
         with progress("Finding steps", len(takes), "takes") as advance:
             for take in takes:
-                seen = watcher.seen(take, scores)
+                seen = encoder.seen(take, scores)
                 if seen is None:
                     problems.append(Problem(take=take.name, stage=STAGE, reason=f"{take.name}: no view can be read."))
                 elif self.card is not None:
@@ -95,27 +116,27 @@ class Predictor:
                     found[take.name] = steps = self.of_features(
                         seen.pooled.reshape(len(seen.pooled), -1), take.duration
                     )
-                    merit = summaries.merit_by_step(steps.spans, watcher.sight.windows(take), seen.merit)
-                    unsummarised.append(summaries.Unsummarised(take, steps.spans, merit))
+                    weights = weights_by_step(steps.spans, encoder.sight.windows(take), seen.weights)
+                    unsummarised.append(StepsToCaption(take, steps.spans, weights))
                 advance(1)
         if unsummarised and self._settings.steps.summaries:
-            stage = summaries.summary_stage(self._settings, asker, self._run)
-            summarised, failures = summaries.summarise(unsummarised, stage, asker)
+            stage = summary_stage(self._settings, asker, self._run)
+            summarised, failures = summarise(unsummarised, stage, asker)
             found |= {each.take.name: steps for each, steps in zip(unsummarised, summarised, strict=True)}
             problems += failures
         return found, problems
 
-    def _watcher(self, asker: Asker) -> Watcher:
+    def _encoder(self, asker: Asker) -> TakeEncoder:
         train = self._settings.train
         # The cluster may have GPUs where this process has none.
         device = device_for(train, runtime.current_hardware()) if asker.on_ray else train.device
         if self.card is None:
-            return Watcher(
-                Sight.of(self._selector_card, asker.workspace, self._settings), self._selector, asker, device
+            return TakeEncoder(
+                FeatureSpec.of(self._selector_card, asker.workspace, self._settings), self._selector, asker, device
             )
         if self.card.sight is None:
             raise InputError(f"{self._folder}: this step model learnt from feature files, so it cannot read footage.")
-        return Watcher(self.card.sight, self._folder / SELECTOR, asker, device)
+        return TakeEncoder(self.card.sight, self._folder / SELECTOR, asker, device)
 
     @functools.cached_property
     def _model(self) -> "StepModel":
@@ -123,3 +144,108 @@ class Predictor:
 
         assert self.card is not None
         return StepModel(self._folder, self.card)
+
+
+@dataclass(frozen=True, eq=False)
+class StepsToCaption:
+    take: Take
+    spans: Floats
+    weights: Floats
+    """Steps x views."""
+
+    def errands(self, stage: Stage) -> list[tuple[list[int], Errand]]:
+        """Give each step to the best of the views that were recording, and the steps that each view got."""
+        views = self.take.views
+        sees = np.array([[stage.frames.sees(view, span) for view in views] for span in self.spans.tolist()])
+        best = np.where(sees, self.weights, -1).argmax(1)
+        steps = {view: np.flatnonzero(best == view).tolist() for view in np.unique(best).tolist()}
+        return [(own, Errand(self.take.name, views[view], self.spans[own])) for view, own in steps.items()]
+
+
+def weights_by_step(spans: Floats, windows: Floats, weights: Floats) -> Floats:
+    return intersections(spans, windows) @ weights
+
+
+def first_sentence(caption: str) -> str:
+    """A captioner often runs on until its tokens are spent, in the middle of a later sentence."""
+    return re.split(r"(?<=[a-z]{2}[.!?]) (?=[A-Z])", tidy(caption), maxsplit=1)[0]
+
+
+def summary_stage(settings: Settings, asker: Asker, tuned_in: tuple[Workspace, Run] | None) -> Stage:
+    hardware = runtime.current_hardware(settings.wants_gpus)
+    captioner = resolve(settings.captioners[0], settings.label, asker.workspace, hardware)
+    if tuned_in is not None:
+        (captioner,) = with_tuning([captioner], settings, *tuned_in)
+    return captioner_stage(captioner, hardware, every_clip, asker.workspace)
+
+
+def summarise(takes: Sequence[StepsToCaption], stage: Stage, asker: Asker) -> tuple[list[Segments], list[Problem]]:
+    errands = [each.errands(stage) for each in takes]
+    problems, summarised = asker.ask(stage, [errand for own in errands for _, errand in own]), []
+    for each, own in zip(takes, errands, strict=True):
+        texts = [""] * len(each.spans)
+        for steps, errand in own:
+            for step, caption in zip(steps, asker.answers(stage, errand), strict=True):
+                texts[step] = first_sentence(caption) if isinstance(caption, str) else ""
+        summarised.append(Segments.of(each.spans, texts, each.take.duration))
+    return summarised, problems
+
+
+def holds_features(place: Location) -> bool:
+    if not place.exists():
+        raise InputError(f"{place}: there is no such file or folder.")
+    endings = {entry.location.suffix for entry in place.entries()} if place.is_dir() else {place.suffix}
+    return ".npy" in endings and not endings & VIDEO_SUFFIXES
+
+
+def of_features(
+    predictor: Predictor, place: Location, annotations: Location | None, choice: VideoFilter, settings: Settings
+) -> tuple[Videos, list[Problem]]:
+    folder, card = FeatureFolder(place), predictor.card
+    known = read_truth(annotations, choice.split) if annotations else {}
+    names = [name for name in known if place.is_dir() or folder.find(name)] if annotations else [*folder.files]
+    names = choice.among(names or [*folder.files], annotations or place)
+    durations = {name: known[name].duration if name in known else None for name in names}
+    rate = settings.steps.features_per_second or (card.features_per_second if card else 1.0)
+    if not all(durations.values()) and settings.steps.features_per_second is None:
+        log.warning(
+            "Taking the features to be %.4g a second. Give --annotations, or set steps.features_per_second.", rate
+        )
+    videos, problems = {}, []
+    with progress("Finding steps", len(names), "videos") as advance:
+        for name in names:
+            if file := folder.find(name):
+                features = read_features(file, card.shape.features if card else None)
+                videos[name] = predictor.of_features(features, durations[name] or len(features) / rate)
+            else:
+                problems.append(Problem(take=name, stage=STAGE, reason=f"{place} has no {name}.npy."))
+            advance(1)
+    return videos, problems
+
+
+def of_workspace(
+    predictor: Predictor, workspace: Workspace, choice: VideoFilter, settings: Settings
+) -> tuple[Videos, list[Problem]]:
+    takes = {name: workspace.take(name) for name in workspace.pick(choice.glob)}
+    names = [name for name, take in takes.items() if choice.split in (None, split_of(take))]
+    if not names:
+        raise InputError(f"{workspace.root}: no take is in the {choice.split} split.")
+    asker = Asker(workspace, settings.media.decoder, on_ray=True)
+    return predictor.of_takes([takes[name] for name in choice.among(names, workspace.root)], asker)
+
+
+def of_footage(predictor: Predictor, place: Location, settings: Settings) -> tuple[Videos, list[Problem]]:
+    if place.is_dir():
+        take, problems = read_one_take(place, load_settings(settings, {"import.transcribe": False}))
+    else:
+        take, problems = _plain_video(place)
+    videos, more = predictor.of_takes([take], asker_for_one_take(settings))
+    return videos, problems + more
+
+
+def _plain_video(file: Location) -> tuple[Take, list[Problem]]:
+    name = parse_name(file.stem)
+    plan = TakePlan(name, file, [ViewPlan(name, (file,))])
+    if not (views := probe_take(plan, Memo())):
+        raise InputError(plan.problems[0].reason)
+    return Take(name=name, views=tuple(views), clips=()), plan.problems

@@ -10,11 +10,9 @@ from langview.models.selector import card as selectors
 from langview.models.selector.job import device_for
 from langview.models.steps.asking import Asker
 from langview.models.steps.examples import Examples, from_files, from_takes
-from langview.models.steps.feature_files import FeatureFolder
-from langview.models.steps.features import Sight, Watcher, selector_folder
-from langview.models.steps.formats import read_truth
+from langview.models.steps.features import FeatureFolder, FeatureSpec, TakeEncoder, selector_folder
+from langview.models.steps.formats import VideoFilter, read_truth
 from langview.models.steps.job import FEWEST_TO_CHOOSE_BY
-from langview.models.steps.references import Choice
 from langview.runtime.progress import log
 from langview.workspace import Run, Workspace
 
@@ -27,7 +25,7 @@ class Source:
     features: "PathLike | None"
     annotations: "PathLike | None"
     validation: "PathLike | None"
-    choice: Choice
+    choice: VideoFilter
 
     def prepare(self, name: str, settings: Settings) -> tuple[Run, Examples]:
         if self.features is None and self.annotations is None and self.validation is None:
@@ -64,7 +62,7 @@ class Source:
         asker = Asker(workspace, settings.media.decoder, on_ray=True)
         device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
         return from_takes(
-            workspace, takes, Watcher(Sight.of(selector, workspace, settings), folder, asker, device), folder
+            workspace, takes, TakeEncoder(FeatureSpec.of(selector, workspace, settings), folder, asker, device), folder
         )
 
 

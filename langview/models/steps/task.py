@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from langview.config.steps import StepsSettings
+from langview.metrics.segments import iou
+from langview.metrics.soda import soda_rates
 from langview.models.steps import augment, losses, pooling
 from langview.models.steps.augment import Video
 from langview.models.steps.card import Vocabulary
 from langview.models.steps.examples import Example
-from langview.models.steps.feature_files import read_features
+from langview.models.steps.features import read_features
 from langview.models.steps.job import FEWEST_TO_CHOOSE_BY, StepJob
 from langview.models.steps.losses import Truth
-from langview.models.steps.metrics import soda_rates
 from langview.models.steps.network import NO_WORD, Proposals, StepNetwork, chosen_queries, subjects
-from langview.models.steps.segments import iou
 from langview.training.checkpoints import TrainState
 from langview.training.devices import choose_device
 from langview.training.loop import Sums, TrainerConfig, fit

@@ -1,18 +1,20 @@
-"""Scoring many videos: each by itself against its best reference, and then the mean over videos, in percent."""
+"""Scoring the steps of many videos, and the uniform baselines.
 
-from collections.abc import Mapping, Sequence
+Each video is scored by itself against its best reference. A figure is the mean over videos, in percent.
+"""
+
+import math
+import statistics
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from langview.models.steps import metrics
-from langview.models.steps.metrics import Overlap, Rates
-from langview.models.steps.segments import Segments, iou
-
-References: TypeAlias = Mapping[str, Sequence[Segments]]
-"""For each video, its true steps by each annotator who gave any."""
+from langview.metrics import soda
+from langview.metrics.segments import Segments, iou, lengths
+from langview.metrics.soda import Overlap, Rates
 
 NOTHING = Segments.of([])
 
@@ -51,9 +53,9 @@ class VideoScore:
 
 
 def score_video(references: Sequence[Segments], predicted: Segments) -> VideoScore:
-    rates = [metrics.soda_rates(iou(truth.spans, predicted.spans)) for truth in references]
+    rates = [soda.soda_rates(iou(truth.spans, predicted.spans)) for truth in references]
     best = max(range(len(rates)), key=lambda at: rates[at].f1)
-    overlaps = [metrics.overlap(truth.spans, predicted.spans) for truth in references]
+    overlaps = [soda.overlap(truth.spans, predicted.spans) for truth in references]
     return VideoScore(rates[best], Overlap(*np.max(overlaps, axis=0).tolist()), references[best])
 
 
@@ -76,3 +78,28 @@ def video_row(name: str, score: VideoScore, predicted: Segments, soda_c: Rates |
     shares |= score.overlap._asdict()
     counts = {"video": name, "true_steps": len(score.truth), "predictions": len(predicted)}
     return counts | {key: 100 * share for key, share in shares.items()}
+
+
+class Means(NamedTuple):
+    """Of the training videos, rounded as the poster has them: 8 steps of 19.6 s on YouCook2."""
+
+    steps: int
+    seconds: float
+
+
+def means_of(videos: Iterable[Segments]) -> Means:
+    videos = [steps for steps in videos if len(steps)]
+    seconds = float(np.concatenate([lengths(steps.spans) for steps in videos]).mean())
+    return Means(round(statistics.fmean(map(len, videos))), max(0.1, round(seconds, 1)))
+
+
+BASELINES: dict[str, Callable[[Segments, float, Means], int]] = {
+    "mean_count": lambda truth, duration, means: means.steps,
+    "mean_length": lambda truth, duration, means: math.ceil(duration / means.seconds),
+    "true_count": lambda truth, duration, means: len(truth),
+}
+
+
+def uniform(duration: float, count: int) -> Segments:
+    edges = np.linspace(0, math.ceil(duration), count + 1)
+    return Segments.of(np.column_stack([edges[:-1], edges[1:]]))

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from langview.models.steps import soda
-from langview.models.steps.metrics import soda_rates
-from langview.models.steps.segments import Floats, Segments, iou
+from langview.metrics import soda
+from langview.metrics.segments import Floats, Segments, iou
+from langview.metrics.soda import soda_rates
 from langview.training.figures import picture_bytes
 
 PICTURE_ENDINGS = (".png", ".svg", ".pdf")
@@ -20,7 +20,7 @@ _GAP = 2.5
 
 def alignment_picture(name: str, truth: Segments, predicted: Segments, ending: str) -> bytes:
     ious = iou(truth.spans, predicted.spans)
-    partners, rates = dict(soda.pairs(ious)), soda_rates(ious)
+    partners, rates = dict(soda.matched_pairs(ious)), soda_rates(ious)
     above = [_GAP / 2 + lane for lane in _lanes(truth.spans)]
     below = [-_GAP / 2 - 1 - lane for lane in _lanes(predicted.spans)]
     colours = {row: _COLOURS[row % len(_COLOURS)] for row in partners}

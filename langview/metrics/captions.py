@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from langview.metrics import concepts, java
 from langview.metrics.cider import DocumentFrequencies, cider
-from langview.metrics.meteor15 import meteor15
-from langview.metrics.meteor_nltk import meteor_nltk
-from langview.metrics.ptb import ptb_tokenize
-from langview.metrics.resources import Missing
+from langview.metrics.java import ptb_tokenize
+from langview.metrics.meteor import meteor15, meteor_nltk
+from langview.metrics.resources import MissingResource
 from langview.metrics.words import words
 
 
@@ -66,7 +65,7 @@ def measure(corpus: Corpus, metrics: Sequence[str], by: Callable[[Corpus, str], 
     for name in metrics:
         try:
             result.found[name] = by(corpus, name) if by else METRICS[name](corpus)
-        except Missing as missing:
+        except MissingResource as missing:
             lacking.setdefault(str(missing), []).append(name)
     result.warnings += [found.warning for found in result.found.values() if found.warning]
     result.warnings += [f"No {', '.join(names)}: {cause}" for cause, names in lacking.items()]
@@ -78,7 +77,7 @@ def measure(corpus: Corpus, metrics: Sequence[str], by: Callable[[Corpus, str], 
 def _cider(corpus: Corpus) -> Measured:
     try:
         java.program()
-    except Missing as missing:
+    except MissingResource as missing:
         each = cider(*corpus.pairs, DocumentFrequencies.count(corpus.references, words), words)
         warning = f"CIDEr has LangView's own tokenizer, so it may differ a little from pycocoevalcap's: {missing}"
         return Measured("CIDEr (own tokens)", each, warning=warning)

@@ -1,6 +1,6 @@
 """The steps of one video as arrays, and how spans overlap."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
@@ -46,6 +46,10 @@ class Segments:
     def steps(self) -> list[Step]:
         pairs = zip(self.spans.tolist(), self.sentences, strict=True)
         return [Step(start=start, end=end, text=text) for (start, end), text in pairs]
+
+
+References: TypeAlias = Mapping[str, Sequence[Segments]]
+"""For each video, its true steps by each annotator who gave any."""
 
 
 def lengths(spans: Floats) -> Floats:
