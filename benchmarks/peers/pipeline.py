@@ -77,6 +77,7 @@ def engine(inputs: Inputs) -> Race:
 
     def ours():
         fresh = inputs.workspace(take)
+        runtime.connect()  # or a small job would run in this process
         langview.label(fresh.root, config=settings)
         timing = fresh.run("main").timings()["label"]
         (found,) = timing.passes

@@ -8,7 +8,7 @@ from langview.workspace.runs import PassTime, Timing
 
 _START_UP = "start-up"
 _ADVICE = {
-    _START_UP: "This cost is fixed. To pay less of it, keep a Ray running and set `RAY_ADDRESS`.",
+    _START_UP: "This cost is fixed. Large jobs pay less of it with a Ray that keeps running, named by `RAY_ADDRESS`.",
     "decoding": "Add CPUs, read smaller videos (`import.prefer_videos=downscaled`), or lower `{frames}`.",
     "reading footage": "The decoders mostly waited. Bring the footage nearer to the workers, or add nodes.",
     "writing outputs": "Put the workspace on a faster store, or nearer to the workers.",

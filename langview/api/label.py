@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from langview import runtime
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
-from langview.inference.timing import recorded
+from langview.inference.monitor import recorded
 from langview.io import Location, PathLike
 from langview.labeling import relabel
 from langview.labeling.current import command

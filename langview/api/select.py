@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from langview import runtime
 from langview.config import ConfigLike, Overrides
-from langview.inference.timing import recorded
+from langview.inference.monitor import recorded
 from langview.io import Location, PathLike
 from langview.models.selector.card import card_of, find_selector
 from langview.models.selector.job import device_for

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from langview import runtime
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.train import TrainSettings
-from langview.inference.timing import recorded
+from langview.inference.monitor import recorded
 from langview.io import PathLike
 from langview.labeling.current import make_lessons_current
 from langview.models.encoders.pinned import pin_encoder

@@ -15,9 +15,8 @@ from langview.evaluation.detectors.plan import DetectorPlan
 from langview.evaluation.methods import Array, Mask, Ranking, Sources, Term, save_sources, selector_rankings
 from langview.evaluation.scope import Scope, asked
 from langview.evaluation.training_text import TrainingText
-from langview.inference.pipeline import run_stages
-from langview.inference.tally import ExecutionResult
-from langview.inference.units import survey
+from langview.inference.executor import Clips, Executor
+from langview.inference.monitor import ExecutionResult
 from langview.keys import digest
 from langview.metrics.captions import METRICS, Corpus, Measured, Measures, measure
 from langview.models.captioners.chat import CAPTION
@@ -54,7 +53,8 @@ def run_models(
     judge = judge.model_copy(update={"name": "judge"})
     captions = functools.partial(ask, (CAPTION,))
     stages = [captioner_stage(judge, None, captions, workspace)]
-    if survey(workspace, stages, scope.picked).units:
+    executor, clips = Executor(workspace.output_cache, settings.media.decoder), Clips(workspace.take, scope.picked)
+    if executor.backlog(stages, clips).units:
         stages = [captioner_stage(judge, hardware, captions, workspace)]
 
     vocabulary, warnings = settings.evaluate.vocabulary, list[str]()
@@ -62,7 +62,7 @@ def run_models(
         vocabulary, warnings = text.vocabulary()
     plan = DetectorPlan(settings.evaluate, vocabulary or ())
     plan.pin(workspace)
-    if plan.baselines and survey(workspace, [plan.stage(hardware, ask)], scope.picked).units:
+    if plan.baselines and executor.backlog([plan.stage(hardware, ask)], clips).units:
         plan.fetch()
     if plan.baselines:
         stages.append(plan.stage(hardware, ask))
@@ -70,7 +70,7 @@ def run_models(
     # Side by side, the far cheaper detectors would hold half of the cluster and mostly wait for the judge.
     streamed = ExecutionResult({})
     for stage in stages:
-        for problems in run_stages(workspace, [stage], scope.picked, settings.media.decoder).problems.values():
+        for problems in executor.run([stage], clips).problems.values():
             streamed.add_problems(problems)
     for take in scope.picked:
         run.problems.replace("evaluate", take, streamed.problems.get(take, []))

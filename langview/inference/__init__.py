@@ -1,1 +1,1 @@
-"""One Ray Data pipeline for every model that looks at clips: frames, then actors, then keyed parts."""
+"""Running models over clips: `executor.Executor` runs each `stage.Stage`, in this process or on Ray Data."""

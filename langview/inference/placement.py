@@ -106,7 +106,7 @@ def plan_pass(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
     return Pass(pools, max(1, int(hardware.cpus)), decoder_cpus)
 
 
-class _Room:
+class _FreeResources:
     """What is still free on each node, as replicas are placed on paper."""
 
     def __init__(self, hardware: Hardware) -> None:
@@ -157,8 +157,8 @@ def _usable_memory(node: Node) -> float:
     return node.memory_bytes * _USABLE_MEMORY or math.inf
 
 
-def _least_placement(stages: Sequence[Stage], hardware: Hardware) -> _Room | None:
-    room = _Room(hardware)
+def _least_placement(stages: Sequence[Stage], hardware: Hardware) -> _FreeResources | None:
+    room = _FreeResources(hardware)
     largest_first = sorted(stages, key=lambda stage: (stage.resources.gpus, stage.resources.memory_bytes), reverse=True)
     wanted = [stage for stage in largest_first for _ in range(_least_replicas(stage, hardware))]
     return room if all(map(room.place, wanted)) else None

@@ -41,7 +41,7 @@ class Model(Protocol):
 
 
 class ModelLost(Exception):
-    """The model's engine died. Its actor is replaced, and the work is tried again."""
+    """The model's engine died. Its process is replaced, and the work is tried again."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class ReplicaResources:
     """Says why the model cannot run on a kind of GPU. It is asked once the cards are known, before any download."""
 
 
-def _one_query_per_clip(take: Take) -> Sequence[Sequence[str]]:
+def one_query_per_clip(take: Take) -> Sequence[Sequence[str]]:
+    """Put the empty query, which asks an encoder for its features and a captioner for a caption."""
     return [("",)] * len(take.clips)
 
 
@@ -75,7 +76,7 @@ class Stage:
     """Names all that shapes an answer, besides the view, the span and the query. `frames` is part of it."""
     frames: FrameSpec
     load: Callable[[], Model]
-    """Called in the actor, when its first work arrives. Thread counts are already set."""
+    """Called where the model is to run, when its first work arrives. Thread counts are already set."""
     resources: ReplicaResources = field(default_factory=ReplicaResources)
-    queries: Callable[[Take], Sequence[Sequence[str]]] = _one_query_per_clip
+    queries: Callable[[Take], Sequence[Sequence[str]]] = one_query_per_clip
     """What to ask about each clip of a take, the same for every view."""

@@ -1,15 +1,16 @@
 """Cutting a take into units of work, and finding those that are still to do."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from langview.inference.problems import grouped
 from langview.inference.stage import Stage
+from langview.io import Location
 from langview.parallel import thread_map
 from langview.records import Problem, Span, Take, View
 from langview.video.sampling import FrameSpec
-from langview.workspace import Picked, Workspace
+from langview.workspace import Picked
+from langview.workspace.outputs import Outputs
 
 WINDOW_SECONDS = 30.0
 MAX_UNIT_BYTES = 128 << 20
@@ -17,6 +18,15 @@ MAX_UNIT_CLIPS = 64
 
 Asked = dict[Span, tuple[str, ...]]
 """Queries by clip."""
+
+
+@dataclass(frozen=True)
+class Clips:
+    """The clips that a job is about."""
+
+    read_take: Callable[[str], Take]
+    """Gives a take by its name. Workers call it themselves, so that no clip passes the driver."""
+    picked: Picked
 
 
 @dataclass(frozen=True)
@@ -40,12 +50,12 @@ def units_of(take: Take, specs: Sequence[FrameSpec], limit: int | None) -> list[
     return units
 
 
-class TakePlan:
+class PendingQueries:
     """What each stage has yet to be asked about one take."""
 
-    def __init__(self, workspace: Workspace, stages: Sequence[Stage], take: Take, limit: int | None) -> None:
+    def __init__(self, cache: Location, stages: Sequence[Stage], take: Take, limit: int | None) -> None:
         self.units = units_of(take, [stage.frames for stage in stages], limit)
-        self._workspace = workspace
+        self._cache = cache
         self._stages = stages
         self._spans = [clip.span for clip in take.clips[:limit]]
         # Captioners mostly share their queries, which take some reading to work out.
@@ -55,7 +65,7 @@ class TakePlan:
     def missing(self, view: View, units: Sequence[Unit]) -> Iterator[list[Asked]]:
         """Give, for each of the units and each stage, the queries with no answer yet."""
         windows = {unit.window for unit in units}
-        answered = [self._workspace.outputs(stage.key).answered(view, windows) for stage in self._stages]
+        answered = [Outputs(self._cache / stage.key).answered(view, windows) for stage in self._stages]
         for unit in units:
             per_stage = []
             for stage, queries, known in zip(self._stages, self._queries, answered, strict=True):
@@ -86,7 +96,7 @@ class TakePlan:
 
 
 @dataclass
-class Survey:
+class Backlog:
     """What is left to do. It holds a few numbers per unit, and nothing per clip."""
 
     units: dict[tuple[str, str], list[int]] = field(default_factory=dict)
@@ -101,11 +111,10 @@ class Survey:
         return sum(map(len, self.units.values()))
 
 
-def survey(workspace: Workspace, stages: Sequence[Stage], picked: Picked) -> Survey:
+def find_backlog(cache: Location, stages: Sequence[Stage], clips: Clips) -> Backlog:
     """Find what is left to do, take by take."""
-    whole = Survey(left=Counter({stage.name: 0 for stage in stages}))
-    parts = thread_map(lambda name: _survey_take(workspace, stages, name, picked[name]), picked, workspace.threads)
-    for part in parts:
+    whole = Backlog(left=Counter({stage.name: 0 for stage in stages}))
+    for part in thread_map(lambda name: _backlog_of_take(cache, stages, clips, name), clips.picked, cache.threads):
         whole.units.update(part.units)
         whole.left.update(part.left)
         whole.done.update(part.done)
@@ -113,15 +122,15 @@ def survey(workspace: Workspace, stages: Sequence[Stage], picked: Picked) -> Sur
     return whole
 
 
-def _survey_take(workspace: Workspace, stages: Sequence[Stage], name: str, limit: int | None) -> Survey:
-    take = workspace.take(name)
-    plan = TakePlan(workspace, stages, take, limit)
-    found = Survey()
+def _backlog_of_take(cache: Location, stages: Sequence[Stage], clips: Clips, name: str) -> Backlog:
+    take = clips.read_take(name)
+    plan = PendingQueries(cache, stages, take, clips.picked[name])
+    found = Backlog()
     for view in take.views:
         unrecorded = plan.unrecorded(view)
         if unrecorded:
             gaps = dict.fromkeys(unrecorded, "the camera was not recording")
-            found.problems.setdefault(name, []).extend(grouped(name, view.name, "decode", gaps))
+            found.problems.setdefault(name, []).extend(problems_by_reason(name, view.name, "decode", gaps))
         for stage, wanted in zip(stages, plan.wanted(), strict=True):
             found.done[stage.name] += max(0, wanted - len(unrecorded))
         for position, per_stage in enumerate(plan.missing(view, plan.units)):
@@ -130,3 +139,18 @@ def _survey_take(workspace: Workspace, stages: Sequence[Stage], name: str, limit
                 found.left.update({stage.name: len(asked) for stage, asked in zip(stages, per_stage, strict=True)})
     found.done -= found.left
     return found
+
+
+def problems_by_reason(take: str, view: str, stage: str, reasons: Mapping[Span, str]) -> list[Problem]:
+    """Give one problem for each distinct reason, which says what clips it cost, without a row for each."""
+    spans: dict[str, list[Span]] = {}
+    for span, reason in reasons.items():
+        spans.setdefault(reason, []).append(span)
+    return [
+        Problem(take=take, view=view, stage=stage, reason=f"{_clips(lost)}: {reason}") for reason, lost in spans.items()
+    ]
+
+
+def _clips(spans: list[Span]) -> str:
+    start, end = min(span[0] for span in spans), max(span[1] for span in spans)
+    return f"{'the clip' if len(spans) == 1 else f'{len(spans)} clips'} from {start:g} s to {end:g} s"

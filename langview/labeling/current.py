@@ -107,10 +107,11 @@ def _selections(workspace: Workspace, run: Run, names: list[str]) -> frozenset[s
 
 
 def _select_again(workspace: Workspace, run: Run, card: Card, stale: Picked) -> None:
-    from langview.inference.units import survey
+    from langview.inference.executor import Clips, Executor
     from langview.models.selector.inference import select_takes, selection_stage
 
-    if lacking := survey(workspace, [selection_stage(run.selector, card, "cpu")], stale).units:
+    stage = selection_stage(run.selector, card, "cpu")
+    if lacking := Executor(workspace.output_cache).backlog([stage], Clips(workspace.take, stale)).units:
         raise _refusal(run, "selections", sorted({take for take, _ in lacking}), command("select", workspace, run))
     select_takes(workspace, run, card, stale, "auto", "cpu")
     log.info("Brought the selections of %d take(s) up to date, from stored model outputs.", len(stale))

@@ -10,9 +10,8 @@ from langview.config import Settings
 from langview.config.captioners import CaptionerSettings, without_implied_key
 from langview.config.label import LabelSettings
 from langview.errors import InputError
-from langview.inference.pipeline import run_stages
+from langview.inference.executor import Clips, Executor
 from langview.inference.stage import Stage
-from langview.inference.units import survey
 from langview.keys import digest
 from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labels import scores_from_outputs, take_labels, unfinished_clips
@@ -84,13 +83,14 @@ def from_captioners(
         log.info("%d take(s) keep the labels that a file gave. With --overwrite, the captioners label them.", given)
         if not due and not has_labels_beyond(workspace, run, {}):
             return Work(0)
+    executor, clips = Executor(workspace.output_cache, settings.media.decoder), Clips(workspace.take, due)
     if dry_run:
-        todo, rates = survey(workspace, stages, due), measured_rates([workspace], settings.label.scorer)
+        todo, rates = executor.backlog(stages, clips), measured_rates([workspace], settings.label.scorer)
         seconds = captioning_seconds(captioners, todo.left, todo.unit_count, rates, hardware, workspace)
         return Work(len(due), left=dict(todo.left), hours=None if seconds is None else seconds / 3600)
     if due:
         stages = [captioner_stage(captioner, hardware, scorer.queries, workspace) for captioner in captioners]
-    streamed = run_stages(workspace, stages, due, settings.media.decoder)
+    streamed = executor.run(stages, clips)
     resolved = settings.model_copy(update={"captioners": captioners}).dump("captioners", "label", "media")
     run.save_settings("label", resolved | {"recipe": recipe})
 

@@ -63,6 +63,7 @@ class Workspace:
 
     def __init__(self, root: Location) -> None:
         self.root = root
+        self.output_cache = root / "outputs"
         self.frozen = Frozen(root / "frozen")
         self.problems = ProblemLog(root / "problems")
         """Problems of import. Each run has its own for the later stages."""
@@ -226,7 +227,7 @@ class Workspace:
         return value
 
     def outputs(self, key: str) -> Outputs:
-        return Outputs(self.root / "outputs" / key)
+        return Outputs(self.output_cache / key)
 
     def run(self, name: str) -> Run:
         return Run(self.root / "runs", name)

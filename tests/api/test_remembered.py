@@ -62,7 +62,7 @@ def test_an_interrupted_call_goes_on_with_nothing_named(kitchen, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("langview.labeling.relabel.run_stages", interrupt)
+        patch.setattr("langview.inference.executor.Executor.run", interrupt)
         langview.label(kitchen, config=standin.config("mine"))
     assert langview.label(kitchen).computed == {"mine": 20}
 

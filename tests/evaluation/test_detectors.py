@@ -6,12 +6,12 @@ import pytest
 from PIL import ImageFilter
 
 import langview
-from langview import runtime
 from langview.evaluation.detectors import measures
 from langview.evaluation.detectors.measures import Boxes
 from langview.evaluation.methods import baseline_rankings, chosen_views, read_sources
 from langview.records import Clip, Take
 from tests.support import standin
+from tests.support.here import without_models
 from tests.support.videos import view_of
 from tests.support.workspaces import workspace_of
 
@@ -80,8 +80,7 @@ def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(
         assert chosen_views(workspace, take, name) == ["person"]
     assert table.descriptions["snap_angles"] == "google/owlvit-base-patch32 and facebook/sam2.1-hiera-tiny"
 
-    monkeypatch.setattr(runtime, "is_connected", lambda: False)
-    monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("a model was run again"))
+    without_models(monkeypatch)
     langview.evaluate(workspace.root, config=config, overrides={"evaluate.border_penalty": 5})
     penalised = baseline_rankings(workspace, take, read_sources(workspace))
     assert penalised["snap_angles"].scores[0, 2] < rankings["snap_angles"].scores[0, 2]

@@ -22,6 +22,7 @@ from langview.models.captioners.engines import output_key, resolve
 from langview.training.worker import Worker
 from langview.workspace import TakeLabels, TakeSelections
 from tests.support import standin
+from tests.support.here import without_models
 from tests.support.resources import hide_resources, need_resources
 from tests.support.selectors import job_of, lamp_workspace, lit_view
 from tests.support.workspaces import paper_take, workspace_of
@@ -35,8 +36,7 @@ CONFIG = standin.config("first", "second") | {"evaluate": QUICK}
 
 @pytest.fixture(autouse=True)
 def no_ray(monkeypatch):
-    monkeypatch.setattr(runtime, "is_connected", lambda: False)
-    monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("Ray was started"))
+    without_models(monkeypatch)
 
 
 def with_clips(take, **changes):

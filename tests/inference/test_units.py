@@ -1,7 +1,7 @@
 import numpy as np
 
 from langview.inference.stage import Stage
-from langview.inference.units import survey, units_of
+from langview.inference.units import Clips, find_backlog, units_of
 from langview.video import sampling
 from langview.video.frames import MissingFrame
 from langview.video.sampling import FrameSpec
@@ -17,12 +17,14 @@ def test_a_very_long_take_makes_many_units_and_no_large_one():
     assert all(take.clips[index].start // 30 == unit.window for unit in units for index in unit.clips)
 
 
-def test_the_survey_counts_what_has_no_answer_and_names_a_camera_that_stopped(tmp_path):
+def test_the_backlog_counts_what_has_no_answer_and_names_a_camera_that_stopped(tmp_path):
     take = paper_take("t", ["a"] * 70, views=["left"], seconds=65)
     workspace = workspace_of(tmp_path, take)
     outputs = workspace.outputs("key")
     outputs.write(outputs.part(take.views[0].key, 0, "x"), {(second, second + 1, ""): "c" for second in range(30)})
-    found = survey(workspace, [Stage("s", "key", FrameSpec(1, 32), dict)], {"t": None})
+    found = find_backlog(
+        workspace.output_cache, [Stage("s", "key", FrameSpec(1, 32), dict)], Clips(workspace.take, {"t": None})
+    )
     assert (found.units, found.left["s"], found.done["s"]) == ({("t", "left"): [1, 2]}, 35, 30)
     assert [problem.reason for problem in found.problems["t"]] == [
         "5 clips from 65 s to 70 s: the camera was not recording"

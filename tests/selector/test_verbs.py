@@ -8,18 +8,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import langview
-from langview import runtime
 from langview.cli.training import sweep_summary
 from langview.errors import InputError
 from langview.models.selector.portable import publish
 from langview.models.selector.state import selection_state, selector_state
 from langview.training.worker import Worker
+from tests.support.here import without_models
 from tests.support.selectors import TAKES, add_take, job_of, lamp_workspace, lit_view
-
-
-def forbid_ray(monkeypatch):
-    monkeypatch.setattr(runtime, "is_connected", lambda: False)  # an earlier test may have started it
-    monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("Ray was started"))
 
 
 @pytest.fixture
@@ -27,7 +22,7 @@ def without_ray(tmp_path, monkeypatch):
     """A workspace whose token cache is full, and a launcher that trains in this process."""
     workspace, config = lamp_workspace(tmp_path)
     job_of(workspace, config, tmp_path)
-    forbid_ray(monkeypatch)
+    without_models(monkeypatch)
     monkeypatch.setattr("langview.training.trainer.launch", lambda job, _, report, __: job(Worker(report=report)))
     return workspace, config
 
@@ -38,7 +33,7 @@ def test_train_and_select_on_ray_and_then_do_nothing(private_ray, tmp_path, monk
     assert (first.trained, first.train_clips, first.validation_clips, first.problems) == (True, 11, 5, 0)
     assert first.encoded == sum(views * clips for _, views, clips, *_ in TAKES)
 
-    forbid_ray(monkeypatch)
+    without_models(monkeypatch)
     assert langview.select(workspace.root).selected == 22
     take, selections = workspace.take("e"), workspace.run("main").selections("e")
     assert selections.chosen() == [f"e{lit_view(clip, 5)}" for clip in range(6)]
@@ -157,7 +152,7 @@ def test_the_papers_head_sets_aside_a_take_with_too_many_views(without_ray):
     ],
 )
 def test_a_wrong_call_is_refused_before_ray_starts(lamps, monkeypatch, verb, arguments, message):
-    forbid_ray(monkeypatch)
+    without_models(monkeypatch)
     with pytest.raises(InputError, match=message):
         getattr(langview, verb)(lamps[0].root, config=lamps[1], **arguments)
 
@@ -179,7 +174,7 @@ def test_a_sweep_resumes_stops_poor_trials_and_leaves_the_best_selector(private_
     assert (tmp_path / "work/runs/main/sweep.png").read_bytes().startswith(b"\x89PNG")
     assert "--set train.learning_rate=0.003" in sweep_summary(result)[-3]
 
-    forbid_ray(monkeypatch)
+    without_models(monkeypatch)
     card = json.loads((tmp_path / "work/runs/main/selector/selector.json").read_text())
     assert card["measures"]["validation_probability"] == rows[result.best_trial]["metric"]
     assert card["swept"] == result.best
@@ -201,7 +196,7 @@ def test_ddp_trials_fill_the_machine_and_a_stopped_one_frees_it(private_ray, lam
     assert [(row["status"], row["epochs_run"]) for row in result.trials] == [("finished", 3), ("stopped", 1)]
     groups = ray.util.placement_group_table().values()
     assert not [group for group in groups if group["state"] != "REMOVED" and len(group["bundles"]) == 2]
-    forbid_ray(monkeypatch)
+    without_models(monkeypatch)
     assert langview.sweep(workspace.root, name="ddp", config=config).trials == result.trials
 
 

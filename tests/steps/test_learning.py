@@ -8,10 +8,10 @@ import torch
 import langview
 from langview import InputError
 from langview.config import load_settings
+from langview.inference.executor import Executor
 from langview.io import Location
 from langview.models.selector import portable
 from langview.models.steps import examples
-from langview.models.steps.asking import Asker
 from langview.models.steps.card import has_step_model
 from langview.models.steps.features import FeatureSpec, TakeEncoder
 from langview.models.steps.job import StepJob, publish
@@ -124,7 +124,10 @@ def test_a_step_model_keeps_the_selector_that_pooled_its_features(lamps, tmp_pat
     steps = (Step(start=0, end=2, text=SENTENCES[0]), Step(start=3, end=9, text=SENTENCES[1]))
     takes = [take.model_copy(update={"steps": steps}) for take in workspace.takes()]
     watcher = TakeEncoder(
-        FeatureSpec.of(card, workspace, settings), run.selector, Asker(workspace, "auto", False), "cpu"
+        FeatureSpec.of(card, workspace, settings),
+        run.selector,
+        Executor(workspace.output_cache, in_process=True),
+        "cpu",
     )
     found = examples.from_takes(workspace, takes, watcher, run.selector)
     assert [each.name for each in found.train + found.validation] == ["a", "d"]

@@ -5,22 +5,19 @@ import pytest
 import langview
 from langview.cli.results import status_summary
 from langview.models.selector import portable
-from langview.models.steps.asking import Asker
 from langview.models.steps.card import read_card
 from langview.models.steps.job import publish
 from langview.records import Step
 from langview.training.worker import Worker
 from langview.workspace import Workspace
-from tests.support import selectors
+from tests.support import here, selectors
 from tests.support.steps import BRIEF, config, job_of, toy_features
 
 
 @pytest.fixture(autouse=True)
 def without_ray(monkeypatch):
     monkeypatch.setattr("langview.training.trainer.launch", lambda job, *_: job(Worker()))
-    monkeypatch.setattr(
-        "langview.models.steps.preparing.Asker", lambda work, decoder, on_ray: Asker(work, decoder, False)
-    )
+    here.without_ray(monkeypatch)
 
 
 def give_steps(workspace, name, text):

@@ -1,22 +1,19 @@
 """Running the verbs' models and training in the test's own process, with no Ray."""
 
-from langview.inference.pipeline import run_here
-from langview.inference.tally import ExecutionResult
+import pytest
 
-
-def run_stages(workspace, stages, picked, decoder="auto"):
-    whole = ExecutionResult({})
-    for stage in stages:
-        result = run_here(workspace, stage, picked, decoder)
-        whole.computed |= result.computed
-        for problems in result.problems.values():
-            whole.add_problems(problems)
-    return whole
+from langview import runtime
 
 
 def without_ray(monkeypatch):
-    for module in ("labeling.relabel", "selector.preparing", "selector.selecting"):
-        monkeypatch.setattr(f"langview.{module}.run_stages", run_stages)
+    """Have small jobs run as in a new process, though an earlier test may have started Ray."""
+    monkeypatch.setattr(runtime, "is_connected", lambda: False)
+    monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("Ray was started"))
+
+
+def without_models(monkeypatch):
+    without_ray(monkeypatch)
+    monkeypatch.setattr("langview.inference.executor.StageWorker", lambda *_: pytest.fail("a model was run"))
 
 
 def train_here(monkeypatch):

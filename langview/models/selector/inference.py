@@ -13,7 +13,7 @@ from langview.config import load_settings
 from langview.config.train import Device
 from langview.datasets import read_one_take
 from langview.errors import InputError
-from langview.inference.pipeline import run_stages
+from langview.inference.executor import Clips, Executor
 from langview.inference.stage import Stage
 from langview.io import Location, PathLike
 from langview.keys import digest
@@ -157,7 +157,8 @@ def select_takes(workspace: Workspace, run: Run, card: Card, picked: Picked, dec
     selector = Selector(run.selector, card)
     stage = selection_stage(run.selector, card, device)
     refusals = {name: too_many_views(card, workspace.take(name)) for name in picked}
-    streamed = run_stages(workspace, [stage], {name: picked[name] for name in picked if not refusals[name]}, decoder)
+    clips = Clips(workspace.take, {name: picked[name] for name in picked if not refusals[name]})
+    streamed = Executor(workspace.output_cache, decoder).run([stage], clips)
 
     def select(name: str) -> None:
         take = workspace.take(name)

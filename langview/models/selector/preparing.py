@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from langview.config.train import Device, TrainSettings
-from langview.inference.pipeline import run_stages
+from langview.inference.executor import Clips, Executor
 from langview.keys import digest
 from langview.models.encoders.pinned import PinnedEncoder
 from langview.models.selector.examples import Examples, collect_examples, count_clips, labels_run, require_lessons
@@ -28,9 +28,10 @@ def fill_cache(
     workspace: Workspace, encoders: Iterable[PinnedEncoder], examples: Examples, decoder: str, device: Device
 ) -> tuple[int, list[Problem]]:
     """Encode what the frozen ones among the encoders have not. Give the clip-views encoded, and what failed."""
+    executor, clips = Executor(workspace.output_cache, decoder), Clips(workspace.take, examples.picked)
     encoded, problems = 0, []
     for encoder in {encoder.token_key: encoder for encoder in encoders if not encoder.learn}.values():
-        result = run_stages(workspace, [token_stage(encoder, device)], examples.picked, decoder)
+        result = executor.run([token_stage(encoder, device)], clips)
         encoded += sum(result.computed.values())
         problems += [problem for found in result.problems.values() for problem in found if problem not in problems]
     used = {take.take for take in examples.train + examples.validation}

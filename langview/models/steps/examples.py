@@ -12,9 +12,8 @@ from langview.io import Location
 from langview.keys import digest
 from langview.metrics.segments import Segments, lengths
 from langview.models.steps import pooling
-from langview.models.steps.asking import STAGE
 from langview.models.steps.card import Shape, common_words
-from langview.models.steps.features import FeatureFolder, FeatureSpec, TakeEncoder, read_features, write_features
+from langview.models.steps.features import STAGE, FeatureFolder, FeatureSpec, TakeEncoder, read_features, write_features
 from langview.models.steps.formats import split_of, true_steps
 from langview.parallel import thread_map
 from langview.records import Problem, Take

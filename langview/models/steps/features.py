@@ -16,6 +16,7 @@ from langview.config.train import Device
 from langview.datasets import limits
 from langview.datasets.values import parse_name
 from langview.errors import InputError
+from langview.inference.executor import Executor, ViewSpans
 from langview.inference.stage import Answer, Model, Request, Stage
 from langview.io import Location
 from langview.keys import digest
@@ -24,7 +25,6 @@ from langview.models.encoders.pinned import PinnedEncoder, pin_encoder
 from langview.models.selector.card import CARD, Card, read_card
 from langview.models.selector.tokens import token_stage, unpack
 from langview.models.steps import pooling
-from langview.models.steps.asking import Asker, Errand
 from langview.models.steps.formats import spelt_as_in
 from langview.models.steps.pooling import Features
 from langview.records import Problem, Record, Span, Take
@@ -32,6 +32,8 @@ from langview.workspace import Run, Workspace
 
 if TYPE_CHECKING:
     from langview.models.selector.inference import Selector
+
+STAGE = "steps"
 
 ViewScores: TypeAlias = tuple[Sequence[Span], Floats]
 """Spans, and spans x a take's views. Higher is better, and NaN is none."""
@@ -69,6 +71,10 @@ class TakeFeatures:
     """Windows x views: each view's share, or where nothing weighs the views, how much it changes."""
 
 
+def of_steps(problems: Iterable[Problem]) -> list[Problem]:
+    return [problem.model_copy(update={"stage": STAGE}) for problem in problems]
+
+
 def selector_folder(workspace: Workspace, run: Run) -> Location:
     """A run with no selector of its own uses that of `main`."""
     return run.selector if (run.selector / CARD).exists() else workspace.run("main").selector
@@ -77,21 +83,21 @@ def selector_folder(workspace: Workspace, run: Run) -> Location:
 class TakeEncoder:
     """Makes the features of takes."""
 
-    def __init__(self, sight: FeatureSpec, selector: Location, asker: Asker, device: Device) -> None:
-        self.sight, self._folder, self._asker, self._device = sight, selector, asker, device
+    def __init__(self, sight: FeatureSpec, selector: Location, executor: Executor, device: Device) -> None:
+        self.sight, self._folder, self._executor, self._device = sight, selector, executor, device
         self._card = read_card(selector) if sight.selector else None
         if sight.selector and (self._card is None or self._card.key != sight.selector):
             raise InputError(f"{selector}: the selector that the step model needs is not here. Copy the folder again.")
 
     def look(self, takes: Iterable[Take]) -> list[Problem]:
         """Run the encoder on what it has not seen yet."""
-        return self._asker.ask(self._stage, [errand for take in takes for errand in self._errands(take)])
+        return of_steps(self._executor.run_spans(self._stage, [view for take in takes for view in self._windows(take)]))
 
     def seen(self, take: Take, scores: ViewScores | None = None) -> TakeFeatures | None:
         """Pool a take that was looked at. None where no view had any picture."""
         by_view = [
-            [unpack(blob) if isinstance(blob, bytes) else None for blob in self._asker.answers(self._stage, errand)]
-            for errand in self._errands(take)
+            [unpack(blob) if isinstance(blob, bytes) else None for blob in self._executor.read_spans(self._stage, view)]
+            for view in self._windows(take)
         ]
         shape = next((grid.shape for tokens in by_view for grid in tokens if grid is not None), None)
         if shape is None:
@@ -114,9 +120,9 @@ class TakeEncoder:
             change[:, view] = np.square(moved).mean((1, 2))
         return TakeFeatures(pooled, shares if weights.any() else pooling.shares_of(change, present))
 
-    def _errands(self, take: Take) -> list[Errand]:
+    def _windows(self, take: Take) -> list[ViewSpans]:
         windows = self.sight.windows(take)
-        return [Errand(take.name, view, windows) for view in take.views]
+        return [ViewSpans(take.name, view, windows.tolist()) for view in take.views]
 
     @functools.cached_property
     def _stage(self) -> Stage:

@@ -22,7 +22,8 @@ from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.values import parse_name, tidy
 from langview.datasets.view_files import VIDEO_SUFFIXES
 from langview.errors import InputError
-from langview.inference.stage import Stage
+from langview.inference.executor import Executor, ViewSpans
+from langview.inference.stage import Stage, one_query_per_clip
 from langview.io import Location, PathLike, pretrained
 from langview.metrics.segments import Floats, Segments, intersections
 from langview.models.captioners.engines import captioner_stage, resolve
@@ -30,13 +31,14 @@ from langview.models.captioners.finetuning.card import with_tuning
 from langview.models.selector import card as selectors
 from langview.models.selector.job import device_for
 from langview.models.steps import pooling
-from langview.models.steps.asking import STAGE, Asker, Errand, every_clip
 from langview.models.steps.card import CARD, SELECTOR, model_folder, read_card
 from langview.models.steps.features import (
+    STAGE,
     FeatureFolder,
     FeatureSpec,
     TakeEncoder,
     ViewScores,
+    of_steps,
     read_features,
     selector_folder,
 )
@@ -59,15 +61,10 @@ def steps_of_take(
     scores: ViewScores | None = None,
 ) -> tuple[list[Step], list[Problem]]:
     """Give one take's steps, without Ray. `scores` weigh the views where `model` brings no selector."""
-    found, problems = Predictor(settings, model, name).of_takes([take], asker_for_one_take(settings), scores)
+    found, problems = Predictor(settings, model, name).of_takes([take], scores=scores)
     if take.name not in found:
         raise InputError(problems[0].reason)
     return found[take.name].steps(), problems
-
-
-def asker_for_one_take(settings: Settings) -> Asker:
-    cache = Workspace.create(Location.of(pretrained.cache_folder()) / "steps")
-    return Asker(cache, settings.media.decoder, on_ray=False)
 
 
 def untrained_spans(features: pooling.Features, duration: float, settings: StepsSettings) -> Floats:
@@ -101,9 +98,13 @@ class Predictor:
         return Segments.of(untrained_spans(features, duration, self._settings.steps), duration=duration)
 
     def of_takes(
-        self, takes: Sequence[Take], asker: Asker, scores: ViewScores | None = None
+        self, takes: Sequence[Take], workspace: Workspace | None = None, scores: ViewScores | None = None
     ) -> tuple[Videos, list[Problem]]:
-        encoder = self._encoder(asker)
+        """With no workspace, the outputs go to this machine's cache, and so the models run in this process."""
+        in_process = workspace is None
+        workspace = workspace or Workspace.create(Location.of(pretrained.cache_folder()) / "steps")
+        executor = Executor(workspace.output_cache, self._settings.media.decoder, in_process)
+        encoder = self._encoder(workspace, executor)
         problems, found, unsummarised = encoder.look(takes), {}, []
         with progress("Finding steps", len(takes), "takes") as advance:
             for take in takes:
@@ -120,23 +121,23 @@ class Predictor:
                     unsummarised.append(StepsToCaption(take, steps.spans, weights))
                 advance(1)
         if unsummarised and self._settings.steps.summaries:
-            stage = summary_stage(self._settings, asker, self._run)
-            summarised, failures = summarise(unsummarised, stage, asker)
+            stage = summary_stage(self._settings, workspace, self._run)
+            summarised, failures = summarise(unsummarised, stage, executor)
             found |= {each.take.name: steps for each, steps in zip(unsummarised, summarised, strict=True)}
             problems += failures
         return found, problems
 
-    def _encoder(self, asker: Asker) -> TakeEncoder:
+    def _encoder(self, workspace: Workspace, executor: Executor) -> TakeEncoder:
         train = self._settings.train
         # The cluster may have GPUs where this process has none.
-        device = device_for(train, runtime.current_hardware()) if asker.on_ray else train.device
+        device = train.device if executor.in_process else device_for(train, runtime.current_hardware())
         if self.card is None:
             return TakeEncoder(
-                FeatureSpec.of(self._selector_card, asker.workspace, self._settings), self._selector, asker, device
+                FeatureSpec.of(self._selector_card, workspace, self._settings), self._selector, executor, device
             )
         if self.card.sight is None:
             raise InputError(f"{self._folder}: this step model learnt from feature files, so it cannot read footage.")
-        return TakeEncoder(self.card.sight, self._folder / SELECTOR, asker, device)
+        return TakeEncoder(self.card.sight, self._folder / SELECTOR, executor, device)
 
     @functools.cached_property
     def _model(self) -> "StepModel":
@@ -153,13 +154,13 @@ class StepsToCaption:
     weights: Floats
     """Steps x views."""
 
-    def errands(self, stage: Stage) -> list[tuple[list[int], Errand]]:
+    def by_view(self, stage: Stage) -> list[tuple[list[int], ViewSpans]]:
         """Give each step to the best of the views that were recording, and the steps that each view got."""
         views = self.take.views
         sees = np.array([[stage.frames.sees(view, span) for view in views] for span in self.spans.tolist()])
         best = np.where(sees, self.weights, -1).argmax(1)
         steps = {view: np.flatnonzero(best == view).tolist() for view in np.unique(best).tolist()}
-        return [(own, Errand(self.take.name, views[view], self.spans[own])) for view, own in steps.items()]
+        return [(own, ViewSpans(self.take.name, views[view], self.spans[own].tolist())) for view, own in steps.items()]
 
 
 def weights_by_step(spans: Floats, windows: Floats, weights: Floats) -> Floats:
@@ -171,21 +172,23 @@ def first_sentence(caption: str) -> str:
     return re.split(r"(?<=[a-z]{2}[.!?]) (?=[A-Z])", tidy(caption), maxsplit=1)[0]
 
 
-def summary_stage(settings: Settings, asker: Asker, tuned_in: tuple[Workspace, Run] | None) -> Stage:
+def summary_stage(settings: Settings, workspace: Workspace, tuned_in: tuple[Workspace, Run] | None) -> Stage:
     hardware = runtime.current_hardware(settings.wants_gpus)
-    captioner = resolve(settings.captioners[0], settings.label, asker.workspace, hardware)
+    captioner = resolve(settings.captioners[0], settings.label, workspace, hardware)
     if tuned_in is not None:
         (captioner,) = with_tuning([captioner], settings, *tuned_in)
-    return captioner_stage(captioner, hardware, every_clip, asker.workspace)
+    return captioner_stage(captioner, hardware, one_query_per_clip, workspace)
 
 
-def summarise(takes: Sequence[StepsToCaption], stage: Stage, asker: Asker) -> tuple[list[Segments], list[Problem]]:
-    errands = [each.errands(stage) for each in takes]
-    problems, summarised = asker.ask(stage, [errand for own in errands for _, errand in own]), []
-    for each, own in zip(takes, errands, strict=True):
+def summarise(
+    takes: Sequence[StepsToCaption], stage: Stage, executor: Executor
+) -> tuple[list[Segments], list[Problem]]:
+    by_view = [each.by_view(stage) for each in takes]
+    problems, summarised = of_steps(executor.run_spans(stage, [spans for own in by_view for _, spans in own])), []
+    for each, own in zip(takes, by_view, strict=True):
         texts = [""] * len(each.spans)
-        for steps, errand in own:
-            for step, caption in zip(steps, asker.answers(stage, errand), strict=True):
+        for steps, spans in own:
+            for step, caption in zip(steps, executor.read_spans(stage, spans), strict=True):
                 texts[step] = first_sentence(caption) if isinstance(caption, str) else ""
         summarised.append(Segments.of(each.spans, texts, each.take.duration))
     return summarised, problems
@@ -230,8 +233,7 @@ def of_workspace(
     names = [name for name, take in takes.items() if choice.split in (None, split_of(take))]
     if not names:
         raise InputError(f"{workspace.root}: no take is in the {choice.split} split.")
-    asker = Asker(workspace, settings.media.decoder, on_ray=True)
-    return predictor.of_takes([takes[name] for name in choice.among(names, workspace.root)], asker)
+    return predictor.of_takes([takes[name] for name in choice.among(names, workspace.root)], workspace)
 
 
 def of_footage(predictor: Predictor, place: Location, settings: Settings) -> tuple[Videos, list[Problem]]:
@@ -239,7 +241,7 @@ def of_footage(predictor: Predictor, place: Location, settings: Settings) -> tup
         take, problems = read_one_take(place, load_settings(settings, {"import.transcribe": False}))
     else:
         take, problems = _plain_video(place)
-    videos, more = predictor.of_takes([take], asker_for_one_take(settings))
+    videos, more = predictor.of_takes([take])
     return videos, problems + more
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from langview import runtime
 from langview.config import Settings
 from langview.errors import InputError
+from langview.inference.executor import Executor
 from langview.io import Location, PathLike
 from langview.models.selector import card as selectors
 from langview.models.selector.job import device_for
-from langview.models.steps.asking import Asker
 from langview.models.steps.examples import Examples, from_files, from_takes
 from langview.models.steps.features import FeatureFolder, FeatureSpec, TakeEncoder, selector_folder
 from langview.models.steps.formats import VideoFilter, read_truth
@@ -59,10 +59,13 @@ class Source:
         selector = selectors.read_card(folder)
         if selector is None and any(len(take.views) > 1 for take in takes):
             log.info("There is no selector, so all views count alike. `langview train` makes one.")
-        asker = Asker(workspace, settings.media.decoder, on_ray=True)
+        executor = Executor(workspace.output_cache, settings.media.decoder)
         device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
         return from_takes(
-            workspace, takes, TakeEncoder(FeatureSpec.of(selector, workspace, settings), folder, asker, device), folder
+            workspace,
+            takes,
+            TakeEncoder(FeatureSpec.of(selector, workspace, settings), folder, executor, device),
+            folder,
         )
 
 
