@@ -16,7 +16,7 @@ import numpy as np
 
 from langview.api.cut import CutResult, cut
 from langview.config import load_settings
-from langview.datasets import read_one_take
+from langview.datasets.building import read_one_take
 from langview.editing.plan import canvas_for
 from langview.io import Location
 from langview.video.render import PRESET

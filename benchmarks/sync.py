@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from langview.records import Footage, Track
-from langview.video import sync
+from langview.video.audio import sync
 from tests.support.sounds import RATE, recorded, spoken, workshop
 from tests.support.videos import write_sound
 
@@ -23,7 +23,7 @@ WORDS = "now take the onion knife board pan oil and then cut turn wheel chain bo
 
 def listener(path, sound, rate):
     write_sound(path, sound, rate)
-    return sync.Listener(Track(files=[Footage(uri=str(path), fingerprint="", duration=len(sound) / rate)]))
+    return sync.Signatures(Track(files=[Footage(uri=str(path), fingerprint="", duration=len(sound) / rate)]))
 
 
 def talk(folder, seconds, seed):

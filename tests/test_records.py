@@ -2,7 +2,8 @@ import pytest
 
 from langview.keys import digest
 from langview.records import Footage, View
-from langview.video.frames import MissingFrame, read_frames
+from langview.video.decoder import MissingFrame
+from langview.video.frames import read_frames
 from langview.video.sampling import FrameSpec
 from tests.support.videos import frame_number, view_of, write_video
 

@@ -13,7 +13,7 @@ from benchmarks.label_quality.spoiling import SPOILERS
 from langview.datasets.rig import VISIBLE, read_visibility, render_rig
 from langview.errors import InputError
 from langview.records import Span, Take, View
-from langview.video.frames import MissingFrame
+from langview.video.decoder import MissingFrame
 from langview.video.sampling import FrameSpec, clip_frames
 from langview.workspace import Workspace
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from langview.api.cut_narrations import Narrated
 from langview.config import ConfigLike, Overrides, Settings, load_settings
-from langview.datasets import read_one_take
+from langview.datasets.building import read_one_take
 from langview.datasets.layouts import read_source
-from langview.datasets.ledger import Ledger
-from langview.datasets.listening import needs_placing
+from langview.datasets.manifest import ImportManifest
+from langview.datasets.sync import needs_placing
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.scores import from_file
 from langview.editing.steps import StepFile, StepPredictor, step_source, with_steps
@@ -108,17 +108,17 @@ def cut(
 
 def _transcript(name: str, source: Location, work: Location, settings: Settings) -> list[Clip]:
     """Give what is said, whatever the take's narrations say. Speech that was scored is not transcribed again."""
-    ledger = Ledger(Workspace.create(work).root)
-    memo = ledger.memo(name)
-    take, _ = read_one_take(source, settings, memo, narrations=False)
-    ledger.save_memo(name, memo)
+    manifest = ImportManifest(Workspace.create(work).root)
+    cache = manifest.cache(name)
+    take, _ = read_one_take(source, settings, cache, narrations=False)
+    manifest.save_cache(name, cache)
     return [clip for clip in take.clips if clip.narrations]
 
 
 def _in_step(name: str, source: Location, work: Location, settings: Settings) -> tuple[Take, list[Problem]]:
     """Find the offsets from sound. They are remembered where `import` looks for them too."""
-    ledger = Ledger(Workspace.create(work).root)
-    memo = ledger.memo(name)
-    found = read_one_take(source, load_settings(settings, {"import.transcribe": False}), memo)
-    ledger.save_memo(name, memo)
+    manifest = ImportManifest(Workspace.create(work).root)
+    cache = manifest.cache(name)
+    found = read_one_take(source, load_settings(settings, {"import.transcribe": False}), cache)
+    manifest.save_cache(name, cache)
     return found

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from langview import runtime
 from langview.config import ConfigLike, Overrides, load_settings
-from langview.datasets.score_files import read_score_file
+from langview.datasets.readers.scores import read_score_file
 from langview.editing.jobs import Job, Model, TakeCut
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.scores import Scores, from_labels, from_selections, from_table

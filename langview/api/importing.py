@@ -114,7 +114,7 @@ def import_(
             seconds += take.duration
             offsets += _found_offsets(take)
     importer.workspace.save_import_settings(settings.dump("import"))
-    if is_first and limit is not None and counts["takes"] + counts["set_aside"] < len(chosen):
+    if is_first and limit is not None and counts["takes"] + counts["skipped"] < len(chosen):
         importer.workspace.frozen.value(_TRIAL, lambda: True)
     elif limit is None and counts["added"] and importer.workspace.frozen.peek(_TRIAL):
         _forget_the_trials_statistics(importer.workspace)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from langview.config import ConfigLike, Overrides, load_settings
-from langview.datasets.caption_files import read_caption_file
+from langview.datasets.readers.scores import read_caption_file
 from langview.io import Location, PathLike
 from langview.metrics.captions import METRICS, Corpus, measure
 from langview.runtime.progress import log

@@ -17,7 +17,7 @@ from langview.models.selector.portable import is_whole, keep_if_swept, publish, 
 from langview.records import Problem
 from langview.training.resources import Resources
 from langview.training.trainer import train_to_the_end
-from langview.video.absent import is_absence
+from langview.video.footage import is_absence
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import Request
 from langview.workspace.settings import Change, differences, resolve

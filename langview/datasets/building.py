@@ -1,20 +1,45 @@
-"""From a plan to a take: sound, clips and poses."""
+"""From a plan to a take: its views in step, its clips and its poses."""
 
 import bisect
 from collections.abc import Sequence
 
+from langview.config import Settings
 from langview.config.footage import ImportSettings
 from langview.datasets import limits
-from langview.datasets.clips import is_within, narrated_clips, window_clips
-from langview.datasets.listening import listen
-from langview.datasets.memo import Memo
-from langview.datasets.plan import TakePlan
+from langview.datasets.clips import is_within, mean_gap, narrated_clips, window_clips
+from langview.datasets.layouts import read_source
+from langview.datasets.manifest import AnalysisCache
+from langview.datasets.plan import TakePlan, TakeSplit
 from langview.datasets.probing import probe_view
-from langview.datasets.splits import TakeSplit, with_split
+from langview.datasets.splits import with_split
+from langview.datasets.sync import sync_take
 from langview.errors import InputError
-from langview.records import Clip, Pose, Take, View
+from langview.io import Location
+from langview.records import Clip, Pose, Problem, Take, View
 
 _POSE_REACH_SECONDS = 0.5
+
+
+def read_one_take(
+    location: Location, settings: Settings, cache: AnalysisCache | None = None, *, narrations: bool = True
+) -> tuple[Take, list[Problem]]:
+    """Read a take as `import` would, with what was skipped. The take is its own dataset, so alpha is its beta.
+
+    Without `narrations` its file of them is ignored, so that the clips are those of its speech, if that is transcribed.
+    """
+    _, plans = read_source(location, settings.import_)
+    if len(plans) > 1:
+        raise InputError(f"{location}: this holds {len(plans):,} takes. Name one, such as {location / plans[0].name}.")
+    (plan,), cache = plans, cache or AnalysisCache()
+    check_limits(plan)
+    if plan.fault:
+        raise plan.fault
+    if not narrations:
+        plan.narrations = []
+    take = build_take(plan, probe_take(plan, cache), cache, settings.import_, mean_gap(plan.narrations), "train")
+    if take is None:
+        raise InputError(plan.problems[0].reason)
+    return take, plan.problems
 
 
 def check_limits(plan: TakePlan) -> None:
@@ -27,18 +52,29 @@ def check_limits(plan: TakePlan) -> None:
             plan.fault = InputError(f"{plan.origin}: the take has {count:,} {what}, and the limit is {limit:,}.")
 
 
-def probe_take(plan: TakePlan, memo: Memo) -> list[View]:
+def probe_take(plan: TakePlan, cache: AnalysisCache) -> list[View]:
     """Open a take's videos. This mostly waits, so many takes may do it at once."""
-    return [view for view in (probe_view(plan, planned, memo) for planned in plan.views) if view]
+    return [view for view in (probe_view(plan, planned, cache) for planned in plan.views) if view]
 
 
 def build_take(
-    plan: TakePlan, views: list[View], memo: Memo, settings: ImportSettings, alpha: float | None, split: TakeSplit
+    plan: TakePlan,
+    views: list[View],
+    cache: AnalysisCache,
+    settings: ImportSettings,
+    alpha: float | None,
+    split: TakeSplit,
 ) -> Take | None:
     """Give the take, or None where nothing of it can be used. Its problems go into the plan."""
     if not views:
         return None
-    views, recordings, narrations = listen(plan, views, memo, settings)
+    narrations = plan.narrations
+    wants_speech = bool(settings.transcribe) and not any(narration.text for narration in narrations)
+    views, recordings = sync_take(plan, views, cache, settings, wants_speech)
+    if wants_speech:
+        from langview.datasets.transcribe import transcribe_take  # it needs SciPy, which is slow to load
+
+        narrations = transcribe_take(plan, views, recordings, cache, settings)
     if not any(view.placed for view in views):
         return None
     duration = max(view.span[1] for view in views if view.placed)

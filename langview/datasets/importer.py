@@ -8,13 +8,11 @@ from typing import Literal, NamedTuple
 from langview.config.footage import ImportSettings
 from langview.datasets.building import build_take, check_limits, probe_take
 from langview.datasets.clips import mean_of_gaps
-from langview.datasets.holdout import settle_splits
-from langview.datasets.ledger import Ledger
+from langview.datasets.manifest import AnalysisCache, ImportManifest
 from langview.datasets.matching import Matcher, StoredTake, relocated, what_is_lost
-from langview.datasets.memo import Memo
-from langview.datasets.plan import STAGE, TakePlan
+from langview.datasets.plan import STAGE, TakePlan, TakeSplit
 from langview.datasets.probing import probe_view
-from langview.datasets.splits import TakeSplit
+from langview.datasets.splits import settle_splits
 from langview.errors import InputError
 from langview.io import Location
 from langview.parallel import thread_map
@@ -28,7 +26,7 @@ _ALPHA = "import/alpha"
 
 class Outcome(NamedTuple):
     name: str
-    change: Literal["added", "changed", "unchanged", "removed", "missing", "set_aside"]
+    change: Literal["added", "changed", "unchanged", "removed", "missing", "skipped"]
     take: Take | None = None
     problems: Sequence[Problem] = ()
     split: TakeSplit | None = None
@@ -55,7 +53,7 @@ class Importer:
         self._overwrite = overwrite
         self.workspace = Workspace.open(work) if Workspace.is_at(work) else Workspace(work)
         self._existing = set(self.workspace.take_names())
-        self._ledger = Ledger(work)
+        self._manifest = ImportManifest(work)
         # Probing is part waiting and part decoding, and PyAV lets other threads run during both.
         self._threads = max(self.workspace.threads, min(2 * (os.cpu_count() or 1), 32) if source.is_local else 32)
         takes = thread_map(self._old, self._existing, self.workspace.threads)
@@ -104,8 +102,8 @@ class Importer:
             splits = self._settle_splits()
             with_problems = set(self.workspace.problems.takes(STAGE))
             with progress("Importing", len(chosen), "takes") as advance:
-                for plan, memo, views, old in thread_map(self._probe, chosen, self._threads):
-                    outcome = self._import(plan, memo, views, old, alpha, splits.get(plan.name, "train"))
+                for plan, cache, views, old in thread_map(self._probe, chosen, self._threads):
+                    outcome = self._import(plan, cache, views, old, alpha, splits.get(plan.name, "train"))
                     known = self.workspace.problems.read(STAGE, plan.name) if plan.name in with_problems else []
                     if known != plan.problems or plan.name in self._replaced or outcome.change == "removed":
                         self.workspace.problems.replace(STAGE, plan.name, plan.problems)
@@ -115,7 +113,7 @@ class Importer:
                     if limit is not None and clips >= limit:
                         break
         finally:
-            self._ledger.save()
+            self._manifest.save()
 
     def _old(self, name: str) -> Take | None:
         with contextlib.suppress(InputError):  # a damaged take is written anew
@@ -126,7 +124,7 @@ class Importer:
         """Say whether a name is free, or belongs to a take from this source."""
         if name not in self._existing:
             return True
-        if source := self._ledger.entry(name).source:
+        if source := self._manifest.entry(name).source:
             return source == self._source.uri
         return name not in self._stored or self._stored[name].footage[0].uri.startswith(f"{self._source}/")
 
@@ -164,9 +162,9 @@ class Importer:
         """Otherwise --prune on a drive that is not plugged in would empty the workspace."""
         reasons = []
         for plan in chosen:
-            memo = self._ledger.memo(plan.name, trial=True) if plan.views else Memo()
+            cache = self._manifest.cache(plan.name, trial=True) if plan.views else AnalysisCache()
             scratch = TakePlan(plan.name, plan.origin)
-            if any(probe_view(scratch, view, memo) for view in plan.views):
+            if any(probe_view(scratch, view, cache) for view in plan.views):
                 return
             reasons += [f" {plan.name}: {problem.reason}" for problem in (scratch.problems or plan.problems)[:1]]
         raise InputError(f"{self._source}: no take has a video that can be read.{''.join(reasons[:1])}")
@@ -182,7 +180,7 @@ class Importer:
                 old, new = next(iter(waiting.items()))
                 steps, waiting[f"{old} (renaming)"] = [(old, f"{old} (renaming)")], new
             for old, new in steps:
-                self._ledger.rename(old, new, self._source.uri)
+                self._manifest.rename(old, new, self._source.uri)
                 self.workspace.rename_take(old, new)
                 self._stored[new] = self._stored.pop(old)
                 self._existing.remove(old)
@@ -197,33 +195,39 @@ class Importer:
             usable,
             self._matcher.files(plan for plan in unknown if not plan.fault),
             self._stored,
-            self._ledger,
+            self._manifest,
             transcribes=bool(self._settings.transcribe),
             may_take_validation=self._overwrite,
         )
         for plan in usable:
             if plan.name not in self._existing:
-                self._ledger.update(plan.name, source=self._source.uri)
-        self._ledger.save()
+                self._manifest.update(plan.name, source=self._source.uri)
+        self._manifest.save()
         return splits
 
-    def _probe(self, plan: TakePlan) -> tuple[TakePlan, Memo, list[View], Take | None]:
-        memo = self._ledger.memo(plan.name) if plan.views else Memo()
-        return plan, memo, probe_take(plan, memo), self._old(plan.name)
+    def _probe(self, plan: TakePlan) -> tuple[TakePlan, AnalysisCache, list[View], Take | None]:
+        cache = self._manifest.cache(plan.name) if plan.views else AnalysisCache()
+        return plan, cache, probe_take(plan, cache), self._old(plan.name)
 
     def _import(
-        self, plan: TakePlan, memo: Memo, views: list[View], old: Take | None, alpha: float | None, split: TakeSplit
+        self,
+        plan: TakePlan,
+        cache: AnalysisCache,
+        views: list[View],
+        old: Take | None,
+        alpha: float | None,
+        split: TakeSplit,
     ) -> Outcome:
         name = plan.name
         if name in self._broken and name in self._existing:
             plan.note("the take stays as it was until that is mended.")
             return Outcome(name, "missing", problems=plan.problems)
-        was_listening = self._ledger.listening(name, memo, old)
+        was_listening = self._manifest.listening(name, cache, old)
         listening = was_listening | self._settings.listening()
-        take = build_take(plan, views, memo, self._settings.model_copy(update=listening), alpha, split)
-        self._ledger.save_memo(name, memo, listening if views else None)
+        take = build_take(plan, views, cache, self._settings.model_copy(update=listening), alpha, split)
+        self._manifest.save_cache(name, cache, listening if views else None)
         if views or name not in self._existing:
-            self._ledger.update(name, source=self._source.uri, listening=listening)
+            self._manifest.update(name, source=self._source.uri, listening=listening)
         if take and name in self._replaced:
             self._remove(name, stays_in_source=True)
         elif old and not self._prune and (lost := what_is_lost(old, take, plan, bool(was_listening.get("transcribe")))):
@@ -235,10 +239,10 @@ class Importer:
             if self._prune and name in self._existing:
                 self._remove(name, stays_in_source=True)
                 return Outcome(name, "removed", problems=plan.problems)
-            return Outcome(name, "set_aside", problems=plan.problems)
+            return Outcome(name, "skipped", problems=plan.problems)
         if take != old:
             self.workspace.save_take(take)
-        outcome = Outcome(name, "added", take, plan.problems, split, bool(self._ledger.entry(name).held_out_of))
+        outcome = Outcome(name, "added", take, plan.problems, split, bool(self._manifest.entry(name).held_out_of))
         if old or name in self._existing:
             # A dump leaves out the files' versions, so a file that was only touched changes nothing.
             is_same = old is not None and (take == old or take.model_dump() == old.model_dump())
@@ -255,16 +259,18 @@ class Importer:
                 self.workspace.problems.replace(STAGE, name, problems)
                 yield Outcome(name, "missing", problems=problems)
         present = self._existing | {plan.name for plan in self._plans}
-        for name, entry in list(self._ledger.entries.items()):
-            if entry.source == self._source.uri and name not in present:  # it was only ever set aside
+        for name, entry in list(self._manifest.entries.items()):
+            if entry.source == self._source.uri and name not in present:  # it was only ever skipped
                 self.workspace.problems.forget(name)
-                self._ledger.update(name, source=None)
+                self._manifest.update(name, source=None)
 
     def _remove(self, name: str, stays_in_source: bool = False) -> None:
         if take := self._stored.pop(name, None):
-            self._ledger.update(name, earlier=self._ledger.entry(name).earlier | dict.fromkeys(take.files, take.split))
+            self._manifest.update(
+                name, earlier=self._manifest.entry(name).earlier | dict.fromkeys(take.files, take.split)
+            )
         if not stays_in_source:
-            self._ledger.update(name, source=None)
+            self._manifest.update(name, source=None)
         self.workspace.delete_take(name)
         self._existing.remove(name)
 

@@ -6,13 +6,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from langview.datasets.plan import TakePlan
-from langview.datasets.splits import TakeSplit
+from langview.datasets.plan import TakePlan, TakeSplit
 from langview.io import Location
 from langview.parallel import thread_map
 from langview.records import Footage, Take, Track
-from langview.video.container import Unreadable, blaming_the_file
-from langview.video.identity import fingerprint_at, folder_fingerprint, numbered_frames
+from langview.video.footage import Unreadable, as_unreadable, fingerprint_at, folder_fingerprint, numbered_frames
 
 AnyTrack = TypeVar("AnyTrack", bound=Track)
 Files = frozenset[str]
@@ -93,7 +91,7 @@ def _likeness(one: Files, other: Files) -> float:
 
 
 def _ends(file: Location, is_frames: bool, known: Mapping[tuple[str, str | None], str] | None = None) -> str | None:
-    with contextlib.suppress(Unreadable), blaming_the_file(file):
+    with contextlib.suppress(Unreadable), as_unreadable(file):
         if is_frames:
             return folder_fingerprint(file, numbered_frames(file))
         version = file.version()

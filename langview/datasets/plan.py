@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from langview.errors import InputError
 from langview.io import Location
@@ -10,6 +10,8 @@ from langview.records import Pose, Problem, Split, Step
 
 STAGE = "import"
 
+TakeSplit: TypeAlias = Split | Literal["within"]
+"""`within` is for a take whose last fifth validates, and whose other clips train."""
 Poses: TypeAlias = Mapping[str, tuple[Pose, ...]]
 """By view: one pose for a fixed camera, or any number in order of time for a moving one."""
 
@@ -38,7 +40,7 @@ class ViewPlan:
 
 @dataclass
 class TakePlan:
-    """A take with no views is set aside, and its problems say why."""
+    """A take with no views is skipped, and its problems say why."""
 
     name: str
     origin: Location

@@ -17,7 +17,7 @@ from langview.editing.sidecars import chapters_of
 from langview.errors import InputError
 from langview.records import Span, Take, Track, View
 from langview.video.audio import is_silent
-from langview.video.render_edit import Canvas, Edit, Shot, Sound, grid_for
+from langview.video.render.edit import Canvas, Edit, Shot, Sound, grid_for
 from langview.video.timecode import has_timecode
 
 _USUAL_RATES = [

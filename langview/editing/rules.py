@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from langview.config.outputs import CutSettings
-from langview.datasets.values import parse_name, parse_seconds
+from langview.datasets.readers.values import parse_name, parse_seconds
 from langview.errors import InputError
 from langview.records import Take
 

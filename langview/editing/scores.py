@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from langview.datasets.score_files import read_score_file, respelt
-from langview.datasets.values import loosely
+from langview.datasets.readers.scores import read_score_file, respelt
+from langview.datasets.readers.values import loosely
 from langview.errors import InputError
 from langview.io import Location
 from langview.records import Span, Take

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from langview.records import Clip, Step
-from langview.video.render_edit import Chapter, from_the_start
+from langview.video.render.edit import Chapter, from_the_start
 
 _YOUTUBE_LEAST_SECONDS = 10
 _YOUTUBE_LEAST_CHAPTERS = 3

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from langview.config import Settings
-from langview.datasets.narrations import STEP_COLUMNS, read_steps, steps_in
-from langview.datasets.rows import Columns
-from langview.datasets.tables import TABLE_SUFFIXES, read_rows
-from langview.datasets.values import loosely, parse_name
+from langview.datasets.readers.narrations import STEP_COLUMNS, read_steps, steps_in
+from langview.datasets.readers.tables import TABLE_SUFFIXES, read_rows
+from langview.datasets.readers.values import Columns, loosely, parse_name
 from langview.editing.scores import Scores
 from langview.editing.shots import standardised
 from langview.errors import InputError

@@ -10,7 +10,7 @@ from langview.editing.plan import canvas_for, sound_sources
 from langview.errors import InputError, StorageError
 from langview.io import Location, provenance
 from langview.records import Take
-from langview.video.render_edit import Canvas
+from langview.video.render.edit import Canvas
 
 VIDEO = ".mp4"
 _READ_BY_IMPORT = ("narration", "narrations", "steps")

@@ -22,11 +22,12 @@ from langview.errors import InputError
 from langview.io import Location, provenance
 from langview.records import Clip, Problem, Span, Take, View
 from langview.runtime.progress import log
-from langview.video.frames import MissingFrame, read_frames
-from langview.video.identity import check_take
+from langview.video.decoder import MissingFrame
+from langview.video.footage import check_take
+from langview.video.frames import read_frames
 from langview.video.render import render_mp4
-from langview.video.render_edit import Canvas, Chapter, Edit
-from langview.video.render_views import NoPicture
+from langview.video.render.edit import Canvas, Chapter, Edit
+from langview.video.render.picture import NoPicture
 
 STAGE = "cut"
 

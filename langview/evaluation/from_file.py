@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from langview.config.evaluate import EvaluateSettings
-from langview.datasets.score_files import read_score_file, rows_by_take
+from langview.datasets.readers.scores import read_score_file, rows_by_take
 from langview.errors import InputError
 from langview.evaluation.methods import Array, ego_views, only
 from langview.evaluation.record import IN_HINDSIGHT, Evaluation

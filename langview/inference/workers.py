@@ -23,7 +23,7 @@ from langview.inference.units import Asked, Backlog, PendingQueries, problems_by
 from langview.io import Location
 from langview.keys import digest
 from langview.records import Problem, Span, Take, View
-from langview.video.frames import MissingFrame
+from langview.video.decoder import MissingFrame
 from langview.video.sampling import clip_frames
 from langview.workspace import Picked, Value
 from langview.workspace.outputs import Outputs

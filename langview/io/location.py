@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, TypeAlias, TypeVar, cast
 
 from langview.errors import InputError, StorageError
 from langview.io import s3
-from langview.io.ranges import LARGEST_RANGE_BYTES, RangeReader
+from langview.io.s3 import LARGEST_RANGE_BYTES, RangeReader
 
 T = TypeVar("T")
 PathLike: TypeAlias = "str | os.PathLike[str] | Location"
@@ -212,7 +212,7 @@ class Location:
 
     def _do(self, on_disk: Callable[[str], T], in_bucket: Callable[[Any, str], T] | None) -> T:
         if in_bucket and not self.is_local:
-            return s3.patiently(self.uri, lambda: in_bucket(s3.filesystem(), self.uri))
+            return s3.with_retries(self.uri, lambda: in_bucket(s3.filesystem(), self.uri))
         try:
             return on_disk(self.uri)
         except (FileNotFoundError, FileExistsError):

@@ -12,13 +12,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from langview.errors import InputError
-from langview.io.lasting import check_lasting
-from langview.io.location import Location
+from langview.io.location import Location, PathLike
 from langview.keys import digest
+from langview.runtime.environment import is_a_job
 
 _MP4 = ".mp4"
 _MP4_BOX = b"\0\0\0\x1bfreeWritten by LangView"  # its length, its type and its content
 _CHUNK_BYTES = 1 << 23
+
+_RAYS_COPIES = "/working_dir_files/"  # where Ray unpacks a job's folder, and runs the job
 
 
 def is_ours(file: Location) -> bool:
@@ -97,3 +99,15 @@ def _hash(file: Location) -> bytes:
         while chunk := stream.read(_CHUNK_BYTES):
             found.update(chunk)
     return found.hexdigest().encode()
+
+
+def check_lasting(path: PathLike) -> None:
+    """Refuse a relative path as a place for a submitted job's results."""
+    place = Location.of(path)
+    if not is_a_job() or not place.is_local:
+        return
+    if _RAYS_COPIES in f"{place}/" or not os.path.isabs(os.path.expanduser(str(path))):
+        raise InputError(
+            f"{path}: in a submitted job, a relative path lies in a temporary folder of the cluster's head, where the "
+            "results would be lost. Name an s3:// address, or an absolute path that every node shares."
+        )

@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_WARNINGS = 60
 _silent_until = 0.0
 
 
-def with_retries(action: Callable[[], T], may_pass: Callable[[Exception], bool], service: str, seconds: float) -> T:
+def with_retries(action: Callable[[], T], is_transient: Callable[[Exception], bool], service: str, seconds: float) -> T:
     """Repeat `action` while its error may pass, for `seconds` unless the user has set another time."""
     patience = _patience_seconds(seconds)
     deadline = time.monotonic() + patience
@@ -27,7 +27,7 @@ def with_retries(action: Callable[[], T], may_pass: Callable[[Exception], bool],
         try:
             return action()
         except Exception as error:
-            if not may_pass(error) or time.monotonic() > deadline:
+            if not is_transient(error) or time.monotonic() > deadline:
                 raise
             _announce_wait(service, error, patience)
         time.sleep(pause * random.uniform(0.5, 1))  # so that the workers do not all come back at once

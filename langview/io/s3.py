@@ -1,6 +1,7 @@
-"""The one S3 client, and patience with a store that fails for a while."""
+"""The one S3 client, with retries and ranged reads."""
 
 import functools
+import io
 import os
 from collections.abc import Callable
 from http import HTTPStatus
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from langview.errors import InputError, StorageError, describe
-from langview.io.retries import with_retries
+from langview.io import retries
 
 T = TypeVar("T")
 
@@ -19,6 +20,9 @@ _KEYS_THROTTLED = {"Throttling", "ThrottlingException", "IDPCommunicationError"}
 _PATIENCE_SECONDS = 120
 
 _buckets_seen: set[tuple[Any, str]] = set()
+
+LARGEST_RANGE_BYTES = 4 << 20
+_FIRST_RANGE_BYTES = 256 << 10
 
 
 def filesystem() -> Any:
@@ -40,7 +44,7 @@ def _connect(endpoint: str | None, _key_id: str | None, _process: int) -> Any:
         use_listings_cache=False,  # other workers and other jobs write to the same prefixes
         skip_instance_cache=True,
         default_block_size=5 << 20,
-        # `patiently` does the waiting. botocore's own, with s3fs's on top, would outlast any patience.
+        # `with_retries` does the waiting. botocore's own, with s3fs's on top, would outlast any patience.
         config_kwargs={"max_pool_connections": 32, "retries": {"mode": "standard", "total_max_attempts": 2}}
         | (checksums if endpoint else {}),
     )
@@ -76,7 +80,7 @@ def read_range(fs: Any, uri: str, start: int, stop: int) -> bytes:
         return b""  # past the end, as on a disk
 
 
-def patiently(uri: str, action: Callable[[], T]) -> T:
+def with_retries(uri: str, action: Callable[[], T]) -> T:
     """Run `action` until it succeeds, the store gives a final answer, or patience runs out."""
     from botocore.exceptions import NoCredentialsError, PartialCredentialsError
 
@@ -88,7 +92,7 @@ def patiently(uri: str, action: Callable[[], T]) -> T:
             raise
 
     try:
-        return with_retries(attempt, _may_pass, "The store", _PATIENCE_SECONDS)
+        return retries.with_retries(attempt, _is_transient, "The store", _PATIENCE_SECONDS)
     except _FINAL:
         raise
     except (NoCredentialsError, PartialCredentialsError) as error:
@@ -119,7 +123,7 @@ def _uses_role() -> bool:
     return os.environ.get("AWS_EC2_METADATA_DISABLED", "true").lower() != "true"
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     """Tell trouble with the store or the network from a request that can never succeed."""
     from botocore.exceptions import NoCredentialsError, ParamValidationError, PartialCredentialsError, ProfileNotFound
 
@@ -141,3 +145,42 @@ def _reply(error: Exception, section: str, field: str) -> Any:
     """Read a field of the store's reply, which s3fs keeps as the cause of its own error."""
     response = getattr(error.__cause__, "response", None)
     return response.get(section, {}).get(field) if isinstance(response, dict) else None
+
+
+class RangeReader(io.RawIOBase):
+    """Each range is a request of its own, so each outlasts a failure of the store. Only the latest is kept.
+
+    Ranges grow while the reading is in order, and are small again after a jump. So a look at a
+    header or at one clip fetches little, and a pass over the whole takes few requests.
+    """
+
+    def __init__(self, read_range: Callable[[int, int], bytes], size: int) -> None:
+        self._read_range = read_range
+        self._size = size
+        self._position = 0
+        self._kept = b""
+        self._kept_from = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:
+            return 0
+        if not 0 <= self._position - self._kept_from < len(self._kept):
+            in_order = self._position == self._kept_from + len(self._kept)
+            length = max(len(buffer), _FIRST_RANGE_BYTES, min(2 * len(self._kept), LARGEST_RANGE_BYTES) * in_order)
+            self._kept = self._read_range(self._position, min(self._position + length, self._size))
+            self._kept_from = self._position
+        start = self._position - self._kept_from
+        data = memoryview(self._kept)[start : start + len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from langview.config import Settings
-from langview.datasets.score_files import read_score_file, respelt, rows_by_take
+from langview.datasets.readers.scores import read_score_file, respelt, rows_by_take
 from langview.errors import InputError
 from langview.io import Location
 from langview.keys import digest

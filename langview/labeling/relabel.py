@@ -23,7 +23,7 @@ from langview.parallel import thread_map
 from langview.records import Take
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log, progress
-from langview.video.absent import has_returned, with_absences
+from langview.video.footage import has_returned, with_absences
 from langview.workspace import Picked, Run, TakeLabels, Workspace
 
 

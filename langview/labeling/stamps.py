@@ -6,7 +6,7 @@ from typing import Literal
 
 from langview.keys import digest
 from langview.records import Take
-from langview.video.absent import has_returned
+from langview.video.footage import has_returned
 from langview.workspace import Run, TakeLabels, TakeSelections, Workspace
 
 State = Literal["done", "stale", "failed", "left"]

@@ -15,7 +15,8 @@ from langview.errors import InputError, describe
 from langview.records import Clip, View
 from langview.reporting.attention import Insight
 from langview.reporting.summary import TakeResults
-from langview.video.frames import MissingFrame, read_frames
+from langview.video.decoder import MissingFrame
+from langview.video.frames import read_frames
 from langview.video.sampling import FrameSpec
 
 

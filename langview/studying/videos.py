@@ -14,8 +14,9 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 from langview.errors import InputError
 from langview.io.location import naming_a_full_disk
 from langview.records import Span, View
-from langview.video.frames import MissingFrame, read_frames
-from langview.video.render_edit import Canvas
+from langview.video.decoder import MissingFrame
+from langview.video.frames import read_frames
+from langview.video.render.edit import Canvas
 from langview.video.sampling import FrameSpec
 
 _MAX_RATE = 30

@@ -1,10 +1,10 @@
-"""Opening a video or sound file, and telling a fault of the file from a fault of the store."""
+"""Opening a video or sound file, and walking its QuickTime or Matroska headers for what PyAV does not pass on."""
 
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
-from typing import Any, cast
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias, cast
 
 import av
 from av.container import InputContainer
@@ -12,6 +12,7 @@ from av.stream import Disposition
 
 from langview.errors import StorageError
 from langview.io import Location
+from langview.video.footage import Unreadable, as_unreadable
 
 _BUFFER_BYTES = 1 << 16
 _KEPT_READS = 128
@@ -20,9 +21,12 @@ _BYTES_BETWEEN_PACKETS = 100
 # A playlist or a list of files, whatever its ending, must not make FFmpeg open anything else.
 _NOTHING_ELSE = {"protocol_whitelist": "none"}
 
+Read: TypeAlias = Callable[[int, int], bytes]
+"""Gives the bytes from one position up to another, or fewer."""
 
-class Unreadable(Exception):
-    """The file itself is at fault. The message gives the cause without the file's name."""
+MATROSKA_MAGIC = b"\x1a\x45\xdf\xa3"
+SEGMENT = 0x18538067
+_CLUSTER = 0x1F43B675
 
 
 class _Reader:
@@ -102,7 +106,7 @@ class Media:
         for at, data in sorted(self._reader.header.items()):
             if at <= start + len(found) < stop:
                 found += data[start + len(found) - at : stop - at]
-        with blaming_the_file(self.location):
+        with as_unreadable(self.location):
             return found + self.location.read_range(first + start + len(found), first + stop)
 
     @property
@@ -166,25 +170,12 @@ def _is_default(stream: av.VideoStream | av.AudioStream) -> bool:
 
 
 @contextlib.contextmanager
-def blaming_the_file(location: Location) -> Iterator[None]:
-    """Turn the failures that concern one file alone into Unreadable. A bucket's refusal concerns them all."""
-    try:
-        yield
-    except FileNotFoundError:
-        raise Unreadable("the file is not there") from None
-    except StorageError as error:
-        if location.is_local and isinstance(error.__cause__, PermissionError | IsADirectoryError):
-            raise Unreadable(f"the file cannot be opened ({error.__cause__.strerror})") from None
-        raise
-
-
-@contextlib.contextmanager
 def open_media(location: Location, part: range | None = None, options: dict[str, str] | None = None) -> Iterator[Media]:
     """Open a local or stored file, or a part of its bytes as if that were the file.
 
     Raises Unreadable for the file's faults and StorageError for the store's.
     """
-    with blaming_the_file(location):
+    with as_unreadable(location):
         if location.is_local and not location.size():  # also a named pipe, which would never open
             raise Unreadable("the file is empty")
         reader = _Reader(location, part)
@@ -205,3 +196,48 @@ def open_media(location: Location, part: range | None = None, options: dict[str,
         with container:
             reader.check()
             yield Media(container, reader)
+
+
+def boxes(read: Read, within: range, *path: bytes) -> Iterator[range]:
+    """Yield where the content of each QuickTime box at a path lies."""
+    at = within.start
+    while at + 8 <= within.stop and len(head := read(at, at + 16)) >= 8:
+        size, header = int.from_bytes(head[:4]) or within.stop - at, 8
+        if size == 1:
+            size, header = int.from_bytes(head[8:]), 16
+        if size < header:
+            return
+        if head[4:8] == path[0]:
+            content = range(at + header, min(at + size, within.stop))
+            yield from boxes(read, content, *path[1:]) if path[1:] else [content]
+        at += size
+
+
+def sample_descriptions(read: Read, whole: range) -> Iterator[tuple[int, range]]:
+    """Yield each QuickTime track's number, and where the boxes lie that describe its samples."""
+    movie = next(boxes(read, whole, b"moov"), range(0))  # there is one, and thousands of fragments may follow it
+    for track in boxes(read, movie, b"trak"):
+        header = next(boxes(read, track, b"tkhd"), track)
+        at = header.start + (20 if read(header.start, header.start + 1) == b"\1" else 12)
+        for table in boxes(read, track, b"mdia", b"minf", b"stbl", b"stsd"):
+            yield int.from_bytes(read(at, at + 4)), table[8:]
+
+
+def elements(read: Read, within: range, *path: int) -> Iterator[range]:
+    """Yield where the content of each Matroska element at a path lies, up to the first frames.
+
+    An element whose size was not known when it was written reaches far past the file's end.
+    """
+    at = within.start
+    while at < within.stop and (head := read(at, at + 12)):
+        name_bytes = 9 - head[0].bit_length()
+        if name_bytes > min(4, len(head) - 1) or (name := int.from_bytes(head[:name_bytes])) == _CLUSTER:
+            return
+        size_bytes = 9 - head[name_bytes].bit_length()
+        unknown = (1 << 7 * size_bytes) - 1
+        size = int.from_bytes(head[name_bytes : name_bytes + size_bytes]) & unknown
+        at += name_bytes + size_bytes
+        content = range(at, at + (1 << 60 if size == unknown else size))
+        if name == path[0]:
+            yield from elements(read, content, *path[1:]) if path[1:] else [content]
+        at = content.stop

@@ -1,5 +1,7 @@
-"""What every decoder gives, and the one that reads any file."""
+"""What every decoder gives, and the two that read any file and any folder of numbered pictures."""
 
+import io
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -7,12 +9,15 @@ from typing import TypeAlias
 import av
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from langview.io import Location
-from langview.video.container import Unreadable, open_media
+from langview.parallel import thread_map
+from langview.video.container import open_media
+from langview.video.filters import RgbConverter
+from langview.video.footage import Unreadable, as_unreadable
 from langview.video.geometry import Geometry, Size, within_view
-from langview.video.pictures import Painter
-from langview.video.playhead import Playhead
+from langview.video.reader import SLACK_SECONDS, VideoReader
 
 
 @dataclass(frozen=True)
@@ -46,18 +51,18 @@ def decode_with_pyav(request: Request) -> Iterator[Picture]:
     done, name = 0, request.location.name
     try:
         with open_media(request.location, request.part) as media:
-            playhead = Playhead(media)
-            paint, geometry = _painting(playhead.geometry, request), playhead.geometry
+            reader = VideoReader(media)
+            convert, geometry = _converting(reader.geometry, request), reader.geometry
             shown: av.VideoFrame | str = ""
             picture: Picture = MissingFrame("")
             for time in request.times:
-                frame = playhead.frame_at(time)
-                if playhead.geometry is not geometry:
-                    paint, geometry = _painting(playhead.geometry, request), playhead.geometry
+                frame = reader.frame_at(time)
+                if reader.geometry is not geometry:
+                    convert, geometry = _converting(reader.geometry, request), reader.geometry
                 if isinstance(frame, str):
                     picture = MissingFrame(f"{name}: {frame}.")
                 elif frame is not shown:
-                    picture = paint(frame)
+                    picture = convert(frame)
                 shown = frame
                 yield picture
                 done += 1
@@ -65,10 +70,35 @@ def decode_with_pyav(request: Request) -> Iterator[Picture]:
         yield from [MissingFrame(f"{name}: {error}.")] * (len(request.times) - done)
 
 
-def _painting(geometry: Geometry, request: Request) -> Callable[[av.VideoFrame], NDArray[np.uint8]]:
+def _converting(geometry: Geometry, request: Request) -> Callable[[av.VideoFrame], NDArray[np.uint8]]:
     left, top, width, height = within_view(geometry.shown, request.view, request.shape)
-    painter = Painter((width, height), geometry.turns)
+    converter = RgbConverter((width, height), geometry.turns)
     if (width, height) == request.shape:
-        return painter.paint
+        return converter.convert
     bars = (top, request.shape[1] - top - height), (left, request.shape[0] - left - width), (0, 0)
-    return lambda frame: np.pad(painter.paint(frame), bars)
+    return lambda frame: np.pad(converter.convert(frame), bars)
+
+
+def read_picture(location: Location, shape: tuple[int, int] | None = None) -> Image.Image:
+    """Read one picture as RGB, at a width and height if one is given. Raises Unreadable."""
+    with as_unreadable(location):
+        data = location.read_bytes()
+    try:
+        with Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as image:
+            image.draft("RGB", shape)  # a JPEG decodes several times faster at a fraction of its size
+            return image.convert("RGB").resize(shape or image.size, Image.Resampling.BICUBIC)
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise Unreadable("the frame is damaged") from error
+
+
+def decode_folder(
+    folder: Location, frame_names: str, fps: float, times: Sequence[float], shape: tuple[int, int]
+) -> Iterator[Picture]:
+    def read(time: float) -> Picture:
+        file = folder / (frame_names % (math.floor((time + SLACK_SECONDS) * fps) + 1))
+        try:
+            return np.array(read_picture(file, shape))
+        except Unreadable as error:
+            return MissingFrame(f"{folder.name}/{file.name}: {error}.")
+
+    return thread_map(read, times, 1 if folder.is_local else 8)

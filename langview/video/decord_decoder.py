@@ -23,10 +23,11 @@ from langview.io import Location
 from langview.records import is_same_shape
 from langview.runtime.progress import log
 from langview.video.colours import is_plainly_tagged
-from langview.video.container import Unreadable, open_media, tick
+from langview.video.container import open_media, tick
 from langview.video.decoder import Picture, Request, decode_with_pyav
+from langview.video.footage import Unreadable
 from langview.video.geometry import Size
-from langview.video.playhead import SLACK_SECONDS, Playhead
+from langview.video.reader import SLACK_SECONDS, VideoReader
 
 _CODECS = ("h264", "hevc", "mpeg4")
 _MOST_PIXELS = 2560 * 1440  # decord's memory grows without bound on larger pictures
@@ -57,8 +58,8 @@ def _frame_edges(location: Location, view: Size) -> NDArray[np.float64] | None:
         return None
     try:
         with open_media(location) as media:
-            playhead = Playhead(media, threads=1)
-            stream, frame, geometry = playhead.stream, playhead.first_frame, playhead.geometry
+            reader = VideoReader(media, threads=1)
+            stream, frame, geometry = reader.stream, reader.first_frame, reader.geometry
             is_plain = (
                 "mp4" in media.container.format.name
                 and len(media.container.streams.video) == 1
@@ -66,7 +67,7 @@ def _frame_edges(location: Location, view: Size) -> NDArray[np.float64] | None:
                 and frame.width * frame.height <= _MOST_PIXELS
                 and is_plainly_tagged(frame)
                 and is_same_shape(geometry.shown, view)
-                and not (geometry.turns or any(geometry.crop) or playhead.is_interlaced or playhead.origin)
+                and not (geometry.turns or any(geometry.crop) or reader.is_interlaced or reader.origin)
             )
             if not is_plain or not media.seek(stream, -1.0):
                 return None

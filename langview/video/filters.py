@@ -1,13 +1,25 @@
-"""Chains of FFmpeg's video filters."""
+"""FFmpeg's video filters: deinterlacing with `bwdif`, cropping, and conversion to the RGB that a player shows."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import av
 import av.filter
+import numpy as np
+from av.video.reformatter import ColorPrimaries, ColorTrc
+from numpy.typing import NDArray
+
+from langview.video.colours import YCGCO, is_hdr, tone_map
+from langview.video.container import Media
+from langview.video.geometry import Geometry
 
 Step: TypeAlias = tuple[str, str | None]
 """A filter's name and its arguments."""
+
+_PARITIES = {2: "tff", 3: "bff", 4: "tff", 5: "bff"}
+"""By FFmpeg's numbers for the order of fields."""
+
+_FROM_YCGCO = "all=bt709:itrc=bt709:iprimaries=bt709:fast=1"
 
 
 def kind_of(frame: av.VideoFrame) -> tuple[object, ...]:
@@ -23,3 +35,97 @@ def chain(frame: av.VideoFrame, steps: Iterable[Step]) -> av.filter.Graph:
     graph.threads = 1
     graph.link_nodes(*(graph.add(*step) for step in [("buffer", source), *steps, ("buffersink", None)])).configure()
     return graph
+
+
+class Deinterlacer:
+    """Gives each frame's first field, filled in from the frames on both sides. Others pass unchanged."""
+
+    def __init__(self, media: Media, stream: av.VideoStream, first: av.VideoFrame) -> None:
+        # ProRes, Motion JPEG and others may leave it to the container to say that they are interlaced.
+        container_says = not first.interlaced_frame and any(
+            kind in media.container.format.name for kind in ("mov", "matroska")
+        )
+        self._parity = _PARITIES.get(stream.codec_context.field_order) if container_says else None
+        self._graph = av.filter.Graph()
+        self._latest: av.VideoFrame | None = None
+
+    def is_needed(self, frame: av.VideoFrame) -> bool:
+        return frame.interlaced_frame or self._parity is not None
+
+    def parity(self, frame: av.VideoFrame) -> str | None:
+        """Give `tff` or `bff`, or None for a whole picture. PyAV hides which field a frame says is first."""
+        if not frame.interlaced_frame:
+            return self._parity
+        graph = chain(frame, [("select", "eq(interlace_type,TOPFIRST)")])
+        graph.vpush(frame)
+        try:
+            graph.vpull()
+        except av.BlockingIOError:
+            return "bff"
+        return "tff"
+
+    def apply(self, before: av.VideoFrame | None, frame: av.VideoFrame, after: av.VideoFrame | None) -> av.VideoFrame:
+        if not self.is_needed(frame):
+            return frame
+        before, after = (other if other and kind_of(other) == kind_of(frame) else None for other in (before, after))
+        if self._latest is not frame:  # the filter holds the two frames that it was last given
+            self._graph = chain(frame, [("bwdif", f"mode=send_frame:deint=all:parity={self._parity or 'auto'}")])
+            if before:
+                self._graph.vpush(before)
+            self._graph.vpush(frame)
+            if before:
+                self._graph.vpull()
+        self._graph.vpush(after)
+        self._latest = after
+        return self._graph.vpull()
+
+
+class Cropper:
+    """Crops frames to their clean aperture, and converts YCgCo, which FFmpeg's scaler does not know."""
+
+    def __init__(self) -> None:
+        self._kind: tuple[object, ...] = ()
+        self._graph = av.filter.Graph()
+
+    def apply(self, frame: av.VideoFrame, geometry: Geometry) -> av.VideoFrame:
+        steps: list[Step] = [("colorspace", _FROM_YCGCO)] if frame.colorspace == YCGCO else []
+        if any(geometry.crop):
+            steps.append(("crop", "x={}:y={}:w={}:h={}:exact=1".format(*geometry.aperture)))
+        if not steps:
+            return frame
+        if (kind := (kind_of(frame), steps)) != self._kind:
+            self._kind, self._graph = kind, chain(frame, steps)
+        self._graph.vpush(frame)
+        return self._graph.vpull()
+
+
+class RgbConverter:
+    """Scales, tone-maps and turns the frames of one file. Its filters are built once for each kind of frame."""
+
+    def __init__(self, shape: tuple[int, int], turned: tuple[str, ...]) -> None:
+        self._shape = shape[::-1] if "transpose" in turned else shape
+        self._turned = turned
+        self._kind: tuple[object, ...] = ()
+        self._graph = av.filter.Graph()
+
+    def convert(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
+        kind = kind_of(frame)
+        if kind != self._kind:
+            self._kind, self._graph = kind, self._build(frame)
+        self._graph.vpush(frame)
+        picture: NDArray[Any] = np.ascontiguousarray(self._graph.vpull().to_ndarray())
+        if is_hdr(frame):
+            return tone_map(
+                picture, frame.color_trc == ColorTrc.ARIB_STD_B67, frame.color_primaries != ColorPrimaries.BT709
+            )
+        return picture
+
+    def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
+        width, height = self._shape
+        steps: list[Step] = [("scale", f"{width}:{height}")]
+        shrinks = width * height < frame.width * frame.height
+        if shrinks and frame.format.name == "yuv420p" and not (is_hdr(frame) or width % 2 or height % 2):
+            # Scaling and converting each have fast code of their own, which FFmpeg does not use to do both at once.
+            steps += [("format", "yuv420p"), ("scale", "")]
+        steps.append(("format", "rgb48le" if is_hdr(frame) else "rgb24"))
+        return chain(frame, [*steps, *((turn, None) for turn in self._turned)])

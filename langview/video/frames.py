@@ -9,13 +9,10 @@ from numpy.typing import NDArray
 
 from langview.io import Location
 from langview.records import Footage, View
-from langview.video.decoder import Decoder, MissingFrame, Picture, Request, decode_with_pyav
+from langview.video.decoder import Decoder, MissingFrame, Picture, Request, decode_folder, decode_with_pyav
 from langview.video.decord_decoder import decode_with_decord
-from langview.video.frame_folders import decode_folder
-from langview.video.identity import Replaced, check_footage
-from langview.video.playhead import SLACK_SECONDS
-
-__all__ = ["MissingFrame", "read_frames"]
+from langview.video.footage import Replaced, check_footage
+from langview.video.reader import SLACK_SECONDS
 
 # PyAV is the faster of the two on every file measured (benchmarks/decoders.py), and reads them all rightly.
 DECODERS: dict[str, Decoder] = {"auto": decode_with_pyav, "pyav": decode_with_pyav, "decord": decode_with_decord}

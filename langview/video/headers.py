@@ -6,10 +6,9 @@ from typing import Literal
 
 from langview.io import Location
 from langview.video.container import Media, open_media
-from langview.video.deinterlacing import Deinterlacer
-from langview.video.playhead import Playhead
-from langview.video.timecode import parse_timecode
-from langview.video.timecode_track import is_quicktime, read_timecode_track
+from langview.video.filters import Deinterlacer
+from langview.video.reader import VideoReader
+from langview.video.timecode import is_quicktime, parse_timecode, read_timecode_track
 
 
 @dataclass(frozen=True)
@@ -71,10 +70,10 @@ def _timecode(media: Media, rate: Fraction | None, sample_rate: int) -> Header:
 
 
 def _picture(media: Media) -> Picture:
-    playhead = Playhead(media, threads=1)
-    frame, geometry = playhead.first_frame, playhead.geometry
+    reader = VideoReader(media, threads=1)
+    frame, geometry = reader.first_frame, reader.geometry
     _, _, width, height = geometry.aperture
-    parity = Deinterlacer(media, playhead.stream, frame).parity(frame)
+    parity = Deinterlacer(media, reader.stream, frame).parity(frame)
     return Picture(
         width,
         height,

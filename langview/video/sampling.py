@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.records import Fit, Span, View
-from langview.video.frames import MissingFrame, read_frames
+from langview.video.decoder import MissingFrame
+from langview.video.frames import read_frames
 
 
 @dataclass(frozen=True)

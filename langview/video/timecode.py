@@ -1,9 +1,21 @@
-"""SMPTE timecode, at any rate. It numbers frames: a second of it has the rate's nearest whole number of them."""
+"""SMPTE timecode, at any rate. It numbers frames: a second of it has the rate's nearest whole number of them.
+
+QuickTime's `tmcd` track is read from the file itself. FFmpeg does not say which track a timecode came from, and gives
+none that it cannot write as text, as with a drop-frame flag at 24 fps. Final Cut always reads this track, and no other.
+"""
 
 import re
+import struct
+from dataclasses import dataclass
 from fractions import Fraction
 
+from langview.video.container import Media, Read, boxes, sample_descriptions
+
 _TIMECODE = re.compile(r"(\d\d?)[:;.](\d\d)[:;.](\d\d)([:;.,])(\d{1,3})")
+
+_SAMPLE_ENTRY = struct.Struct(">12xIIIB")  # flags, time scale, frame duration, frames in a second of timecode
+_DROP_FRAME = 1
+_DAY_SECONDS = 24 * 3600
 
 
 def has_timecode(rate: Fraction) -> bool:
@@ -36,3 +48,53 @@ def format_timecode(frame: int, base: int, drops: bool) -> str:
         frame += skipped * (9 * tens + max(0, rest - skipped) // minute)
     seconds, frames = divmod(frame, base)
     return f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{';' if drops else ':'}{frames:02}"
+
+
+@dataclass(frozen=True)
+class TimecodeTrack:
+    frame: int
+    """The number of the first frame, counted from midnight."""
+    base: int
+    """Frames in a second of timecode. Above 30 frames a second, some cameras number only every second frame."""
+    rate: Fraction
+    drops: bool
+
+
+def is_quicktime(media: Media) -> bool:
+    """MP4 and its kin count too."""
+    return "mov" in media.container.format.name.split(",")
+
+
+def read_timecode_track(media: Media) -> TimecodeTrack | None:
+    """Give the first such track of a QuickTime file. A damaged one counts as none."""
+    samples = {
+        stream.id: stream.index_entries[0].pos for stream in media.container.streams.data if stream.index_entries
+    }
+    if not samples:
+        return None
+    with media.location.open() as file:
+
+        def read(start: int, stop: int) -> bytes:
+            file.seek(start)
+            return file.read(stop - start)
+
+        for track_id, entries in sample_descriptions(read, range(media.size)):
+            for entry in boxes(read, entries, b"tmcd"):
+                if track_id in samples and (found := _parse(read, entry.start, samples[track_id])):
+                    return found
+    return None
+
+
+def _parse(read: Read, entry: int, sample: int) -> TimecodeTrack | None:
+    description, count = read(entry, entry + _SAMPLE_ENTRY.size), read(sample, sample + 4)
+    if len(description) < _SAMPLE_ENTRY.size or len(count) < 4:
+        return None
+    flags, scale, duration, base = _SAMPLE_ENTRY.unpack(description)
+    if not duration or scale < duration:
+        return None
+    rate = Fraction(scale, duration)
+    if base in (0, int(rate)):  # some writers round 29.97 down
+        base = round(rate)
+    frame = int.from_bytes(count, signed=True)
+    frame += _DAY_SECONDS * base * (frame < 0)
+    return TimecodeTrack(max(frame, 0), base, rate * base / round(rate), bool(flags & _DROP_FRAME) and base % 30 == 0)

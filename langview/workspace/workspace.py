@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from langview.errors import InputError, StorageError
 from langview.io import Location, PathLike, pretrained
-from langview.io.lasting import check_lasting
 from langview.io.pretrained import stored
+from langview.io.provenance import check_lasting
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Take

@@ -10,7 +10,7 @@ from langview.api import bottleneck
 from langview.api.cut_narrations import Narrated
 from langview.cli.results import status_summary
 from langview.config import load_settings
-from langview.datasets import read_one_take
+from langview.datasets.building import read_one_take
 from langview.inference.stage import ReplicaResources, Stage
 from langview.io import Location
 from langview.labeling.forecast import measured_rates, seconds_left

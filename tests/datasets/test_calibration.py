@@ -6,8 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from langview.datasets.calibration import inverted, parse_matrix, read_gopro_calibration, read_toml_calibration
-from langview.datasets.cameras import read_cameras
+from langview.datasets.readers.calibration import (
+    inverted,
+    parse_matrix,
+    read_cameras,
+    read_gopro_calibration,
+    read_toml_calibration,
+)
 from langview.errors import InputError
 from langview.io import Location
 from langview.models.selector.pose import pose_targets

@@ -4,9 +4,10 @@ import shutil
 import numpy as np
 import pytest
 
-from langview.datasets.layouts.ego_exo4d_people import rename_people
+from langview.datasets.layouts.ego_exo4d import rename_people
 from langview.errors import InputError
-from langview.video.frames import MissingFrame, read_frames
+from langview.video.decoder import MissingFrame
+from langview.video.frames import read_frames
 from tests.support.datasets import world_to_camera, write_ego_exo4d, write_lemma
 from tests.support.videos import frame_number
 

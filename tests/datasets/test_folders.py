@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from langview.config import load_settings
-from langview.datasets import limits, probing, read_one_take
+from langview.datasets import limits, probing
+from langview.datasets.building import read_one_take
 from langview.errors import InputError
 from langview.io import Location
 from langview.video.frames import read_frames

@@ -13,7 +13,8 @@ from langview.errors import InputError
 from langview.io import Location, provenance
 from langview.keys import digest
 from langview.video.audio import read_sound
-from langview.video.frames import MissingFrame, read_frames
+from langview.video.decoder import MissingFrame
+from langview.video.frames import read_frames
 from langview.workspace import Workspace
 from langview.workspace.files import TakeFiles
 from tests.support.videos import frame_number, write_take, write_video

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from langview.datasets import limits
 from langview.datasets.clips import narrated_clips
-from langview.datasets.narrations import read_narrations
-from langview.datasets.values import parse_number, parse_seconds, tidy
+from langview.datasets.readers.narrations import read_narrations
+from langview.datasets.readers.values import parse_number, parse_seconds, tidy
 from langview.errors import InputError
 from langview.io import Location
 

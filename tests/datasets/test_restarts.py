@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from langview.datasets import speech
+from langview.datasets import transcribe
 from langview.keys import digest
-from langview.video import sync
+from langview.video.audio import sync
 from tests.support.sounds import RATE, recorded, workshop, write_wav
 from tests.support.videos import write_video
 
@@ -183,7 +183,7 @@ def test_the_transcript_has_every_recording_and_what_only_a_camera_heard(project
         "lapel.wav": [(1.1, 2, "One, again.", None), (3, 4, "Two.", None)],
         "a.mov": [(3, 4, "Too.", None), (5, 5.5, "A noise.", None), (9, 10, "Three.", None)],
     }
-    monkeypatch.setattr(speech, "transcribe", lambda track, *_: said[track.uri.rpartition("/")[2]])
+    monkeypatch.setattr(transcribe, "transcribe", lambda track, *_: said[track.uri.rpartition("/")[2]])
     film(project.source / "a.mov", 0, 12)
     write_wav(project.source / "boom.wav", SCENE[: 7 * RATE])
     write_wav(project.source / "lapel.wav", SCENE[: 6 * RATE])

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from langview.datasets import score_files
-from langview.datasets.score_files import read_score_file
+from langview.datasets.readers import scores
+from langview.datasets.readers.scores import read_score_file
 from langview.errors import InputError
 from langview.io import Location
 
@@ -31,7 +31,7 @@ def write_csv(path, encoding="utf-8-sig", **dialect):
 
 
 def test_clean_files_are_read_by_columns(tmp_path, monkeypatch):
-    monkeypatch.setattr(score_files, "read_rows", None)
+    monkeypatch.setattr(scores, "read_rows", None)
     pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet") == read(write_csv(tmp_path / "a.csv")) == ROWS
     assert read(tmp_path / "a.jsonl", "".join(json.dumps(row | {"more": [1]}) + "\n" for row in ROWS)) == ROWS

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from langview.datasets import speech
+from langview.datasets import transcribe
 from tests.support.sounds import RATE, spoken, workshop
 from tests.support.tools import need
 from tests.support.videos import view_of, write_sound, write_take, write_video
@@ -38,7 +38,7 @@ def test_whisper_writes_down_speech_in_english_and_keeps_the_original(project, t
     "sound", [None, np.zeros(4 * RATE), timeline(4, {}, hiss=0.05)], ids=["none", "silence", "hiss"]
 )
 def test_without_speech_no_model_is_loaded_and_the_take_gets_windows(project, monkeypatch, sound):
-    monkeypatch.setattr(speech, "_load", None)
+    monkeypatch.setattr(transcribe, "_load", None)
     write_video(project.source / "a.mp4", 4, sound=sound)
     project.import_(transcribe=True)
     assert [(clip.span, clip.narrations) for clip in project.takes["footage"].clips] == [((0, 2), ()), ((2, 4), ())]
@@ -52,7 +52,7 @@ def test_a_transcript_is_made_once_from_the_best_sound_and_follows_its_offset(pr
         heard.append(track.uri)
         return [(0.2, 0.8, "Before the take.", None), (3.0, 4.0, "I stir.", "Ich rühre.")]
 
-    monkeypatch.setattr(speech, "transcribe", transcribe)
+    monkeypatch.setattr(transcribe, "transcribe", transcribe)
     write_take(project.source / "narrated", sound=workshop(4))
     take = write_take(project.source / "spoken", clips=0, seconds=4, sound=workshop(4))
     write_sound(take / "microphone.wav", workshop(6))
@@ -68,7 +68,7 @@ def test_utterances_are_parted_at_pauses_and_kept_short(tmp_path):
     time = np.arange(30 * RATE) / RATE
     syllables = 0.2 * np.sin(2 * np.pi * 440 * time) * (time % 0.4 < 0.25)
     write_video(tmp_path / "a.mp4", 45, fps=1, sound=timeline(45, {2: syllables[: 2 * RATE], 10: syllables}))
-    first, *rest = speech.find_utterances(view_of(tmp_path / "a.mp4"))
+    first, *rest = transcribe.find_utterances(view_of(tmp_path / "a.mp4"))
     assert first == pytest.approx((2, 3.85), abs=0.06)
     assert (rest[0][0], rest[-1][1]) == pytest.approx((10, 39.85), abs=0.06)
     assert all(3 <= end - start <= 12 for start, end in rest)

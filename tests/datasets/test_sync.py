@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from langview.config import load_settings
-from langview.datasets import read_one_take
+from langview.datasets.building import read_one_take
 from langview.io import Location
-from langview.video import sync
+from langview.video.audio import sync
 from tests.support.program import langview
 from tests.support.sounds import RATE, recorded, workshop
 from tests.support.videos import write_sound, write_video

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import langview
 from langview import InputError
-from langview.datasets.values import parse_seconds
+from langview.datasets.readers.values import parse_seconds
 from langview.editing.sidecars import chapters_of, webvtt, youtube_list
 from langview.records import Step
-from langview.video.render_edit import Chapter
+from langview.video.render.edit import Chapter
 from tests.support.cuts import score_file
 from tests.support.videos import write_take
 

@@ -293,7 +293,7 @@ def test_a_selector_cuts_a_take_without_narrations_and_runs_once_for_any_shot_le
 
 def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, private_ray, monkeypatch):
     said = [(second, second + 1.0, f"Now I do step {second}.", None) for second in range(4)]
-    monkeypatch.setattr("langview.datasets.speech.transcribe", lambda *_: said)
+    monkeypatch.setattr("langview.datasets.transcribe.transcribe", lambda *_: said)
     take = write_take(tmp_path / "take", clips=0, seconds=4, sound=beeps(4, 1))
     config = standin.config(control=tmp_path / "control") | {"import": {"transcribe": True}}
     langview.cut(take, tmp_path / "out.mp4", config=config, overrides=EVERY_CLIP)
@@ -304,7 +304,7 @@ def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, pri
     assert "00:00:03,000 --> 00:00:04,000\nNow I do step 3.\n" in (tmp_path / "out.srt").read_text()
 
     loads = standin.lines(tmp_path / "control", "loads")
-    monkeypatch.setattr("langview.datasets.speech.transcribe", lambda *_: pytest.fail("it is transcribed again"))
+    monkeypatch.setattr("langview.datasets.transcribe.transcribe", lambda *_: pytest.fail("it is transcribed again"))
     longer = langview.cut(take, tmp_path / "out.mp4", config=config, overrides={"cut.min_shot_seconds": 3})
     assert len(longer.shots) == 1
     assert standin.lines(tmp_path / "control", "loads") == loads != []
@@ -319,7 +319,7 @@ def test_sync_audio_places_a_camera_that_started_early(tmp_path, monkeypatch):
     program("cut", take, tmp_path / "out.mp4", "--scores", scores, "--sync", "audio")
     assert numbers(tmp_path / "out.mp4") == [*range(60), *range(1070, 1130)]
 
-    monkeypatch.setattr("langview.video.sync.match", lambda *_: pytest.fail("the offsets are sought again"))
+    monkeypatch.setattr("langview.video.audio.sync.match", lambda *_: pytest.fail("the offsets are sought again"))
     langview.cut(take, tmp_path / "again.mp4", scores=scores, overrides={"import.sync": "audio"})
     assert numbers(tmp_path / "again.mp4") == numbers(tmp_path / "out.mp4")
 

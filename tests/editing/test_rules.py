@@ -5,7 +5,7 @@ import pytest
 
 import langview
 from langview import InputError
-from langview.video.render_review import MARK
+from langview.video.render.picture import MARK
 from tests.support.cuts import EVERY_CLIP, pictures, score_file, set_offsets, shots
 from tests.support.program import langview as program
 from tests.support.videos import frame_number, write_take

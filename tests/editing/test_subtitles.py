@@ -16,7 +16,7 @@ SUBTITLES = "1\n00:00:00,250 --> 00:00:01,000\nSchälen.\n\n2\n00:00:01,500 --> 
 
 @pytest.fixture
 def cut(tmp_path, monkeypatch):
-    monkeypatch.setattr("langview.datasets.speech.transcribe", lambda *_: SAID)
+    monkeypatch.setattr("langview.datasets.transcribe.transcribe", lambda *_: SAID)
     take = write_take(tmp_path / "take", views=["left"], clips=2, sound=beeps(2, 1))
     scores = score_file(tmp_path, ["left"], ["left"])
     return lambda out, **options: langview.cut(take, tmp_path / out, scores=scores, **options)
@@ -26,7 +26,7 @@ def cut(tmp_path, monkeypatch):
 def test_the_subtitles_are_what_was_said_and_not_the_narrations(cut, tmp_path, monkeypatch, out):
     assert cut(out, overrides=TRANSCRIBE).subtitles == str(tmp_path / "soup.srt")
     assert (tmp_path / "soup.srt").read_text("utf-8") == SUBTITLES
-    monkeypatch.setattr("langview.datasets.speech.transcribe", lambda *_: pytest.fail("it is transcribed again"))
+    monkeypatch.setattr("langview.datasets.transcribe.transcribe", lambda *_: pytest.fail("it is transcribed again"))
     cut(out, overrides=TRANSCRIBE)
 
 
@@ -60,7 +60,7 @@ def test_subtitles_never_become_the_takes_narrations_or_steps(cut, out):
 
 
 def test_a_take_in_which_nobody_speaks_has_no_subtitles_and_says_so(cut, monkeypatch, caplog):
-    monkeypatch.setattr("langview.datasets.speech.transcribe", lambda *_: [])
+    monkeypatch.setattr("langview.datasets.transcribe.transcribe", lambda *_: [])
     assert cut("soup.edl", overrides=TRANSCRIBE).subtitles is None
     assert "no speech was found" in caplog.text
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import langview
-from langview.datasets.caption_files import read_caption_file
+from langview.datasets.readers.scores import read_caption_file
 from langview.errors import InputError, RunError
 from langview.io import Location
 from langview.metrics import concepts, java, meteor, resources

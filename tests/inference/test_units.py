@@ -3,7 +3,7 @@ import numpy as np
 from langview.inference.stage import Stage
 from langview.inference.units import Clips, find_backlog, units_of
 from langview.video import sampling
-from langview.video.frames import MissingFrame
+from langview.video.decoder import MissingFrame
 from langview.video.sampling import FrameSpec
 from tests.support.videos import frame_number, view_of, write_video
 from tests.support.workspaces import paper_take, workspace_of

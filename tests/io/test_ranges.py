@@ -4,7 +4,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from langview.io.ranges import RangeReader
+from langview.io.s3 import RangeReader
 
 MIB = 1 << 20
 DATA = random.Random(0).randbytes(16 * MIB)

@@ -5,9 +5,10 @@ import pytest
 from langview.config.outputs import CutSettings
 from langview.editing.plan import canvas_for
 from langview.records import Take
-from langview.video.frames import MissingFrame, read_frames
+from langview.video.decoder import MissingFrame
+from langview.video.frames import read_frames
 from langview.video.render import render
-from langview.video.render_edit import Edit, Shot
+from langview.video.render.edit import Edit, Shot
 from tests.support.videos import decoded
 
 needs_decord = pytest.mark.skipif(importlib.util.find_spec("decord") is None, reason="decord has no wheel here")

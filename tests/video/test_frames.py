@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from langview.errors import StorageError
 from langview.io import Location
 from langview.video import decord_decoder
-from langview.video.container import Unreadable
-from langview.video.frames import MissingFrame, read_frames
+from langview.video.decoder import MissingFrame
+from langview.video.footage import Unreadable
+from langview.video.frames import read_frames
 from langview.video.probe import probe_video
 from tests.support.videos import frame_number, numbered_frame, view_of, write_video
 

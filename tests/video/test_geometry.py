@@ -7,7 +7,7 @@ from langview.config.outputs import CutSettings
 from langview.editing.plan import canvas_for
 from langview.keys import digest
 from langview.records import Take
-from langview.video.render_edit import Canvas
+from langview.video.render.edit import Canvas
 from langview.video.sampling import FrameSpec, clip_frames
 from tests.support.videos import add_clap, ffmpeg, frame_number, view_of, write_video
 

@@ -8,9 +8,9 @@ import av
 import numpy as np
 import pytest
 
+from langview.video.colours import tone_map
+from langview.video.filters import RgbConverter
 from langview.video.frames import read_frames
-from langview.video.pictures import Painter
-from langview.video.tone_mapping import tone_map
 from tests.support.tools import need
 from tests.support.videos import view_of
 
@@ -43,7 +43,7 @@ def shown_by_ffmpeg(path):
 def test_a_phone_file_gives_the_frames_that_ffmpeg_shows(sample_data, monkeypatch, name):
     path = sample_data / "phone_videos" / name
     starts, expected, size = shown_by_ffmpeg(path)
-    monkeypatch.setattr("langview.video.pictures.is_hdr", lambda frame: False)
+    monkeypatch.setattr("langview.video.filters.is_hdr", lambda frame: False)
     view = view_of(path)
     assert (view.width, view.height) == size
     wanted = sorted({*range(0, len(starts), 5), 1, len(starts) - 1})
@@ -67,7 +67,7 @@ def test_red_is_red_by_the_frames_own_matrix_and_range(shape, matrix, levels, re
     frame.colorspace, frame.color_range = matrix, levels
     for plane, value in zip(frame.planes, red, strict=True):
         plane.update(bytes([value]) * plane.buffer_size)
-    assert np.abs(Painter(shape, ()).paint(frame).astype(int) - [255, 0, 0]).max() <= 3
+    assert np.abs(RgbConverter(shape, ()).convert(frame).astype(int) - [255, 0, 0]).max() <= 3
 
 
 @pytest.mark.slow
@@ -80,7 +80,7 @@ def test_hdr_is_about_as_ffmpeg_maps_it(sample_data):
     scale = graph.add("scale", f"{WIDTH}:{HEIGHT}:{mapping}")
     graph.link_nodes(source, scale, graph.add("format", "rgb24"), graph.add("buffersink")).configure()
     graph.vpush(frame)
-    ours = Painter((WIDTH, HEIGHT), ()).paint(frame)
+    ours = RgbConverter((WIDTH, HEIGHT), ()).convert(frame)
     assert np.abs(graph.vpull().to_ndarray().astype(int) - ours).mean() < 12
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from langview.editing.plan import exact_rate
-from langview.video import rates
-from langview.video.rates import moving_rate
+from langview.video import probe
+from langview.video.probe import moving_rate
 from tests.support.videos import ffmpeg, frame_number, view_of, write_video
 
 
@@ -45,7 +45,7 @@ def test_the_rate_is_the_highest_that_is_kept_up(gaps, rate):
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_variable_rate_is_neither_the_average_nor_the_headers(tmp_path, monkeypatch, ending, stated, is_large):
     if is_large:
-        monkeypatch.setattr(rates, "_SMALL_FILE_BYTES", 0)
+        monkeypatch.setattr(probe, "_SMALL_FILE_BYTES", 0)
     times = np.cumsum([0, *gaps_of((4, 20), (30, 2), (4, 20))])
     assert exact_rate(view_of(write_video(tmp_path / f"a.{ending}", times=times, fps=stated)).fps) == 30
 

@@ -5,8 +5,8 @@ import json
 import pyarrow as pa
 import pytest
 
-from langview.datasets.narrations import read_narrations
-from langview.datasets.score_files import read_score_file
+from langview.datasets.readers.narrations import read_narrations
+from langview.datasets.readers.scores import read_score_file
 from langview.io import Location
 from langview.workspace.tables import WRITERS
 

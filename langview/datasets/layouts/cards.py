@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from langview.datasets.device_files import VIDEO_SUFFIXES, recordings
 from langview.datasets.layouts.listing import Listing
-from langview.datasets.values import natural_order
-from langview.datasets.view_files import VIDEO_SUFFIXES, recordings
+from langview.datasets.readers.values import natural_order
 from langview.io import Location
 
 _TREES = re.compile(r"DCIM|M4ROOT|XDROOT|PXROOT|BPAV|MP_ROOT|AVCHD|BDMV|PANA_GRP|XFVC|SD_VIDEO", re.IGNORECASE)

@@ -10,17 +10,16 @@ from urllib.parse import unquote
 
 from langview.config.footage import ImportSettings
 from langview.datasets import limits
-from langview.datasets.calibration import Matrix, as_pose, parse_matrix
+from langview.datasets.device_files import VIDEO_SUFFIXES
 from langview.datasets.layouts.cards import camera_files
 from langview.datasets.layouts.listing import Listing
-from langview.datasets.lengths import longest_view
-from langview.datasets.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_of_a_table, steps_in
 from langview.datasets.plan import TakePlan, ViewPlan
-from langview.datasets.rows import Columns, Row
+from langview.datasets.probing import longest_view
+from langview.datasets.readers.calibration import Matrix, as_pose, parse_matrix
+from langview.datasets.readers.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_of_a_table, steps_in
+from langview.datasets.readers.tables import no_rows, read_rows
+from langview.datasets.readers.values import Columns, Row, loosely, name_meant, parse_flag, parse_name, parse_seconds
 from langview.datasets.splits import parse_split
-from langview.datasets.tables import no_rows, read_rows
-from langview.datasets.values import loosely, name_meant, parse_flag, parse_name, parse_seconds
-from langview.datasets.view_files import VIDEO_SUFFIXES
 from langview.errors import InputError
 from langview.io import Location, provenance
 

@@ -1,26 +1,43 @@
 """Ego-Exo4D as its downloader leaves it, whole or in part. See docs/datasets.md."""
 
 import functools
+import math
 import posixpath
-from collections.abc import Iterator, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from langview.config.footage import ImportSettings
 from langview.datasets import limits
-from langview.datasets.layouts.annotations import expecting
-from langview.datasets.layouts.ego_exo4d_people import rename_people
-from langview.datasets.layouts.ego_exo4d_poses import read_poses
-from langview.datasets.layouts.listing import Listing
-from langview.datasets.plan import Narration, TakePlan, ViewPlan
+from langview.datasets.layouts.listing import Listing, expecting
+from langview.datasets.plan import Narration, Poses, TakePlan, ViewPlan
+from langview.datasets.readers.calibration import as_pose, parse_matrix, read_gopro_calibration
+from langview.datasets.readers.tables import read_json
+from langview.datasets.readers.values import natural_order, parse_flag, tidy
 from langview.datasets.splits import parse_split
-from langview.datasets.text_files import read_json
-from langview.datasets.values import natural_order, parse_flag, tidy
+from langview.errors import InputError
 from langview.io import Location
 from langview.parallel import thread_map
-from langview.records import Step
+from langview.records import Pose, Step
 
 _NAME = "Ego-Exo4D"
 _NOT_CAMERAS = ("collage", "best_exo")
+
+_NOUNS = "man|woman|lady|person|boy|girl|child|guy|gentleman|male|female|player|partner|patient|instructor|coach"
+_MENTION = re.compile(
+    rf"(?P<noun>\b(?i:(?:(?:the|an?) )?(?:{_NOUNS}) ))?(?<![\w#'/-])(?P<letter>[A-Z])(?![\w/-])(?= (?P<after>\w+)|)"
+)
+_TAG = re.compile(r"#(?:[CO]|unsure)\b ?", re.IGNORECASE)
+# A letter is a thing in "the C chord", "vitamin C" and "an O ring".
+_BEFORE_A_THING = re.compile(r"\b(?:the|an?|vitamin|note|chord|key of|type|letter|middle) $", re.IGNORECASE)
+_AFTER_A_THING = {"major", "minor", "chord", "chords", "sharp", "flat", "clamp", "ring", "shape", "string"}
+
+_FRAMES_PER_SECOND = 30
+# Aria's calibration is for a picture that lies on its side. The video is that picture turned a quarter clockwise.
+_ARIA_UPRIGHT = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
 
 
 def recognises(source: Listing) -> bool:
@@ -148,3 +165,85 @@ def _step(segment: Mapping[str, Any]) -> Step:
 
 def _flag(value: object) -> bool | None:
     return None if value in (None, "") else parse_flag(value)
+
+
+def rename_people(texts: Sequence[str], subjects: Collection[str] = ()) -> list[str]:
+    """Rename the people in one annotator's narrations of a take, which are in order of time.
+
+    As in the paper, they become X0, X1 and so on, in order of first mention.
+    The wearer is `C`. Others are a letter after a noun, as in `man X`, and then also that letter alone.
+    """
+    texts = [_TAG.sub("", text).strip() for text in texts]
+    letters = {"C", *subjects}
+    for text in texts:
+        for match in _MENTION.finditer(text):
+            if match["noun"] or (match.start() == 0 and match["letter"] in "OXYZ"):
+                letters.add(match["letter"])
+    letters -= {"I"}
+    numbers: dict[str, int] = {}
+
+    def rename(match: re.Match[str]) -> str:
+        letter = match["letter"]
+        is_thing = _BEFORE_A_THING.search(match.string, 0, match.start()) or match["after"] in _AFTER_A_THING
+        if not match["noun"] and (letter not in letters or letter == "A" or is_thing):
+            return match[0]
+        return f"X{numbers.setdefault(letter, len(numbers))}"
+
+    return [_MENTION.sub(rename, text) for text in texts]
+
+
+def read_poses(plan: TakePlan, folder: Location, camera_pose: Location | None) -> Poses:
+    """Prefer `camera_pose`, and fill in the fixed cameras that it lacks. A broken file costs only its poses."""
+    worn = {view.name for view in plan.views if view.ego}
+    poses: dict[str, tuple[Pose, ...]] = {}
+    calibration = folder / "trajectory/gopro_calibs.csv"
+    try:
+        if calibration.is_file():
+            fixed = read_gopro_calibration(calibration)
+            poses = {name: (as_pose(matrix),) for name, matrix in fixed.items() if name not in worn}
+    except InputError as error:
+        plan.note(str(error))
+    try:
+        if camera_pose:
+            with expecting(camera_pose, "Ego-Exo4D"):
+                poses |= _annotated_poses(read_json(camera_pose), worn)
+    except InputError as error:
+        plan.note(str(error))
+    return poses
+
+
+def _annotated_poses(document: Mapping[str, Any], worn: set[str]) -> dict[str, tuple[Pose, ...]]:
+    frames: defaultdict[str, dict[int, Any]] = defaultdict(dict)
+    for camera, frame, numbers in _extrinsics(document):
+        if numbers:
+            frames[camera][frame] = numbers
+    poses: dict[str, tuple[Pose, ...]] = {}
+    for camera, known in frames.items():
+        is_aria = camera.startswith("aria")
+        turn = _ARIA_UPRIGHT if is_aria else np.eye(3)
+        if not is_aria and camera not in worn:
+            poses[camera] = (as_pose(parse_matrix(known[min(known)])),)
+            continue
+        order = sorted(known)
+        parse_matrix(known[order[0]])  # checking every frame would take longer than all the rest of import
+        matrices = turn @ np.array([known[frame] for frame in order], np.float64)[:, :3]
+        poses[camera] = tuple(
+            as_pose(matrix, frame / _FRAMES_PER_SECOND, reach=0.0)
+            for frame, matrix in zip(order, matrices, strict=True)
+            if math.isfinite(matrix.sum())
+        )
+    return poses
+
+
+def _extrinsics(document: Mapping[str, Any]) -> Iterator[tuple[str, int, Any]]:
+    """Yield camera, frame and matrix, whether the file has cameras first or frames first."""
+    for key, entry in document.items():
+        if key.isdecimal():
+            for cameras in entry if isinstance(entry, list) else [entry or {}]:
+                for camera, fields in cameras.items():
+                    if isinstance(fields, dict):
+                        yield camera, int(key), fields.get("camera_extrinsics")
+        elif isinstance(entry, dict):
+            given = entry.get("camera_extrinsics")
+            for frame, numbers in given.items() if isinstance(given, dict) else [("0", given)]:
+                yield key, int(frame), numbers

@@ -6,18 +6,23 @@ import re
 from collections import Counter
 
 from langview.config.footage import ImportSettings
-from langview.datasets.calibration import Matrix, as_pose, read_gopro_calibration, read_toml_calibration
-from langview.datasets.cameras import read_cameras, view_meant
+from langview.datasets.device_files import SOUND_SUFFIXES, recordings
 from langview.datasets.layouts import cards
 from langview.datasets.layouts.listing import Listing, one_too_many
-from langview.datasets.lengths import longest_view
-from langview.datasets.narrations import NARRATION_SUFFIXES, read_narrations, read_steps
 from langview.datasets.plan import TakePlan, ViewPlan
-from langview.datasets.rows import Columns
+from langview.datasets.probing import longest_view
+from langview.datasets.readers.calibration import (
+    Matrix,
+    as_pose,
+    read_cameras,
+    read_gopro_calibration,
+    read_toml_calibration,
+    view_meant,
+)
+from langview.datasets.readers.narrations import NARRATION_SUFFIXES, read_narrations, read_steps
+from langview.datasets.readers.tables import no_rows, read_rows
+from langview.datasets.readers.values import Columns, name_meant, natural_order, parse_name
 from langview.datasets.splits import parse_split
-from langview.datasets.tables import no_rows, read_rows
-from langview.datasets.values import name_meant, natural_order, parse_name
-from langview.datasets.view_files import SOUND_SUFFIXES, recordings
 from langview.errors import InputError
 from langview.io import Location
 from langview.parallel import thread_map

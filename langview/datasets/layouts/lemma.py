@@ -9,11 +9,10 @@ from typing import Any, NoReturn
 
 from langview.config.footage import ImportSettings
 from langview.datasets import limits
-from langview.datasets.layouts.annotations import expecting
-from langview.datasets.layouts.listing import Listing
+from langview.datasets.layouts.listing import Listing, expecting
 from langview.datasets.plan import Narration, TakePlan, ViewPlan
+from langview.datasets.readers.tables import read_json
 from langview.datasets.splits import parse_split
-from langview.datasets.text_files import read_json
 from langview.errors import InputError, describe
 from langview.io import Location
 from langview.parallel import thread_map
@@ -121,7 +120,7 @@ def _frames_folder(candidates: Sequence[Location], video: str, view: str, first_
     return next((folder for folder in folders if folder.is_dir()), None)
 
 
-class _PlainData(pickle.Unpickler):
+class _RestrictedUnpickler(pickle.Unpickler):
     """Builds lists, numbers and text. A pickle runs code only through the classes and functions that it names."""
 
     def find_class(self, module: str, name: str) -> NoReturn:
@@ -131,6 +130,6 @@ class _PlainData(pickle.Unpickler):
 def _read_plain_pickle(file: Location) -> Any:
     data = limits.read_within(file, limits.DATASET_FILE_BYTES)
     try:
-        return _PlainData(io.BytesIO(data), encoding="utf-8").load()
+        return _RestrictedUnpickler(io.BytesIO(data), encoding="utf-8").load()
     except (pickle.UnpicklingError, EOFError, MemoryError, OverflowError) as error:
         raise InputError(f"{file}: this pickle was not loaded ({describe(error)[:160]}).") from None

@@ -1,9 +1,10 @@
 """One look at a folder, shared by all who have questions about it."""
 
+import contextlib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from langview.errors import InputError
+from langview.errors import InputError, describe
 from langview.io import Location
 from langview.workspace import Workspace
 
@@ -71,3 +72,12 @@ class Listing:
 
 def one_too_many(file: Location, other: Location) -> InputError:
     return InputError(f"{file}: {other.name} is there too. Keep one, or rename the other.")
+
+
+@contextlib.contextmanager
+def expecting(file: Location, dataset: str) -> Iterator[None]:
+    """Turn any surprise in the shape of a file into one line that names it."""
+    try:
+        yield
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{file}: this is not laid out as {dataset}'s is ({describe(error)[:120]}).") from error

@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 from langview.editing.timelines.layout import AudioTrack, Layout, Piece, Source, audio_tracks
 from langview.editing.timelines.markup import add, add_texts, document
 from langview.video.headers import Picture
-from langview.video.render_edit import Canvas
+from langview.video.render.edit import Canvas
 from langview.video.timecode import format_timecode, has_timecode, is_ntsc
 
 _SAMPLE_RATE = 48_000

@@ -15,11 +15,11 @@ from langview.editing.plan import exact_rate
 from langview.errors import InputError
 from langview.io import Location
 from langview.records import Footage, Track, View
-from langview.video.container import Unreadable
+from langview.video.footage import Unreadable
 from langview.video.headers import Header, read_header
-from langview.video.playhead import SLACK_SECONDS
 from langview.video.probe import probe_video
-from langview.video.render_edit import Canvas, Edit, in_files
+from langview.video.reader import SLACK_SECONDS
+from langview.video.render.edit import Canvas, Edit, in_files
 from langview.video.timecode import is_ntsc
 
 T = TypeVar("T")

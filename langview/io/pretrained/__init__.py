@@ -8,7 +8,7 @@ from typing import Any
 from langview.errors import InputError
 from langview.io import Location
 from langview.io.pretrained import hub, stored
-from langview.io.pretrained.cache import cache_folder
+from langview.io.pretrained.stored import cache_folder
 from langview.keys import digest
 
 __all__ = ["cache_folder", "count_weights", "fetch", "identify", "is_stored", "read_config"]

@@ -82,7 +82,7 @@ def _ask(model: str, action: Callable[[Any], T]) -> T:
 
     disable_progress_bars()
     try:
-        return with_retries(lambda: action(huggingface_hub), _may_pass, "The Hugging Face Hub", _PATIENCE_SECONDS)
+        return with_retries(lambda: action(huggingface_hub), _is_transient, "The Hugging Face Hub", _PATIENCE_SECONDS)
     except LangViewError:
         raise
     except errors.GatedRepoError as error:
@@ -120,7 +120,7 @@ def _failure(model: str, error: Exception) -> RunError:
     )
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     """Tell a busy Hub from a final answer, and from a machine with no network, which should hear so at once."""
     status = _status(error)
     if status >= 400:

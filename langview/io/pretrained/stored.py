@@ -1,4 +1,4 @@
-"""Models in a folder or a bucket."""
+"""Models in a folder or a bucket, and this machine's cache of them."""
 
 import contextlib
 import json
@@ -12,13 +12,18 @@ from pathlib import Path
 
 from langview.errors import InputError, StorageError
 from langview.io import Location
-from langview.io.pretrained.cache import cache_folder
 from langview.keys import digest
 from langview.runtime.progress import log
 
 _LARGEST_HEADER_BYTES = 100_000_000  # the limit of the safetensors format
 _SLOW_TO_HASH_BYTES = 1 << 30
 _COARSEST_CLOCK_SECONDS = 2  # FAT's. A file that is younger could change again and keep its times
+
+
+def cache_folder() -> Path:
+    """Give LangView's own cache. All that it holds can be made again."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "langview"
+    return Path(os.environ.get("LANGVIEW_CACHE") or default)
 
 
 def content_hash(root: Location) -> str:

@@ -11,7 +11,7 @@ from safetensors.torch import load
 
 from langview.config import load_settings
 from langview.config.train import Device
-from langview.datasets import read_one_take
+from langview.datasets.building import read_one_take
 from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
 from langview.inference.stage import Stage

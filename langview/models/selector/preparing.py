@@ -11,7 +11,7 @@ from langview.models.selector.job import inputs_key
 from langview.models.selector.tokens import token_stage
 from langview.records import Problem
 from langview.runtime.progress import log
-from langview.video.absent import absent_views
+from langview.video.footage import absent_views
 from langview.workspace import Picked, Run, Workspace
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from langview.config import Settings
 from langview.config.train import Device
 from langview.datasets import limits
-from langview.datasets.values import parse_name
+from langview.datasets.readers.values import parse_name
 from langview.errors import InputError
 from langview.inference.executor import Executor, ViewSpans
 from langview.inference.stage import Answer, Model, Request, Stage

@@ -10,11 +10,9 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from langview.datasets import limits
-from langview.datasets.rows import Columns
+from langview.datasets.readers.tables import parse_json, read_rows, read_text
+from langview.datasets.readers.values import Columns, parse_name, parse_seconds, quoted, tidy
 from langview.datasets.splits import parse_split
-from langview.datasets.tables import read_rows
-from langview.datasets.text_files import parse_json, read_text
-from langview.datasets.values import parse_name, parse_seconds, quoted, tidy
 from langview.errors import InputError
 from langview.io import Location, PathLike, provenance
 from langview.metrics.segments import Segments

@@ -15,12 +15,11 @@ import numpy as np
 from langview import runtime
 from langview.config import Settings, load_settings
 from langview.config.steps import StepsSettings
-from langview.datasets import read_one_take
-from langview.datasets.building import probe_take
-from langview.datasets.memo import Memo
+from langview.datasets.building import probe_take, read_one_take
+from langview.datasets.device_files import VIDEO_SUFFIXES
+from langview.datasets.manifest import AnalysisCache
 from langview.datasets.plan import TakePlan, ViewPlan
-from langview.datasets.values import parse_name, tidy
-from langview.datasets.view_files import VIDEO_SUFFIXES
+from langview.datasets.readers.values import parse_name, tidy
 from langview.errors import InputError
 from langview.inference.executor import Executor, ViewSpans
 from langview.inference.stage import Stage, one_query_per_clip
@@ -248,6 +247,6 @@ def of_footage(predictor: Predictor, place: Location, settings: Settings) -> tup
 def _plain_video(file: Location) -> tuple[Take, list[Problem]]:
     name = parse_name(file.stem)
     plan = TakePlan(name, file, [ViewPlan(name, (file,))])
-    if not (views := probe_take(plan, Memo())):
+    if not (views := probe_take(plan, AnalysisCache())):
         raise InputError(plan.problems[0].reason)
     return Take(name=name, views=tuple(views), clips=()), plan.problems

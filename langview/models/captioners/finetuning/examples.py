@@ -12,7 +12,7 @@ from langview.keys import digest
 from langview.records import Span, Split, Take, View
 from langview.training.sampler import PADDING
 from langview.training.worker import Columns, Stream
-from langview.video.frames import MissingFrame
+from langview.video.decoder import MissingFrame
 from langview.video.sampling import FrameSpec, clip_frames
 
 

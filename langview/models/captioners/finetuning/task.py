@@ -23,7 +23,7 @@ from langview.training.devices import choose_device
 from langview.training.loop import Sums, TrainerConfig, fit
 from langview.training.sampler import epoch_plan, share
 from langview.training.worker import Worker
-from langview.video.frames import MissingFrame
+from langview.video.decoder import MissingFrame
 
 _CONNECTOR = re.compile(r"(?:^|\.)((?:connector|multi_modal_projector|merger|deepstack_merger_list)\..+)")
 

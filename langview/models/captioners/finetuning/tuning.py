@@ -21,7 +21,7 @@ from langview.training.launch import launch
 from langview.training.resources import Resources
 from langview.training.trainer import steps_shown
 from langview.training.worker import Report
-from langview.video.absent import absent_views
+from langview.video.footage import absent_views
 from langview.workspace import Run, Workspace
 
 Launcher = Callable[[Job, Resources, Callable[[Report], None], int], None]
