@@ -15,14 +15,16 @@ setup: .venv/.ready
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# Java, WordNet and spaCy's English model, where they are missing. `langview download` brings them too.
+# Java, WordNet, spaCy's English model and MediaPipe, where they are missing: `evaluate` needs them for its whole table.
 metrics: setup
-	$(BIN)/python -m langview.metrics.bringing
+	$(BIN)/python scripts/install_metrics.py
 
 demo: setup
 	$(BIN)/langview demo
 
-test: metrics
+# The tests that need what cannot be installed here are skipped.
+test: setup
+	-$(MAKE) metrics
 	$(BIN)/python -m pytest -m 'not cluster and not ddp' $(IN_PARALLEL)
 	$(BIN)/python -m pytest -m ddp $(IN_PARALLEL)
 
@@ -30,6 +32,7 @@ test-quick: setup
 	$(BIN)/python -m pytest -m 'not slow' $(IN_PARALLEL) $(addprefix --ignore=tests/,captioners cli cluster datasets selector)
 
 test-cluster: setup
+	-$(MAKE) metrics
 	cluster/install_seaweedfs.sh
 	$(BIN)/python -m pytest -m cluster
 

@@ -12,6 +12,10 @@ RUN pip list --format=freeze | grep -E '^(ray|vllm|torch)==' > /tmp/langview/bas
     && pip install --no-cache-dir --constraint /tmp/langview/base.txt "/tmp/langview[vllm]" boto3 \
     && rm -rf /tmp/langview
 
+# Java, WordNet, spaCy's English model and MediaPipe, for `evaluate`.
+COPY --chown=ray:users scripts/install_metrics.py /tmp/
+RUN python /tmp/install_metrics.py && rm /tmp/install_metrics.py
+
 # For nodes with no network, --build-arg DOWNLOAD=gpu puts that preset's models in the image.
 ARG DOWNLOAD=
 RUN if [ -n "$DOWNLOAD" ]; then langview download --config "$DOWNLOAD"; fi

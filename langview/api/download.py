@@ -4,16 +4,17 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import huggingface_hub
+
 from langview.config import ConfigLike, Overrides, Settings
 from langview.config.captioners import CaptionerSettings
 from langview.config.evaluate import MEDIAPIPE
 from langview.config.train import EGOVLP, RANDOM_WEIGHTS
 from langview.errors import InputError, RunError
-from langview.evaluation.detectors import mediapipe
 from langview.evaluation.detectors.plan import roles
 from langview.evaluation.scope import choose_judge
 from langview.io import pretrained
-from langview.metrics.bringing import bring_all
+from langview.metrics import resources
 from langview.runtime.progress import log
 from langview.workspace.settings import settings_for_hardware
 
@@ -30,20 +31,31 @@ class Downloaded:
 class DownloadResult:
     models: tuple[Downloaded, ...]
     warnings: tuple[str, ...]
-    """What only `score`, `evaluate` or `steps score` needs, and could not be fetched."""
+    """What only `score`, `evaluate` or `steps score` needs, and is not here."""
 
 
 def download(*, config: ConfigLike = None, overrides: Overrides = None) -> DownloadResult:
-    """Bring every model that the settings need to this machine's caches, and Java, WordNet and spaCy's model.
+    """Fetch every model that the settings need, and WordNet, into this machine's caches, unless they are there.
 
-    What is there already is not fetched.
+    Nothing is installed: the warnings name the command for Java, spaCy's model or MediaPipe, if one is missing.
+
+    Args:
+        config: A preset's name, a YAML file, a mapping, or settings. By default, this machine's preset.
+        overrides: Settings by dotted name, applied last.
+
+    Returns:
+        Where each model lies, and what only the evaluation needs and could not be had.
+
+    Raises:
+        InputError: A setting is wrong, or names a model that does not exist.
+        RunError: A model that labelling or training needs could not be downloaded.
     """
     settings = settings_for_hardware(config, overrides)
     captioners = (*settings.captioners, *settings.evaluate.judges)
     trusted = {each.model for each in captioners if each.engine_args.get("trust_remote_code") is True}
     needed = dict.fromkeys(_needed(settings))
     found = [_fetched(model, revision, model in trusted) for model, revision in needed]
-    warnings = bring_all()
+    warnings = _missing_for_metrics()
     for model, revision in dict.fromkeys(each for each in _for_evaluate(settings) if each not in needed):
         try:
             found.append(_fetched(model, revision, model in trusted))
@@ -54,9 +66,29 @@ def download(*, config: ConfigLike = None, overrides: Overrides = None) -> Downl
     return DownloadResult(tuple(found), tuple(warnings))
 
 
+def _missing_for_metrics() -> list[str]:
+    warnings = []
+    for find in (resources.find_java, _wordnet, resources.find_spacy_model):
+        try:
+            find()
+        except RunError as error:
+            warnings.append(str(error))
+    return warnings
+
+
+def _wordnet() -> None:
+    try:
+        resources.find_wordnet()
+    except resources.MissingResource:
+        if huggingface_hub.is_offline_mode():
+            raise
+        log.info("Fetching WordNet.")
+        resources.download_wordnet()
+
+
 def _fetched(model: str, revision: str | None, with_code: bool) -> Downloaded:
     if model == MEDIAPIPE:
-        return Downloaded(model, None, str(mediapipe.fetch()))
+        return Downloaded(model, None, str(resources.find_mediapipe()))
     log.info("Fetching %s.", model)
     commit = None if pretrained.is_stored(model) else pretrained.identify(model, revision)
     return Downloaded(model, commit, str(pretrained.fetch(model, commit, with_code=with_code)))

@@ -119,7 +119,7 @@ def download(
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
-    """Get every model that the settings need, and what the metrics need, for nodes with no network."""
+    """Get every model that the settings need, and WordNet, for nodes with no network."""
     result = langview.download(**common.settings_of(config, assignments))
     common.finish(result, download_summary(result), as_json=as_json)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from langview.metrics import concepts, java
+from langview.metrics import concepts
 from langview.metrics.cider import DocumentFrequencies, cider
 from langview.metrics.java import ptb_tokenize
 from langview.metrics.meteor import meteor15, meteor_nltk
-from langview.metrics.resources import MissingResource
+from langview.metrics.resources import MissingResource, find_java
 from langview.metrics.words import words
 
 
@@ -76,7 +76,7 @@ def measure(corpus: Corpus, metrics: Sequence[str], by: Callable[[Corpus, str], 
 
 def _cider(corpus: Corpus) -> Measured:
     try:
-        java.program()
+        find_java()
     except MissingResource as missing:
         each = cider(*corpus.pairs, DocumentFrequencies.count(corpus.references, words), words)
         warning = f"CIDEr has LangView's own tokenizer, so it may differ a little from pycocoevalcap's: {missing}"

@@ -1,14 +1,11 @@
 """The verbs, nouns and noun chunks of English text, by spaCy, and how far two texts share them."""
 
 import functools
-import importlib.util
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from langview.metrics import resources
-
-MODEL = "en_core_web_sm"
 
 _LONGEST_TEXT = 10_000
 
@@ -24,20 +21,12 @@ class Concepts:
     """Nouns with their modifiers, as written."""
 
 
-def place() -> str:
-    """Say where the model is: an installed package, or LangView's cache."""
-    if importlib.util.find_spec(MODEL):
-        return MODEL
-    if not (resources.folder("spacy") / "config.cfg").is_file():
-        raise resources.MissingResource("spaCy's English model")
-    return str(resources.folder("spacy"))
-
-
 def concepts_of(texts: Iterable[str]) -> dict[str, Concepts]:
     """Parse each distinct text once."""
     distinct = list(dict.fromkeys(texts))
     lines = (" ".join(text[:_LONGEST_TEXT].encode(errors="replace").decode().split()) for text in distinct)
-    return dict(zip(distinct, map(_concepts, _parser(place()).pipe(lines, batch_size=256)), strict=True))
+    documents = _parser(resources.find_spacy_model()).pipe(lines, batch_size=256)
+    return dict(zip(distinct, map(_concepts, documents), strict=True))
 
 
 def best_iou(ours: frozenset[str], references: Sequence[frozenset[str]]) -> float:

@@ -2,7 +2,6 @@
 
 import importlib.util
 import re
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -20,19 +19,12 @@ def jar(path: str) -> str:
     return str(Path(next(iter(found.submodule_search_locations))) / path)
 
 
-def program() -> str:
-    found = shutil.which("java") or shutil.which("java", path=resources.folder("java") / "bin")
-    if found is None:
-        raise resources.MissingResource("Java")
-    return found
-
-
 @contextmanager
 def running(title: str, arguments: Sequence[str]) -> Iterator["subprocess.Popen[bytes]"]:
     """Run Java with pipes to its input and output. Where it ends too soon, raise an error with its own words."""
     # The jars read and print by the locale: a German one writes decimal commas, and a Turkish one another small i.
     options = ["-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US"]
-    command = [program(), *options, "-XX:+UseSerialGC", "-XX:-UsePerfData", *arguments]
+    command = [resources.find_java(), *options, "-XX:+UseSerialGC", "-XX:-UsePerfData", *arguments]
     with tempfile.TemporaryFile() as messages:
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=messages)
         try:

@@ -86,22 +86,6 @@ def meteor_nltk(captions: Sequence[str], references: Sequence[Sequence[str]]) ->
 
 
 _PARTS = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
-_DEBIANS = Path("/usr/share/wordnet")
-
-
-def find_wordnet() -> Any:
-    """Find the database: NLTK's, LangView's or Debian's."""
-    import nltk
-
-    for name in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):
-        try:
-            return nltk.data.find(name)
-        except LookupError:
-            continue
-    for folder in (resources.folder("wordnet"), _DEBIANS):
-        if (folder / "index.noun").is_file():
-            return folder
-    raise resources.MissingResource("WordNet")
 
 
 @dataclass(frozen=True)
@@ -123,7 +107,7 @@ class WordNet:
     def __init__(self) -> None:
         from nltk.corpus.reader.wordnet import WordNetCorpusReader
 
-        folder = find_wordnet()
+        folder = resources.find_wordnet()
         self._endings = WordNetCorpusReader.MORPHOLOGICAL_SUBSTITUTIONS
         self._data = {part: _read(folder, f"data.{name}") for part, name in _PARTS.items()}
         self._index = {part: _by_first_word(_read(folder, f"index.{name}")) for part, name in _PARTS.items()}

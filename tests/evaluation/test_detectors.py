@@ -9,9 +9,11 @@ import langview
 from langview.evaluation.detectors import measures
 from langview.evaluation.detectors.measures import Boxes
 from langview.evaluation.methods import baseline_rankings, chosen_views, read_sources
+from langview.metrics import resources
 from langview.records import Clip, Take
 from tests.support import standin
 from tests.support.here import without_models
+from tests.support.resources import need_resources
 from tests.support.videos import view_of
 from tests.support.workspaces import workspace_of
 
@@ -61,6 +63,7 @@ def still_video(path, picture):
 def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(
     private_ray, sample_data, tmp_path, monkeypatch
 ):
+    need_resources(resources.find_mediapipe)
     with av.open(str(sample_data / "footage" / "balance" / "cam01.mp4")) as container:
         whole = next(container.decode(video=0)).to_image().resize((270, 480))
     blocked = whole.copy()

@@ -16,7 +16,7 @@ from langview.evaluation.record import last_evaluation
 from langview.evaluation.scope import choose_judge
 from langview.evaluation.training_text import TrainingText
 from langview.keys import digest
-from langview.metrics import concepts
+from langview.metrics import resources
 from langview.models.captioners.chat import CAPTION
 from langview.models.captioners.engines import output_key, resolve
 from langview.training.worker import Worker
@@ -165,9 +165,19 @@ def test_a_detector_that_cannot_be_had_costs_only_its_baselines(work, monkeypatc
     assert "longest_caption" in table.methods
 
 
+def test_without_mediapipe_nothing_is_installed_and_its_baselines_name_the_command(work, tmp_path, monkeypatch):
+    hide_resources(monkeypatch, tmp_path / "empty")
+    (tmp_path / "boxes").mkdir()
+    (tmp_path / "boxes" / "config.json").write_text("{}")
+    table = evaluated(work, detector_baselines="body_area,joint_count", objects=str(tmp_path / "boxes"))
+    (warning,) = [line for line in table.warnings if line.startswith("No body_area, joint_count: MediaPipe is missing")]
+    assert "`make metrics`" in warning and "longest_caption" in table.methods
+    assert not (tmp_path / "empty" / "resources").exists()
+
+
 @pytest.mark.slow
 def test_the_training_narrations_give_the_things_to_detect_and_figure_8(work, tmp_path, monkeypatch):
-    need_resources(concepts.place)
+    need_resources(resources.find_spacy_model)
     work.save_take(
         paper_take("c", ["The man stirs the pots.", "She stirs a pot with her left hand.", "He lifts a wheel."])
     )
@@ -180,7 +190,7 @@ def test_the_training_narrations_give_the_things_to_detect_and_figure_8(work, tm
     work.frozen.thaw("evaluate")
     hide_resources(monkeypatch, tmp_path)
     things, (warning,) = TrainingText(work).vocabulary()
-    assert things[0] == "stirs" and "`langview download` brings it" in warning
+    assert things[0] == "stirs" and "`make metrics`" in warning
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ import langview
 from langview.datasets.readers.scores import read_caption_file
 from langview.errors import InputError, RunError
 from langview.io import Location
-from langview.metrics import concepts, java, meteor, resources
+from langview.metrics import java, meteor, resources
 from langview.metrics.java import ptb_tokenize
 from langview.metrics.meteor import meteor15, meteor_nltk
 from tests.support.resources import hide_resources, need_resources
@@ -42,8 +42,8 @@ def test_cider_and_meteor_equal_pycocoevalcaps_on_real_narrations(sample_data, t
     from pycocoevalcap.meteor.meteor import Meteor
     from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-    need_resources(java.program)
-    monkeypatch.setenv("PATH", str(Path(java.program()).parent), prepend=":")
+    need_resources(resources.find_java)
+    monkeypatch.setenv("PATH", str(Path(resources.find_java()).parent), prepend=":")
     odd = [("", ["He cuts."]), ("He cuts ||| 1 1/2 limes.", ["He ||| cuts 1 1/2 lemons."]), ("He cuts.", ["..."])]
     rows = odd + real_rows(sample_data, 300)
     captions = PTBTokenizer().tokenize({index: [{"caption": row[0]}] for index, row in enumerate(rows)})
@@ -58,7 +58,7 @@ def test_cider_and_meteor_equal_pycocoevalcaps_on_real_narrations(sample_data, t
 
 @pytest.mark.slow
 def test_odd_text_and_a_read_only_install_do_not_break_the_tokenizer():
-    need_resources(java.program)
+    need_resources(resources.find_java)
     package = Path(java.jar("tokenizer"))
     before = package.stat().st_mtime_ns  # root can write anywhere, so look for the trace of a write
     texts = ["One\r\ntwo\u2028three\x0cfour.", "", "...", "Ünï (切る) \ud800", "x <a", "href='y'> z", "The end!"]
@@ -98,8 +98,8 @@ def test_nltks_meteor_equals_that_with_nltks_own_wordnet_reader(sample_data, tmp
         def map_wn(self):
             return None
 
-    need_resources(meteor.find_wordnet)
-    root = meteor.find_wordnet()
+    need_resources(resources.find_wordnet)
+    root = resources.find_wordnet()
     if isinstance(root, Path):
         root = str(shutil.copytree(root, tmp_path / "wordnet"))
         monkeypatch.setattr("nltk.data.path", [str(tmp_path)])
@@ -117,7 +117,7 @@ def test_nltks_meteor_equals_that_with_nltks_own_wordnet_reader(sample_data, tmp
 
 @pytest.mark.slow
 def test_the_ious_compare_lemmas_without_stop_words_and_take_the_best_reference(tmp_path):
-    need_resources(concepts.place)
+    need_resources(resources.find_spacy_model)
     rows = [
         # Verbs 1/2, nouns {chef, onion} of {chef, onion, pot} 2/3, chunks {chef} of four.
         ("The chef chopped a red onion.", ["A dog barks.", "The chef washes\nthe pot and chops the Onions."]),
@@ -139,25 +139,12 @@ def test_without_java_wordnet_and_spacy_the_other_metrics_print_with_the_command
 
     assert (result.cider, result.cider_paper) == pytest.approx((10, 1))
     assert list(result.titles.values()) == ["CIDEr (own tokens)", "CIDEr (paper)"]
+    run = "In LangView's clone, run `make metrics` or"
     assert result.warnings[1:] == (
-        "No meteor: Java is missing. `langview download` brings it.",
-        "No meteor_nltk: WordNet is missing. `langview download` brings it.",
-        "No v_iou, n_iou, nc_iou: spaCy's English model is missing. `langview download` brings it.",
+        f"No meteor: Java is missing. {run} `sudo apt-get install default-jre-headless`.",
+        f"No meteor_nltk: WordNet is missing. {run} `langview download`.",
+        f"No v_iou, n_iou, nc_iou: spaCy's English model is missing. {run} `python -m spacy download no_such_model`.",
     )
-
-
-def test_a_resource_comes_whole_by_the_first_way_that_works(tmp_path, monkeypatch):
-    def breaks_off(target):
-        (target / "half").mkdir(parents=True)
-        resources.call(["sh"], "-c", "echo no route >&2; exit 1")
-
-    monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path))
-    with pytest.raises(RunError, match=r"It could not be fetched \(sh: no route; there is no absent\). Try again."):
-        resources.bring("it", "It", [breaks_off, lambda _: resources.call(["absent"])], "Try again.")
-    assert not list(resources.folder("it").parent.iterdir())
-
-    resources.bring("it", "It", [breaks_off, lambda target: (target / "whole").mkdir(parents=True)], "")
-    assert [path.name for path in resources.folder("it").iterdir()] == ["whole"]
 
 
 @pytest.mark.parametrize(

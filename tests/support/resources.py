@@ -1,4 +1,4 @@
-"""Java, WordNet and spaCy's model, which `make metrics` brings."""
+"""Java, WordNet, spaCy's model and MediaPipe, which `make metrics` installs."""
 
 import os
 
@@ -17,9 +17,9 @@ def need_resources(*finders):
 
 
 def hide_resources(monkeypatch, empty):
-    """Make this a machine that has none of the three."""
+    """Make this a machine that has none of them."""
     monkeypatch.setenv("PATH", str(empty))
     monkeypatch.setenv("LANGVIEW_CACHE", str(empty))
     monkeypatch.setattr("nltk.data.path", [])
-    monkeypatch.setattr("langview.metrics.meteor._DEBIANS", empty)
-    monkeypatch.setattr("langview.metrics.concepts.MODEL", "no_such_model")
+    monkeypatch.setattr("langview.metrics.resources._DEBIANS_WORDNET", empty)
+    monkeypatch.setattr("langview.metrics.resources.SPACY_MODEL", "no_such_model")

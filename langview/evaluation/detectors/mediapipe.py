@@ -1,7 +1,7 @@
 """Joints from MediaPipe, whose pose model takes tens of milliseconds on a CPU.
 
-Its last release that holds that model needs NumPy 1 and protobuf 4. So it lies in LangView's cache with
-packages of its own, and runs in a process of its own.
+Its last release that holds that model needs NumPy 1 and protobuf 4. So `make metrics` puts it in LangView's
+cache with packages of its own, and it runs in a process of its own.
 """
 
 import contextlib
@@ -18,34 +18,17 @@ from langview.errors import RunError
 from langview.evaluation.detectors.measures import Array, Boxes
 from langview.metrics import resources
 
-RELEASE = "0.10.21"
-
-_PACKAGES = (f"mediapipe=={RELEASE}", "numpy==1.26.4", "protobuf==4.25.8", "absl-py==2.3.1", "attrs==25.3.0")
-_NAME = f"mediapipe-{RELEASE}-{sys.implementation.cache_tag}"
 _PROGRAM = Path(__file__).with_name("mediapipe_program.py")
 _COCO_JOINTS = [0, 2, 5, 7, 8, 11, 12, 13, 14, 15, 16, 23, 24, 25, 26, 27, 28]
 _VISIBLE = 0.5
 _MARGIN = 0.25
 
 
-def fetch() -> Path:
-    """Give the folder of MediaPipe's packages, installing them first unless this machine has them."""
-
-    def install(target: Path) -> None:
-        options = "--quiet", "--no-deps", "--no-compile", "--only-binary", ":all:", "--target", target
-        resources.call([sys.executable], "-m", "pip", "install", *options, *_PACKAGES)
-
-    if not resources.folder(_NAME).is_dir():
-        advice = "It needs pip, and Python 3.11 or 3.12. Or name a ViTPose in `evaluate.pose`."
-        resources.bring(_NAME, "MediaPipe", [install], advice)
-    return resources.folder(_NAME)
-
-
 class MediaPipe:
     """Its process ends when its input closes, so at the latest with this one."""
 
     def __init__(self) -> None:
-        self._packages = fetch()
+        self._packages = resources.find_mediapipe()
         self._start()
 
     def joints(self, frame: NDArray[np.uint8], people: Boxes) -> Array:

@@ -7,7 +7,7 @@ import importlib
 import json
 import os
 import sys
-from unittest import mock
+from types import ModuleType
 
 
 def main(packages: str) -> None:
@@ -16,7 +16,7 @@ def main(packages: str) -> None:
     sys.path.insert(0, packages)
     # These only draw, and serve other tasks. Left out, they spare a large install and OpenCV's need for libGL.
     for name in ("cv2", "matplotlib", "matplotlib.pyplot", "mediapipe.tasks", "mediapipe.tasks.python"):
-        sys.modules[name] = mock.MagicMock()
+        sys.modules[name] = ModuleType(name)
     numpy, solutions = importlib.import_module("numpy"), importlib.import_module("mediapipe.python.solutions")
     # Complexity 1 is the pose model that the package holds. It would download the others.
     pose = solutions.pose.Pose(static_image_mode=True, model_complexity=1)

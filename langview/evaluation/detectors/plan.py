@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from langview.config.evaluate import MEDIAPIPE, EvaluateSettings
 from langview.errors import RunError
-from langview.evaluation.detectors import mediapipe
 from langview.evaluation.methods import Term
 from langview.inference.stage import Model, ReplicaResources, Stage
 from langview.io import Location, pretrained
 from langview.keys import digest
+from langview.metrics import resources
 from langview.records import Take
 from langview.runtime.hardware import Hardware
 from langview.video.sampling import FrameSpec
@@ -36,7 +36,9 @@ class PinnedDetector:
     """A commit on the Hub, a hash of a folder, or MediaPipe's release."""
 
     def fetch(self) -> str:
-        return str(mediapipe.fetch() if self.model == MEDIAPIPE else pretrained.fetch(self.model, self.identity))
+        if self.model == MEDIAPIPE:
+            return str(resources.find_mediapipe())
+        return str(pretrained.fetch(self.model, self.identity))
 
     def __str__(self) -> str:
         return f"MediaPipe {self.identity}" if self.model == MEDIAPIPE else self.model
@@ -112,7 +114,7 @@ def roles(baselines: Sequence[str]) -> list[str]:
 
 def _pinned(workspace: Workspace, model: str) -> PinnedDetector:
     if model == MEDIAPIPE:
-        return PinnedDetector(model, mediapipe.RELEASE)
+        return PinnedDetector(model, resources.MEDIAPIPE_RELEASE)
     if pretrained.is_stored(model):
         return PinnedDetector(Location.of(model).uri, workspace.identity_of(model))
     return PinnedDetector(model, workspace.revision_of(model))
