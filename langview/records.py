@@ -255,6 +255,11 @@ class Take(Record):
     """Further recordings, such as a recorder's other inputs. All are heard together."""
 
     @property
+    def view_keys(self) -> list[tuple[str, str]]:
+        """Each view's name and key, as the stamp of a result has them."""
+        return [(view.name, view.key) for view in self.views]
+
+    @property
     def recordings(self) -> tuple[Track, ...]:
         return (self.sound, *self.other_sounds) if self.sound else ()
 

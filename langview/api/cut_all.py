@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from langview import runtime
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.datasets.readers.scores import read_score_file
-from langview.editing.jobs import Job, Model, TakeCut
+from langview.editing.jobs import CutArtifact, Job, Model, TakeCut
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.scores import Scores, from_labels, from_selections, from_table
 from langview.editing.steps import StepFile, StepPredictor, step_source
@@ -17,12 +17,13 @@ from langview.editing.write import STAGE, check_ending
 from langview.errors import InputError, LangViewError
 from langview.inference.tasks import guarded, run_tasks
 from langview.io import Location, PathLike
-from langview.labeling.current import command, completion, make_current
+from langview.labeling.current import completion, make_current
 from langview.models.selector.card import find_selector
 from langview.parallel import thread_map
 from langview.records import Problem, Take
 from langview.runtime.progress import each_message_once, progress, quietly
 from langview.workspace import Run, Workspace
+from langview.workspace.artifacts import command
 from langview.workspace.files import TakeFiles
 from langview.workspace.settings import settings_for_hardware
 
@@ -79,7 +80,7 @@ def cut_all(
         take, target = workspace.take(name), _target(pattern, name)
         given = chapters.of(name) if isinstance(chapters, StepFile) else chapters
         job = Job(workspace, name, target, scores_of(take), given, settings, inputs)
-        if done := job.earlier(take):
+        if done := CutArtifact(job, take).current():
             return done
         check_is_no_input(target, take, {Location.of(view.uri).parent for view in take.views})
         check_replaceable(target, inputs, overwrite)

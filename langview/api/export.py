@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from langview.errors import InputError
 from langview.io import Location, PathLike, provenance
-from langview.labeling.current import command, completion, make_current
+from langview.labeling.current import completion, make_current
 from langview.runtime.progress import log
 from langview.studying.store import Store
 from langview.studying.summary import answers_table
 from langview.workspace import Run, Workspace
+from langview.workspace.artifacts import command
 from langview.workspace.tables import SCHEMAS, WRITERS, read_table, write_table
 
 _TABLES = [*SCHEMAS, "answers"]

@@ -16,7 +16,7 @@ from langview.models.captioners.finetuning.tuning import finish_job, frozen_exam
 from langview.records import Problem
 from langview.runtime.progress import log
 from langview.workspace import Run, Workspace
-from langview.workspace.artifacts import Request
+from langview.workspace.artifacts import RunRequest
 from langview.workspace.runs import Timing
 from langview.workspace.settings import differences, resolve
 
@@ -66,7 +66,7 @@ def finetune(
     Other settings replace a run's tuned captioner only with `overwrite`, and a trial goes into the run `NAME+trial`.
     """
     workspace = Workspace.open(work)
-    call = Request.of(workspace, name, takes, limit, overwrite)
+    call = RunRequest.of(workspace, name, takes, limit, overwrite)
     chosen = resolve(call.run, "label", config, overrides)
     settings = chosen.settings
     if settings.finetune.enabled is False:  # remembered, it would keep `label` from using the result
@@ -115,7 +115,7 @@ def is_enabled(settings: Settings) -> bool:
     return bool(settings.finetune.enabled)
 
 
-def _destination(workspace: Workspace, call: Request, settings: Settings, jobs: list[Job]) -> Run:
+def _destination(workspace: Workspace, call: RunRequest, settings: Settings, jobs: list[Job]) -> Run:
     adopted = adopted_keys(call.run)
     new = [job.captioner.name for job in jobs if adopted.get(job.captioner.name) != job.folder.name]
     if new and call.is_trial and not call.may_replace and has_labels_beyond(workspace, call.run, call.picked):

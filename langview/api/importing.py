@@ -4,18 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from langview.config import ConfigLike, Overrides, Settings, load_settings
+from langview.config import ConfigLike, Overrides
 from langview.datasets.importer import Importer
 from langview.datasets.layouts import read_source
 from langview.errors import InputError
 from langview.io import Location, PathLike
-from langview.labeling.stamps import refresh_statistics
+from langview.labeling.labels import forget_trial_statistics, note_trial_import
 from langview.records import Problem, Take, View
-from langview.runtime.progress import log
 from langview.workspace import Workspace
+from langview.workspace.settings import settings_for_import
 from langview.workspace.workspace import check_limit
-
-_TRIAL = "import/trial"
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ def import_(
     `limit` stops after the take that reaches that many clips. `refresh` works out alpha anew.
     """
     origin, root = Location.of(source), Location.of(work)
-    settings = _settings(Workspace(root), config, overrides)
+    settings = settings_for_import(Workspace(root), config, overrides)
     check_limit(limit)
     whole = takes is None and limit is None
     if origin == root:
@@ -115,9 +113,9 @@ def import_(
             offsets += _found_offsets(take)
     importer.workspace.save_import_settings(settings.dump("import"))
     if is_first and limit is not None and counts["takes"] + counts["skipped"] < len(chosen):
-        importer.workspace.frozen.value(_TRIAL, lambda: True)
-    elif limit is None and counts["added"] and importer.workspace.frozen.peek(_TRIAL):
-        _forget_the_trials_statistics(importer.workspace)
+        note_trial_import(importer.workspace)
+    elif limit is None and counts["added"]:
+        forget_trial_statistics(importer.workspace)
     return ImportResult(
         path=root.uri,
         layout=layout,
@@ -140,29 +138,6 @@ def import_(
         problems=len(problems),
         set_aside=tuple(problems),
     )
-
-
-def _settings(workspace: Workspace, config: ConfigLike, overrides: Overrides) -> Settings:
-    """Keep the settings that shaped the takes, so that a forgotten flag changes no clip and outdates no label."""
-    settings = load_settings(config, overrides)
-    last = workspace.import_settings() if Workspace.is_at(workspace.root) else {}
-    kept = {}
-    for key in settings.import_.marked("takes"):
-        value = getattr(settings.import_, key)
-        if last.get(key, value) != value and key not in settings.import_.model_fields_set:
-            kept[f"import.{key}"] = last[key]
-            log.info("import.%s stays %s, as in the last import.", key, last[key])
-        elif last.get(key, value) != value:
-            log.warning("This changes import.%s from %s to %s.", key, last[key], value)
-    return load_settings(settings, kept) if kept else settings
-
-
-def _forget_the_trials_statistics(workspace: Workspace) -> None:
-    """What was counted in the few takes of `import --limit` must not stand for the dataset."""
-    if workspace.frozen.has_table("label/cider"):
-        refresh_statistics(workspace, "label/cider")
-    for name in ("label/narrations", "finetune", "evaluate", _TRIAL):
-        workspace.frozen.thaw(name)
 
 
 def _found_offsets(take: Take) -> Iterator[FoundOffset]:

@@ -2,20 +2,15 @@
 
 from dataclasses import dataclass
 
-from langview import runtime
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
-from langview.inference.monitor import recorded
 from langview.io import Location, PathLike
-from langview.labeling import relabel
-from langview.labeling.current import command
 from langview.labeling.from_file import FileLabels, GivenFile, note_the_file
-from langview.labeling.stamps import refresh_statistics
-from langview.models.selector.card import read_card
+from langview.labeling.relabel import Work, label_with_captioners
 from langview.parallel import thread_map
 from langview.workspace import Picked, Run, Workspace
-from langview.workspace.artifacts import Request
-from langview.workspace.settings import RunSettings, resolve
+from langview.workspace.artifacts import RunRequest
+from langview.workspace.settings import resolve
 
 
 @dataclass(frozen=True)
@@ -67,8 +62,8 @@ def label(
     if dry_run and refresh:
         raise InputError("--refresh changes the workspace, so it cannot be part of a dry run.")
     workspace = Workspace.open(work)
-    call, source = Request.of(workspace, name, takes, limit, overwrite), captions if scores is None else scores
-    chosen = resolve(call.run, "label", config, overrides, ask_hardware=source is None)
+    request, source = RunRequest.of(workspace, name, takes, limit, overwrite), captions if scores is None else scores
+    chosen = resolve(request.run, "label", config, overrides, ask_hardware=source is None)
     file, encoding = None, chosen.settings.import_.encoding
     if source is not None:
         file = GivenFile(
@@ -78,65 +73,16 @@ def label(
         workspace.frozen = workspace.frozen.trial()
         chosen.announce()
     else:
-        note_the_file(workspace, call.run)
+        note_the_file(workspace, request.run)
     if file is None:
-        run, done = _from_captioners(workspace, call, chosen, dry_run, refresh)
+        run, done = label_with_captioners(workspace, request, chosen, dry_run=dry_run, refresh=refresh)
     else:
-        run, done = _from_file(workspace, call, chosen, file, dry_run, refresh)
-    return _result(workspace, run, call.picked, done)
+        labels = FileLabels(workspace, request.picked, chosen.settings, file)
+        run, done = request.run if dry_run else labels.apply(request, chosen, refresh), Work(len(labels.takes))
+    return _result(workspace, run, request.picked, done)
 
 
-def _from_captioners(
-    workspace: Workspace, call: Request, chosen: RunSettings, dry_run: bool, refresh: bool
-) -> tuple[Run, relabel.Work]:
-    run, settings = call.run, chosen.settings
-    captioning = relabel.Captioning(workspace, run, settings, runtime.current_hardware(settings.wants_gpus))
-    if settings.finetune.enabled and captioning.untuned and not (dry_run or call.is_trial):
-        raise InputError(
-            f"`finetune.enabled` is true, and the captioner {captioning.untuned[0]} is not fine-tuned. Run "
-            f"{command('finetune', workspace, run)} with the same settings, or add --set finetune.enabled=false."
-        )
-    if refresh:
-        refresh_statistics(workspace)
-    if dry_run:
-        return run, relabel.from_captioners(
-            workspace, run, call.picked, captioning, dry_run=True, overwrite=call.overwrite
-        )
-    if call.is_trial and not call.may_replace:
-        outdates = captioning.outdates(run) and relabel.has_labels_beyond(workspace, run, call.picked)
-        if outdates or _learns_from_another(run):
-            run = call.beside_the_labels()
-    with (
-        chosen.remembered_by(run),
-        recorded(run, "label", "planning and scoring", settings.label.scorer, only_with_passes=True),
-    ):
-        return run, relabel.from_captioners(
-            workspace, run, call.picked, captioning, dry_run=False, overwrite=call.overwrite
-        )
-
-
-def _from_file(
-    workspace: Workspace, call: Request, chosen: RunSettings, file: GivenFile, dry_run: bool, refresh: bool
-) -> tuple[Run, relabel.Work]:
-    run, labels = call.run, FileLabels(workspace, call.picked, chosen.settings, file)
-    if not dry_run:
-        if refresh:
-            refresh_statistics(workspace)
-        is_few = call.is_trial and _learns_from_another(run)
-        if not call.may_replace and (is_few or labels.would_lose_labels(run, call.is_trial)):
-            run = call.beside_the_labels()
-        with chosen.remembered_by(run):
-            labels.save(run, call.overwrite)
-    return run, relabel.Work(len(labels.takes))
-
-
-def _learns_from_another(run: Run) -> bool:
-    """With a few labels of its own, such a run would next be trained on those alone."""
-    card = None if run.label_files.names() else read_card(run.selector)
-    return card is not None and card.settings.get("labels") is None
-
-
-def _result(workspace: Workspace, run: Run, picked: Picked, done: relabel.Work) -> LabelResult:
+def _result(workspace: Workspace, run: Run, picked: Picked, done: Work) -> LabelResult:
     troubled = set(run.problems.takes("label"))
 
     def count(name: str) -> tuple[int, int, int, int]:

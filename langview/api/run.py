@@ -14,7 +14,7 @@ from langview.config import ConfigLike, Overrides
 from langview.io import Location, PathLike
 from langview.labeling.relabel import Captioning
 from langview.workspace import Workspace
-from langview.workspace.artifacts import Request
+from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import RunSettings, preset_in, resolve
 
 
@@ -56,7 +56,7 @@ def run(
     labeling = resolve(asked, "label", config, overrides)
     if preset_in(labeling.memory, "label") is None:  # the hardware is asked once
         overrides = {**(overrides or {}), "preset": labeling.settings.preset}
-    call = Request.of(workspace, name, takes, limit, overwrite)
+    call = RunRequest.of(workspace, name, takes, limit, overwrite)
     _refuse_early(workspace, call, labeling, resolve(asked, "train", config, overrides))
 
     options: dict[str, Any] = {"takes": takes, "limit": limit, "overwrite": overwrite}
@@ -70,7 +70,7 @@ def run(
     return RunResult(imported, tuned, labelled, trained, selected, reported, problems)
 
 
-def _refuse_early(workspace: Workspace, call: Request, labeling: RunSettings, training: RunSettings) -> None:
+def _refuse_early(workspace: Workspace, call: RunRequest, labeling: RunSettings, training: RunSettings) -> None:
     """Refuse before any model runs. To `train`, labels by other settings would look like newer data."""
     run, settings = call.run, labeling.settings
     if call.is_trial or call.may_replace or (card := whole_card(run)) is None:

@@ -7,9 +7,9 @@ from langview import runtime
 from langview.config import ConfigLike, Overrides
 from langview.inference.monitor import recorded
 from langview.io import Location, PathLike
+from langview.models.selector.artifacts import SelectionsArtifact
 from langview.models.selector.card import card_of, find_selector
 from langview.models.selector.job import device_for
-from langview.models.selector.state import selection_stamp
 from langview.parallel import thread_map
 from langview.workspace import Picked, Run, Workspace
 from langview.workspace.settings import settings_for_run
@@ -57,11 +57,11 @@ def select(
 
     def look(take: str) -> tuple[bool, int | None]:
         """Say whether the take is up to date, and to how many clips the call reaches."""
-        found, clips = run.selections(take), picked[take]
-        if found is None:
+        selections, clips = SelectionsArtifact(run, workspace.take(take), card), picked[take]
+        if (found := selections.stored) is None:
             return False, clips
         reach = clips if clips is None or overwrite else max(clips, len(found.spans))
-        return found.stamp == selection_stamp(card, workspace.take(take)), reach
+        return selections.state() == "done", reach
 
     looks = zip(picked, thread_map(look, picked, workspace.threads), strict=True)
     stale = {take: reach for take, (is_done, reach) in looks if not is_done}

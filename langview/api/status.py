@@ -2,16 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import get_args
 
 from langview.api.bottleneck import Bottleneck, StageTime, bottleneck, stage_time
 from langview.api.export import existing_run
 from langview.io import PathLike
-from langview.labeling.stamps import Stamps
-from langview.models.selector.state import selection_state, selector_state
+from langview.labeling.labels import LabelRecipe, LabelsArtifact
+from langview.models.selector.artifacts import SelectionsArtifact, SelectorArtifact
+from langview.models.selector.card import read_card
 from langview.parallel import thread_map
 from langview.workspace import Run, Workspace
+from langview.workspace.artifacts import State
 
-_STATES = ("done", "stale", "failed", "left")
+_STATES = get_args(State)
 _STAGES = ("finetune", "label", "train", "select")
 
 
@@ -58,22 +61,19 @@ def status(work: PathLike, *, name: str | None = None) -> Status:
 
 
 def _run_status(workspace: Workspace, run: Run) -> RunStatus:
-    stamps = Stamps.of_run(workspace, run)
+    recipe, card = LabelRecipe.last_used(workspace, run), read_card(run.selector)
 
     def look(name: str) -> tuple[str, int, str]:
-        take, labels = workspace.take(name), run.labels(name)
-        return (
-            stamps.state(run, take, labels),
-            len(labels.spans) if labels else 0,
-            selection_state(workspace, run, take),
-        )
+        take = workspace.take(name)
+        labels, selections = LabelsArtifact(run, take, recipe), SelectionsArtifact(run, take, card)
+        return labels.state(), len(labels.stored.spans) if labels.stored else 0, selections.state()
 
     label, select, clips = dict.fromkeys(_STATES, 0), dict.fromkeys(_STATES, 0), 0
     for labelled, count, selected in thread_map(look, workspace.take_names(), workspace.threads):
         label[labelled] += 1
         select[selected] += 1
         clips += count
-    train = selector_state(workspace, run)
+    train = SelectorArtifact(workspace, run).state()
     timings = run.timings()
     times = {stage: stage_time(timings[stage]) for stage in _STAGES if stage in timings}
     return RunStatus(
@@ -84,6 +84,6 @@ def _run_status(workspace: Workspace, run: Run) -> RunStatus:
 def _steps(workspace: Workspace, run: Run) -> str | None:
     if run.settings("steps") is None:
         return None
-    from langview.models.steps.state import step_model_state
+    from langview.models.steps.artifacts import StepModelArtifact
 
-    return step_model_state(workspace, run)
+    return StepModelArtifact(workspace, run).state()

@@ -15,7 +15,7 @@ from langview.models.steps.preparing import Source, announce
 from langview.records import Problem
 from langview.training.trainer import train_to_the_end
 from langview.workspace import Run, Workspace
-from langview.workspace.artifacts import Request
+from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import Change, differences, resolve
 
 WHAT = "step model"
@@ -95,12 +95,12 @@ def steps_train(
     )
 
 
-def call_on(run: Run, source: Source, examples: Examples, overwrite: bool) -> Request:
+def call_on(run: Run, source: Source, examples: Examples, overwrite: bool) -> RunRequest:
     is_trial = (source.choice.glob, source.choice.limit) != (None, None)
     picked = dict.fromkeys(example.name for example in examples.train)
     given = {"--features": source.features, "--annotations": source.annotations, "--validation": source.validation}
     files = {option: None if path is None else Location.of(path).uri for option, path in given.items()}
-    return Request(run, overwrite, picked, is_trial, files)
+    return RunRequest(run, overwrite, picked, is_trial, files)
 
 
 def whole_card(run: Run) -> StepCard | None:

@@ -22,7 +22,7 @@ from langview.training.checkpoints import read_state
 from langview.training.plot import sweep_png
 from langview.training.search import Trial, TrialPlan
 from langview.workspace import Run, Workspace
-from langview.workspace.artifacts import Request
+from langview.workspace.artifacts import RunRequest
 from langview.workspace.files import parquet_bytes
 from langview.workspace.settings import Change, differences, resolve
 
@@ -65,7 +65,7 @@ def sweep(
     With `takes` or `limit`, the sweep goes into the run `NAME+trial` instead.
     """
     workspace = Workspace.open(work)
-    call = Request.of(workspace, name, takes, limit, overwrite)
+    call = RunRequest.of(workspace, name, takes, limit, overwrite)
     run, picked, chosen = call.run, call.picked, resolve(call.run, "train", config, overrides)
     last = run.settings("sweep")
     base = SEARCHED.as_in(chosen.settings, chosen.settings.sweep.space, last)
@@ -123,7 +123,9 @@ def changes_of_search(old: Mapping[str, Any], new: Mapping[str, Any], result: st
     return differences(*({"sweep": {key: each["sweep"].get(key) for key in shaping}} for each in (old, new)))
 
 
-def _conclude(call: Request, run: Run, base: Settings, jobs: TrialJobs, trials: list[Trial], ran: int) -> SweepResult:
+def _conclude(
+    call: RunRequest, run: Run, base: Settings, jobs: TrialJobs, trials: list[Trial], ran: int
+) -> SweepResult:
     def probability(trial: Trial) -> float:
         state = read_state(jobs(trial.point).checkpoint)
         return (state.kept.get("validation_probability") if state else None) or 0.0

@@ -19,7 +19,7 @@ from langview.training.resources import Resources
 from langview.training.trainer import train_to_the_end
 from langview.video.footage import is_absence
 from langview.workspace import Run, Workspace
-from langview.workspace.artifacts import Request
+from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import Change, differences, resolve
 
 
@@ -58,7 +58,7 @@ def train(
     Other settings replace the run's selector only with `overwrite`, and a trial goes into the run `NAME+trial`.
     """
     workspace = Workspace.open(work)
-    call = Request.of(workspace, name, takes, limit, overwrite)
+    call = RunRequest.of(workspace, name, takes, limit, overwrite)
     run, picked, chosen = call.run, call.picked, resolve(call.run, "train", config, overrides)
     whole = chosen.settings
     settings, decoder, hardware = whole.train, whole.media.decoder, runtime.current_hardware(whole.wants_gpus)
@@ -123,7 +123,7 @@ def changes_to(card: Card, settings: TrainSettings) -> list[Change]:
     return differences(old, new)
 
 
-def settings_in(workspace: Workspace, run: Run, call: Request, settings: Settings) -> Settings:
+def settings_in(workspace: Workspace, run: Run, call: RunRequest, settings: Settings) -> Settings:
     """A selector that stands beside a run learns from that run's labels, whatever an earlier trial has left."""
     if run.name == call.run.name:
         return settings

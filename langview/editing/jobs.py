@@ -1,7 +1,10 @@
 """Cutting one take of a workspace, wherever that runs, and knowing that it is done."""
 
 import contextlib
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from langview.config import Settings
 from langview.editing.scores import Scores
@@ -14,6 +17,7 @@ from langview.keys import digest
 from langview.models.selector.card import Card
 from langview.records import Problem, Step, Take
 from langview.workspace import Workspace
+from langview.workspace.artifacts import Artifact
 from langview.workspace.files import json_bytes, read_json
 
 _FORMAT = 2
@@ -52,58 +56,72 @@ class Job:
     settings: Settings
     inputs: tuple[Location, ...]
 
-    def earlier(self, take: Take) -> TakeCut | None:
-        """Give the cut that is there already, if it was made from the same inputs and settings."""
-        with contextlib.suppress(InputError, FileNotFoundError, KeyError, TypeError):
-            record = read_json(self._record)
-            if (
-                (record["format"], record["stamp"]) == (_FORMAT, self._stamp(take))
-                and self.out.exists()
-                and record["fingerprint"] == self.out.fingerprint()
-                and all(Location(file).exists() for file in record["chapter_files"])
-            ):
-                return TakeCut(**record["cut"], problems=tuple(Problem(**problem) for problem in record["problems"]))
-        return None
-
     def do(self) -> TakeCut:
         take = self.workspace.take(self.take)
-        stamp = self._stamp(take)
+        artifact = CutArtifact(self, take)
+        stamp = artifact.inputs()
         scores, steps, unnamed = self.scores, self.steps, list[Problem]()
         if isinstance(scores, Model):
             scores = self.windows(take, scores).scores()
         if isinstance(steps, StepPredictor):
             steps, unnamed = steps.of(take, scores, self.settings)
-        self._record.delete()  # or after a crash, the old record would vouch for the new file
+        artifact.file.delete()  # or after a crash, the old record would vouch for the new file
         result, unmet = write_cut(with_steps(take, steps), scores, self.out, self.settings, self.inputs)
-        unmet = _left_out(take) + unmet
-        counts = {"duration": result.duration, "shots": len(result.shots), "chapters": len(result.chapters)}
-        fields = {"take": self.take, "path": self.out.uri, **counts}
-        if not unnamed and not any(problem.view for problem in unmet):  # what could not be read is tried again
-            record = {"format": _FORMAT, "stamp": stamp, "cut": fields, "chapter_files": result.chapter_files}
-            record |= {"fingerprint": self.out.fingerprint(), "problems": [problem.model_dump() for problem in unmet]}
-            self._record.write_bytes(json_bytes(record))
-        return TakeCut(
-            self.take, self.out.uri, result.duration, len(result.shots), len(result.chapters), (*unnamed, *unmet)
-        )
+        problems = (*unnamed, *_left_out(take), *unmet)
+        cut = TakeCut(self.take, self.out.uri, result.duration, len(result.shots), len(result.chapters), problems)
+        if not unnamed and not any(problem.view for problem in problems):  # what could not be read is tried again
+            artifact.save(cut, stamp, result.chapter_files)
+        return cut
 
     def windows(self, take: Take, model: Model) -> Windows:
         return Windows(
             take, model.load(), self.settings.cut.window_seconds, self.workspace.root / "cutting" / "windows"
         )
 
-    @property
-    def _record(self) -> Location:
-        # By the file and not by the run: of two runs that write one file, only the later has it.
-        return self.workspace.root / "cutting" / f"{digest(self.out.uri)}.json"
 
-    def _stamp(self, take: Take) -> str:
-        scores, steps = self.scores, self.steps
+@dataclass(frozen=True)
+class CutArtifact(Artifact):
+    job: Job
+    take: Take
+
+    @property
+    def file(self) -> Location:
+        """Where its record is. That goes by the output: of two runs that write one file, only the later has it."""
+        return self.job.workspace.root / "cutting" / f"{digest(self.job.out.uri)}.json"
+
+    @functools.cached_property
+    def _record(self) -> Any:
+        return read_json(self.file)
+
+    def made_from(self) -> str | None:
+        return self._record["stamp"] if self._record and self._record["format"] == _FORMAT else None
+
+    def inputs(self) -> str:
+        scores, steps, settings = self.job.scores, self.job.steps, self.job.settings
         return digest(
-            take.model_dump(mode="json", exclude={"clips": True, "views": {"__all__": {"poses"}}}),
-            self.settings.cut.recipe(),
+            self.take.model_dump(mode="json", exclude={"clips": True, "views": {"__all__": {"poses"}}}),
+            settings.cut.recipe(),
             scores.card.key if isinstance(scores, Model) else [scores.spans, scores.values.tolist()],
-            steps.key(self.settings) if isinstance(steps, StepPredictor) else steps and [s.model_dump() for s in steps],
+            steps.key(settings) if isinstance(steps, StepPredictor) else steps and [s.model_dump() for s in steps],
         )
+
+    def is_whole(self) -> bool:
+        files = self.job.out, *map(Location, self._record["chapter_files"])
+        return all(file.exists() for file in files) and self._record["fingerprint"] == self.job.out.fingerprint()
+
+    def current(self) -> TakeCut | None:
+        """Give the cut that is there, if it is up to date. A damaged record only means cutting again."""
+        with contextlib.suppress(InputError, FileNotFoundError, KeyError, TypeError):
+            if self.state() == "done":
+                problems = tuple(Problem(**problem) for problem in self._record["problems"])
+                return TakeCut(**self._record["cut"], problems=problems)
+        return None
+
+    def save(self, cut: TakeCut, stamp: str, chapter_files: Sequence[str]) -> None:
+        fields = {name: value for name, value in vars(cut).items() if name != "problems"}
+        record = {"format": _FORMAT, "stamp": stamp, "cut": fields, "chapter_files": chapter_files}
+        record |= {"fingerprint": self.job.out.fingerprint(), "problems": [each.model_dump() for each in cut.problems]}
+        self.file.write_bytes(json_bytes(record))
 
 
 def _left_out(take: Take) -> list[Problem]:

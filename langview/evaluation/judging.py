@@ -22,9 +22,9 @@ from langview.metrics.captions import METRICS, Corpus, Measured, Measures, measu
 from langview.models.captioners.chat import CAPTION
 from langview.models.captioners.engines import captioner_stage, resolve
 from langview.models.captioners.finetuning.card import with_tuning
+from langview.models.selector.artifacts import SelectionsArtifact
 from langview.models.selector.card import Card
 from langview.models.selector.job import device_for
-from langview.models.selector.state import selection_state
 from langview.parallel import thread_map
 from langview.records import Take
 from langview.runtime.progress import log
@@ -134,7 +134,7 @@ def _kept_or_measured(workspace: Workspace, content: str, corpus: Corpus, metric
 
 def bring_up_to_date(workspace: Workspace, run: Run, card: Card, scope: Scope, settings: Settings) -> None:
     """Select anew in each take whose selections are missing, or come from an earlier selector."""
-    stale = [name for name in scope.picked if selection_state(workspace, run, workspace.take(name)) != "done"]
+    stale = [name for name in scope.picked if SelectionsArtifact(run, workspace.take(name), card).state() != "done"]
     if stale:
         from langview.models.selector.inference import select_takes
 

@@ -12,7 +12,7 @@ from langview.config.evaluate import EvaluateSettings
 from langview.errors import InputError, StaleError
 from langview.evaluation.methods import MakeCurrent, ego_views
 from langview.keys import digest
-from langview.labeling.stamps import is_partial
+from langview.labeling.labels import is_partial
 from langview.models.captioners.finetuning.card import adopted_keys, folder_of, read_card
 from langview.models.selector.card import Card
 from langview.models.selector.examples import labels_run

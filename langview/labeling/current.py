@@ -1,17 +1,17 @@
 """Making a run's labels and selections current, before anything uses them."""
 
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from langview.errors import StaleError
-from langview.labeling.stamps import Stamps, is_partial
+from langview.labeling.labels import LabelRecipe, LabelsArtifact, is_partial
+from langview.models.selector.artifacts import SelectionsArtifact
 from langview.models.selector.card import Card, read_card
 from langview.models.selector.examples import labels_run
-from langview.models.selector.state import selection_state
 from langview.parallel import thread_map
 from langview.runtime.progress import log
 from langview.workspace import Picked, Run, Workspace
+from langview.workspace.artifacts import command
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,6 @@ def make_lessons_current(workspace: Workspace, run: Run, named: str | None, pick
     make_current(workspace, labels_run(workspace, run, named), picked, selections=False)
 
 
-def command(verb: str, workspace: Workspace, run: Run, options: str = "") -> str:
-    """Write a command as a message quotes it."""
-    name = "" if run.name == "main" else f"--name {run.name}"
-    return f"`{' '.join(filter(None, ['langview', verb, shlex.quote(str(workspace.root)), name, options]))}`"
-
-
 def completion(workspace: Workspace, run: Run, take: str) -> str:
     """Give the command that labels the clips which a take lacks."""
     labels = run.labels(take)
@@ -57,13 +51,13 @@ def completion(workspace: Workspace, run: Run, take: str) -> str:
 
 
 def _labels(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
-    stamps = Stamps.of_run(workspace, run)
+    recipe = LabelRecipe.last_used(workspace, run)
 
     def look(name: str) -> str:
-        take, labels = workspace.take(name), run.labels(name)
-        if labels is None:
+        labels = LabelsArtifact(run, workspace.take(name), recipe)
+        if labels.stored is None:
             return "none"
-        return "stale" if stamps.is_stale(run, take, labels) else "partial" if is_partial(take, labels) else "whole"
+        return "stale" if labels.is_stale() else "partial" if is_partial(labels.take, labels.stored) else "whole"
 
     states = dict(zip(names, thread_map(look, names, workspace.threads), strict=True))
     if stale := [name for name in names if states[name] == "stale"]:
@@ -85,16 +79,14 @@ def _selections(workspace: Workspace, run: Run, names: list[str]) -> frozenset[s
     stale: Picked = {}
 
     def look(name: str) -> None:
-        take, found = workspace.take(name), run.selections(name)
-        if found is None:
+        selections = SelectionsArtifact(run, workspace.take(name), card)
+        if (found := selections.stored) is None:
             return
-        if not found.stamp and len(found.spans) < len(take.clips):
+        if not selections.is_whole() and len(found.spans) < len(selections.take.clips):
             partial.add(name)
-        if card:
-            is_stale = selection_state(workspace, run, take) == "stale"
-        else:
-            is_stale = bool(found.inputs) or found.views != [view.name for view in take.views]
-        if is_stale:
+        # An older file whose selector is gone can be judged only by its views.
+        fits = not card and not found.inputs and found.views == [view.name for view in selections.take.views]
+        if selections.is_stale() and not fits:
             stale[name] = len(found.spans) if name in partial else None
 
     list(thread_map(look, names, workspace.threads))

@@ -16,13 +16,14 @@ from langview.datasets.readers.scores import read_score_file, respelt, rows_by_t
 from langview.errors import InputError
 from langview.io import Location
 from langview.keys import digest
-from langview.labeling.labels import take_labels
+from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics, take_labels
 from langview.labeling.scorers import Cider
-from langview.labeling.stamps import Stamps
 from langview.parallel import thread_map
 from langview.records import Problem, Span, Take
 from langview.runtime.progress import log
 from langview.workspace import Picked, Run, TakeLabels, Workspace
+from langview.workspace.artifacts import RunRequest
+from langview.workspace.settings import RunSettings
 
 _SAME_TIME_SECONDS = 0.0051  # a spreadsheet may have rounded to hundredths
 _Item = TypeVar("_Item")
@@ -104,14 +105,24 @@ class FileLabels:
         if not usable:
             raise InputError(f"{file.location}: no row matches a take and a clip of {workspace.root}.")
 
-    def would_lose_labels(self, run: Run, is_trial: bool) -> bool:
+    def apply(self, request: RunRequest, chosen: RunSettings, refresh: bool) -> Run:
+        """Store the labels, and say which run has them."""
+        if refresh:
+            refresh_statistics(self._workspace)
+        run = labels_destination(request, lambda: self._would_lose_labels(request.run, request.is_trial))
+        with chosen.remembered_by(run):
+            self._save(run, request.overwrite)
+        return run
+
+    def _would_lose_labels(self, run: Run, is_trial: bool) -> bool:
         """Say whether a label would go that the file has no row for, or a trial would change one."""
-        stamps = Stamps.of_run(self._workspace, run)
+        last = LabelRecipe.last_used(self._workspace, run)
         for name in self.takes:
-            if (old := run.labels(name)) is None:
+            artifact = LabelsArtifact(run, self._workspace.take(name), last)
+            if (old := artifact.stored) is None:
                 continue
             take, new, _ = self._label(name)
-            is_stale = stamps.is_stale(run, take, old)
+            is_stale = artifact.is_stale()
             if is_trial and not is_stale and (not old.given or _disagree(old, new)):
                 return True
             left_out = set(old.spans).intersection(clip.span for clip in take.clips).difference(new.spans)
@@ -120,23 +131,24 @@ class FileLabels:
                 return True
         return False
 
-    def save(self, run: Run, overwrite: bool) -> None:
+    def _save(self, run: Run, overwrite: bool) -> None:
         """Add to the current labels that files gave, unless `overwrite` is set. Others are replaced, take by take."""
         rules, file = self._settings.label, self._file
         # The labels of other takes are judged by the stored settings.
         if run.settings("label") is None or set(run.label_files.names()) <= set(self.takes):
             recipe = digest(file.location.fingerprint(), file.holds_captions and rules.cider, rules.aggregate)
             run.save_settings("label", self._settings.dump("label") | {"file": file.location.uri, "recipe": recipe})
-        stamps = Stamps.of_run(self._workspace, run)
+        last = LabelRecipe.last_used(self._workspace, run)
         for name in self.takes:
             take, labels, problems = self._label(name)
-            old, whole, given = run.labels(name), self._picked[name] is None, [file.option]
-            adds = old and old.given and not overwrite and not stamps.is_stale(run, take, old)
+            artifact = LabelsArtifact(run, take, last)
+            old, whole, given = artifact.stored, self._picked[name] is None, [file.option]
+            adds = old and old.given and not overwrite and not artifact.is_stale()
             if old and adds and not set(old.spans) <= set(labels.spans):
                 labels, whole = _joined(take, old, labels), whole or bool(old.stamp)
                 given = [option for option in old.given.splitlines() if option != file.option] + given
             run.problems.replace("label", name, problems)
-            run.save_labels(stamps.mark(take, labels, whole=whole, given="\n".join(given)))
+            artifact.save(labels, whole=whole, given="\n".join(given))
 
     def _lay_out(self, name: str) -> tuple[Take, np.ndarray, np.ndarray, list[Problem]]:
         take, problems = self._workspace.take(name), self._workspace.problems.read("import", name)
@@ -156,13 +168,13 @@ def note_the_file(workspace: Workspace, run: Run) -> None:
     """Older labels do not say that a file gave them. Only the run's settings do, and those may be about to change."""
     if not (uri := (run.settings("label") or {}).get("file")):
         return
-    stamps = Stamps.of_run(workspace, run)
+    last = LabelRecipe.last_used(workspace, run)
 
     def note(name: str) -> None:
-        take, labels = workspace.take(name), run.labels(name)
-        if labels and not labels.inputs and not stamps.is_stale(run, take, labels):
+        artifact = LabelsArtifact(run, workspace.take(name), last)
+        if (labels := artifact.stored) and not labels.inputs and not artifact.is_stale():
             given = f"--{'scores' if labels.captions is None else 'captions'} {shlex.quote(uri)}"
-            run.save_labels(stamps.mark(take, labels, whole=bool(labels.stamp), given=given))
+            artifact.save(labels, whole=artifact.is_whole(), given=given)
 
     list(thread_map(note, run.label_files.names(), workspace.threads))
 

@@ -6,17 +6,18 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from langview import runtime
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings, without_implied_key
 from langview.config.label import LabelSettings
 from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
+from langview.inference.monitor import recorded
 from langview.inference.stage import Stage
 from langview.keys import digest
 from langview.labeling.forecast import captioning_seconds, measured_rates
-from langview.labeling.labels import scores_from_outputs, take_labels, unfinished_clips
-from langview.labeling.scorers import SCORERS
-from langview.labeling.stamps import Stamps
+from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics, take_labels
+from langview.labeling.scorers import SCORERS, Scored, Scorer
 from langview.models.captioners.engines import captioner_stage, resolve
 from langview.models.captioners.finetuning.card import can_be_tuned, with_tuning
 from langview.parallel import thread_map
@@ -25,6 +26,8 @@ from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log, progress
 from langview.video.footage import has_returned, with_absences
 from langview.workspace import Picked, Run, TakeLabels, Workspace
+from langview.workspace.artifacts import RunRequest, command
+from langview.workspace.settings import RunSettings
 
 
 @dataclass
@@ -55,6 +58,35 @@ class Captioning:
         return bool(self.recipe != (run.settings("label") or {}).get("recipe", self.recipe))
 
 
+def label_with_captioners(
+    workspace: Workspace, request: RunRequest, chosen: RunSettings, *, dry_run: bool, refresh: bool
+) -> tuple[Run, Work]:
+    """Label the picked takes, and say which run has the labels."""
+    run, picked, settings = request.run, request.picked, chosen.settings
+    captioning = Captioning(workspace, run, settings, runtime.current_hardware(settings.wants_gpus))
+    if dry_run:
+        return run, from_captioners(workspace, run, picked, captioning, dry_run=True, overwrite=request.overwrite)
+    if settings.finetune.enabled and captioning.untuned and not request.is_trial:
+        raise InputError(
+            f"`finetune.enabled` is true, and the captioner {captioning.untuned[0]} is not fine-tuned. Run "
+            f"{command('finetune', workspace, run)} with the same settings, or add --set finetune.enabled=false."
+        )
+    if refresh:
+        refresh_statistics(workspace)
+
+    def outdates_others() -> bool:
+        return (
+            request.is_trial and captioning.outdates(request.run) and has_labels_beyond(workspace, request.run, picked)
+        )
+
+    run = labels_destination(request, outdates_others)
+    with (
+        chosen.remembered_by(run),
+        recorded(run, "label", "planning and scoring", settings.label.scorer, only_with_passes=True),
+    ):
+        return run, from_captioners(workspace, run, picked, captioning, dry_run=False, overwrite=request.overwrite)
+
+
 def has_labels_beyond(workspace: Workspace, run: Run, picked: Picked) -> bool:
     """Say whether a run's captioners have labelled a clip that is not picked."""
     for name in run.label_files.names():
@@ -71,11 +103,11 @@ def from_captioners(
     """Label what is missing or stale. Only `overwrite` replaces what a file gave, other than in a trial."""
     settings, hardware, scorer = captioning.settings, captioning.hardware, captioning.scorer
     captioners, stages, recipe = captioning.captioners, captioning.stages, captioning.recipe
-    names, stamps = [stage.name for stage in stages], Stamps(workspace, recipe)
+    names, wanted = [stage.name for stage in stages], LabelRecipe.of(workspace, recipe)
 
     def state(name: str) -> str:
-        labels = run.labels(name)
-        return "given" if labels and labels.given and labels.stamp else stamps.state(run, workspace.take(name), labels)
+        labels = LabelsArtifact(run, workspace.take(name), wanted)
+        return "given" if labels.stored and labels.stored.given and labels.is_whole() else labels.state()
 
     states = dict(zip(picked, thread_map(state, picked, workspace.threads), strict=True))
     due = {name: picked[name] for name in picked if states[name] != "done" and (overwrite or states[name] != "given")}
@@ -109,7 +141,7 @@ def from_captioners(
                 problems = list(dict.fromkeys([*run.problems.read("label", name), *problems]))
         labels = take_labels(take, names, scored, settings.label.aggregate)
         run.problems.replace("label", name, problems)
-        run.save_labels(stamps.mark(take, labels, whole=not unfinished.any()))
+        LabelsArtifact(run, take, wanted).save(labels, whole=not unfinished.any())
 
     with progress("scoring", len(due), "takes") as advance:
         for _ in thread_map(finish, due, workspace.threads):
@@ -132,7 +164,7 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
         return list(takes)
     if _recipe(stages, settings) != stored["recipe"]:
         return list(takes)
-    stamps = Stamps(workspace, stored["recipe"])
+    wanted = LabelRecipe.of(workspace, stored["recipe"])
 
     def rebuild(name: str) -> bool:
         take, old = workspace.take(name), run.labels(name)
@@ -147,10 +179,30 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
             if not had[index]:
                 scores[index] = np.nan
         labels = take_labels(take, [stage.name for stage in stages], (scores, captions), settings.aggregate)
-        run.save_labels(stamps.mark(take, labels, whole=not unfinished.any()))
+        LabelsArtifact(run, take, wanted).save(labels, whole=not unfinished.any())
         return True
 
     return [name for name, done in zip(takes, thread_map(rebuild, takes, workspace.threads), strict=True) if not done]
+
+
+def scores_from_outputs(workspace: Workspace, take: Take, stages: Sequence[Stage], scorer: Scorer) -> Scored:
+    """Score a take by its stored model outputs: clips x captioners x views."""
+    answers = (workspace.outputs(stage.key).read(view) for stage in stages for view in take.views)
+    scores, captions = scorer.score(take, answers)
+    shape = len(stages), len(take.views), len(take.clips)
+    return (
+        scores.reshape(shape).transpose(2, 0, 1),
+        None if captions is None else captions.reshape(shape).transpose(2, 0, 1),
+    )
+
+
+def unfinished_clips(take: Take, stages: Sequence[Stage], scores: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Mark the narrated clips that lack a score which another try could bring."""
+    unfinished = np.zeros(len(take.clips), bool)
+    for index, captioner, view in np.argwhere(np.isnan(scores)).tolist():
+        clip = take.clips[index]
+        unfinished[index] |= bool(clip.narrations) and stages[captioner].frames.sees(take.views[view], clip.span)
+    return unfinished
 
 
 def _scores_had(take: Take, labels: TakeLabels | None) -> NDArray[np.int_]:

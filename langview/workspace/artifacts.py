@@ -1,7 +1,10 @@
-"""Whether a call may replace a run's trained model or sweep, must stand beside it, or is refused."""
+"""Stored results that know what they were made from, whether they are stale, and whether they may be replaced."""
 
+import shlex
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from langview.errors import InputError
 from langview.records import Problem
@@ -9,11 +12,43 @@ from langview.runtime.progress import log
 from langview.workspace import Picked, Run, Workspace
 from langview.workspace.settings import Change, differences, listed
 
+State: TypeAlias = Literal["done", "stale", "failed", "left"]
+
 _ORIGINS = "origins"
 
 
+class Artifact(ABC):
+    """A stored result: a take's labels, selections or cut, or a run's trained model."""
+
+    @abstractmethod
+    def made_from(self) -> object | None:
+        """Give the keys of the inputs and settings that are stored with it, or None where it was never made."""
+
+    @abstractmethod
+    def inputs(self) -> object:
+        """Give the same keys as they would be if it were made now, or None where that cannot be told."""
+
+    def is_whole(self) -> bool:
+        """Say whether nothing is missing from it, as something is after a trial or a failure."""
+        return True
+
+    def problems(self) -> Sequence[Problem]:
+        return ()
+
+    def is_stale(self) -> bool:
+        made_from = self.made_from()
+        return made_from is not None and made_from != self.inputs()
+
+    def state(self) -> State:
+        if self.made_from() is None:
+            return "left"
+        if self.is_stale():
+            return "stale"
+        return "done" if self.is_whole() else "failed" if self.problems() else "left"
+
+
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     """What a call was asked to do."""
 
     run: Run
@@ -25,7 +60,7 @@ class Request:
     """By option, the files that it learns from."""
 
     @classmethod
-    def of(cls, workspace: Workspace, name: str, takes: str | None, limit: int | None, overwrite: bool) -> "Request":
+    def of(cls, workspace: Workspace, name: str, takes: str | None, limit: int | None, overwrite: bool) -> "RunRequest":
         run, picked = workspace.run(name), workspace.pick(takes, limit)
         return cls(run, overwrite, picked, picked != workspace.pick())
 
@@ -89,6 +124,12 @@ class Request:
         """Note that this call made the `what` that `key` names."""
         origin = {"key": key, "trial": self.picked if self.is_trial else None, "files": self.files}
         run.save_settings(_ORIGINS, (run.settings(_ORIGINS) or {}) | {what: origin})
+
+
+def command(verb: str, workspace: Workspace, run: Run, options: str = "") -> str:
+    """Write a command as a message quotes it."""
+    name = "" if run.name == "main" else f"--name {run.name}"
+    return f"`{' '.join(filter(None, ['langview', verb, shlex.quote(str(workspace.root)), name, options]))}`"
 
 
 def _covers(wide: Picked, narrow: Picked) -> bool:

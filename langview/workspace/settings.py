@@ -96,6 +96,21 @@ def settings_for_run(
     return resolve(run, stage, config, overrides, ask_hardware=ask_hardware).settings
 
 
+def settings_for_import(workspace: Workspace, config: ConfigLike, overrides: Overrides) -> Settings:
+    """Keep the settings that shaped the takes, so that a forgotten flag changes no clip and outdates no label."""
+    settings = load_settings(config, overrides)
+    last = workspace.import_settings() if Workspace.is_at(workspace.root) else {}
+    kept = {}
+    for key in settings.import_.marked("takes"):
+        value = getattr(settings.import_, key)
+        if last.get(key, value) != value and key not in settings.import_.model_fields_set:
+            kept[f"import.{key}"] = last[key]
+            log.info("import.%s stays %s, as in the last import.", key, last[key])
+        elif last.get(key, value) != value:
+            log.warning("This changes import.%s from %s to %s.", key, last[key], value)
+    return load_settings(settings, kept) if kept else settings
+
+
 def resolve(
     run: Run, stage: Stage, config: ConfigLike, overrides: Overrides, *, ask_hardware: bool = True
 ) -> RunSettings:

@@ -16,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 import langview
 from langview.errors import InputError, StaleError
 from langview.io import Location
-from langview.labeling.stamps import Stamps
+from langview.labeling.labels import LabelRecipe, LabelsArtifact
 from langview.workspace import Workspace
 from tests.support import standin
 from tests.support.cuts import set_offsets
@@ -141,9 +141,9 @@ class Project(RuleBasedStateMachine):
         """Count as finished what is labelled now and not stale."""
         workspace = Workspace.open(self.work)
         run = workspace.run(name)
-        stamps = Stamps.of_run(workspace, run)
+        recipe = LabelRecipe.last_used(workspace, run)
         for take in workspace.takes():
-            if (labels := run.labels(take.name)) and not stamps.is_stale(run, take, labels):
+            if (labels := run.labels(take.name)) and not LabelsArtifact(run, take, recipe).is_stale():
                 self.finished[name].setdefault(self.library.content(take), set()).update(at for at, _ in labels.spans)
 
     @rule(which=ONE_OF, how=st.sampled_from(["take", "swap cameras", "camera"]), to=ONE_OF, then_import=st.booleans())

@@ -12,12 +12,12 @@ import torch
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
+from langview.models.selector.artifacts import selection_stamp
 from langview.models.selector.card import Architecture
 from langview.models.selector.explaining import attention_maps
 from langview.models.selector.inference import Selector, from_tokens, selection_stage
 from langview.models.selector.network import Network
 from langview.models.selector.portable import publish
-from langview.models.selector.state import selection_stamp
 from langview.models.selector.task import fit_selector
 from langview.models.selector.tokens import read_tokens
 from langview.reporting import attention

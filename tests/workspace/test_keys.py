@@ -7,13 +7,12 @@ import pytest
 
 from langview.config import load_settings
 from langview.config.captioners import CaptionerSettings
-from langview.editing.jobs import Job
+from langview.editing.jobs import CutArtifact, Job
 from langview.editing.scores import Scores
 from langview.keys import digest
-from langview.labeling.labels import take_labels
-from langview.labeling.stamps import Stamps
+from langview.labeling.labels import LabelRecipe, LabelsArtifact, take_labels
 from langview.models.captioners.engines import output_key
-from langview.models.selector.state import selection_stamp
+from langview.models.selector.artifacts import selection_stamp
 from langview.records import Clip, Footage, Take, View
 from langview.workspace import Workspace
 
@@ -78,7 +77,10 @@ def test_a_captioners_outputs_keep_their_key():
 )
 def test_labels_keep_their_stamps(tmp_path, given, recipe):
     labels = take_labels(TAKE, ["a"], (np.ones((2, 1, 2)), None), "vote")
-    marked = Stamps(Workspace.create(tmp_path), "recipe").mark(TAKE, labels, whole=True, given=given)
+    workspace = Workspace.create(tmp_path)
+    run = workspace.run("main")
+    LabelsArtifact(run, TAKE, LabelRecipe.of(workspace, "recipe")).save(labels, whole=True, given=given)
+    marked = run.labels("soup")
     assert (marked.stamp, marked.inputs, marked.recipe) == (
         "bdd47235b0ee9ca410b9c074",
         "541d37709cc482c30b531ee1",
@@ -92,4 +94,7 @@ def test_selections_keep_their_stamp():
 
 def test_a_cut_keeps_its_stamp():
     scores = Scores([(0.0, 2.0)], np.array([[1.0, 0.0]]))
-    assert Job(None, "soup", None, scores, None, load_settings("cpu"), ())._stamp(TAKE) == "fcd8d10c9408f9cded1635c8"
+    assert (
+        CutArtifact(Job(None, "soup", None, scores, None, load_settings("cpu"), ()), TAKE).inputs()
+        == "fcd8d10c9408f9cded1635c8"
+    )

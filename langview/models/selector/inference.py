@@ -18,11 +18,11 @@ from langview.inference.stage import Stage
 from langview.io import Location, PathLike
 from langview.keys import digest
 from langview.models.encoders.encoder import build_encoder, load_encoder
+from langview.models.selector.artifacts import selection_stamp
 from langview.models.selector.card import Card
 from langview.models.selector.losses import log_probabilities
 from langview.models.selector.network import Network
 from langview.models.selector.portable import read_weights
-from langview.models.selector.state import selection_stamp
 from langview.models.selector.tokens import FeatureExtractor, Tokens, encoder_stage, read_tokens, unpack
 from langview.parallel import thread_map
 from langview.records import Problem, Span, Take, View

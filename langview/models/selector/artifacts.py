@@ -1,0 +1,63 @@
+"""A run's selector and selections as artifacts. Judging them needs neither torch nor Ray."""
+
+import functools
+from dataclasses import dataclass
+
+from langview.config.train import TrainSettings
+from langview.errors import InputError
+from langview.keys import digest
+from langview.models.selector.card import Card, card_of, read_card
+from langview.models.selector.examples import collect_examples, labels_run
+from langview.models.selector.job import inputs_key
+from langview.records import Problem, Take
+from langview.workspace import Run, TakeSelections, Workspace
+from langview.workspace.artifacts import Artifact
+
+
+@dataclass(frozen=True)
+class SelectorArtifact(Artifact):
+    """It is current while training on all takes, with the run's stored settings, would give the same."""
+
+    workspace: Workspace
+    run: Run
+
+    def made_from(self) -> str | None:
+        card = read_card(self.run.selector)
+        return card and card.inputs
+
+    def inputs(self) -> str | None:
+        stored = (self.run.settings("train") or {}).get("train") or card_of(self.run).settings
+        settings = TrainSettings.model_validate(stored)
+        try:
+            labelled = labels_run(self.workspace, self.run, settings.labels)
+            return inputs_key(settings, collect_examples(self.workspace, labelled, self.workspace.pick()))
+        except InputError:
+            return None
+
+
+@dataclass(frozen=True)
+class SelectionsArtifact(Artifact):
+    run: Run
+    take: Take
+    card: Card | None
+    """That of the run's present selector."""
+
+    @functools.cached_property
+    def stored(self) -> TakeSelections | None:
+        return self.run.selections(self.take.name)
+
+    def made_from(self) -> str | None:
+        return self.stored and (self.stored.inputs or self.stored.stamp)
+
+    def inputs(self) -> str | None:
+        return self.card and selection_stamp(self.card, self.take)
+
+    def is_whole(self) -> bool:
+        return bool(self.stored and self.stored.stamp)
+
+    def problems(self) -> list[Problem]:
+        return self.run.problems.read("select", self.take.name)
+
+
+def selection_stamp(card: Card, take: Take) -> str:
+    return digest(card.key, take.view_keys, [clip.span for clip in take.clips])

@@ -1,0 +1,41 @@
+"""A run's step model as an artifact. Judging it needs neither torch nor Ray."""
+
+from dataclasses import dataclass
+
+from langview.config.steps import StepsSettings
+from langview.models.selector import card as selectors
+from langview.models.steps.card import folder_in, is_whole, read_card
+from langview.models.steps.examples import takes_stamp
+from langview.models.steps.features import selector_folder
+from langview.parallel import thread_map
+from langview.workspace import Run, Workspace
+from langview.workspace.artifacts import Artifact
+
+
+@dataclass(frozen=True)
+class StepModelArtifact(Artifact):
+    """It is current while training on all takes, with the run's stored settings, would give the same.
+
+    Feature files lie outside the workspace, so a model of those is judged by its settings alone.
+    """
+
+    workspace: Workspace
+    run: Run
+
+    def made_from(self) -> tuple[object, ...] | None:
+        if (card := read_card(folder_in(self.run))) is None:
+            return None
+        sight = card.sight
+        return card.recipe, sight and (card.takes, sight.selector, sight.window_seconds, sight.max_windows)
+
+    def inputs(self) -> tuple[object, ...] | None:
+        workspace, folder = self.workspace, folder_in(self.run)
+        if (card := read_card(folder)) is None or not is_whole(folder, card):
+            return None
+        settings = StepsSettings.model_validate((self.run.settings("steps") or {}).get("steps", card.recipe))
+        if card.sight is None:
+            return settings.recipe(), None
+        selector = selectors.read_card(selector_folder(workspace, self.run))
+        takes = thread_map(workspace.take, workspace.first_names().in_order(workspace.take_names()), workspace.threads)
+        seen = takes_stamp(takes), selector and selector.key, settings.window_seconds, settings.max_windows
+        return settings.recipe(), seen
