@@ -213,13 +213,14 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         """Count an alias as all that it stands for, which a few lines can make gigabytes."""
         event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+        mark = event.start_mark
         if isinstance(event, yaml.AliasEvent):
             node = super().compose_node(parent, index)
             # A node that is not yet measured holds this alias, and so has no end.
-            self._count(*self._extents.get(node, (MOST_LEVELS + 1, 0)), event.start_mark)
+            self._count(*self._extents.get(node, (MOST_LEVELS + 1, 0)), mark)
             return node
         deepest, before, self._deepest = self._deepest, self._bytes, 0
-        self._count(1, _BYTES_A_VALUE + len(getattr(event, "value", "")), event.start_mark)
+        self._count(1, _BYTES_A_VALUE + len(getattr(event, "value", "")), mark)
         self._level += 1
         node = super().compose_node(parent, index)
         self._level -= 1

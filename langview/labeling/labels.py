@@ -77,7 +77,7 @@ class LabelsArtifact(Artifact):
         return self.run.labels(self.take.name)
 
     def made_from(self) -> tuple[str, str] | None:
-        return self.stored and (self.stored.inputs, self.stored.recipe)
+        return (self.stored.inputs, self.stored.recipe) if self.stored else None
 
     def inputs(self) -> tuple[str, str]:
         return self._take_key(), self.recipe.key(self.stored.given if self.stored else "")

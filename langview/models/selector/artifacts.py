@@ -23,7 +23,7 @@ class SelectorArtifact(Artifact):
 
     def made_from(self) -> str | None:
         card = read_card(self.run.selector)
-        return card and card.inputs
+        return card.inputs if card else None
 
     def inputs(self) -> str | None:
         stored = (self.run.settings("train") or {}).get("train") or card_of(self.run).settings
@@ -47,10 +47,10 @@ class SelectionsArtifact(Artifact):
         return self.run.selections(self.take.name)
 
     def made_from(self) -> str | None:
-        return self.stored and (self.stored.inputs or self.stored.stamp)
+        return (self.stored.inputs or self.stored.stamp) if self.stored else None
 
     def inputs(self) -> str | None:
-        return self.card and selection_stamp(self.card, self.take)
+        return selection_stamp(self.card, self.take) if self.card else None
 
     def is_whole(self) -> bool:
         return bool(self.stored and self.stored.stamp)
