@@ -39,7 +39,21 @@ class DemoResult:
 def demo(
     work: PathLike = "langview-demo", *, overwrite: bool = False, config: ConfigLike = None, overrides: Overrides = None
 ) -> DemoResult:
-    """Render the synthetic rig into `work`, run the main job on it, and cut a take that the selector never saw."""
+    """Render the synthetic rig, run the main job on it, and cut a take that the selector never saw.
+
+    Args:
+        work: A folder for the footage, the workspace and the cut.
+        overwrite: Replace an earlier demo's results, where the settings have changed.
+        config: A preset's name, a YAML file, or what such a file would hold.
+        overrides: Settings by dotted key, such as `{"label.frames": 4}`.
+
+    Returns:
+        The results of `run` and `cut`, and how often the chosen views truly show the action.
+
+    Raises:
+        InputError: A setting is wrong, or `work` holds takes or footage that are not the demo's.
+        RunError: A stage could not finish.
+    """
     given_values(config)  # a wrong file should fail before anything is rendered
     root = Location.of(work)
     footage = root / "footage"

@@ -71,11 +71,25 @@ def import_(
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> ImportResult:
-    """Read a folder of takes, one take, Ego-Exo4D, LEMMA or a `views` table into a workspace.
+    """Read footage into a workspace. Importing again picks up new, changed, moved and renamed files.
 
-    Importing again picks up new, changed, moved and renamed files. What is missing stays, unless `prune` is set.
-    `overwrite` lets other footage replace a take that has results, and validation takes be held out for testing.
-    `limit` stops after the take that reaches that many clips. `refresh` works out alpha anew.
+    Args:
+        source: A folder of takes, one take, Ego-Exo4D, LEMMA or a `views` table.
+        work: The workspace. It is made if need be.
+        takes: A glob for the names of the takes to read.
+        limit: Stop after the take that reaches this many clips.
+        refresh: Work out alpha, the scale of the clips' lengths, anew.
+        prune: Remove the takes that the source no longer has. Otherwise they stay.
+        overwrite: Let other footage replace a take that has results, and validation takes be held out for testing.
+        config: A preset's name, a YAML file, or what such a file would hold.
+        overrides: Settings by dotted key, such as `{"label.frames": 4}`.
+
+    Returns:
+        What was read, added, changed and skipped.
+
+    Raises:
+        InputError: A file or a setting is wrong, or results would be replaced without `overwrite`.
+        RunError: The storage failed.
     """
     origin, root = Location.of(source), Location.of(work)
     settings = settings_for_import(Workspace(root), config, overrides)

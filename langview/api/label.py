@@ -53,9 +53,28 @@ def label(
 ) -> LabelResult:
     """Score every view of every narrated clip, and label each clip with its best views.
 
-    Only what is missing or stale is computed. With a file of `captions` or of `scores`, no model is loaded.
-    `dry_run` changes nothing. `refresh` works out the frozen statistics anew, which can change old labels.
-    What would cost the run labels that it does not make anew goes into the run `NAME+trial`, unless `overwrite` is set.
+    Only what is missing or stale is computed. What would cost the run labels that it does not make anew goes into
+    the run `NAME+trial`.
+
+    Args:
+        work: The workspace.
+        captions: A file of captions to score. No model is loaded.
+        scores: A file of scores to label by. No model is loaded.
+        name: The run.
+        takes: A glob for the names of the takes to label.
+        limit: Label only this many clips.
+        dry_run: Count what is left to do, and change nothing.
+        refresh: Work out the frozen statistics anew, which can change old labels.
+        overwrite: Replace the run's labels in any case, also those that a file gave.
+        config: A preset's name, a YAML file, or what such a file would hold.
+        overrides: Settings by dotted key, such as `{"label.frames": 4}`.
+
+    Returns:
+        The counts of the chosen takes, and the run that has their labels.
+
+    Raises:
+        InputError: The workspace, a file or a setting is wrong, or two arguments exclude each other.
+        RunError: A captioner or the storage failed. What was finished is kept.
     """
     if captions is not None and scores is not None:
         raise InputError("give --captions or --scores, not both.")

@@ -43,8 +43,25 @@ def run(
 ) -> RunResult:
     """Import, fine-tune if the settings say so, label, train, select and report.
 
-    Each stage does only what is missing or stale. Settings that would change the run's selector need `overwrite`.
-    Takes that the source lacks stay, unless `prune` is set.
+    Each stage does only what is missing or stale.
+
+    Args:
+        source: The footage, as for `import_`.
+        work: The workspace. It is made if need be.
+        name: The run.
+        takes: A glob for the names of the takes to work on.
+        limit: Work on only this many clips.
+        prune: Remove the takes that the source no longer has.
+        overwrite: Allow what replaces finished work, such as settings that change the run's selector.
+        config: A preset's name, a YAML file, or what such a file would hold.
+        overrides: Settings by dotted key, such as `{"label.frames": 4}`.
+
+    Returns:
+        Each stage's result.
+
+    Raises:
+        InputError: The footage or a setting is wrong, or finished work would be replaced without `overwrite`.
+        RunError: A stage could not finish. Calling again goes on from there.
     """
     workspace = Workspace(Location.of(work))
     asked = workspace.run(name)  # a wrong name should fail before anything is written

@@ -45,7 +45,18 @@ class Status:
 
 
 def status(work: PathLike, *, name: str | None = None) -> Status:
-    """Say what is done, stale, failed and left, in every run or the one named, by the settings that it last used."""
+    """Say what is done, stale, failed and left, by the settings that each run last used.
+
+    Args:
+        work: The workspace.
+        name: The one run to look at. With none, all.
+
+    Returns:
+        The workspace's size, and the state of each run's stages.
+
+    Raises:
+        InputError: There is no such workspace or run, or one of its files is damaged.
+    """
     workspace = Workspace.open(work)
     names = [name] if name else workspace.run_names() or ["main"]
     sizes = Counter[str]()

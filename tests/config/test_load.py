@@ -1,8 +1,10 @@
 import traceback
+from typing import Annotated
 
 import pytest
 
 from langview.config import load_settings, parse_assignments
+from langview.config.section import UNKEYED, Section, Shapes
 from langview.errors import InputError
 
 EXAMPLE = """\
@@ -153,3 +155,14 @@ def test_a_mistyped_file_is_not_quoted(tmp_path, value):
     with pytest.raises(InputError) as caught:
         load_settings(saved(tmp_path, f"captioners:\n- name: a\n  model: m\n  engine_args: {value}"))
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_setting_shapes_its_sections_result_unless_it_is_marked():
+    class Scorer(Section):
+        weight: float = 0.5
+        batch: Annotated[int, UNKEYED] = 8
+        frames: Annotated[int, Shapes("features")] = 2
+
+    assert Scorer().recipe() == Scorer(batch=1, frames=9).recipe() == {"weight": 0.5}
+    assert Scorer().recipe("features") == {"weight": 0.5, "frames": 2}
+    assert Scorer(frames=3).recipe("features", exclude_defaults=True) == {"frames": 3}
