@@ -9,7 +9,7 @@ from langview.datasets.layouts import read_source
 from langview.datasets.manifest import ImportManifest
 from langview.datasets.sync import needs_placing
 from langview.editing.rules import check_rules, read_rules
-from langview.editing.scores import from_file
+from langview.editing.scores import from_file, from_selector
 from langview.editing.steps import StepFile, StepPredictor, step_source, with_steps
 from langview.editing.target import (
     check_is_no_input,
@@ -18,7 +18,6 @@ from langview.editing.target import (
     check_writable,
     checked_canvas,
 )
-from langview.editing.windows import Windows
 from langview.editing.write import STAGE, CutResult, check_ending, write_cut
 from langview.errors import InputError
 from langview.io import Location, PathLike, pretrained
@@ -89,8 +88,7 @@ def cut(
     elif model is not None:
         from langview.api.select import load_selector
 
-        windows = Windows(recorded, load_selector(model, name), settings.cut.window_seconds, cache / "windows")
-        scored = windows.scores()
+        scored = from_selector(recorded, load_selector(model, name), settings, cache / "outputs")
 
     if isinstance(chapters, StepFile):
         recorded = with_steps(recorded, given)

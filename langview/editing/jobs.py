@@ -4,12 +4,11 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langview.config import Settings
-from langview.editing.scores import Scores
+from langview.editing.scores import Scores, from_selector
 from langview.editing.steps import StepPredictor, with_steps
-from langview.editing.windows import Selector, Windows
 from langview.editing.write import STAGE, write_cut
 from langview.errors import InputError
 from langview.io import Location
@@ -19,6 +18,9 @@ from langview.records import Problem, Step, Take
 from langview.workspace import Workspace
 from langview.workspace.artifacts import Artifact
 from langview.workspace.files import json_bytes, read_json
+
+if TYPE_CHECKING:
+    from langview.models.selector.inference import Selector
 
 _FORMAT = 2
 
@@ -30,7 +32,7 @@ class Model:
     folder: Location
     card: Card
 
-    def load(self) -> Selector:
+    def load(self) -> "Selector":
         from langview.models.selector.inference import Selector
 
         return Selector(self.folder, self.card)
@@ -62,7 +64,7 @@ class Job:
         stamp = artifact.inputs()
         scores, steps, unnamed = self.scores, self.steps, list[Problem]()
         if isinstance(scores, Model):
-            scores = self.windows(take, scores).scores()
+            scores = from_selector(take, scores.load(), self.settings, self.workspace.output_cache)
         if isinstance(steps, StepPredictor):
             steps, unnamed = steps.of(take, scores, self.settings)
         artifact.file.delete()  # or after a crash, the old record would vouch for the new file
@@ -72,11 +74,6 @@ class Job:
         if not unnamed and not any(problem.view for problem in problems):  # what could not be read is tried again
             artifact.save(cut, stamp, result.chapter_files)
         return cut
-
-    def windows(self, take: Take, model: Model) -> Windows:
-        return Windows(
-            take, model.load(), self.settings.cut.window_seconds, self.workspace.root / "cutting" / "windows"
-        )
 
 
 @dataclass(frozen=True)

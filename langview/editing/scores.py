@@ -3,17 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from langview.config import Settings
 from langview.datasets.readers.scores import read_score_file, respelt
 from langview.datasets.readers.values import loosely
 from langview.errors import InputError
 from langview.io import Location
 from langview.records import Span, Take
 from langview.workspace import TakeLabels, TakeSelections
+
+if TYPE_CHECKING:
+    from langview.models.selector.inference import Selector
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,22 @@ def from_labels(take: Take, labels: TakeLabels) -> Scores:
 
 def from_selections(take: Take, selections: TakeSelections) -> Scores:
     return Scores(selections.spans, _by_view(take, selections.views, selections.probabilities[:, None, :]))
+
+
+def from_selector(take: Take, selector: "Selector", settings: Settings, cache: Location) -> Scores:
+    """Score sliding windows over a take. What the encoder computes is kept in `cache`."""
+    spans = sliding_windows(take.duration, settings.cut.window_seconds)
+    values = selector.probabilities(take, spans, cache, settings.media.decoder)
+    if np.isnan(values).all():
+        raise InputError(f"take {take.name!r}: no view has a picture for the selector to score.")
+    return Scores(spans, values[:, None, :])
+
+
+def sliding_windows(duration: float, seconds: float) -> list[Span]:
+    """Cover a take with windows that overlap by half. The last may be shorter."""
+    stride = seconds / 2
+    count = max(1, math.ceil(duration / stride - 1e-6) - 1)
+    return [(index * stride, min(index * stride + seconds, duration)) for index in range(count)]
 
 
 def _by_view(take: Take, names: list[str], scores: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -11,8 +11,7 @@ from langview import InputError
 from langview.api import select
 from langview.config import load_settings
 from langview.editing.plan import exact_rate
-from langview.editing.scores import Scores
-from langview.editing.windows import sliding_windows
+from langview.editing.scores import Scores, sliding_windows
 from langview.editing.write import write_cut
 from langview.io import Location
 from langview.records import Footage, Take, View
@@ -267,28 +266,21 @@ def test_sliding_windows_cover_the_take_and_overlap_by_half(duration, windows):
 class SwitchesAtThreeSeconds:
     """Stands in for a selector. It prefers `left` for the share of a window that lies before 3 s."""
 
-    def __init__(self, key, failing=False):
-        self.key, self.failing, self.calls = key, failing, 0
-
-    def probabilities(self, take, spans):
-        self.calls += 1
+    def probabilities(self, take, spans, *_):
         left = np.array([np.clip((3 - start) / (end - start), 0, 1) for start, end in spans])
-        return np.column_stack([left, np.where(self.failing, np.nan, 1 - left)])
+        return np.column_stack([left, 1 - left])
 
 
-def test_a_selector_cuts_a_take_without_narrations_and_runs_once_for_any_shot_length(tmp_path, monkeypatch):
-    def cut_with(selector, seconds):
-        monkeypatch.setattr(select, "load_selector", lambda path, name: selector)
+def test_a_selector_cuts_a_take_without_narrations(tmp_path, monkeypatch):
+    def cut_with(seconds):
         return shots(
             langview.cut(take, tmp_path / "out.mp4", model="work", overrides={"cut.min_shot_seconds": seconds})
         )
 
     take = write_take(tmp_path / "take", clips=0, seconds=8)
-    failing, first, retrained = SwitchesAtThreeSeconds("a", True), *map(SwitchesAtThreeSeconds, "ab")
-    assert cut_with(failing, 2) == [(0, 8, "left")]
-    assert cut_with(first, 2) == cut_with(retrained, 2) == [(0, 3, "left"), (3, 8, "right")]
-    assert cut_with(first, 5) == [(0, 8, "right")]
-    assert (first.calls, retrained.calls) == (1, 1)
+    monkeypatch.setattr(select, "load_selector", lambda path, name: SwitchesAtThreeSeconds())
+    assert cut_with(2) == [(0, 3, "left"), (3, 8, "right")]
+    assert cut_with(5) == [(0, 8, "right")]
 
 
 def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, private_ray, monkeypatch):

@@ -12,18 +12,16 @@ import torch
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from langview.models.selector.artifacts import selection_stamp
 from langview.models.selector.card import Architecture
 from langview.models.selector.explaining import attention_maps
-from langview.models.selector.inference import Selector, from_tokens, selection_stage
+from langview.models.selector.inference import select_takes
 from langview.models.selector.network import Network
 from langview.models.selector.portable import publish
 from langview.models.selector.task import fit_selector
-from langview.models.selector.tokens import read_tokens
 from langview.reporting import attention
 from langview.training.worker import Worker
-from langview.video.sampling import clip_frames
-from langview.workspace import TakeSelections, Workspace
+from langview.workspace import Workspace
+from tests.support.here import without_ray
 from tests.support.reports import page_of
 from tests.support.selectors import TAKES, job_of, lamp_workspace
 from tests.support.workspaces import paper_take
@@ -42,16 +40,9 @@ def train_and_select(workspace, config, folder, **changes):
     job, run = job_of(workspace, config, folder, **changes), workspace.run("main")
     fit_selector(job, Worker())
     card = publish(job, run.selector)
-    stage, selector = selection_stage(run.selector, card, "cpu"), Selector(run.selector, card)
-    outputs = workspace.outputs(stage.key)
-    for take in workspace.takes():
-        spans = [clip.span for clip in take.clips]
-        for view in (view for view in take.views if not outputs.read(view)):
-            blobs = stage.load().blobs(clip_frames(view, spans, [stage.frames])[0])
-            outputs.write(outputs.part(view.key, 0, "x"), {(*a, ""): b for a, b in zip(spans, blobs, strict=True)})
-        shares = from_tokens(selector, read_tokens(outputs, take.views, spans), len(take.views))
-        views = [view.name for view in take.views]
-        run.save_selections(TakeSelections(take.name, spans, views, shares, selection_stamp(card, take)))
+    with pytest.MonkeyPatch.context() as patch:
+        without_ray(patch)
+        select_takes(workspace, run, card, workspace.pick(), "auto", "cpu")
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import shutil
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +26,8 @@ from langview.models.selector.portable import publish, unreadable_views
 from langview.models.selector.task import SelectorTask, collate
 from langview.training.checkpoints import read_state
 from langview.training.worker import Worker
-from tests.support.selectors import job_of, kept, lamp_workspace, lit_view
+from tests.support.here import without_models
+from tests.support.selectors import TAKES, job_of, kept, lamp_workspace, lit_view
 
 CPU = torch.device("cpu")
 LEARNS = {"encoder.learn": True}
@@ -225,6 +227,20 @@ print(*(max(shares, key=shares.get, default=None) for shares in found), "ray" in
 """
     output = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert output.stdout == f"e{lit_view(1, 5)} e{lit_view(0, 5)} None False\n"
+
+
+def test_with_a_cache_only_what_could_not_be_read_is_encoded_again(tmp_path, monkeypatch):
+    workspace, config = lamp_workspace(tmp_path, TAKES[:2])
+    selector = trained(job_of(workspace, config, tmp_path, epochs=1), tmp_path / "selector")
+    take, spans, cache = workspace.take("a"), [(1, 3), (0, 2)], Location.of(tmp_path / "cache")
+    video = Path(take.views[0].files[0].uri)
+    video.rename(tmp_path / "away")
+    assert np.isnan(selector.probabilities(take, spans, cache)[:, 0]).all()
+    (tmp_path / "away").rename(video)
+    whole = selector.probabilities(take, spans, cache)
+    assert np.isfinite(whole).all()
+    without_models(monkeypatch)
+    np.testing.assert_array_equal(selector.probabilities(take, spans, cache), whole)
 
 
 def test_a_view_with_no_picture_has_no_probability(lamps, tmp_path):

@@ -7,6 +7,7 @@ from safetensors.torch import save_file
 from scipy.spatial.transform import Rotation
 
 from langview.config import load_settings
+from langview.inference.executor import Clips, Executor
 from langview.io import Location
 from langview.models.encoders.egovlp import SpaceTimeTransformer
 from langview.models.encoders.pinned import pin_encoder
@@ -15,7 +16,6 @@ from langview.models.selector.job import Job
 from langview.models.selector.tokens import token_stage
 from langview.records import Clip, Pose, Take
 from langview.training.checkpoints import read_checkpoint
-from langview.video.sampling import clip_frames
 from langview.workspace import TakeLabels, Workspace
 from tests.support.videos import view_of
 
@@ -73,14 +73,8 @@ def job_of(workspace, config, folder, takes=None, **changes):
 
 
 def fill_cache_here(workspace, encoder):
-    stage = token_stage(encoder, "cpu")
-    outputs = workspace.outputs(stage.key)
-    for take in workspace.takes():
-        spans = [clip.span for clip in take.clips]
-        for view in (view for view in take.views if not outputs.read(view)):
-            blobs = stage.load().blobs(clip_frames(view, spans, [stage.frames])[0])
-            answers = {(*span, ""): blob for span, blob in zip(spans, blobs, strict=True)}
-            outputs.write(outputs.part(view.key, 0, "test"), answers)
+    clips = Clips(workspace.take, workspace.pick())
+    Executor(workspace.output_cache, in_process=True).run([token_stage(encoder, "cpu")], clips)
 
 
 def kept(job):

@@ -1,7 +1,10 @@
 """Applying a trained selector, from pixels alone."""
 
+import contextlib
+import dataclasses
 import functools
 import math
+import tempfile
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,8 +15,8 @@ from safetensors.torch import load
 from langview.config import load_settings
 from langview.config.train import Device
 from langview.datasets.building import read_one_take
-from langview.errors import InputError
-from langview.inference.executor import Clips, Executor
+from langview.errors import InputError, RunError
+from langview.inference.executor import Clips, Executor, ViewSpans
 from langview.inference.stage import Stage
 from langview.io import Location, PathLike
 from langview.keys import digest
@@ -23,13 +26,13 @@ from langview.models.selector.card import Card
 from langview.models.selector.losses import log_probabilities
 from langview.models.selector.network import Network
 from langview.models.selector.portable import read_weights
-from langview.models.selector.tokens import FeatureExtractor, Tokens, encoder_stage, read_tokens, unpack
+from langview.models.selector.tokens import FeatureExtractor, Tokens, encoder_stage, read_tokens
 from langview.parallel import thread_map
-from langview.records import Problem, Span, Take, View
+from langview.records import Problem, Span, Take
 from langview.runtime.progress import log, progress
 from langview.workspace import Picked, Run, TakeSelections, Workspace
+from langview.workspace.outputs import Outputs
 
-_MAX_FRAME_BYTES = 64 << 20
 _CLIPS_AT_ONCE = 64
 
 
@@ -37,7 +40,7 @@ class Selector:
     """A trained selector. `langview.load_selector` gives one."""
 
     def __init__(self, folder: Location, card: Card, device: Device = "auto") -> None:
-        self._card, self._device = card, device
+        self._folder, self._card, self._device = folder, card, device
         self._weights = load(read_weights(folder, card))
         self._head = Network(card.architecture).eval()
         self._head.load_state_dict({name: self._weights[name] for name in self._head.state_dict()})
@@ -48,9 +51,18 @@ class Selector:
         return self._card.key
 
     def predict(self, take: PathLike, spans: Sequence[Span]) -> list[dict[str, float]]:
-        """Give, for each span of the take in a folder, every view's probability of being the best.
+        """Give every view's probability of being the best, in this process and with no Ray.
 
-        A span is a start and an end in seconds. A view with no picture of it is left out.
+        Args:
+            take: The folder of one take.
+            spans: Each a start and an end, in seconds.
+
+        Returns:
+            For each span, the probabilities by view. A view with no picture of the span is left out.
+
+        Raises:
+            InputError: A span ends before it starts, the take cannot be read, or it has too many views for the head.
+            RunError: The encoder cannot be loaded, or fails.
         """
         for start, end in spans:
             if not -math.inf < start <= end < math.inf:
@@ -63,38 +75,27 @@ class Selector:
             for row in self.probabilities(found, spans).tolist()
         ]
 
-    def probabilities(self, take: Take, spans: Sequence[Span]) -> NDArray[np.float64]:
+    def probabilities(
+        self, take: Take, spans: Sequence[Span], cache: Location | None = None, decoder: str = "auto"
+    ) -> NDArray[np.float64]:
         """Like `predict`, for LangView's own use on a take that is already read.
 
-        The result is spans x views, with NaN where a view has no picture. It needs no Ray, and holds
-        only a few clips at a time.
+        The result is spans x views, with NaN where a view has no picture. The encoder runs in this process, and with
+        a `cache` never twice on one span.
         """
-        refusal = too_many_views(self._card, take)
-        if refusal:
+        if refusal := too_many_views(self._card, take):
             raise InputError(f"{take.name}: {refusal}")
-        spec = self._card.encoder.frame_spec
-        at_once = max(1, _MAX_FRAME_BYTES // (3 * spec.count * spec.size**2))
-        order = sorted(range(len(spans)), key=lambda at: spans[at])
-        result = np.full((len(spans), len(take.views)), np.nan)
-        with progress("Selecting", len(spans) * len(take.views), "clip-views") as advance:
-            for first in range(0, len(order), at_once):
-                rows = order[first : first + at_once]
-                by_view = []
-                for view in take.views:
-                    by_view.append(self._look_at(view, [spans[row] for row in rows]))
-                    advance(len(rows))
-                result[rows] = from_tokens(self, list(zip(*by_view, strict=True)), len(take.views))
-        return result
-
-    def _look_at(self, view: View, spans: list[Span]) -> list[Tokens | None]:
-        from langview.video.sampling import clip_frames
-
-        spec = self._card.encoder.frame_spec
-        seen = [span for span in spans if spec.sees(view, span)]
-        clips = clip_frames(view, seen, [spec])[0] if seen else []
-        read = {tuple(span): clip for span, clip in zip(seen, clips, strict=True) if isinstance(clip, np.ndarray)}
-        tokens = dict(zip(read, map(unpack, self._extractor.blobs(list(read.values()))), strict=True))
-        return [tokens.get(tuple(span)) for span in spans]
+        stage = selection_stage(self._folder, self._card, self._device)
+        # Apart from the clips' tokens, or training a selector would read every span too.
+        stage = dataclasses.replace(stage, key=digest("spans", stage.key), load=lambda: self._extractor)
+        in_order = sorted({(float(start), float(end)) for start, end in spans})
+        with contextlib.ExitStack() as stack:
+            cache = cache or Location.of(stack.enter_context(tempfile.TemporaryDirectory()))
+            views = [ViewSpans(take.name, view, in_order) for view in take.views]
+            for problem in Executor(cache, decoder, in_process=True).run_spans(stage, views):
+                if problem.stage == "model":
+                    raise RunError(f"{take.name}: {problem.reason}")
+            return from_tokens(self, read_tokens(Outputs(cache / stage.key), take.views, spans), len(take.views))
 
     @functools.cached_property
     def _extractor(self) -> FeatureExtractor:
@@ -152,7 +153,7 @@ def _load_extractor(folder: Location, card: Card, device: Device) -> FeatureExtr
 def select_takes(workspace: Workspace, run: Run, card: Card, picked: Picked, decoder: str, device: Device) -> int:
     """Write the takes' selections, and count the clip-views that had to be encoded.
 
-    The encoder runs on the cluster. What remains is light, and goes take by take in this process.
+    The executor runs the encoder. What remains is light, and goes take by take in this process.
     """
     selector = Selector(run.selector, card)
     stage = selection_stage(run.selector, card, device)

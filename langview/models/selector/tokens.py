@@ -80,20 +80,18 @@ class FeatureExtractor:
         return cls(network, lambda frames: network.embed(frames)[:, None, None, None], precision, device)
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
-        return [{"": blob} for blob in self.blobs([request.frames for request in requests])]
-
-    def blobs(self, clips: Sequence[NDArray[np.uint8]]) -> list[bytes]:
         import torch
 
         from langview.training.devices import mixed_precision
 
+        clips = [request.frames for request in requests]
         at_once = max(1, _FRAMES_AT_ONCE[self._device.type] // len(clips[0])) if clips else 1
         blobs: list[bytes] = []
         for first in range(0, len(clips), at_once):
             frames = torch.from_numpy(np.stack(clips[first : first + at_once])).to(self._device)
             with torch.inference_mode(), mixed_precision(self._device, self._dtype):
                 blobs += map(pack, self._forward(frames).float().cpu().numpy())
-        return blobs
+        return [{"": blob} for blob in blobs]
 
 
 def _load(encoder: PinnedEncoder, device: Device) -> FeatureExtractor:
