@@ -6,7 +6,7 @@ IN_PARALLEL := -n $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
 # The tests start many processes, and each would compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup metrics demo test test-quick test-cluster test-gpu lint pins
+.PHONY: setup metrics demo docs test test-quick test-cluster test-gpu lint pins
 
 setup: .venv/.ready
 
@@ -21,6 +21,9 @@ metrics: setup
 
 demo: setup
 	$(BIN)/langview demo
+
+docs: setup
+	$(BIN)/python docs/generate.py
 
 # The tests that need what cannot be installed here are skipped.
 test: setup

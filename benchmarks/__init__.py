@@ -1,1 +1,1 @@
-"""Measurements, each run as `python -m benchmarks.NAME`. See docs/development.md."""
+"""Measurements, each run as `python -m benchmarks.NAME`. See docs/results.md."""

@@ -23,6 +23,7 @@ from pydantic.fields import FieldInfo
 import langview
 from langview.cli.main import build_app
 from langview.config import Settings, load_settings
+from langview.config.section import Shapes
 from langview.config.settings import PRESET_NAMES
 
 FOLDER = Path(__file__).parent / "reference"
@@ -81,6 +82,7 @@ def _settings_page() -> Iterator[str]:
     }
     yield "# Settings"
     yield "[Using LangView](../usage.md#settings) says how to give them. `null` is what the texts call none or unset."
+    yield "**Outdates** says what a change makes stale: `all` that the section makes, `nothing`, or the one result named."
     yield " · ".join(f"[{name}](#{name})" for name in sections)
     for name, section in sections.items():
         yield f"## {name}"
@@ -89,7 +91,9 @@ def _settings_page() -> Iterator[str]:
         if name == "captioners":
             yield _table(["Preset", "Captioners"], ([f"`{preset}`", _shown(each)] for preset, each in values.items()))
             values = {}
-        yield _table(["Key", "Default", "Takes", "Meaning"], _setting_rows(section, values))
+        rows = list(_setting_rows(section, values))
+        width = 5 if any(row[-1] != "all" for row in rows) else 4  # a section that keys no result has no marks
+        yield _table(["Key", "Default", "Takes", "Meaning", "Outdates"][:width], (row[:width] for row in rows))
 
 
 def _setting_rows(section: type[BaseModel], presets: dict[str, Any], prefix: str = "") -> Iterator[list[str]]:
@@ -106,7 +110,8 @@ def _setting_rows(section: type[BaseModel], presets: dict[str, Any], prefix: str
             if value != defaults[name]:
                 changes.setdefault(_shown(value), []).append(preset)
         by_preset = [f"{', '.join(names)}: {value}" for value, names in changes.items()]
-        yield [f"`{prefix}{name}`", "<br>".join([default, *by_preset]), _range(field), meanings.get(name, "")]
+        outdates = next((mark.result or "nothing" for mark in field.metadata if isinstance(mark, Shapes)), "all")
+        yield [f"`{prefix}{name}`", "<br>".join([default, *by_preset]), _range(field), meanings.get(name, ""), outdates]
 
 
 def _section(field: FieldInfo) -> type[BaseModel] | None:
@@ -169,7 +174,7 @@ def _function_blocks(function: Any, prefix: str) -> Iterator[str]:
     """The signature is taken from the source, where types still have the names that they were written with."""
     node = _definition(function)
     arguments = re.sub(r"^self(, )?", "", ast.unparse(node.args))
-    signature = re.sub(r": '([^']*)'", r": \1", f"{prefix}{node.name}({arguments})")
+    signature = re.sub(r": '([^']*)'", r": \1", f"{prefix}{node.name}({arguments})").replace("=", " = ")
     signature += " -> " + ast.unparse(node.returns).strip("'")
     lines = textwrap.wrap(re.sub(r"(?<!,) ", "\0", signature), 100, subsequent_indent="    ", break_long_words=False)
     yield "```text\n" + "\n".join(lines).replace("\0", " ") + "\n```"

@@ -1,1 +1,1 @@
-"""How often each scorer prefers a view that is known to be better. docs/label-quality.md gives the method."""
+"""How often each scorer prefers a view that is known to be better. docs/results.md gives the method."""

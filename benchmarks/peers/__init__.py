@@ -1,1 +1,1 @@
-"""LangView against its peers, side by side. docs/speed.md gives the method and the figures."""
+"""LangView against its peers, side by side. docs/results.md gives the method and the figures."""

@@ -1,1 +1,1 @@
-"""Footage as people have it, read into takes. See docs/footage.md and docs/datasets.md."""
+"""Footage as people have it, read into takes. See docs/footage.md."""

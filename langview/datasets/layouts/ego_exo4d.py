@@ -1,4 +1,4 @@
-"""Ego-Exo4D as its downloader leaves it, whole or in part. See docs/datasets.md."""
+"""Ego-Exo4D as its downloader leaves it, whole or in part. See docs/footage.md."""
 
 import functools
 import math

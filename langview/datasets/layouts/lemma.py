@@ -1,4 +1,4 @@
-"""LEMMA: folders of frames, and pickled rows that annotate each frame. See docs/datasets.md."""
+"""LEMMA: folders of frames, and pickled rows that annotate each frame. See docs/footage.md."""
 
 import io
 import itertools
