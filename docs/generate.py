@@ -23,7 +23,7 @@ from pydantic.fields import FieldInfo
 import langview
 from langview.cli.main import build_app
 from langview.config import Settings, load_settings
-from langview.config.section import Shapes
+from langview.config.section import UNKEYED
 from langview.config.settings import PRESET_NAMES
 
 FOLDER = Path(__file__).parent / "reference"
@@ -82,18 +82,15 @@ def _settings_page() -> Iterator[str]:
     }
     yield "# Settings"
     yield "[Using LangView](../usage.md#settings) says how to give them. `null` is what the texts call none or unset."
-    yield "**Outdates** says what a change makes stale: `all` that the section makes, `nothing`, or the one result named."
+    yield "Changing a setting that *outdates nothing* runs no model again, trains nothing anew, and keeps checkpoints."
     yield " · ".join(f"[{name}](#{name})" for name in sections)
     for name, section in sections.items():
         yield f"## {name}"
-        yield (section.__doc__ and inspect.cleandoc(section.__doc__)) or ""
         values = {preset: dump[name] for preset, dump in presets.items()}
         if name == "captioners":
             yield _table(["Preset", "Captioners"], ([f"`{preset}`", _shown(each)] for preset, each in values.items()))
             values = {}
-        rows = list(_setting_rows(section, values))
-        width = 5 if any(row[-1] != "all" for row in rows) else 4  # a section that keys no result has no marks
-        yield _table(["Key", "Default", "Takes", "Meaning", "Outdates"][:width], (row[:width] for row in rows))
+        yield _table(["Key", "Default", "Takes", "Meaning"], _setting_rows(section, values))
 
 
 def _setting_rows(section: type[BaseModel], presets: dict[str, Any], prefix: str = "") -> Iterator[list[str]]:
@@ -110,8 +107,8 @@ def _setting_rows(section: type[BaseModel], presets: dict[str, Any], prefix: str
             if value != defaults[name]:
                 changes.setdefault(_shown(value), []).append(preset)
         by_preset = [f"{', '.join(names)}: {value}" for value, names in changes.items()]
-        outdates = next((mark.result or "nothing" for mark in field.metadata if isinstance(mark, Shapes)), "all")
-        yield [f"`{prefix}{name}`", "<br>".join([default, *by_preset]), _range(field), meanings.get(name, ""), outdates]
+        meaning = meanings.get(name, "") + (" *Outdates nothing.*" if UNKEYED in field.metadata else "")
+        yield [f"`{prefix}{name}`", "<br>".join([default, *by_preset]), _range(field), meaning]
 
 
 def _section(field: FieldInfo) -> type[BaseModel] | None:
