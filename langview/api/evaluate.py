@@ -1,17 +1,13 @@
 """`langview.evaluate`."""
 
-import codecs
 import functools
 
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.errors import InputError
-from langview.evaluation.formats import FORMATS
+from langview.evaluation.formats import choose_format, write_evaluation
 from langview.evaluation.record import Evaluation
 from langview.io import Location, PathLike, provenance
-from langview.runtime.progress import log
 from langview.workspace.workspace import check_limit
-
-_ENDINGS = {".txt": "text", ".json": "json", ".csv": "csv", ".tex": "latex"}
 
 
 def evaluate(
@@ -27,39 +23,48 @@ def evaluate(
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> Evaluation:
-    """Compare ways of choosing a view, on a workspace's test clips or on a file of `scores`.
+    """Compare ways of choosing a view: every run of a workspace, and the baselines.
 
-    Every run of the workspace has a row, and the run `name` is tested against all other rows. With `out`, the table is
-    also written there. `format` is text, json, csv or latex; by default the path's ending decides.
-    Only with `overwrite` is a file replaced that LangView did not write.
+    Args:
+        work: The workspace, whose test clips a captioner judges.
+        scores: In place of `work`, a file with a score for each view of each clip. No model is loaded.
+        out: A file to write the table to.
+        format: `text`, `json`, `csv` or `latex`. By default, the ending of `out` decides.
+        name: The run that is tested against all other rows.
+        takes: Only the takes whose names match this glob.
+        limit: At most this many clips.
+        overwrite: Replace a file that LangView did not write.
+        config: A preset's name, a YAML file, a mapping, or settings.
+        overrides: Settings by dotted name, applied last.
+
+    Returns:
+        The table. Its `warnings` name each row or metric that is left out, and why.
+
+    Raises:
+        InputError: A file or a setting is wrong, there is no clip to evaluate, or the run's results are stale.
+        RunError: The judge could caption no view, or no metric can be had on this machine.
     """
     if work is not None and scores is not None:
         raise InputError("give a workspace or --scores FILE, not both.")
     check_limit(limit)
-    if format is not None and format not in FORMATS:
-        raise InputError(f"there is no format {format!r}. Choose from {', '.join(FORMATS)}.")
-    file = None if out is None else Location.of(out)
-    if file is not None and not (format := format or _ENDINGS.get(file.suffix)):
-        raise InputError(f"{file}: end the name in {', '.join(_ENDINGS)}, or give a format.")
+    score_file, file = (None if path is None else Location.of(path) for path in (scores, out))
+    format = choose_format(format, file)
     if file is not None:
-        if scores is not None and file == Location.of(scores):
+        if file == score_file:
             raise InputError(f"{file}: the table would overwrite the scores. Name another file.")
         provenance.check_replaceable(file, overwrite)
 
     if work is not None:
         table = _of_workspace(work, name, takes, limit, config, overrides)
-    elif scores is not None:
+    elif score_file is not None:
         from langview.evaluation.from_file import evaluate_file
 
         settings = load_settings(config, overrides)
-        table = evaluate_file(Location.of(scores), takes, limit, settings.evaluate, settings.import_.encoding)
-        for warning in table.warnings:
-            log.warning("%s", warning)
+        table = evaluate_file(score_file, takes, limit, settings.evaluate, settings.import_.encoding)
     else:
         raise InputError("give a workspace, or --scores FILE.")
-    if file is not None and format is not None:
-        mark = codecs.BOM_UTF8 if format == "csv" else b""  # or Excel reads it in a legacy encoding
-        provenance.write_bytes(file, mark + FORMATS[format](table).encode())
+    if file is not None:
+        write_evaluation(file, table, format)
     return table
 
 

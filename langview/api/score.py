@@ -30,7 +30,20 @@ class ScoreResult:
 
 
 def score(file: PathLike, *, config: ConfigLike = None, overrides: Overrides = None) -> ScoreResult:
-    """Measure captions against their references. The file has rows of `caption`, `references` and perhaps `take`."""
+    """Measure captions against their references.
+
+    Args:
+        file: A table with the columns `caption`, `references` and perhaps `take`.
+        config: A preset's name, a YAML file, a mapping, or settings.
+        overrides: Settings by dotted name, applied last. `evaluate.metrics` chooses the metrics.
+
+    Returns:
+        Each metric over the whole file. One that needs what this machine lacks is None, with a warning.
+
+    Raises:
+        InputError: The file or a setting is wrong.
+        RunError: Java fails.
+    """
     settings = load_settings(config, overrides)
     metrics: Sequence[str] = settings.evaluate.metrics or tuple(METRICS)
     rows = read_caption_file(Location.of(file), settings.import_.encoding)

@@ -12,8 +12,7 @@ from langview.cli.training import sweep_summary
 from langview.runtime.progress import log
 
 if TYPE_CHECKING:
-    from langview.api.steps_score import StepsScoreResult
-    from langview.evaluation.steps import Figures
+    from langview.evaluation.steps import Figures, StepsScoreResult
     from langview.records import Problem
 
 Truth = Annotated[

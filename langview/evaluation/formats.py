@@ -1,5 +1,6 @@
 """The table as text, CSV, LaTeX and JSON."""
 
+import codecs
 import io
 import json
 import math
@@ -8,9 +9,12 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
+from langview.errors import InputError
 from langview.evaluation.record import IN_HINDSIGHT, Evaluation, Interval
+from langview.io import Location, provenance
 from langview.workspace.tables import WRITERS
 
+_ENDINGS = {".txt": "text", ".json": "json", ".csv": "csv", ".tex": "latex"}
 _SIGNIFICANT = 0.05
 _LATEX_SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -132,6 +136,20 @@ FORMATS: dict[str, Callable[[Evaluation], str]] = {
     "csv": as_csv,
     "latex": as_latex,
 }
+
+
+def choose_format(format: str | None, file: Location | None) -> str:
+    """Give the format that is named, or else the one that the file's ending means."""
+    if format is not None and format not in FORMATS:
+        raise InputError(f"there is no format {format!r}. Choose from {', '.join(FORMATS)}.")
+    if format is None and file is not None and file.suffix not in _ENDINGS:
+        raise InputError(f"{file}: end the name in {', '.join(_ENDINGS)}, or give a format.")
+    return format or ("text" if file is None else _ENDINGS[file.suffix])
+
+
+def write_evaluation(file: Location, table: Evaluation, format: str) -> None:
+    mark = codecs.BOM_UTF8 if format == "csv" else b""  # or Excel reads it in a legacy encoding
+    provenance.write_bytes(file, mark + FORMATS[format](table).encode())
 
 
 def _legend(table: Evaluation) -> list[str]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from langview.config.evaluate import EvaluateSettings
 from langview.datasets.readers.scores import read_score_file, rows_by_take
 from langview.errors import InputError
-from langview.evaluation.methods import Array, ego_views, only
+from langview.evaluation.methods import Array, ego_views, uniform_over
 from langview.evaluation.record import IN_HINDSIGHT, Evaluation
 from langview.evaluation.tabulating import JudgedTake, outcomes_of, tabulate
 from langview.io import Location
@@ -35,7 +35,7 @@ def evaluate_file(
         limit = None if limit is None else limit - len(values)
         patterns = [settings.ego] if settings.ego else _USUAL_EGO_NAMES
         ego = np.any([ego_views(names, pattern) for pattern in patterns], axis=0)
-        fixed = {f"view:{view}": only(np.array(names) == view, len(values)) for view in names}
+        fixed = {f"view:{view}": uniform_over(np.array(names) == view, len(values)) for view in names}
         outcomes.append(outcomes_of(JudgedTake(name, ego, values[None], fixed), settings.protocol))
         views.update(fixed)
         egos.update(np.array(names)[ego].tolist())
@@ -54,6 +54,8 @@ def evaluate_file(
     else:
         log.info("No view is named as an ego view. `--set evaluate.ego=NAME` adds the rows ego and random_exo.")
     warnings = [*_spelt_two_ways(file, table, "take"), *_spelt_two_ways(file, table, "view"), *result.warnings]
+    for warning in warnings:
+        log.warning("%s", warning)
     return result.model_copy(
         update={"percent": False, "descriptions": descriptions, "notes": notes, "warnings": warnings}
     )

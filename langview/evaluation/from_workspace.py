@@ -7,11 +7,11 @@ import numpy as np
 from langview.config import Settings
 from langview.config.evaluate import EvaluateSettings
 from langview.evaluation import judging
-from langview.evaluation.judging import Judged, measure_captions, run_models
+from langview.evaluation.judging import ModelOutputs, measure_captions, run_models
 from langview.evaluation.methods import NAIVE, MakeCurrent, baseline_rankings, run_rankings
 from langview.evaluation.record import IN_HINDSIGHT, Evaluation, FrequencyGain, save_evaluation
-from langview.evaluation.scope import Scope, choose_judge, entries, judge_made_labels, labelled_by, scope_of
-from langview.evaluation.tabulating import PEOPLE, JudgedTake, TakeOutcomes, agreement, outcomes_of, tabulate
+from langview.evaluation.scope import Scope, choose_judge, eligible_rows, judge_made_labels, labelled_by, scope_of
+from langview.evaluation.tabulating import AGREEMENT_COLUMNS, JudgedTake, TakeOutcomes, agreement, outcomes_of, tabulate
 from langview.evaluation.training_text import (
     KINDS,
     MOST_NARRATIONS,
@@ -38,14 +38,14 @@ def evaluate_workspace(
     scope = scope_of(workspace, takes, limit, settings)
     rivals = (each for each in map(workspace.run, workspace.run_names()) if not each.is_trial or each.name == run.name)
     runs = {each.name: read_card(each.selector) for each in rivals}
-    entered = entries(workspace, run, runs, scope, settings.split != "auto", make_current)
-    for warning in entered.warnings:  # before the judge's hours are spent
+    eligible = eligible_rows(workspace, run, runs, scope, settings.split != "auto", make_current)
+    for warning in eligible.warnings:  # before the judge's hours are spent
         log.warning("%s", warning)
-    cards = {name: card for name, card in runs.items() if card and f"selector:{name}" in entered.rows}
+    cards = {name: card for name, card in runs.items() if card and f"selector:{name}" in eligible.rows}
     chosen = choose_judge(whole, lambda judge: any(labelled_by(workspace.run(name), judge) for name in runs))
     judged = run_models(workspace, run, scope, whole, chosen, text)
     for name, card in cards.items():
-        judging.bring_up_to_date(workspace, workspace.run(name), card, scope, whole)
+        judging.update_selections(workspace, workspace.run(name), card, scope, whole)
     measures, values = measure_captions(workspace, scope, judged.sources, settings.metrics or _METRICS)
     fewer = judging.with_fewer_views(workspace, cards) if cards and settings.protocol == "single_exo" else None
 
@@ -54,7 +54,7 @@ def evaluate_workspace(
         rankings = baseline_rankings(workspace, take, judged.sources)
         for name in runs:
             found = run_rankings(workspace, take, name)
-            rankings |= {row: found[row] for row in found if ":".join(row.split(":")[:2]) in entered.rows}
+            rankings |= {row: found[row] for row in found if ":".join(row.split(":")[:2]) in eligible.rows}
         ego, among = np.array([view.ego for view in take.views]), functools.partial(fewer, take) if fewer else None
         return outcomes_of(
             JudgedTake(take.name, ego, values[index], rankings, agreement(take), among), settings.protocol
@@ -67,7 +67,7 @@ def evaluate_workspace(
     rows = [*baselines, "best_fixed", *(f"selector:{name}{end}" for name in runs for end in ranks[name])]
     rows += [*(f"labels:{name}" for name in runs), "oracle", "worst"]
     under_test = next((name for name in (f"selector:{run.name}", f"labels:{run.name}") if name in there), "best_fixed")
-    columns = {key: found.title for key, found in measures.found.items()} | PEOPLE
+    columns = {key: found.title for key, found in measures.found.items()} | AGREEMENT_COLUMNS
     table = tabulate(outcomes, columns, rows, under_test, settings)
 
     shown = {name: card for name, card in runs.items() if {f"selector:{name}", f"labels:{name}"} & there}
@@ -88,7 +88,7 @@ def evaluate_workspace(
     table = table.model_copy(update=additions)
     for warning in table.warnings:
         log.warning("%s", warning)
-    table = table.model_copy(update={"warnings": entered.warnings + table.warnings})
+    table = table.model_copy(update={"warnings": eligible.warnings + table.warnings})
     run.save_settings("evaluate", whole.dump("captioners", "label", "evaluate", "media"))
     save_evaluation(workspace, table, scope.picked, is_trial=takes is not None or limit is not None)
     return table
@@ -125,13 +125,13 @@ def _frequency(
     return found
 
 
-def _descriptions(table: Evaluation, judged: Judged, scope: Scope) -> dict[str, str]:
+def _descriptions(table: Evaluation, judged: ModelOutputs, scope: Scope) -> dict[str, str]:
     known = judged.descriptions | IN_HINDSIGHT | ({"ego": scope.ego_note} if scope.ego_note else {})
     known |= {name: "uses the clip's narration" for name in table.methods if name.startswith("labels:")}
     return {name: known[name] for name in table.methods if name in known}
 
 
-def _notes(table: Evaluation, judged: Judged, scope: Scope) -> list[str]:
+def _notes(table: Evaluation, judged: ModelOutputs, scope: Scope) -> list[str]:
     tuned = "fine-tuned" if judged.is_tuned or judged.judge.adapter else "not fine-tuned here"
     notes = [f"Split: {scope.split}. Judge: {judged.judge.name} ({judged.judge.model}, {tuned})."]
     by_metric = {

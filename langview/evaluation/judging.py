@@ -12,13 +12,13 @@ from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError
 from langview.evaluation.detectors.plan import DetectorPlan
-from langview.evaluation.methods import Array, Mask, Ranking, Sources, Term, save_sources, selector_rankings
-from langview.evaluation.scope import Scope, asked
+from langview.evaluation.methods import Array, BaselineSources, Mask, Ranking, Term, save_sources, selector_rankings
+from langview.evaluation.scope import Scope, scoped_queries
 from langview.evaluation.training_text import TrainingText
 from langview.inference.executor import Clips, Executor
 from langview.inference.monitor import ExecutionResult
 from langview.keys import digest
-from langview.metrics.captions import METRICS, Corpus, Measured, Measures, measure
+from langview.metrics.captions import METRICS, Corpus, MetricResults, MetricValues, measure
 from langview.models.captioners.chat import CAPTION
 from langview.models.captioners.engines import captioner_stage, resolve
 from langview.models.captioners.finetuning.card import with_tuning
@@ -33,11 +33,11 @@ from langview.workspace.files import notes_of, parquet_bytes, read_parquet
 
 
 @dataclass(frozen=True)
-class Judged:
+class ModelOutputs:
     judge: CaptionerSettings
     """As resolved, before any tuned weights take its place."""
     is_tuned: bool
-    sources: Sources
+    sources: BaselineSources
     descriptions: dict[str, str]
     warnings: list[str]
     problems: int
@@ -45,9 +45,9 @@ class Judged:
 
 def run_models(
     workspace: Workspace, run: Run, scope: Scope, settings: Settings, chosen: CaptionerSettings, text: TrainingText
-) -> Judged:
+) -> ModelOutputs:
     """Compute the captions and the detections that are missing."""
-    hardware, ask = runtime.current_hardware(settings.wants_gpus), functools.partial(asked, scope.split)
+    hardware, ask = runtime.current_hardware(settings.wants_gpus), functools.partial(scoped_queries, scope.split)
     untuned = resolve(chosen, settings.label, workspace, hardware)
     (judge,) = with_tuning([untuned], settings, workspace, run) if chosen in settings.captioners else (untuned,)
     judge = judge.model_copy(update={"name": "judge"})
@@ -75,9 +75,9 @@ def run_models(
     for take in scope.picked:
         run.problems.replace("evaluate", take, streamed.problems.get(take, []))
     terms = {name: plan.terms(name) for name in plan.baselines}
-    sources = Sources(baselines=terms | {"longest_caption": [Term(key=stages[0].key, query=CAPTION)]})
+    sources = BaselineSources(baselines=terms | {"longest_caption": [Term(key=stages[0].key, query=CAPTION)]})
     save_sources(workspace, sources)
-    return Judged(
+    return ModelOutputs(
         judge=untuned,
         is_tuned=(judge.model, judge.adapter) != (untuned.model, untuned.adapter),
         sources=sources,
@@ -88,8 +88,8 @@ def run_models(
 
 
 def measure_captions(
-    workspace: Workspace, scope: Scope, sources: Sources, metrics: tuple[str, ...]
-) -> tuple[Measures, list[Array]]:
+    workspace: Workspace, scope: Scope, sources: BaselineSources, metrics: tuple[str, ...]
+) -> tuple[MetricResults, list[Array]]:
     """Give the metrics, and for each take their values as metrics x clips x views."""
     outputs = workspace.outputs(sources.baselines["longest_caption"][0].key)
 
@@ -120,11 +120,11 @@ def measure_captions(
     return measures, [array.transpose(0, 2, 1) for array in values]
 
 
-def _kept_or_measured(workspace: Workspace, content: str, corpus: Corpus, metric: str) -> Measured:
+def _kept_or_measured(workspace: Workspace, content: str, corpus: Corpus, metric: str) -> MetricValues:
     """Keep each metric's last values: METEOR and spaCy take minutes on a large test set."""
     file = workspace.root / "evaluation" / "metrics" / f"{metric}.parquet"
     if file.exists() and (notes := notes_of(table := read_parquet(file)))["content"] == content:
-        return Measured(notes["title"], table["value"].to_numpy())
+        return MetricValues(notes["title"], table["value"].to_numpy())
     log.info("Measuring %s on %s captions.", metric, f"{len(corpus.captions):,}")
     found = METRICS[metric](corpus)
     if found.warning is None:
@@ -132,7 +132,7 @@ def _kept_or_measured(workspace: Workspace, content: str, corpus: Corpus, metric
     return found
 
 
-def bring_up_to_date(workspace: Workspace, run: Run, card: Card, scope: Scope, settings: Settings) -> None:
+def update_selections(workspace: Workspace, run: Run, card: Card, scope: Scope, settings: Settings) -> None:
     """Select anew in each take whose selections are missing, or come from an earlier selector."""
     stale = [name for name in scope.picked if SelectionsArtifact(run, workspace.take(name), card).state() != "done"]
     if stale:

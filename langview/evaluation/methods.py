@@ -44,7 +44,7 @@ class Ranking:
         return np.asarray(np.abs(scores - at_rank) <= _ROUNDING * np.abs(at_rank))
 
 
-def only(views: Mask, clips: int) -> Ranking:
+def uniform_over(views: Mask, clips: int) -> Ranking:
     """Like the marked views equally, and take no other."""
     return Ranking(np.tile(np.where(views, 0.0, np.nan), (clips, 1)))
 
@@ -70,20 +70,20 @@ class Term(Record):
     weight: float = 1.0
 
 
-class Sources(Record):
+class BaselineSources(Record):
     format: int = 1
     baselines: dict[str, list[Term]]
     """An answer that is text counts by its number of words."""
 
 
-def save_sources(workspace: Workspace, sources: Sources) -> None:
+def save_sources(workspace: Workspace, sources: BaselineSources) -> None:
     (workspace.root / "evaluation" / "sources.json").write_bytes(json_bytes(sources.model_dump(mode="json")))
 
 
-def read_sources(workspace: Workspace) -> Sources:
+def read_sources(workspace: Workspace) -> BaselineSources:
     file = workspace.root / "evaluation" / "sources.json"
     try:
-        return Sources.model_validate(read_json(file) or {"baselines": {}})
+        return BaselineSources.model_validate(read_json(file) or {"baselines": {}})
     except ValidationError as error:
         raise damaged(file) from error
 
@@ -101,10 +101,10 @@ def ego_views(views: Sequence[str], pattern: str) -> Mask:
 
 
 def naive_rankings(ego: Mask, clips: int) -> dict[str, Ranking]:
-    return dict(zip(NAIVE, (only(views, clips) for views in (ego, np.ones_like(ego), ~ego)), strict=True))
+    return dict(zip(NAIVE, (uniform_over(views, clips) for views in (ego, np.ones_like(ego), ~ego)), strict=True))
 
 
-def baseline_rankings(workspace: Workspace, take: Take, sources: Sources) -> dict[str, Ranking]:
+def baseline_rankings(workspace: Workspace, take: Take, sources: BaselineSources) -> dict[str, Ranking]:
     @functools.cache
     def stored(key: str) -> list[dict[tuple[float, float, str], Value]]:
         return [workspace.outputs(key).read(view) for view in take.views]
@@ -163,9 +163,9 @@ def _ranking(workspace: Workspace, take: Take, method: str) -> Ranking | None:
     if method in NAIVE:
         return naive_rankings(np.array([view.ego for view in take.views], bool), len(take.clips))[method]
     if kind == "view":
-        return only(np.array([view.name == rest for view in take.views], bool), len(take.clips))
+        return uniform_over(np.array([view.name == rest for view in take.views], bool), len(take.clips))
     if terms := read_sources(workspace).baselines.get(method):
-        return baseline_rankings(workspace, take, Sources(baselines={method: terms}))[method]
+        return baseline_rankings(workspace, take, BaselineSources(baselines={method: terms}))[method]
     run = rest.partition(":")[0]
     if run in workspace.run_names() and (ranking := run_rankings(workspace, take, run).get(method)):
         return ranking

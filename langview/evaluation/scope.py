@@ -52,7 +52,7 @@ def scope_of(workspace: Workspace, takes: str | None, limit: int | None, setting
     raise InputError(f"{workspace.root}: {cause}.")
 
 
-def asked(split: str, queries: Sequence[str], take: Take) -> list[Sequence[str]]:
+def scoped_queries(split: str, queries: Sequence[str], take: Take) -> list[Sequence[str]]:
     """Put the queries to the evaluated clips only."""
     return [queries if _counts(clip, split) else () for clip in take.clips]
 
@@ -108,20 +108,20 @@ def labelled_by(run: Run, judge: CaptionerSettings) -> bool:
 
 
 @dataclass(frozen=True)
-class Entries:
+class EligibleRows:
     rows: set[str]
     """`labels:RUN` and `selector:RUN`."""
     warnings: list[str]
 
 
-def entries(
+def eligible_rows(
     workspace: Workspace,
     tested: Run,
     runs: dict[str, Card | None],
     scope: Scope,
     split_is_named: bool,
     make_current: MakeCurrent,
-) -> Entries:
+) -> EligibleRows:
     """Stale results are refused in the run under test. In another, which may be given up, they cost only its row."""
     left_out: dict[str, str] = {}
     rows = set()
@@ -139,7 +139,7 @@ def entries(
                     raise
                 left_out[row] = str(error)
             else:
-                if gap := unreached(workspace, row, scope.takes):
+                if gap := incomplete_results(workspace, row, scope.takes):
                     left_out[row] = gap
     flattered = {row: cause for row, cause in not_held_out(workspace, scope, runs).items() if row in rows}
     if not split_is_named:
@@ -149,10 +149,10 @@ def entries(
         )
         left_out = {row: f"{cause} {advice}" for row, cause in flattered.items()} | left_out
     warnings = [f"No {row}: {cause}" for row, cause in left_out.items()]
-    return Entries(rows - left_out.keys(), warnings + [flattered[row] for row in flattered if row not in left_out])
+    return EligibleRows(rows - left_out.keys(), warnings + [flattered[row] for row in flattered if row not in left_out])
 
 
-def unreached(workspace: Workspace, method: str, takes: Iterable[Take]) -> str | None:
+def incomplete_results(workspace: Workspace, method: str, takes: Iterable[Take]) -> str | None:
     """Say what to run, if a trial has left a run's labels or selector without some of these clips.
 
     Clips that failed do not count, since they may fail for good.

@@ -15,11 +15,11 @@ from langview.metrics import significance
 from langview.records import Take
 from langview.scores import nan_mean
 
-PEOPLE = {"best_exo": "Best exo", "ego_hidden": "Avoids ego"}
+AGREEMENT_COLUMNS = {"best_exo": "Best exo", "ego_hidden": "Avoids ego"}
 
 
 def agreement(take: Take) -> dict[str, Array]:
-    """Give, by key of PEOPLE, clips x views: how far people agree with taking the view. NaN where they do not say."""
+    """Give each agreement column as clips x views: how far people agree with the view. NaN where they do not say."""
     ego = np.array([view.ego for view in take.views])
     best_exo, ego_hidden = np.full((2, len(take.clips), len(take.views)), np.nan)
     for row, clip in enumerate(take.clips):

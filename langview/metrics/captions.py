@@ -43,7 +43,7 @@ class Corpus:
 
 
 @dataclass(frozen=True)
-class Measured:
+class MetricValues:
     title: str
     each: NDArray[np.float64]
     """For each caption."""
@@ -53,14 +53,16 @@ class Measured:
 
 
 @dataclass
-class Measures:
-    found: dict[str, Measured] = field(default_factory=dict)
+class MetricResults:
+    found: dict[str, MetricValues] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def measure(corpus: Corpus, metrics: Sequence[str], by: Callable[[Corpus, str], Measured] | None = None) -> Measures:
+def measure(
+    corpus: Corpus, metrics: Sequence[str], by: Callable[[Corpus, str], MetricValues] | None = None
+) -> MetricResults:
     """Work out the metrics. One that needs what this machine lacks is left out, with a warning."""
-    result = Measures()
+    result = MetricResults()
     lacking: dict[str, list[str]] = {}
     for name in metrics:
         try:
@@ -74,19 +76,19 @@ def measure(corpus: Corpus, metrics: Sequence[str], by: Callable[[Corpus, str], 
     return result
 
 
-def _cider(corpus: Corpus) -> Measured:
+def _cider(corpus: Corpus) -> MetricValues:
     try:
         find_java()
     except MissingResource as missing:
         each = cider(*corpus.pairs, DocumentFrequencies.count(corpus.references, words), words)
         warning = f"CIDEr has LangView's own tokenizer, so it may differ a little from pycocoevalcap's: {missing}"
-        return Measured("CIDEr (own tokens)", each, warning=warning)
+        return MetricValues("CIDEr (own tokens)", each, warning=warning)
     tokenized = corpus.tokenized
     frequencies = DocumentFrequencies.count(tokenized.references, str.split)
-    return Measured("CIDEr", cider(*tokenized.pairs, frequencies, str.split))
+    return MetricValues("CIDEr", cider(*tokenized.pairs, frequencies, str.split))
 
 
-def _cider_paper(corpus: Corpus) -> Measured:
+def _cider_paper(corpus: Corpus) -> MetricValues:
     documents: dict[str, list[tuple[str, ...]]] = {}
     rows: dict[str, list[int]] = {}
     for take, group in zip(corpus.take_of, corpus.references, strict=True):
@@ -98,26 +100,26 @@ def _cider_paper(corpus: Corpus) -> Measured:
     for take, own in rows.items():
         frequencies = DocumentFrequencies.count(documents[take], str.split)
         each[own] = cider([captions[row] for row in own], [references[row] for row in own], frequencies, str.split) / 10
-    return Measured("CIDEr (paper)", each)
+    return MetricValues("CIDEr (paper)", each)
 
 
-def _meteor(corpus: Corpus) -> Measured:
+def _meteor(corpus: Corpus) -> MetricValues:
     scores = meteor15(*corpus.tokenized.pairs)
-    return Measured("METEOR 1.5", scores.each, scores.corpus)
+    return MetricValues("METEOR 1.5", scores.each, scores.corpus)
 
 
-def _meteor_nltk(corpus: Corpus) -> Measured:
-    return Measured("METEOR (NLTK)", meteor_nltk(*corpus.pairs))
+def _meteor_nltk(corpus: Corpus) -> MetricValues:
+    return MetricValues("METEOR (NLTK)", meteor_nltk(*corpus.pairs))
 
 
-def _iou(title: str, kind: str, corpus: Corpus) -> Measured:
+def _iou(title: str, kind: str, corpus: Corpus) -> MetricValues:
     sets = {text: getattr(found, kind) for text, found in corpus.parsed.items()}
     pairs = zip(*corpus.pairs, strict=True)
     each = [concepts.best_iou(sets[caption], [sets[text] for text in group]) for caption, group in pairs]
-    return Measured(title, np.array(each, np.float64))
+    return MetricValues(title, np.array(each, np.float64))
 
 
-METRICS: dict[str, Callable[[Corpus], Measured]] = {
+METRICS: dict[str, Callable[[Corpus], MetricValues]] = {
     "cider": _cider,
     "meteor": _meteor,
     "cider_paper": _cider_paper,

@@ -10,7 +10,7 @@ from langview.config.outputs import StudySettings
 from langview.errors import InputError, StaleError
 from langview.evaluation.methods import MakeCurrent, chosen_views, method_names
 from langview.evaluation.record import last_evaluation
-from langview.evaluation.scope import unreached
+from langview.evaluation.scope import incomplete_results
 from langview.keys import digest
 from langview.models.selector.card import read_card
 from langview.parallel import thread_map
@@ -123,7 +123,7 @@ class _Drawing:
         split, names = self._takes
         for name in method, against:
             self._make_current(name, names)
-            if gap := unreached(self._workspace, name, map(self._in_the_split, names)):
+            if gap := incomplete_results(self._workspace, name, map(self._in_the_split, names)):
                 raise StaleError(f"{name} cannot be studied on the {split} split. {gap}")
         had = {(pair.take, pair.start, pair.end) for pair in kept}
         clips = same = 0

@@ -238,7 +238,7 @@ def test_clips_that_chose_an_epoch_rank_nothing_unless_their_split_is_named(work
     card = SimpleNamespace(key="k", trained_on=("another",), validated_on=(), settings={})
     cards = {work.run("main").selector: card}
     monkeypatch.setattr("langview.evaluation.from_workspace.read_card", cards.get)
-    monkeypatch.setattr("langview.evaluation.judging.bring_up_to_date", lambda *_: None)
+    monkeypatch.setattr("langview.evaluation.judging.update_selections", lambda *_: None)
     assert [row for row in evaluated(work).methods if ":" in row] == []
     assert {"selector:main", "labels:other"} < set(evaluated(work, split="val").methods)
 

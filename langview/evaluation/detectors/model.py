@@ -55,7 +55,7 @@ class Owl:
         self._threshold = 0.2 if self._pads_to_a_square else 0.1
         self._embedded = functools.cache(self._embed)
 
-    def look(self, frame: NDArray[np.uint8]) -> Finder:
+    def encode(self, frame: NDArray[np.uint8]) -> Finder:
         square = {"height": self._side, "width": self._side}
         pixels = self._processor.image_processor(frame, size=square, return_tensors="pt")["pixel_values"]
         grid = self._model.image_embedder(pixels.to(self._model.device), interpolate_pos_encoding=True)[0]
@@ -89,7 +89,7 @@ class GroundingDino:
         self._model = model
         self._processor = processor
 
-    def look(self, frame: NDArray[np.uint8]) -> Finder:
+    def encode(self, frame: NDArray[np.uint8]) -> Finder:
         def find(names: Names) -> Boxes:
             given = (self._processor(images=frame, text=text, return_tensors="pt") for text in self._prompts(names))
             found = [self._model(**inputs.to(self._model.device)) for inputs in given]
@@ -235,7 +235,7 @@ class Detectors:
         return {query: float(np.mean([each[name] for each in found])) for query, name in names.items()}
 
     def _measured(self, frame: NDArray[np.uint8], wanted: set[str]) -> dict[str, float]:
-        find = functools.cache(self._objects.look(frame))
+        find = functools.cache(self._objects.encode(frame))
         people, found = find(("person",)).surest(_MOST_PEOPLE), dict[str, float]()
 
         def things() -> Boxes:

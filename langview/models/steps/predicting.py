@@ -66,6 +66,16 @@ def steps_of_take(
     return found[take.name].steps(), problems
 
 
+def check_source(place: Location, annotations: Location | None, chosen: VideoFilter) -> None:
+    """Refuse, before any model is fetched, a source that is missing or an option that it has no use for."""
+    is_workspace = Workspace.is_at(place)
+    holds_features = not is_workspace and _holds_features(place)
+    if annotations is not None and not holds_features:
+        raise InputError(f"{place}: --annotations is for .npy features, and there are none here.")
+    if chosen.split is not None and not is_workspace and annotations is None:
+        raise InputError("--split is for a workspace, or for features with --annotations.")
+
+
 def untrained_spans(features: pooling.Features, duration: float, settings: StepsSettings) -> Floats:
     if len(features) > settings.max_windows:
         features = pooling.resample(features, pooling.evenly(settings.max_windows))
@@ -90,6 +100,21 @@ class Predictor:
             raise InputError(
                 f"{self._folder}: this is not a workspace, and has neither {CARD} nor a selector's {selectors.CARD}."
             )
+
+    def of_source(
+        self, place: Location, annotations: Location | None, chosen: VideoFilter
+    ) -> tuple[Videos, list[Problem]]:
+        if self.card is None:
+            log.info("There is no step model, so the steps lie between change points.")
+        if Workspace.is_at(place):
+            videos, problems = self._of_workspace(Workspace.open(place), chosen)
+        elif _holds_features(place):
+            videos, problems = self._of_feature_files(place, annotations, chosen)
+        else:
+            videos, problems = self._of_footage(place)
+        if not videos:
+            raise InputError(problems[0].reason)
+        return videos, problems
 
     def of_features(self, features: pooling.Features, duration: float) -> Segments:
         if self.card is not None:
@@ -125,6 +150,45 @@ class Predictor:
             found |= {each.take.name: steps for each, steps in zip(unsummarised, summarised, strict=True)}
             problems += failures
         return found, problems
+
+    def _of_feature_files(
+        self, place: Location, annotations: Location | None, chosen: VideoFilter
+    ) -> tuple[Videos, list[Problem]]:
+        folder, card = FeatureFolder(place), self.card
+        known = read_truth(annotations, chosen.split) if annotations else {}
+        names = [name for name in known if place.is_dir() or folder.find(name)] if annotations else [*folder.files]
+        names = chosen.among(names or [*folder.files], annotations or place)
+        durations = {name: known[name].duration if name in known else None for name in names}
+        rate = self._settings.steps.features_per_second or (card.features_per_second if card else 1.0)
+        if not all(durations.values()) and self._settings.steps.features_per_second is None:
+            log.warning(
+                "Taking the features to be %.4g a second. Give --annotations, or set steps.features_per_second.", rate
+            )
+        videos, problems = {}, []
+        with progress("Finding steps", len(names), "videos") as advance:
+            for name in names:
+                if file := folder.find(name):
+                    features = read_features(file, card.shape.features if card else None)
+                    videos[name] = self.of_features(features, durations[name] or len(features) / rate)
+                else:
+                    problems.append(Problem(take=name, stage=STAGE, reason=f"{place} has no {name}.npy."))
+                advance(1)
+        return videos, problems
+
+    def _of_workspace(self, workspace: Workspace, chosen: VideoFilter) -> tuple[Videos, list[Problem]]:
+        takes = {name: workspace.take(name) for name in workspace.pick(chosen.glob)}
+        names = [name for name, take in takes.items() if chosen.split in (None, split_of(take))]
+        if not names:
+            raise InputError(f"{workspace.root}: no take is in the {chosen.split} split.")
+        return self.of_takes([takes[name] for name in chosen.among(names, workspace.root)], workspace)
+
+    def _of_footage(self, place: Location) -> tuple[Videos, list[Problem]]:
+        if place.is_dir():
+            take, problems = read_one_take(place, load_settings(self._settings, {"import.transcribe": False}))
+        else:
+            take, problems = _plain_video(place)
+        videos, more = self.of_takes([take])
+        return videos, problems + more
 
     def _encoder(self, workspace: Workspace, executor: Executor) -> TakeEncoder:
         train = self._settings.train
@@ -193,55 +257,11 @@ def summarise(
     return summarised, problems
 
 
-def holds_features(place: Location) -> bool:
+def _holds_features(place: Location) -> bool:
     if not place.exists():
         raise InputError(f"{place}: there is no such file or folder.")
     endings = {entry.location.suffix for entry in place.entries()} if place.is_dir() else {place.suffix}
     return ".npy" in endings and not endings & VIDEO_SUFFIXES
-
-
-def of_features(
-    predictor: Predictor, place: Location, annotations: Location | None, choice: VideoFilter, settings: Settings
-) -> tuple[Videos, list[Problem]]:
-    folder, card = FeatureFolder(place), predictor.card
-    known = read_truth(annotations, choice.split) if annotations else {}
-    names = [name for name in known if place.is_dir() or folder.find(name)] if annotations else [*folder.files]
-    names = choice.among(names or [*folder.files], annotations or place)
-    durations = {name: known[name].duration if name in known else None for name in names}
-    rate = settings.steps.features_per_second or (card.features_per_second if card else 1.0)
-    if not all(durations.values()) and settings.steps.features_per_second is None:
-        log.warning(
-            "Taking the features to be %.4g a second. Give --annotations, or set steps.features_per_second.", rate
-        )
-    videos, problems = {}, []
-    with progress("Finding steps", len(names), "videos") as advance:
-        for name in names:
-            if file := folder.find(name):
-                features = read_features(file, card.shape.features if card else None)
-                videos[name] = predictor.of_features(features, durations[name] or len(features) / rate)
-            else:
-                problems.append(Problem(take=name, stage=STAGE, reason=f"{place} has no {name}.npy."))
-            advance(1)
-    return videos, problems
-
-
-def of_workspace(
-    predictor: Predictor, workspace: Workspace, choice: VideoFilter, settings: Settings
-) -> tuple[Videos, list[Problem]]:
-    takes = {name: workspace.take(name) for name in workspace.pick(choice.glob)}
-    names = [name for name, take in takes.items() if choice.split in (None, split_of(take))]
-    if not names:
-        raise InputError(f"{workspace.root}: no take is in the {choice.split} split.")
-    return predictor.of_takes([takes[name] for name in choice.among(names, workspace.root)], workspace)
-
-
-def of_footage(predictor: Predictor, place: Location, settings: Settings) -> tuple[Videos, list[Problem]]:
-    if place.is_dir():
-        take, problems = read_one_take(place, load_settings(settings, {"import.transcribe": False}))
-    else:
-        take, problems = _plain_video(place)
-    videos, more = predictor.of_takes([take])
-    return videos, problems + more
 
 
 def _plain_video(file: Location) -> tuple[Take, list[Problem]]:
