@@ -132,7 +132,7 @@ def test_a_step_model_keeps_the_selector_that_pooled_its_features(lamps, tmp_pat
     found = examples.from_takes(workspace, takes, watcher, run.selector)
     assert [each.name for each in found.train + found.validation] == ["a", "d"]
     assert found.train[0].steps.spans.tolist() == [[0, 0.4], [0.6, 1]]
-    assert watcher.seen(takes[0]).weights.argmax(1).tolist() == [selectors.lit_view(clip, 3) for clip in range(5)]
+    assert watcher.features(takes[0]).weights.argmax(1).tolist() == [selectors.lit_view(clip, 3) for clip in range(5)]
 
     job = StepJob(settings.steps, settings.train, found, run.folder / "state", run.folder / "logs")
     job(Worker())

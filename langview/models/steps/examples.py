@@ -81,13 +81,13 @@ def from_takes(workspace: Workspace, takes: list[Take], watcher: TakeEncoder, se
     )
     if not train:
         raise InputError(f"{workspace.root}: none of the takes that have steps is in the train split.")
-    problems, sight, files = watcher.look(takes), watcher.sight, {}
+    problems, sight, files = watcher.encode(takes), watcher.spec, {}
     folder = workspace.outputs(digest("step features", 1, sight.model_dump(mode="json"))).folder
     with progress("Pooling", len(takes), "takes") as advance:
         for take in takes:
             lacking = [problem.reason for problem in problems if problem.take == take.name]
             file = folder / f"{digest([view.key for view in take.views], lacking)}.npy"
-            if not file.exists() and (seen := watcher.seen(take)):
+            if not file.exists() and (seen := watcher.features(take)):
                 write_features(file, pooling.summarise_cells(seen.pooled))
             if file.exists():
                 files[take.name] = file

@@ -83,18 +83,18 @@ def selector_folder(workspace: Workspace, run: Run) -> Location:
 class TakeEncoder:
     """Makes the features of takes."""
 
-    def __init__(self, sight: FeatureSpec, selector: Location, executor: Executor, device: Device) -> None:
-        self.sight, self._folder, self._executor, self._device = sight, selector, executor, device
-        self._card = read_card(selector) if sight.selector else None
-        if sight.selector and (self._card is None or self._card.key != sight.selector):
+    def __init__(self, spec: FeatureSpec, selector: Location, executor: Executor, device: Device) -> None:
+        self.spec, self._folder, self._executor, self._device = spec, selector, executor, device
+        self._card = read_card(selector) if spec.selector else None
+        if spec.selector and (self._card is None or self._card.key != spec.selector):
             raise InputError(f"{selector}: the selector that the step model needs is not here. Copy the folder again.")
 
-    def look(self, takes: Iterable[Take]) -> list[Problem]:
+    def encode(self, takes: Iterable[Take]) -> list[Problem]:
         """Run the encoder on what it has not seen yet."""
         return of_steps(self._executor.run_spans(self._stage, [view for take in takes for view in self._windows(take)]))
 
-    def seen(self, take: Take, scores: ViewScores | None = None) -> TakeFeatures | None:
-        """Pool a take that was looked at. None where no view had any picture."""
+    def features(self, take: Take, scores: ViewScores | None = None) -> TakeFeatures | None:
+        """Pool a take that is encoded. None where no view had any picture."""
         by_view = [
             [unpack(blob) if isinstance(blob, bytes) else None for blob in self._executor.read_spans(self._stage, view)]
             for view in self._windows(take)
@@ -111,7 +111,7 @@ class TakeEncoder:
                 raise InputError(f"{take.name}: {refusal}")
             weights = from_tokens(self._selector, list(zip(*by_view, strict=True)), len(take.views))
         elif scores is not None:
-            weights = pooling.weights_from_scores(*scores, self.sight.windows(take))
+            weights = pooling.weights_from_scores(*scores, self.spec.windows(take))
         shares, change = pooling.shares_of(weights, present), np.zeros(present.shape)
         pooled = pooling.subtract_median([None] * len(present), shape)
         for view, tokens in enumerate(by_view):
@@ -121,13 +121,13 @@ class TakeEncoder:
         return TakeFeatures(pooled, shares if weights.any() else pooling.shares_of(change, present))
 
     def _windows(self, take: Take) -> list[ViewSpans]:
-        windows = self.sight.windows(take)
+        windows = self.spec.windows(take)
         return [ViewSpans(take.name, view, windows.tolist()) for view in take.views]
 
     @functools.cached_property
     def _stage(self) -> Stage:
         if self._card is None:
-            stage = token_stage(self.sight.encoder, self._device)
+            stage = token_stage(self.spec.encoder, self._device)
         else:
             from langview.models.selector.inference import selection_stage
 

@@ -129,19 +129,19 @@ class Predictor:
         workspace = workspace or Workspace.create(Location.of(pretrained.cache_folder()) / "steps")
         executor = Executor(workspace.output_cache, self._settings.media.decoder, in_process)
         encoder = self._encoder(workspace, executor)
-        problems, found, unsummarised = encoder.look(takes), {}, []
+        problems, found, unsummarised = encoder.encode(takes), {}, []
         with progress("Finding steps", len(takes), "takes") as advance:
             for take in takes:
-                seen = encoder.seen(take, scores)
-                if seen is None:
+                encoded = encoder.features(take, scores)
+                if encoded is None:
                     problems.append(Problem(take=take.name, stage=STAGE, reason=f"{take.name}: no view can be read."))
                 elif self.card is not None:
-                    found[take.name] = self.of_features(pooling.summarise_cells(seen.pooled), take.duration)
+                    found[take.name] = self.of_features(pooling.summarise_cells(encoded.pooled), take.duration)
                 else:
                     found[take.name] = steps = self.of_features(
-                        seen.pooled.reshape(len(seen.pooled), -1), take.duration
+                        encoded.pooled.reshape(len(encoded.pooled), -1), take.duration
                     )
-                    weights = weights_by_step(steps.spans, encoder.sight.windows(take), seen.weights)
+                    weights = weights_by_step(steps.spans, encoder.spec.windows(take), encoded.weights)
                     unsummarised.append(StepsToCaption(take, steps.spans, weights))
                 advance(1)
         if unsummarised and self._settings.steps.summaries:
