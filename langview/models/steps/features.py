@@ -35,6 +35,10 @@ if TYPE_CHECKING:
 
 STAGE = "steps"
 
+_BLOCK = 4
+_NOISE_LEVELS = 8
+"""Of 255: how far compression moves the mean of a block in a picture that stands still."""
+
 ViewScores: TypeAlias = tuple[Sequence[Span], Floats]
 """Spans, and spans x a take's views. Higher is better, and NaN is none."""
 
@@ -145,13 +149,11 @@ class TakeEncoder:
         return Selector(self._folder, self._card)
 
 
-_BLOCK = 4
-_NOISE_LEVELS = 8
-"""Of 255: how far compression moves the mean of a block in a picture that stands still."""
-
-
 class SkipDuplicates:
-    """Asks a model about the first of each group of requests whose frames look the same in every small block."""
+    """Spares the encoder the windows in which a fixed camera shows nothing new.
+
+    It asks about the first of each group of requests whose frames look the same in every small block.
+    """
 
     def __init__(self, load: Callable[[], Model]) -> None:
         self._model = load()
@@ -183,8 +185,9 @@ def _block_sums(frames: NDArray[np.uint8]) -> NDArray[np.int16]:
 
 
 class FeatureFolder:
+    """One `.npy` of frames x width for each video. A single file stands for a folder that holds only it."""
+
     def __init__(self, folder: Location) -> None:
-        """A single file stands for a folder that holds only it."""
         self.folder = folder
         found = [folder] if folder.is_file() else [entry.location for entry in folder.entries() if not entry.is_dir]
         self.files = {parse_name(file.stem): file for file in found if file.suffix == ".npy"}
