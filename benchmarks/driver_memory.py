@@ -21,7 +21,7 @@ import numpy as np
 from benchmarks import large_dataset
 from langview import runtime
 from langview.config import load_settings
-from langview.labeling.scorers import SCORERS
+from langview.labeling.scorers import make_scorer
 from langview.models.captioners.engines import output_key, resolve
 from langview.workspace import Workspace
 from tests.support import standin
@@ -42,7 +42,7 @@ def watch(driver: subprocess.Popen[bytes], enough: Callable[[], bool] = lambda: 
 
 def store_every_answer(workspace: Workspace, config: Path) -> None:
     settings = load_settings(config)
-    scorer = SCORERS[settings.label.scorer](workspace, settings.label)
+    scorer = make_scorer(workspace, settings.label)
     resolved = [
         resolve(captioner, settings.label, workspace, runtime.current_hardware()) for captioner in settings.captioners
     ]

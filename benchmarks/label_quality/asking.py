@@ -14,7 +14,7 @@ from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
 from langview.inference.stage import Request
 from langview.keys import digest
-from langview.labeling.scorers import SCORERS
+from langview.labeling.scorers import make_scorer
 from langview.models.captioners.engines import frame_spec, output_key, resolve
 from langview.models.captioners.finetuning.card import with_tuning
 from langview.models.captioners.finetuning.job import Job
@@ -45,7 +45,7 @@ def ask(part: Part, captioner: CaptionerSettings, wants: Sequence[tuple[Settings
     """Get the answers that any of the scorers lacks about its trials, looking at each clip-view once."""
     wanted: dict[tuple[str, str], dict[int, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for settings, trials in wants:
-        scorer = SCORERS[settings.label.scorer](part.workspace, settings.label)
+        scorer = make_scorer(part.workspace, settings.label)
         queries = {name: scorer.queries(take) for name, take in part.takes.items()}
         for trial in trials:
             for view_name in trial.views:
@@ -81,7 +81,7 @@ def trial_scores(
     part: Part, settings: Settings, captioners: Captioners, trials: Sequence[Trial]
 ) -> dict[Trial, NDArray[np.float64]]:
     """Give each trial's scores, as captioners x its views."""
-    scorer = SCORERS[settings.label.scorer](part.workspace, settings.label)
+    scorer = make_scorer(part.workspace, settings.label)
     stores = [part.workspace.outputs(output_key(captioner)) for captioner in captioners]
     by_view = {
         (take.name, view.name): scorer.score(take, [outputs.read(view) for outputs in stores])[0]
@@ -94,7 +94,7 @@ def trial_scores(
 def seconds_per_view(rig: Part, settings: Settings, captioner: CaptionerSettings) -> float:
     """Time one view of a take of the rig, with nothing cached, in CPU-seconds for each clip."""
     take = rig.takes[rig.groups["rig"][0].take]
-    queries = SCORERS[settings.label.scorer](rig.workspace, settings.label).queries(take)[:_TIMED_CLIPS]
+    queries = make_scorer(rig.workspace, settings.label).queries(take)[:_TIMED_CLIPS]
 
     def measure() -> float:
         frames = view_frames(take, take.views[0], range(len(queries)), frame_spec(captioner))

@@ -14,7 +14,7 @@ from langview.config import load_settings
 from langview.inference.placement import plan_pass
 from langview.inference.stage import Request
 from langview.inference.units import units_of
-from langview.labeling.scorers import SCORERS
+from langview.labeling.scorers import make_scorer
 from langview.models.captioners import engines
 from langview.runtime.environment import use_threads
 from langview.video.sampling import clip_frames
@@ -64,7 +64,7 @@ def engine(inputs: Inputs) -> Race:
     settings = settings.model_copy(update={"captioners": settings.captioners[:1]})
     workspace = inputs.workspace(take)
     captioner = engines.resolve(settings.captioners[0], settings.label, workspace, hardware)
-    scorer = SCORERS[settings.label.scorer](workspace, settings.label)
+    scorer = make_scorer(workspace, settings.label)
     stage = engines.captioner_stage(captioner, hardware, scorer.queries, workspace)
     spans, queries = [clip.span for clip in take.clips], scorer.queries(take)
     units = [

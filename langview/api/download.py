@@ -14,7 +14,9 @@ from langview.errors import InputError, RunError
 from langview.evaluation.detectors.plan import roles
 from langview.evaluation.scope import choose_judge
 from langview.io import pretrained
+from langview.labeling.scorers import label_models
 from langview.metrics import resources
+from langview.models.captioners.engines import has_weights
 from langview.runtime.progress import log
 from langview.workspace.settings import settings_for_hardware
 
@@ -51,7 +53,7 @@ def download(*, config: ConfigLike = None, overrides: Overrides = None) -> Downl
         RunError: A model that labelling or training needs could not be downloaded.
     """
     settings = settings_for_hardware(config, overrides)
-    captioners = (*settings.captioners, *settings.evaluate.judges)
+    captioners = (*label_models(settings), *settings.evaluate.judges)
     trusted = {each.model for each in captioners if each.engine_args.get("trust_remote_code") is True}
     needed = dict.fromkeys(_needed(settings))
     found = [_fetched(model, revision, model in trusted) for model, revision in needed]
@@ -103,14 +105,14 @@ def _for_evaluate(settings: Settings) -> Iterator[tuple[str, str | None]]:
 
 def _weights(captioners: Iterable[CaptionerSettings]) -> Iterator[tuple[str, str | None]]:
     for captioner in captioners:
-        if captioner.engine != "server":
+        if has_weights(captioner):
             yield captioner.model, captioner.revision
             if captioner.adapter:
                 yield captioner.adapter, None
 
 
 def _needed(settings: Settings) -> Iterator[tuple[str, str | None]]:
-    yield from _weights(settings.captioners)
+    yield from _weights(label_models(settings))
     encoder = settings.train.encoder
     if encoder.model != EGOVLP:
         yield encoder.model, encoder.revision

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import ConfigDict, Field, field_serializer, field_validator, model_validator
 
 from langview.config.secrets import holds_secret, shown_key
-from langview.config.section import UNKEYED, Presets, Section
+from langview.config.section import UNKEYED, PluginName, Presets, Section
 from langview.records import Fit
 
 _OPENAI_KEY = "OPENAI_API_KEY"
@@ -18,7 +18,7 @@ class CaptionerSettings(Section):
 
     name: Annotated[str, UNKEYED] = Field(min_length=1)
     """Names the captioner in tables and in `--set`."""
-    engine: str = "transformers"
+    engine: PluginName = "transformers"
     """What runs the model: `transformers`, `vllm`, `server` or a plug-in."""
     model: str = Field(min_length=1)
     """A name on the Hugging Face Hub, a folder of safetensors (local or on S3), or the name that a server knows."""

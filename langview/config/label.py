@@ -4,13 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from langview.config.section import Presets, Section, Shapes
+from langview.config.section import UNKEYED, PluginName, PluginOptions, Presets, Section, Shapes
 from langview.records import Fit
 
 
 class LabelSettings(Section):
-    scorer: Literal["cider", "likelihood", "contrast"] = "contrast"
-    """How a view is scored against the narration."""
+    scorer: PluginName = "contrast"
+    """How a view is scored against the narration: `contrast`, `likelihood`, `cider` or a plug-in."""
+    options: Annotated[PluginOptions, UNKEYED] = Field(default_factory=dict)
+    """The settings of a plug-in scorer. It says itself which of them shape the labels."""
     aggregate: Literal["vote", "borda", "mean"] = "vote"
     """How the captioners' scores become one label."""
 

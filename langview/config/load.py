@@ -47,7 +47,7 @@ def load_settings(
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         key = ".".join(map(str, fault["loc"]))
         overridden = any(f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.") for name in overrides)
-        raise InputError(f"{'--set' if overridden else source}: {_explain(key, fault)}") from None
+        raise InputError(f"{'--set' if overridden else source}: {explain(key, fault)}") from None
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -148,10 +148,12 @@ def _slot(node: Any, part: str, key: str) -> Any:
     raise InputError(f"--set {shown_key(key)}: the list has no item `{shown_key(part)}`. It has {', '.join(names)}.")
 
 
-def _explain(key: str, fault: Mapping[str, Any]) -> str:
+def explain(key: str, fault: Mapping[str, Any], model: type[BaseModel] = Settings, prefix: str = "") -> str:
+    """Put one of pydantic's faults into words. `prefix` is where `model` lies in the settings."""
     key = shown_key(key)
     if fault["type"] == "extra_forbidden":
-        return f"unknown key `{key}`. The nearest is `{_nearest_key(key)}`."
+        nearest = _nearest_key(key, model, prefix)
+        return f"unknown key `{key}`. " + (f"The nearest is `{nearest}`." if nearest else "It takes none.")
     if fault["type"] == "missing":
         return f"`{key}` is needed."
     reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
@@ -161,13 +163,13 @@ def _explain(key: str, fault: Mapping[str, Any]) -> str:
     return f"`{key}` is {fault['input']!r}, but {reason[0].lower()}{reason[1:]}."
 
 
-def _nearest_key(key: str) -> str:
+def _nearest_key(key: str, model: type[BaseModel], prefix: str) -> str | None:
     def likeness(known: str) -> float:
         pairs = (key, known), (key.rpartition(".")[2], known.rpartition(".")[2])
         return sum(difflib.SequenceMatcher(None, typed.lower(), right).ratio() for typed, right in pairs)
 
     position = next((part for part in key.split(".") if part.isdecimal()), "0")
-    return max(_known_keys(Settings, "", position), key=likeness)
+    return max(_known_keys(model, prefix, position), key=likeness, default=None)
 
 
 def _known_keys(model: type[BaseModel], prefix: str, position: str) -> Iterable[str]:

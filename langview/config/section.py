@@ -1,9 +1,12 @@
 """What all sections of the settings share, and the marks that say which results a setting shapes."""
 
+import re
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+
+from langview.config.secrets import holds_secret
 
 Presets: TypeAlias = dict[str, dict[str, Any]]
 """For each preset, the top-level keys that it changes from the defaults."""
@@ -48,3 +51,28 @@ class Section(BaseModel):
         """Name the settings that do not shape the section's own result."""
         fields = cls.model_fields.items()
         return tuple(name for name, field in fields if any(isinstance(mark, Shapes) for mark in field.metadata))
+
+
+def is_import_path(name: str) -> bool:
+    """Tell `package.module:Name` from a short name."""
+    return re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name) is not None
+
+
+def _plugin_name(value: Any) -> Any:
+    if isinstance(value, type):
+        return f"{value.__module__}:{value.__qualname__}"
+    return value.lower() if isinstance(value, str) and ":" not in value else value
+
+
+def _without_secret(options: dict[str, Any]) -> dict[str, Any]:
+    if holds_secret(options):
+        raise ValueError("this seems to hold a secret. Settings are stored, so put it in the environment")
+    return options
+
+
+PluginName: TypeAlias = Annotated[str, BeforeValidator(_plugin_name)]
+"""A short name or `package.module:Name`. In Python, the class itself will do. Loading settings never imports it."""
+PluginOptions: TypeAlias = Annotated[
+    dict[str, Any], AfterValidator(_without_secret), Field(exclude_if=lambda options: not options)
+]
+"""Values that the plug-in checks when it is used. Where there are none, no dump or key mentions them."""

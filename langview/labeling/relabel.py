@@ -17,8 +17,8 @@ from langview.inference.stage import Stage
 from langview.keys import digest
 from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics, take_labels
-from langview.labeling.scorers import SCORERS, Scored, Scorer
-from langview.models.captioners.engines import captioner_stage, resolve
+from langview.labeling.scorers import SCORERS, Scored, Scorer, make_scorer, own_models, scorer_recipe
+from langview.models.captioners.engines import ENGINES, captioner_stage, resolve
 from langview.models.captioners.finetuning.card import can_be_tuned, with_tuning
 from langview.parallel import thread_map
 from langview.records import Take
@@ -41,14 +41,15 @@ class Work:
 
 
 class Captioning:
-    """The captioners with which a run would label, resolved and tuned."""
+    """The models with which a run would label: the scorer's own, or the captioners, resolved and tuned."""
 
     def __init__(self, workspace: Workspace, run: Run, settings: Settings, hardware: Hardware) -> None:
         self.settings, self.hardware = settings, hardware
-        self.scorer = SCORERS[settings.label.scorer](workspace, settings.label)
-        untuned = [resolve(captioner, settings.label, workspace, hardware) for captioner in settings.captioners]
-        self.captioners = with_tuning(untuned, settings, workspace, run)
-        self.untuned = [each.name for each in untuned if can_be_tuned(each) and each in self.captioners]
+        self.scorer = make_scorer(workspace, settings.label)
+        own = own_models(settings.label)
+        untuned = tuple(resolve(each, settings.label, workspace, hardware) for each in own or settings.captioners)
+        self.captioners = untuned if own else with_tuning(untuned, settings, workspace, run)
+        self.untuned = [each.name for each in untuned if not own and can_be_tuned(each) and each in self.captioners]
         self.stages = [
             captioner_stage(captioner, None, self.scorer.queries, workspace) for captioner in self.captioners
         ]
@@ -155,12 +156,14 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
     if "captioners" not in stored:
         return list(takes)
     settings = LabelSettings.model_validate(stored["label"])
-    scorer = SCORERS[settings.scorer](workspace, settings)
+    captioners = [CaptionerSettings(**each) for each in stored["captioners"]]
+    # This runs for `export`, and the workspace may be anybody's.
+    if not SCORERS.is_trusted(settings.scorer) or not all(ENGINES.is_trusted(each.engine) for each in captioners):
+        return list(takes)
     try:
-        stages = [
-            captioner_stage(CaptionerSettings(**each), None, scorer.queries, workspace) for each in stored["captioners"]
-        ]
-    except InputError:  # the weights or the engine are not on this machine
+        scorer = make_scorer(workspace, settings)
+        stages = [captioner_stage(each, None, scorer.queries, workspace) for each in captioners]
+    except InputError:  # the weights or a plug-in are not on this machine
         return list(takes)
     if _recipe(stages, settings) != stored["recipe"]:
         return list(takes)
@@ -212,5 +215,5 @@ def _scores_had(take: Take, labels: TakeLabels | None) -> NDArray[np.int_]:
 
 
 def _recipe(stages: Sequence[Stage], settings: LabelSettings) -> str:
-    rules = settings.recipe(settings.scorer)
+    rules = scorer_recipe(settings)
     return digest([(stage.name, stage.key) for stage in stages], rules)

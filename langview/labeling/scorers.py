@@ -1,19 +1,23 @@
 """The scorers: what each asks a captioner about a clip, and how it turns the answers into a score."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
-from typing import Protocol
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from langview.config import Settings
+from langview.config.captioners import CaptionerSettings
 from langview.config.label import LabelSettings
 from langview.labeling.negatives import OtherNarrations, stock_others
 from langview.metrics.cider import DocumentFrequencies, cider
 from langview.metrics.words import words
 from langview.models.captioners.chat import CAPTION
-from langview.records import Take
+from langview.records import Clip, Take
+from langview.registry import Plugin, Registry
 from langview.workspace import Value, Workspace
 from langview.workspace.outputs import Question
 
@@ -21,20 +25,105 @@ Answers = Mapping[Question, Value]
 Scored = tuple[NDArray[np.float64], NDArray[np.object_] | None]
 """Scores, with NaN where an answer is missing, and the captions behind them if there are any."""
 
-
-class Scorer(Protocol):
-    def queries(self, take: Take) -> list[tuple[str, ...]]:
-        """Say what to ask about each clip. A clip with no narration is asked nothing."""
-
-    def score(self, take: Take, answers: Iterable[Answers]) -> Scored:
-        """Score every clip by each set of answers (one captioner's, about one view): sets x clips."""
+_OPTIONS = "label.options"
 
 
-class Likelihood:
-    """log p(narration | view), averaged over the clip's narrations."""
+class Scorer(Plugin):
+    """Says what to ask about each clip, and turns one model's answers about one view into a score.
+
+    Left as it is, it asks about each narration and takes the mean. Its `Options` come from `label.options`.
+
+    Args:
+        workspace: For statistics of the whole dataset, which belong in `workspace.frozen`.
+        settings: The `label` section.
+
+    Raises:
+        InputError: The options are wrong.
+    """
 
     def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
-        pass
+        self.options = self.read_options(settings.options, _OPTIONS)
+
+    @classmethod
+    def models(cls, options: Any) -> Sequence[CaptionerSettings]:
+        """Name the scorer's own models, which are then asked in place of the captioners.
+
+        Args:
+            options: Its `Options`.
+
+        Returns:
+            Settings as for a captioner. Frames that they leave open are those of the `label` section.
+        """
+        return ()
+
+    def queries(self, take: Take) -> list[tuple[str, ...]]:
+        """Say what to ask about every view.
+
+        Args:
+            take: A take, with its clips and their narrations.
+
+        Returns:
+            The queries of each clip, and none for a clip with no narration.
+        """
+        return [tuple(dict.fromkeys(clip.narrations)) for clip in take.clips]
+
+    def score_clip(self, clip: Clip, answers: Mapping[str, Any]) -> float:
+        """Score one view of a clip.
+
+        Args:
+            clip: A narrated clip.
+            answers: What one model answered to each of its queries.
+
+        Returns:
+            A finite number, which is higher for a better view.
+        """
+        return statistics.fmean(answers[text] for text in clip.narrations)
+
+    def score(self, take: Take, answers: Iterable[Answers]) -> Scored:
+        """Score every clip by each set of answers (one model's, about one view): sets x clips.
+
+        Override this in place of `score_clip` to work on a whole take at once.
+        """
+        asked = list(zip(take.clips, self.queries(take), strict=True))
+
+        def one(clip: Clip, queries: tuple[str, ...], found: Answers) -> float:
+            known = {query: found[key] for query in queries if (key := (*clip.span, query)) in found}
+            return self.score_clip(clip, known) if queries and len(known) == len(set(queries)) else np.nan
+
+        return np.array([[one(*each, found) for each in asked] for found in answers], np.float64), None
+
+
+SCORERS: Registry[Scorer] = Registry(
+    "scorer", Scorer, {name.lower(): f"{__name__}:{name}" for name in ("Contrast", "Likelihood", "Cider")}
+)
+
+
+def make_scorer(workspace: Workspace, settings: LabelSettings) -> Scorer:
+    return SCORERS.get(settings.scorer)(workspace, settings)
+
+
+def scorer_recipe(settings: LabelSettings) -> dict[str, Any]:
+    """Give the settings that shape a label, beside the models' outputs. A scorer inherits those of its base."""
+    scorer = SCORERS.get(settings.scorer)
+    recipe = settings.recipe() | scorer.recipe(settings.options, _OPTIONS)
+    for name, base in (("contrast", Contrast), ("cider", Cider)):
+        recipe |= settings.recipe(name) if issubclass(scorer, base) else {}
+    return recipe
+
+
+def own_models(settings: LabelSettings) -> tuple[CaptionerSettings, ...]:
+    """Give the models that the scorer brings with it. Ours bring none."""
+    scorer = SCORERS.get(settings.scorer)
+    return tuple(scorer.models(scorer.read_options(settings.options, _OPTIONS)))
+
+
+def label_models(settings: Settings) -> tuple[CaptionerSettings, ...]:
+    """Give the models that labeling asks."""
+    return own_models(settings.label) or settings.captioners
+
+
+class Likelihood(Scorer):
+    """log p(narration | view), averaged over the clip's narrations."""
 
     def queries(self, take: Take) -> list[tuple[str, ...]]:
         return [tuple(weights) for weights in self._weights(take)]
@@ -66,6 +155,7 @@ class Contrast(Likelihood):
     """
 
     def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+        super().__init__(workspace, settings)
         self._others = OtherNarrations(workspace, settings.others, settings.others_from)
         self._stock = settings.stock_others
         self._lambda = settings.contrast_weight
@@ -78,10 +168,11 @@ class Contrast(Likelihood):
         return weights
 
 
-class Cider:
+class Cider(Scorer):
     """CIDEr-D of the view's caption against the clip's narrations."""
 
     def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+        super().__init__(workspace, settings)
         self._workspace = workspace
         self._as_the_paper = settings.cider == "paper"
 
@@ -122,10 +213,3 @@ class Cider:
 
 def _documents(takes: Iterable[Take]) -> Iterable[tuple[str, ...]]:
     return (clip.narrations for take in takes for clip in take.clips if clip.narrations)
-
-
-SCORERS: dict[str, Callable[[Workspace, LabelSettings], Scorer]] = {
-    "cider": Cider,
-    "likelihood": Likelihood,
-    "contrast": Contrast,
-}

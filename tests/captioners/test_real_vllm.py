@@ -26,8 +26,10 @@ from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError, RunError
 from langview.inference.stage import ModelLost, Request
 from langview.io import pretrained
-from langview.models.captioners import server, transformers, vllm
 from langview.models.captioners.chat import CAPTION
+from langview.models.captioners.server import ServerEngine
+from langview.models.captioners.transformers import TransformersEngine
+from langview.models.captioners.vllm import VllmEngine
 from langview.runtime.environment import LOOPBACK_ONLY
 from langview.runtime.hardware import Hardware, this_machine
 from tests.support.program import exported, langview
@@ -83,13 +85,13 @@ def requests(frames, width, height):
 
 def from_transformers(captioner, asked):
     exact = captioner.model_copy(update={"precision": "float32"})
-    return transformers.load(transformers.prepare(exact, HERE)).answer(asked)
+    return TransformersEngine(TransformersEngine.prepare(exact, HERE)).answer(asked)
 
 
 def own_engine(captioner, precision="float32", **engine_args):
     changes = {"engine": "vllm", "precision": precision, "gpus": min(HERE.gpus, 0.5)}
     changes["engine_args"] = QUICK_START | engine_args
-    return contextlib.closing(vllm.load(vllm.prepare(captioner.model_copy(update=changes), HERE)))
+    return contextlib.closing(VllmEngine(VllmEngine.prepare(captioner.model_copy(update=changes), HERE)))
 
 
 @contextlib.contextmanager
@@ -108,7 +110,7 @@ def served(model, log, monkeypatch, *options):
                 assert process.poll() is None, log.read_text()
                 time.sleep(0.5)
             changes = {"model": "served", "url": f"http://{LOOPBACK}:{port}/v1", "api_key_env": "VLLM_API_KEY"}
-            yield lambda captioner: server.load(server.prepare(captioner.model_copy(update=changes), HERE))
+            yield lambda captioner: ServerEngine(ServerEngine.prepare(captioner.model_copy(update=changes), HERE))
         finally:
             kill([*psutil.Process(process.pid).children(recursive=True), psutil.Process(process.pid)])
 
@@ -286,7 +288,7 @@ def test_an_engine_that_runs_out_of_memory_may_be_tried_elsewhere(qwen, monkeypa
 
 def test_a_node_that_has_lost_a_gpu_may_be_tried_elsewhere(qwen):
     with pytest.raises(RunError, match="CUDA finds"):
-        vllm.load(as_video(qwen, engine="vllm", gpus=int(HERE.gpus) + 1))
+        VllmEngine(as_video(qwen, engine="vllm", gpus=int(HERE.gpus) + 1))
 
 
 class TestOneEngineWithAnAdapter:

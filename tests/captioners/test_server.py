@@ -19,6 +19,7 @@ from langview.errors import InputError, RunError
 from langview.inference.stage import Request
 from langview.models.captioners import server
 from langview.models.captioners.chat import CAPTION
+from langview.models.captioners.server import ServerEngine
 from langview.runtime.hardware import Hardware, Node
 from tests.support.program import exported, langview
 from tests.support.videos import write_take
@@ -88,7 +89,7 @@ def clock(monkeypatch):
 def model(mock, **settings):
     given = {"name": "remote", "engine": "server", "model": "m", "url": mock.url, "prompt": "What is done?"}
     given["api_key_env"] = "OPENAI_API_KEY"
-    return server.load(server.prepare(CaptionerSettings(**given | settings), LAPTOP))
+    return ServerEngine(ServerEngine.prepare(CaptionerSettings(**given | settings), LAPTOP))
 
 
 def request(*queries):

@@ -13,8 +13,7 @@ from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
 from langview.inference.placement import schedule_passes
 from langview.inference.stage import Stage
-from langview.models.captioners import vllm
-from langview.models.captioners.vllm import engine_arguments, read_adapter
+from langview.models.captioners.vllm import VllmEngine, engine_arguments, read_adapter
 from langview.runtime.hardware import Hardware, Node
 from langview.video.sampling import FrameSpec
 
@@ -23,7 +22,7 @@ GPU_NODE = Node(8, 1, 48 << 30)
 
 def prepared(**settings):
     given = {"name": "big", "engine": "vllm", "model": "m", "frames": 8, "size": 448} | settings
-    return vllm.prepare(CaptionerSettings(**given), Hardware((GPU_NODE,)))
+    return VllmEngine.prepare(CaptionerSettings(**given), Hardware((GPU_NODE,)))
 
 
 def arguments(captioner):
@@ -39,7 +38,7 @@ def test_a_fraction_of_a_gpu_takes_that_fraction_of_its_memory():
 
 def test_several_gpus_mean_tensor_parallelism_inside_one_actor():
     captioner = prepared(gpus=4, quantization="fp8", replicas=2)
-    needs, given = vllm.needs(captioner, Hardware((GPU_NODE,))), arguments(captioner)
+    needs, given = VllmEngine.resources(captioner, Hardware((GPU_NODE,))), arguments(captioner)
 
     assert (needs.gpus, needs.replicas) == (4, 2)
     assert (given["tensor_parallel_size"], given["distributed_executor_backend"]) == (4, "mp")
@@ -87,7 +86,13 @@ def test_an_adapter_must_be_safetensors(tmp_path):
 def test_the_captioners_of_the_gpu_preset_share_a_decode_where_gpus_allow(gpus, passes):
     hardware = Hardware((GPU_NODE,) * gpus)
     stages = [
-        Stage(captioner.name, captioner.name, FrameSpec(8, 448), load=None, resources=vllm.needs(captioner, hardware))
+        Stage(
+            captioner.name,
+            captioner.name,
+            FrameSpec(8, 448),
+            load=None,
+            resources=VllmEngine.resources(captioner, hardware),
+        )
         for captioner in load_settings("gpu").captioners
     ]
 
@@ -98,4 +103,4 @@ def test_a_node_without_vllm_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
 
     with pytest.raises(InputError, match=r"pip install '\.\[vllm\]'"):
-        vllm.load(prepared())
+        VllmEngine(prepared())

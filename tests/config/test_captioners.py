@@ -5,7 +5,7 @@ import pytest
 from langview.config import load_settings
 from langview.config.captioners import without_implied_key
 from langview.errors import InputError
-from langview.models.captioners import vllm
+from langview.models.captioners.vllm import VllmEngine
 from langview.runtime.hardware import Hardware, Node
 
 SECRET = "sk-made-up"
@@ -84,7 +84,7 @@ def test_a_url_must_be_a_web_address(url):
 def test_no_model_of_the_small_preset_asks_for_bfloat16_of_a_card_that_is_yet_to_start():
     settings = load_settings("gpu-small")
     models = [*settings.captioners, *settings.evaluate.judges]
-    assert {vllm.prepare(model, Hardware((Node(0, 0, 0),))).precision for model in models} == {"float16"}
+    assert {VllmEngine.prepare(model, Hardware((Node(0, 0, 0),))).precision for model in models} == {"float16"}
 
 
 def test_more_than_one_gpu_must_be_a_whole_number():

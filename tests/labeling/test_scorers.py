@@ -11,7 +11,7 @@ TEXTS = ["he cuts an onion", "she stirs the pot", "a wheel is lifted up"]
 
 
 def scorer_of(name, workspace, **settings):
-    return SCORERS[name](workspace, LabelSettings(**settings))
+    return SCORERS.get(name)(workspace, LabelSettings(**settings))
 
 
 def test_likelihood_is_the_mean_over_a_clips_narrations(tmp_path):

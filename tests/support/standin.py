@@ -1,6 +1,6 @@
 """A stand-in captioner, for tests of faults and of speed. Its answers are a hash of the pixels and the query.
 
-`python -m tests.support.standin ARGUMENTS` is the `langview` program with this engine added. It reads from
+`python -m tests.support.standin ARGUMENTS` is the `langview` program in which this plug-in is named `standin`. It reads
 `engine_args`: `gpus`, `gib` and `concurrency` (what it claims to need), and `control`, a folder. There it adds a
 line to `loads` or `refusals` for each load and to `answers` for each clip-view, and obeys these files while they exist:
 
@@ -15,12 +15,9 @@ import time
 import zlib
 from pathlib import Path
 
-from langview.errors import RunError
-from langview.inference.stage import ModelLost, ReplicaResources
-from langview.models.captioners import engines
-from langview.models.captioners.chat import CAPTION
+from langview.plugins import CAPTION, ENGINES, Engine, ModelLost, ReplicaResources, RunError, Section
 
-engines.ENGINES["standin"] = "tests.support.standin"
+ENGINES.register("standin", "tests.support.standin:StandIn")
 WORDS = ["the", "person", "cuts", "stirs", "holds", "an", "onion", "a", "pot", "wheel"]
 
 
@@ -42,28 +39,27 @@ def lines(control, name):
     return file.read_text().splitlines() if file.exists() else []
 
 
-def prepare(captioner, hardware):
-    return captioner
+class StandIn(Engine):
+    class Options(Section, extra="allow"):
+        control: str | None = None
+        gpus: int | float | None = None
+        gib: int | float | None = None
+        concurrency: int | None = None
 
+    @classmethod
+    def resources(cls, captioner, hardware):
+        claims = cls.Options(**captioner.engine_args)
+        return ReplicaResources(
+            gpus=claims.gpus or 0,
+            memory_bytes=int((claims.gib or 0) * 2**30),
+            replicas=captioner.replicas,
+            concurrency=claims.concurrency or 1,
+        )
 
-def needs(captioner, hardware):
-    claims = captioner.engine_args
-    return ReplicaResources(
-        gpus=claims.get("gpus", 0),
-        memory_bytes=int(claims.get("gib", 0) * 2**30),
-        replicas=captioner.replicas,
-        concurrency=claims.get("concurrency", 1),
-    )
-
-
-def load(captioner):
-    return StandIn(captioner.model, captioner.engine_args.get("control"))
-
-
-class StandIn:
-    def __init__(self, model, control):
-        self.model = model
-        self.control = control and Path(control)
+    def __init__(self, captioner):
+        super().__init__(captioner)
+        self.model = captioner.model
+        self.control = self.options.control and Path(self.options.control)
         if self._order("refuse") in ("", os.environ.get("RAY_CLOUD_INSTANCE_ID", "")):
             self._record("refusals", 0)
             raise RuntimeError("the weights are unreadable")

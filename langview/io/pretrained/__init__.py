@@ -2,16 +2,18 @@
 
 import json
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
+from langview import runtime
 from langview.errors import InputError
 from langview.io import Location
 from langview.io.pretrained import hub, stored
 from langview.io.pretrained.stored import cache_folder
 from langview.keys import digest
 
-__all__ = ["cache_folder", "count_weights", "fetch", "identify", "is_stored", "read_config"]
+__all__ = ["cache_folder", "count_weights", "fetch", "identify", "import_transformers", "is_stored", "read_config"]
 
 
 def is_stored(model: str) -> bool:
@@ -65,3 +67,15 @@ def read_config(model: str, revision: str | None = None) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise InputError(f"{file}: a model's configuration must be a JSON object.")
     return config
+
+
+def import_transformers() -> Any:
+    """Give the library, which is quiet unless the user asked for `--verbose`."""
+    import transformers
+
+    if not runtime.is_verbose():
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+    # We use these older names, which every release that we admit takes: vLLM 0.32 pins one that lacks the newer.
+    warnings.filterwarnings("ignore", "`(past_key_values|gradient_checkpointing_enable)` is deprecated", FutureWarning)
+    return transformers

@@ -1,37 +1,83 @@
-"""The engines by name, and from a captioner's settings to a streaming stage."""
+"""What an engine is, the engines by name, and from a captioner's settings to a stage of the executor."""
 
+import abc
 import functools
-import importlib
 from collections.abc import Callable, Sequence
-from typing import Protocol, cast
+from typing import ClassVar
 
 from langview.config.captioners import CaptionerSettings
 from langview.config.label import LabelSettings
 from langview.errors import InputError
-from langview.inference.stage import Model, ReplicaResources, Stage
+from langview.inference.stage import Answer, ReplicaResources, Request, Stage
 from langview.io import Location, pretrained
 from langview.keys import digest
 from langview.records import Take
+from langview.registry import Plugin, Registry
 from langview.runtime.hardware import Hardware
 from langview.video.sampling import FrameSpec
 from langview.workspace import Workspace
 
-ENGINES = {
-    "transformers": "langview.models.captioners.transformers",
-    "vllm": "langview.models.captioners.vllm",
-    "server": "langview.models.captioners.server",
-}
+
+class Engine(Plugin, abc.ABC):
+    """Runs a model that answers queries about a clip's frames. An instance is one replica, made in its worker.
+
+    The driver imports the class too, so import heavy libraries in `__init__`. Its `Options` come from `engine_args`.
+
+    Args:
+        captioner: The settings, with the frames and the prompt filled in.
+
+    Attributes:
+        has_weights: Whether `model` names weights on the Hub or in a folder. They are then pinned, known by their
+            content, and fetched by `download`. Otherwise it is only a name.
+
+    Raises:
+        InputError: The model can never load as it is set. Any other error is tried again, on another node if need be.
+    """
+
+    has_weights: ClassVar[bool] = False
+
+    def __init__(self, captioner: CaptionerSettings) -> None:
+        self.captioner = captioner
+        self.options = self.read_options(captioner.engine_args, _options_key(captioner))
+
+    @abc.abstractmethod
+    def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
+        """Answer each request, in order.
+
+        Args:
+            requests: The frames of some clip-views, each with its queries.
+
+        Returns:
+            For each, a `float`, `str` or `bytes` by query, or the exception that fails this request alone.
+
+        Raises:
+            InputError: No request can ever succeed. The job stops.
+            ModelLost: This replica is beyond use. It is replaced.
+        """
+
+    def close(self) -> None:
+        """Free what the end of the process would not."""
+
+    @classmethod
+    def prepare(cls, captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettings:
+        """In the driver: raise InputError for what cannot work, and settle what was left to the hardware."""
+        return captioner
+
+    @classmethod
+    def resources(cls, captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources:
+        """In the driver: say what one replica takes from the cluster."""
+        return ReplicaResources(gpus=captioner.gpus or 0, cpus=captioner.cpus, replicas=captioner.replicas)
 
 
-class Engine(Protocol):
-    """A module that runs captioners. It imports nothing heavy until `load`."""
-
-    def prepare(self, captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettings:
-        """Refuse what cannot work, and settle what was left to the hardware. Called in the driver."""
-
-    def needs(self, captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources: ...
-
-    def load(self, captioner: CaptionerSettings) -> Model: ...
+ENGINES: Registry[Engine] = Registry(
+    "engine",
+    Engine,
+    {
+        "transformers": "langview.models.captioners.transformers:TransformersEngine",
+        "vllm": "langview.models.captioners.vllm:VllmEngine",
+        "server": "langview.models.captioners.server:ServerEngine",
+    },
+)
 
 
 def resolve(
@@ -40,7 +86,9 @@ def resolve(
     """Fill in all that a captioner leaves open: the frames, the prompt, the precision and the revision."""
     inherited = {key: getattr(label, key) for key in label.marked("answers") if getattr(captioner, key) is None}
     is_open = captioner.precision == "auto" and captioner.engine == "transformers"
-    captioner = _engine(captioner).prepare(captioner.model_copy(update=inherited), hardware)
+    engine = _engine(captioner)
+    engine.read_options(captioner.engine_args, _options_key(captioner))
+    captioner = engine.prepare(captioner.model_copy(update=inherited), hardware)
     if is_open:  # or another machine would choose another, and ask every clip again
         captioner = captioner.model_copy(
             update={"precision": workspace.precision_of(captioner.model, captioner.precision)}
@@ -58,6 +106,8 @@ def output_key(captioner: CaptionerSettings, workspace: Workspace | None = None)
     identify = workspace.identity_of if workspace else pretrained.identify
     # Defaults are left out, so that a setting added later changes no old key.
     facts = captioner.recipe(exclude_defaults=True)
+    facts.pop("engine_args", None)
+    facts |= _engine(captioner).recipe(captioner.engine_args, _options_key(captioner))
     if has_weights(captioner):
         if pretrained.is_stored(captioner.model):
             facts["model"] = identify(captioner.model)
@@ -87,15 +137,15 @@ def captioner_stage(
         name=captioner.name,
         key=output_key(captioner, workspace),
         frames=frame_spec(captioner),
-        load=functools.partial(engine.load, captioner),
-        resources=engine.needs(captioner, hardware) if hardware else ReplicaResources(),
+        load=functools.partial(_load, ENGINES.path(captioner.engine), captioner),
+        resources=engine.resources(captioner, hardware) if hardware else ReplicaResources(),
         queries=queries,
     )
 
 
 def has_weights(captioner: CaptionerSettings) -> bool:
     """Say whether we load the weights ourselves. Otherwise `model` is only a name."""
-    return captioner.engine in ("transformers", "vllm")
+    return _engine(captioner).has_weights
 
 
 def _is_internvl(model: str) -> bool:
@@ -107,9 +157,17 @@ def _is_internvl(model: str) -> bool:
     ) == "internvl"
 
 
-def _engine(captioner: CaptionerSettings) -> Engine:
-    if captioner.engine not in ENGINES:
-        raise InputError(
-            f"captioner {captioner.name}: there is no engine {captioner.engine!r}. Choose from {', '.join(ENGINES)}."
-        )
-    return cast(Engine, importlib.import_module(ENGINES[captioner.engine]))
+def _engine(captioner: CaptionerSettings) -> type[Engine]:
+    try:
+        return ENGINES.get(captioner.engine)
+    except InputError as error:
+        raise InputError(f"captioner {captioner.name}: {error}") from error
+
+
+def _load(path: str, captioner: CaptionerSettings) -> Engine:
+    """The class travels by its path, so that a node which lacks it says so."""
+    return ENGINES.get(path)(captioner)
+
+
+def _options_key(captioner: CaptionerSettings) -> str:
+    return f"captioners.{captioner.name}.engine_args"

@@ -19,45 +19,48 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from langview.config.captioners import CaptionerSettings
+from langview.config.section import Section
 from langview.errors import InputError, RunError, describe
-from langview.inference.stage import Answer, Model, ReplicaResources, Request
+from langview.inference.stage import Answer, ReplicaResources, Request
 from langview.models.captioners.chat import CAPTION, video_metadata
+from langview.models.captioners.engines import Engine
 from langview.runtime.hardware import Hardware
 from langview.workspace import Value
 
 _REQUESTS_AT_ONCE = 8
 _MAX_UNITS_AT_ONCE = 8
-
-
-def prepare(captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettings:
-    if not captioner.url:
-        raise InputError(f"captioner {captioner.name}: `engine: server` needs a `url`, like http://127.0.0.1:8000/v1")
-    for key in ("adapter", "precision", "quantization", "gpus"):
-        if getattr(captioner, key) not in (None, "auto", 0):
-            raise InputError(f"captioner {captioner.name}: `{key}` is the server's to choose. Leave it out.")
-    return captioner.model_copy(update={"concurrency": captioner.concurrency or _REQUESTS_AT_ONCE})
-
-
-def needs(captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources:
-    # One replica unless told otherwise, so that `concurrency` bounds the load whatever the cluster's size.
-    units = min(captioner.concurrency or 1, _MAX_UNITS_AT_ONCE)
-    return ReplicaResources(cpus=captioner.cpus or 0.5, replicas=captioner.replicas or 1, concurrency=units)
-
-
-def load(captioner: CaptionerSettings) -> Model:
-
-    return ServerCaptioner(captioner)
-
-
 _ONE_TOKEN = "A"
 _LEAD_IN_TOKENS = 8
 
 
-class ServerCaptioner:
-    """Any number of threads may call `answer`. They share one bounded pool of requests."""
+class ServerEngine(Engine):
+    """Captions from any chat server, and likelihoods from one that scores its prompts, as vLLM's does.
+
+    Any number of threads may call `answer`. They share one bounded pool of requests.
+    """
+
+    class Options(Section, extra="allow"):
+        """Fields of each request. A null takes one of ours out."""
+
+    @classmethod
+    def prepare(cls, captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettings:
+        if not captioner.url:
+            raise InputError(
+                f"captioner {captioner.name}: `engine: server` needs a `url`, like http://127.0.0.1:8000/v1"
+            )
+        for key in ("adapter", "precision", "quantization", "gpus"):
+            if getattr(captioner, key) not in (None, "auto", 0):
+                raise InputError(f"captioner {captioner.name}: `{key}` is the server's to choose. Leave it out.")
+        return captioner.model_copy(update={"concurrency": captioner.concurrency or _REQUESTS_AT_ONCE})
+
+    @classmethod
+    def resources(cls, captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources:
+        # One replica unless told otherwise, so that `concurrency` bounds the load whatever the cluster's size.
+        units = min(captioner.concurrency or 1, _MAX_UNITS_AT_ONCE)
+        return ReplicaResources(cpus=captioner.cpus or 0.5, replicas=captioner.replicas or 1, concurrency=units)
 
     def __init__(self, captioner: CaptionerSettings) -> None:
-        self._settings = captioner
+        super().__init__(captioner)
         self._client = ChatClient(captioner)
         self._pool = ThreadPoolExecutor(captioner.concurrency or 1)
         self._lead_in: list[str] = []
@@ -80,15 +83,15 @@ class ServerCaptioner:
 
     def _body(self, request: Request) -> dict[str, Any]:
         frames = [_encoded(frame) for frame in request.frames]
-        body: dict[str, Any] = {"model": self._settings.model, "temperature": 0}
-        if self._settings.video:
+        body: dict[str, Any] = {"model": self.captioner.model, "temperature": 0}
+        if self.captioner.video:
             # This type is vLLM's name for a list of frames, whose format it tells by their content.
             pictures = [{"type": "video_url", "video_url": {"url": f"data:video/jpeg;base64,{','.join(frames)}"}}]
             timing = video_metadata(len(frames), request.seconds)
             body["media_io_kwargs"] = {"video": timing | {"num_frames": len(frames)}}
         else:
             pictures = [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{f}"}} for f in frames]
-        content = [*pictures, {"type": "text", "text": self._settings.prompt}]
+        content = [*pictures, {"type": "text", "text": self.captioner.prompt}]
         return body | {"messages": [{"role": "user", "content": content}]}
 
     def _ask(self, body: dict[str, Any], query: str) -> Value:
@@ -101,11 +104,11 @@ class ServerCaptioner:
             raise
 
     def _send(self, body: dict[str, Any]) -> Any:
-        fields = body | self._settings.engine_args
+        fields = body | self.captioner.engine_args
         return self._client.complete({name: value for name, value in fields.items() if value is not None})
 
     def _caption(self, body: dict[str, Any]) -> str:
-        reply = self._send(body | {"max_tokens": self._settings.max_caption_tokens})
+        reply = self._send(body | {"max_tokens": self.captioner.max_caption_tokens})
         try:
             return str(reply["choices"][0]["message"]["content"].strip())
         except (LookupError, TypeError, AttributeError):

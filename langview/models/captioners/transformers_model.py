@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import inspect
 import itertools
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,7 +10,6 @@ from typing import Any, cast
 
 import safetensors.torch
 import torch
-import transformers
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import AttentionMaskInterface, sdpa_mask
@@ -21,7 +19,7 @@ from langview.config.captioners import CaptionerSettings
 from langview.errors import RunError, describe
 from langview.inference.stage import Answer, ModelLost, Request
 from langview.io import Location
-from langview.io.pretrained import cache_folder
+from langview.io.pretrained import cache_folder, import_transformers
 from langview.models.captioners.chat import CAPTION, answer_ids, processor_kwargs, render_prompt, video_metadata
 from langview.models.captioners.loading import load_errors, load_processor, load_weights, merge_adapter, model_folder
 from langview.runtime.hardware import cpu_flags
@@ -36,8 +34,7 @@ _FRAMES_AT_ONCE_ON_A_GPU = 64
 
 def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: int = 0) -> tuple[Any, "Prompter"]:
     """Load a resolved captioner. With `cache_bytes`, frames that come again skip its vision tower."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    import_transformers()
     with load_errors(captioner):
         folder = model_folder(captioner)
         prompter = Prompter(captioner, folder)
@@ -60,8 +57,6 @@ class TransformersCaptioner:
         self._scored_at_once, self._captioned_at_once = max(1, on_a_gpu), max(_CAPTIONS_AT_ONCE, on_a_gpu)
         text_config = model.config.get_text_config()
         self._max_tokens: int = getattr(text_config, "max_position_embeddings", 1 << 30)
-        # transformers renamed this argument, and old and new releases are both in use.
-        self._cache_argument = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
@@ -106,9 +101,7 @@ class TransformersCaptioner:
         most = max(map(len, texts))
         rests = [[ids[text][len(common) :] for text in own + own[-1:] * (most - len(own))] for own in texts]
         totals = [
-            self._continuations(
-                seen[self._cache_argument], so_far, [own[at : at + _NARRATIONS_AT_ONCE] for own in rests]
-            )
+            self._continuations(seen.past_key_values, so_far, [own[at : at + _NARRATIONS_AT_ONCE] for own in rests])
             for at in range(0, most, _NARRATIONS_AT_ONCE)
         ]
         return [
@@ -123,7 +116,7 @@ class TransformersCaptioner:
             return totals
         cache = copy.deepcopy(prefix)
         cache.batch_repeat_interleave(len(answers[0]))
-        logits = self._model(input_ids=tokens[:, :-1], use_cache=True, **{self._cache_argument: cache}).logits
+        logits = self._model(input_ids=tokens[:, :-1], use_cache=True, past_key_values=cache).logits
         losses = [
             torch.nn.functional.cross_entropy(own.flatten(0, 1).float(), wanted.flatten(), reduction="none")
             for own, wanted in zip(logits.chunk(len(answers)), targets[:, 1:].chunk(len(answers)), strict=True)

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from langview.config.captioners import CaptionerSettings
+from langview.config.section import Section
 from langview.errors import InputError
-from langview.inference.stage import Model, ReplicaResources
+from langview.inference.stage import Answer, ReplicaResources, Request
 from langview.io import pretrained
 from langview.keys import digest
 from langview.models.captioners.chat import processor_kwargs
+from langview.models.captioners.engines import Engine
 from langview.models.captioners.loading import (
     load_processor,
     load_weights,
@@ -45,40 +48,57 @@ _SET_ELSEWHERE = {
 }
 
 
-def prepare(captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettings:
-    if captioner.url:
-        raise InputError(f"captioner {captioner.name}: a `url` needs `engine: server`.")
-    for argument in sorted(_SET_ELSEWHERE.keys() & captioner.engine_args.keys()):
-        raise InputError(f"captioner {captioner.name}: set `{_SET_ELSEWHERE[argument]}`, not `engine_args.{argument}`.")
-    if captioner.video and captioner.frames == 1:
-        raise InputError(f"captioner {captioner.name}: `video: true` needs at least 2 frames.")
-    if captioner.precision != "auto":
-        return captioner
-    return captioner.model_copy(update={"precision": "bfloat16" if hardware.gpus_have_bfloat16 else "float16"})
+class VllmEngine(Engine):
+    class Options(Section, extra="allow"):
+        """Arguments for vLLM's engine."""
 
+    has_weights = True
 
-def needs(captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources:
-    gpus = gpus_of(captioner)
-    processes = max(1, math.ceil(gpus))
-    share = captioner.engine_args.get("gpu_memory_utilization", GPU_MEMORY_SHARE * min(gpus, 1))
-    return ReplicaResources(
-        gpus=gpus,
-        # One thread prepares pictures, and each GPU has a process that drives it.
-        cpus=captioner.cpus or (1 + processes if gpus else None),
-        memory_bytes=_HOST_BYTES_PER_PROCESS * processes,
-        replicas=captioner.replicas,
-        concurrency=_UNITS_AT_ONCE,
-        misfit=functools.partial(misfit, captioner, share * max(1, gpus)),
-    )
+    @classmethod
+    def prepare(cls, captioner: CaptionerSettings, hardware: Hardware) -> CaptionerSettings:
+        if captioner.url:
+            raise InputError(f"captioner {captioner.name}: a `url` needs `engine: server`.")
+        for argument in sorted(_SET_ELSEWHERE.keys() & captioner.engine_args.keys()):
+            raise InputError(
+                f"captioner {captioner.name}: set `{_SET_ELSEWHERE[argument]}`, not `engine_args.{argument}`."
+            )
+        if captioner.video and captioner.frames == 1:
+            raise InputError(f"captioner {captioner.name}: `video: true` needs at least 2 frames.")
+        if captioner.precision != "auto":
+            return captioner
+        return captioner.model_copy(update={"precision": "bfloat16" if hardware.gpus_have_bfloat16 else "float16"})
 
+    @classmethod
+    def resources(cls, captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources:
+        gpus = gpus_of(captioner)
+        processes = max(1, math.ceil(gpus))
+        share = captioner.engine_args.get("gpu_memory_utilization", GPU_MEMORY_SHARE * min(gpus, 1))
+        return ReplicaResources(
+            gpus=gpus,
+            # One thread prepares pictures, and each GPU has a process that drives it.
+            cpus=captioner.cpus or (1 + processes if gpus else None),
+            memory_bytes=_HOST_BYTES_PER_PROCESS * processes,
+            replicas=captioner.replicas,
+            concurrency=_UNITS_AT_ONCE,
+            misfit=functools.partial(misfit, captioner, share * max(1, gpus)),
+        )
 
-def load(captioner: CaptionerSettings) -> Model:
-    # Not in `prepare`: the driver needs no vLLM, and neither does a run whose outputs are all there.
-    if importlib.util.find_spec("vllm") is None:
-        raise InputError("vLLM is missing on the node that runs it. In LangView's checkout, run: pip install '.[vllm]'")
-    from langview.models.captioners.vllm_model import VllmCaptioner
+    def __init__(self, captioner: CaptionerSettings) -> None:
+        # Not in `prepare`: the driver needs no vLLM, and neither does a run whose outputs are all there.
+        if importlib.util.find_spec("vllm") is None:
+            raise InputError(
+                "vLLM is missing on the node that runs it. In LangView's checkout, run: pip install '.[vllm]'"
+            )
+        from langview.models.captioners.vllm_model import VllmCaptioner
 
-    return VllmCaptioner(captioner)
+        super().__init__(captioner)
+        self._model = VllmCaptioner(captioner)
+
+    def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
+        return self._model.answer(requests)
+
+    def close(self) -> None:
+        self._model.close()
 
 
 def gpus_of(captioner: CaptionerSettings) -> float:

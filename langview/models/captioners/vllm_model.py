@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from PIL import Image
-from vllm import AsyncEngineArgs, SamplingParams
+from vllm import AsyncEngineArgs, SamplingParams, __version_tuple__
 from vllm.config import ModelConfig
 from vllm.lora.request import LoRARequest
 from vllm.model_executor.model_loader import get_model_architecture
@@ -35,6 +35,8 @@ T = TypeVar("T")
 _CLIPS_AT_ONCE = 64
 # A processor that shrinks a long clip rounds its sides down, so another shape can keep more tokens than a square.
 _BEYOND_A_SQUARE = 1.25
+# From this release on, vLLM can score only the narration, and so take the frames from its prefix cache.
+_SKIPS_PREFIX = __version_tuple__[:2] >= (0, 34)
 
 
 class VllmCaptioner:
@@ -50,7 +52,6 @@ class VllmCaptioner:
             config = self._configure()
             self._make_room_for_a_clip(config)
 
-        self._skips_prefix = True
         self._numbers = itertools.count()
         self._slots = asyncio.Semaphore(captioner.concurrency or _CLIPS_AT_ONCE)
         self._loop = asyncio.new_event_loop()
@@ -177,15 +178,8 @@ class VllmCaptioner:
     async def _likelihood(self, prompt: dict[str, Any], text: str) -> Value:
         tokens = answer_ids(self._tokenizer, self._prompt, text)
         start = len(prompt["prompt_token_ids"])
-        # Scoring only the narration lets vLLM take the frames from its prefix cache. Older releases refuse that.
-        skipping = {"prompt_logprob_start": start - 1, "skip_reading_prefix_cache": False} if self._skips_prefix else {}
-        try:
-            output = await self._generate(prompt, tokens, max_tokens=1, prompt_logprobs=0, **skipping)
-        except Exception as error:
-            if not skipping or "prompt_logprob_start" not in str(error):
-                raise
-            self._skips_prefix = False
-            return await self._likelihood(prompt, text)
+        skipping = {"prompt_logprob_start": start - 1, "skip_reading_prefix_cache": False} if _SKIPS_PREFIX else {}
+        output = await self._generate(prompt, tokens, max_tokens=1, prompt_logprobs=0, **skipping)
         scored = output.prompt_logprobs[start:]
         return float(sum(choices[token].logprob for choices, token in zip(scored, tokens, strict=True)))
 

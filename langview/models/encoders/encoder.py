@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from langview import runtime
 from langview.config.train import EGOVLP, RANDOM_WEIGHTS
 from langview.errors import InputError, describe
 from langview.io import Location, pretrained
@@ -45,9 +44,7 @@ class Encoder(nn.Module):
         if isinstance(self.backbone, egovlp.SpaceTimeTransformer):
             self.backbone.recompute = True
         elif isinstance(self.backbone, _Pretrained) and self.backbone.model.supports_gradient_checkpointing:
-            model = self.backbone.model  # transformers renamed the method within the versions that we admit
-            enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
-            enable({"use_reentrant": False})
+            self.backbone.model.gradient_checkpointing_enable({"use_reentrant": False})
 
 
 def load_encoder(pinned: PinnedEncoder) -> Encoder:
@@ -57,7 +54,7 @@ def load_encoder(pinned: PinnedEncoder) -> Encoder:
         backbone = egovlp.load(file, pinned.frames, pinned.size)
         return Encoder(backbone, _IMAGENET | {EGOVLP: backbone.sizes}).eval()
     folder = pretrained.fetch(pinned.model, pinned.identity)
-    transformers = _transformers()
+    transformers = pretrained.import_transformers()
     processing = read_json(Location.of(folder) / "preprocessor_config.json") or {}
     colours = {name: processing.get(f"image_{name}") or default for name, default in _IMAGENET.items()}
     try:
@@ -80,7 +77,7 @@ def build_encoder(layout: Mapping[str, Any]) -> Encoder:
     """Make an encoder's layers, for weights that are loaded next."""
     if EGOVLP in layout:
         return Encoder(egovlp.SpaceTimeTransformer(**layout[EGOVLP]), layout).eval()
-    transformers = _transformers()
+    transformers = pretrained.import_transformers()
     config = transformers.AutoConfig.for_model(**layout["transformers"])
     model = transformers.AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False)
     return Encoder(_Pretrained(getattr(model, "vision_model", model)), layout).eval()
@@ -136,12 +133,3 @@ def _as_grid(hidden: Tensor, size: int, patch: object) -> Tensor:
     if isinstance(patch, int):
         side = min(side, size // patch)
     return torch.unflatten(hidden[:, -side * side :], 1, (side, side))  # class and register tokens come first
-
-
-def _transformers() -> Any:
-    import transformers
-
-    if not runtime.is_verbose():
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-    return transformers

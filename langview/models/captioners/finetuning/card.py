@@ -8,7 +8,6 @@ from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
 from langview.io import Location, pretrained
 from langview.keys import digest
-from langview.models.captioners.engines import has_weights
 from langview.records import Problem, Record
 from langview.runtime.progress import log
 from langview.workspace import Run, Workspace
@@ -47,7 +46,7 @@ def write_card(folder: Location, card: Card) -> None:
 
 
 def can_be_tuned(captioner: CaptionerSettings) -> bool:
-    return has_weights(captioner) and not captioner.adapter
+    return captioner.engine in ("transformers", "vllm") and not captioner.adapter
 
 
 def adopt(run: Run, settings: Settings, captioner: CaptionerSettings, key: str) -> None:

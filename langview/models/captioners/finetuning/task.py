@@ -53,9 +53,7 @@ class Learner(nn.Module):
     def save_memory(self) -> None:
         """Work the language model's activations out again in the backward pass, instead of keeping them."""
         [model] = self._model
-        # transformers renamed this method, and old and new releases are both in use.
-        enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
-        enable({"use_reentrant": False})
+        model.gradient_checkpointing_enable({"use_reentrant": False})
         model.disable_input_require_grads()
         model.get_decoder().train()
 
