@@ -24,8 +24,12 @@ from langview.workspace.results import aligned
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+NAIVE = ("ego", "random", "random_exo")
+MakeCurrent: TypeAlias = Callable[[str, Iterable[str]], None]
+"""Brings what a method reads of the named takes up to date, or raises StaleError."""
 
 _ROUNDING = 1e-12
+_ABOVE_ANY_STANDARDISED_SCORE = 1e3
 
 
 @dataclass(frozen=True)
@@ -86,14 +90,6 @@ def read_sources(workspace: Workspace) -> BaselineSources:
         return BaselineSources.model_validate(read_json(file) or {"baselines": {}})
     except ValidationError as error:
         raise damaged(file) from error
-
-
-NAIVE = ("ego", "random", "random_exo")
-
-MakeCurrent: TypeAlias = Callable[[str, Iterable[str]], None]
-"""Brings what a method reads of the named takes up to date, or raises StaleError."""
-
-_ABOVE_ANY_STANDARDISED_SCORE = 1e3
 
 
 def ego_views(views: Sequence[str], pattern: str) -> Mask:

@@ -16,6 +16,9 @@ from langview.records import Take
 from langview.scores import nan_mean
 
 AGREEMENT_COLUMNS = {"best_exo": "Best exo", "ego_hidden": "Avoids ego"}
+T = TypeVar("T")
+
+_FEW_TAKES = 10
 
 
 def agreement(take: Take) -> dict[str, Array]:
@@ -80,11 +83,6 @@ def _rigs(ego: Mask) -> list[Mask]:
     """Mark each pair of an ego view and an exo view."""
     one = np.eye(len(ego), dtype=bool)
     return [one[first] | one[second] for first in np.flatnonzero(ego) for second in np.flatnonzero(~ego)]
-
-
-T = TypeVar("T")
-
-_FEW_TAKES = 10
 
 
 def tabulate(

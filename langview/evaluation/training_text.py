@@ -31,6 +31,7 @@ _PEOPLE_AND_THEIR_PARTS = frozenset(
     """person people man woman boy girl lady guy body hand finger thumb palm wrist arm elbow shoulder head face
     leg knee foot hip waist left right""".split()  # noqa: SIM905
 )
+_BINS = 8
 
 
 def concepts_by_kind(narrations: Iterable[Concepts]) -> dict[str, set[str]]:
@@ -91,9 +92,6 @@ def _commonest(counts: Counter[str]) -> list[str]:
     """Leave out people, who are looked for anyway, and the letters that stand for them."""
     things = (word for word in counts if len(word) > 1 and word.removesuffix("s") not in _PEOPLE_AND_THEIR_PARTS)
     return sorted(filter(str.isalpha, things), key=lambda word: (-counts[word], word))[:_MOST_THINGS]
-
-
-_BINS = 8
 
 
 def rarest_counts(clips: Sequence[set[str]], counts: Counter[str]) -> Array:

@@ -9,7 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from langview.errors import RunError
-from langview.metrics import java, resources
+from langview.metrics import resources
+
+# pycocoevalcap's list also names the brackets, but in capitals, which never match text in lower case.
+_PUNCTUATION = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
+_BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
 
 
 def jar(path: str) -> str:
@@ -41,11 +45,6 @@ def running(title: str, arguments: Sequence[str]) -> Iterator["subprocess.Popen[
                     pipe.close()
 
 
-# pycocoevalcap's list also names the brackets, but in capitals, which never match text in lower case.
-_PUNCTUATION = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
-_BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
-
-
 def ptb_tokenize(texts: Sequence[str]) -> list[str]:
     """Give each text in lower case, without punctuation, and with one space between tokens. Java starts once.
 
@@ -61,9 +60,9 @@ def ptb_tokenize(texts: Sequence[str]) -> list[str]:
 
 
 def _tokenized(lines: list[str]) -> list[str]:
-    corenlp = java.jar("tokenizer/stanford-corenlp-3.4.1.jar")
+    corenlp = jar("tokenizer/stanford-corenlp-3.4.1.jar")
     arguments = ["-cp", corenlp, "edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"]
-    with java.running("The PTB tokenizer", arguments) as process:
+    with running("The PTB tokenizer", arguments) as process:
         given = "".join(f"{line}\n" for line in lines).encode(errors="replace")
         *printed, _ = process.communicate(given)[0].decode(errors="replace").split("\n")
         if len(printed) == len(lines):

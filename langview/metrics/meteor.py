@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 
 from langview.metrics import java, resources
 
+_PARTS = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
+
 
 @dataclass(frozen=True)
 class MeteorScores:
@@ -83,9 +85,6 @@ def meteor_nltk(captions: Sequence[str], references: Sequence[Sequence[str]]) ->
 
     pairs = zip(captions, references, strict=True)
     return np.array([max((score(caption, text) for text in group), default=0.0) for caption, group in pairs])
-
-
-_PARTS = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
 
 
 @dataclass(frozen=True)

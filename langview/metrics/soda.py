@@ -14,6 +14,12 @@ from langview.metrics.java import ptb_tokenize
 from langview.metrics.meteor import meteor15
 from langview.metrics.segments import Floats, References, Segments, intersections, iou, lengths, ratio
 
+THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
+Pair: TypeAlias = tuple[str, str]
+"""A true sentence and a predicted one."""
+
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+
 
 def soda_table(gains: Floats) -> Floats:
     """Fill S[i,j] = max(S[i-1,j], S[i,j-1], S[i-1,j-1] + gains[i,j]), below and right of a border of zeros.
@@ -43,9 +49,6 @@ def matched_pairs(gains: Floats) -> list[tuple[int, int]]:
             row, column = row - 1, column - 1
             found.append((row, column))
     return found[::-1]
-
-
-THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 
 
 class Rates(NamedTuple):
@@ -87,12 +90,6 @@ def overlap(true: Floats, predicted: Floats) -> Overlap:
         return Overlap(0.0, 0.0, 0.0, 0.0)
     inside = ratio(intersections(true, predicted), lengths(predicted))
     return Overlap(*proposal_rates(ious), mean_best(ious), mean_best(inside))
-
-
-Pair: TypeAlias = tuple[str, str]
-"""A true sentence and a predicted one."""
-
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
 def sentence_pairs(references: References, predictions: Mapping[str, Segments]) -> set[Pair]:

@@ -21,9 +21,14 @@ from langview.workspace import Workspace, tables
 from langview.workspace.workspace import check_limit, matches, matching
 
 Videos: TypeAlias = dict[str, Segments]
+Results: TypeAlias = dict[str, list[dict[str, Any]]]
+"""By video, each step's `timestamp` and `sentence`."""
+TABLE_ENDINGS = tuple(f".{name}" for name in tables.WRITERS)
+PREDICTION_ENDINGS = (".json", *TABLE_ENDINGS)
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".parquet")
 _COLUMNS = Columns((("start", "end"),), ("take", "video", "text"))
+_ROWS = pa.schema({"take": pa.string(), "start": pa.float64(), "end": pa.float64(), "text": pa.string()}.items())
 
 
 def read_predictions(file: Location) -> Videos:
@@ -202,14 +207,6 @@ def read_references(files: Sequence[Location], split: str | None, videos: Locati
             raise InputError(f"{videos}: {files[0]} has no true steps for {name!r}.")
         kept[known] = references[known]
     return kept
-
-
-Results: TypeAlias = dict[str, list[dict[str, Any]]]
-"""By video, each step's `timestamp` and `sentence`."""
-
-TABLE_ENDINGS = tuple(f".{name}" for name in tables.WRITERS)
-PREDICTION_ENDINGS = (".json", *TABLE_ENDINGS)
-_ROWS = pa.schema({"take": pa.string(), "start": pa.float64(), "end": pa.float64(), "text": pa.string()}.items())
 
 
 def target(

@@ -13,6 +13,9 @@ from langview.records import Span
 Features: TypeAlias = NDArray[np.float32]
 
 _SHARPNESS = 2.0
+_NOISE_MARGIN = 2.0
+_IDLE_SHARE = 0.1
+_LONGEST_PAUSE = 0.25
 
 
 def subtract_median(tokens: Sequence[NDArray[np.float16] | None], shape: tuple[int, ...]) -> Features:
@@ -64,11 +67,6 @@ def resample(features: NDArray[Any], edges: Floats) -> Features:
 
 def evenly(count: int) -> Floats:
     return np.linspace(0, 1, count + 1, dtype=np.float64)
-
-
-_NOISE_MARGIN = 2.0
-_IDLE_SHARE = 0.1
-_LONGEST_PAUSE = 0.25
 
 
 def change_points(features: Floats, penalty: float, min_length: int = 1) -> list[int]:
