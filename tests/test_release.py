@@ -1,0 +1,119 @@
+"""What the last release stored opens whole. That release's own code, taken from git, makes it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+import langview
+from langview.models.encoders.egovlp import SpaceTimeTransformer
+from tests.support import standin, steps
+from tests.support.videos import write_take
+
+pytestmark = pytest.mark.slow
+
+RELEASE = "4faec85"
+TABLES = ["views", "clips", "steps", "scores", "labels", "selections", "trials", "answers"]
+AS_RELEASED = f"""
+import json, langview
+from langview.studying.store import Answer, Store
+from langview.workspace import Workspace
+from tests.support import standin, studies
+
+settings = {{"config": "../config.yaml"}}
+langview.run("../footage", "../work", **settings)
+langview.select("../work", **settings)
+langview.sweep("../work", name="swept", overrides={{"train.labels": "main"}}, **settings)
+langview.steps_train("../work", **settings)
+workspace = Workspace.open("../work")
+(comparison,) = studies.draw(workspace, compare="labels vs random")
+answer = Answer(judge="a", pair=comparison.pairs[0], left=comparison.pairs[0].view, choice="left", seconds=1)
+Store(workspace.run("main")).record(comparison, answer)
+found = {{table: langview.export("../work", table).to_pylist() for table in {TABLES}}}
+found["trials"] = langview.export("../work", "trials", name="swept").to_pylist()
+found["predicted"] = langview.steps_predict("../work", model="../work", **settings).results
+json.dump(found, open("../found.json", "w"))
+"""
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    """A folder with `footage`, `config.yaml`, the release's `work`, and what the release `found` in it."""
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=Path(__file__).parents[1], capture_output=True)
+    if archive.returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this checkout lacks the commit {RELEASE}")
+    (folder / "code").mkdir()
+    subprocess.run(["tar", "-x", "-C", folder / "code"], input=archive.stdout, check=True)
+
+    for number, name in enumerate(["bread", "soup", "tea"]):
+        take = write_take(folder / "footage" / name, clips=6, first=2000 * number, fps=2)
+        (take / "steps.csv").write_text("start,end,text\n0,2,chop\n3,6,stir\n")
+    (folder / "footage/splits.csv").write_text("take,split\nbread,train\nsoup,val\ntea,test\n")
+    torch.manual_seed(0)
+    save_file(SpaceTimeTransformer(2, 32, width=64, depth=1).state_dict(), folder / "encoder.safetensors")
+    encoder = {"model": "egovlpv2", "checkpoint": str(folder / "encoder.safetensors"), "frames": 2, "size": 32}
+    config = standin.config(control=folder / "control") | {
+        "train": {"epochs": 2, "min_epoch_steps": 2, "batch_size": 4, "precision": "float32"}
+        | {"encoder": encoder | {"precision": "float32"}},
+        "sweep": {"space": {"pose_bin_degrees": None, "pose_weight": None, "seed": [1, 2]}, "concurrent": 1},
+        "steps": steps.BRIEF,
+    }
+    (folder / "config.yaml").write_text(json.dumps(config))
+    environment = os.environ | {"PYTHONPATH": str(folder / "code"), "LANGVIEW_CACHE": str(folder / "cache")}
+    subprocess.run([sys.executable, "-c", AS_RELEASED], cwd=folder / "code", env=environment, check=True)
+    shutil.copytree(folder / "work", folder / "as-released")
+    return folder
+
+
+@pytest.fixture
+def work(made):
+    """The workspace as the release left it, in the same place."""
+    shutil.rmtree(made / "work")
+    return shutil.copytree(made / "as-released", made / "work")
+
+
+@pytest.fixture
+def found(made):
+    return json.loads((made / "found.json").read_text())
+
+
+def table(work, name):
+    rows = langview.export(work, name, name="swept" if name == "trials" else "main").to_pylist()
+    return json.loads(json.dumps(rows))
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_each_table_has_the_same_columns_and_rows(work, found, name):
+    assert table(work, name) == found[name] != []
+
+
+@pytest.mark.parametrize("names_the_settings", [True, False])
+def test_nothing_is_stale_and_no_model_runs_again(made, work, found, names_the_settings):
+    settings = {"config": made / "config.yaml"} if names_the_settings else {}
+    answers = standin.lines(made / "control", "answers")
+
+    result = langview.run(made / "footage", work, **settings)
+
+    assert (result.label.stale_takes, result.train.trained, result.select.stale_takes) == (0, False, 0)
+    assert langview.sweep(work, name="swept", overrides={"train.labels": "main"}, **settings).ran == 0
+    assert not langview.steps_train(work, **settings).trained
+    assert standin.lines(made / "control", "answers") == answers
+    assert all(table(work, name) == found[name] for name in TABLES)
+    assert [each.answers for each in langview.study(work, summary=True).comparisons] == [1]
+
+
+def test_the_selector_and_the_step_model_answer_as_they_did(made, work, found):
+    shutil.rmtree(work / "runs/main/selections")
+
+    assert langview.select(work).encoded == 0
+    for row, expected in zip(table(work, "selections"), found["selections"], strict=True):
+        assert dict(row.pop("scores")) == pytest.approx(dict(expected.pop("scores")), abs=1e-5)
+        assert row == pytest.approx(expected, abs=1e-5)
+    assert langview.steps_predict(work, model=work, config=made / "config.yaml").results == found["predicted"]
