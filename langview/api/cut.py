@@ -42,14 +42,29 @@ def cut(
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> CutResult:
-    """Cut the take in the folder `take` so that it shows the best view of each moment.
+    """Cut one take so that it shows the best view of each moment.
 
-    `out` is a video (.mp4) or a timeline (.otio, .fcpxml, .xml or .edl). The scores come from `model` (a
-    workspace, whose run `name` is used, or a selector's folder), from the file `scores`, or with neither from
-    the take's narrations. What a model computes is kept in LangView's cache, so another shot length runs no model.
-    Chapters come from the take's steps.csv, or from `steps`: a file, a step model, or the word `predict`.
-    With `import.transcribe`, what is said is written beside the cut as subtitles.
-    Only with `overwrite` is a file replaced that LangView did not write.
+    With neither `model` nor `scores`, a captioner scores the views against the take's narrations. What a model computes
+    is kept in LangView's cache, so another shot length runs no model. With `import.transcribe`, what is said is
+    written beside the cut as subtitles.
+
+    Args:
+        take: The take's folder.
+        out: A video (.mp4) or a timeline (.otio, .fcpxml, .xml or .edl).
+        model: A trained selector to follow: a workspace or a selector's folder.
+        scores: A file of scores to follow.
+        steps: The chapters, in place of the take's steps.csv: a file, a step model, or the word `predict`.
+        name: The run, where `model` or `steps` is a workspace.
+        overwrite: Replace a file that LangView did not write.
+        config: A preset's name, a YAML file, or what such a file would hold.
+        overrides: Settings by dotted key.
+
+    Returns:
+        The shots and chapters, and the files that were written.
+
+    Raises:
+        InputError: The take, the scores, the settings or `out` cannot be used.
+        RunError: A model or the store failed.
     """
     if model is not None and scores is not None:
         raise InputError("give either --model or --scores, not both.")

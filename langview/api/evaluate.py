@@ -71,12 +71,12 @@ def evaluate(
 def _of_workspace(
     work: PathLike, name: str, takes: str | None, limit: int | None, config: ConfigLike, overrides: Overrides
 ) -> Evaluation:
-    from langview.api.export import existing_run, make_method_current
     from langview.evaluation.from_workspace import evaluate_workspace
+    from langview.labeling.current import make_method_current
     from langview.workspace import Workspace
     from langview.workspace.settings import settings_for_run
 
     workspace = Workspace.open(work)
-    run = existing_run(workspace, name)
+    run = workspace.existing_run(name)
     settings = settings_for_run(run, config, overrides)
     return evaluate_workspace(workspace, run, takes, limit, settings, functools.partial(make_method_current, workspace))

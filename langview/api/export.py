@@ -1,7 +1,6 @@
 """`langview.export`."""
 
 import os
-from collections.abc import Iterable
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -12,7 +11,7 @@ from langview.labeling.current import completion, make_current
 from langview.runtime.progress import log
 from langview.studying.store import Store
 from langview.studying.summary import answers_table
-from langview.workspace import Run, Workspace
+from langview.workspace import Workspace
 from langview.workspace.artifacts import command
 from langview.workspace.tables import SCHEMAS, WRITERS, read_table, write_table
 
@@ -28,13 +27,24 @@ def export(
     name: str = "main",
     overwrite: bool = False,
 ) -> pa.Table | None:
-    """Give one of the workspace's tables, or write it to `out` a take at a time.
+    """Give one of the workspace's tables, or write it a take at a time.
 
-    `out` is a path or a binary stream. `format` is jsonl, csv or parquet; by default the path's ending decides.
-    Only with `overwrite` is a file replaced that LangView did not write.
+    Args:
+        work: The workspace.
+        table: views, clips, steps, scores, labels, selections, trials, answers or problems.
+        out: A path or a binary stream to write to.
+        format: jsonl, csv or parquet. By default the path's ending decides.
+        name: The run.
+        overwrite: Replace a file that LangView did not write.
+
+    Returns:
+        The table, or None where it was written to `out`.
+
+    Raises:
+        InputError: There is no such run, table or format, the table is stale, or `out` may not be replaced.
     """
     workspace = Workspace.open(work)
-    run = existing_run(workspace, name)
+    run = workspace.existing_run(name)
     if table not in _TABLES:
         raise InputError(f"there is no table {table!r}. Choose from {', '.join(_TABLES)}.")
     some = make_current(workspace, run, labels=table in ("labels", "scores"), selections=table == "selections")
@@ -57,19 +67,3 @@ def export(
     with provenance.staged(file) as scratch:
         write_table(Location.of(scratch), pieces, format)
     return None
-
-
-def existing_run(workspace: Workspace, name: str) -> Run:
-    """Refuse a misspelt name, which would otherwise look like a run with no results."""
-    run = workspace.run(name)
-    if name != "main" and name not in (names := workspace.run_names()):
-        raise InputError(f"{workspace.root}: there is no run {name!r}. There is {', '.join(names) or 'none yet'}.")
-    return run
-
-
-def make_method_current(workspace: Workspace, method: str, takes: Iterable[str]) -> None:
-    """`method` is a row of the evaluation's table, such as `labels:main:worst`. A baseline never goes stale."""
-    kind, _, rest = method.partition(":")
-    name = rest.partition(":")[0]
-    if kind in ("labels", "selector") and name in workspace.run_names():
-        make_current(workspace, workspace.run(name), takes, labels=kind == "labels", selections=kind == "selector")

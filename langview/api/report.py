@@ -25,7 +25,20 @@ class ReportResult:
 def report(
     work: PathLike, *, name: str = "main", config: ConfigLike = None, overrides: Overrides = None
 ) -> ReportResult:
-    """Write the report of the run `name`: figures, charts and clips, in one file that opens offline."""
+    """Write a run's report: figures, charts and clips, in one HTML file that opens offline.
+
+    Args:
+        work: The workspace.
+        name: The run.
+        config: A preset's name, a YAML file, or what such a file would hold.
+        overrides: Settings by dotted key.
+
+    Returns:
+        The report's path, and how many clips it shows.
+
+    Raises:
+        InputError: The run has neither labels nor selections, or they are stale.
+    """
     settings = load_settings(config, overrides)
     workspace = Workspace.open(work)
     run = workspace.run(name)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import get_args
 
 from langview.api.bottleneck import Bottleneck, StageTime, bottleneck, stage_time
-from langview.api.export import existing_run
 from langview.io import PathLike
 from langview.labeling.labels import LabelRecipe, LabelsArtifact
 from langview.models.selector.artifacts import SelectionsArtifact, SelectorArtifact
@@ -67,7 +66,7 @@ def status(work: PathLike, *, name: str | None = None) -> Status:
         views=sizes["views"],
         clips=sizes["clips"],
         problems=sum(1 for _ in workspace.problems),
-        runs={name: _run_status(workspace, existing_run(workspace, name)) for name in names},
+        runs={name: _run_status(workspace, workspace.existing_run(name)) for name in names},
     )
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from langview.api.export import existing_run
 from langview.config import ConfigLike, Overrides
 from langview.errors import InputError
 from langview.io import Location, PathLike
@@ -74,7 +73,7 @@ def steps_predict(
         settings = settings_for_hardware(config, overrides)
     model = place if model is None and is_workspace else model
     if model is not None and Workspace.is_at(model):
-        existing_run(Workspace.open(model), name)
+        Workspace.open(model).existing_run(name)
     predictor = Predictor(settings, model, name)
     videos, problems = predictor.of_source(place, listed, chosen)
     results = formats.as_results(videos)

@@ -5,9 +5,9 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from langview.api.export import existing_run, make_method_current
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.io import PathLike
+from langview.labeling.current import make_method_current
 from langview.runtime.progress import log
 from langview.studying.store import Store
 from langview.studying.summary import Verdict, verdicts
@@ -32,11 +32,24 @@ def study(
 ) -> StudyResult:
     """Serve the pairwise viewing study on loopback until interrupted, and then sum up all answers so far.
 
-    `ready` is given the page's address. Port 0 is any free one. With `summary`, nothing is served.
+    Args:
+        work: The workspace.
+        name: The run.
+        summary: Only sum up, and serve nothing.
+        port: The page's port. 0 is any free one.
+        ready: Is called with the page's address, which holds its token.
+        config: A preset's name, a YAML file, or what such a file would hold.
+        overrides: Settings by dotted key.
+
+    Returns:
+        The figures of each comparison that has an answer.
+
+    Raises:
+        InputError: There are no pairs to compare, or the port is taken.
     """
     settings = load_settings(config, overrides)
     workspace = Workspace.open(work)
-    run = existing_run(workspace, name)
+    run = workspace.existing_run(name)
     store = Store(run)
     if not summary:
         from langview.studying.pairs import prepare

@@ -12,7 +12,7 @@ from langview.runtime.progress import log
 
 if TYPE_CHECKING:
     from langview.api.cut import CutResult
-    from langview.api.cut_all import CutAllResult
+    from langview.editing.batch import CutAllResult
 
 _SPAN = "VIEW[@START-END]"
 _MOST_WARNINGS = 10

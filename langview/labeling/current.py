@@ -50,6 +50,14 @@ def completion(workspace: Workspace, run: Run, take: str) -> str:
     return command("label", workspace, run, labels.given.splitlines()[-1])
 
 
+def make_method_current(workspace: Workspace, method: str, takes: Iterable[str]) -> None:
+    """`method` is a row of the evaluation's table, such as `labels:main:worst`. A baseline never goes stale."""
+    kind, _, rest = method.partition(":")
+    name = rest.partition(":")[0]
+    if kind in ("labels", "selector") and name in workspace.run_names():
+        make_current(workspace, workspace.run(name), takes, labels=kind == "labels", selections=kind == "selector")
+
+
 def _labels(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
     recipe = LabelRecipe.last_used(workspace, run)
 

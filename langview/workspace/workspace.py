@@ -232,6 +232,13 @@ class Workspace:
     def run(self, name: str) -> Run:
         return Run(self.root / "runs", name)
 
+    def existing_run(self, name: str) -> Run:
+        """Refuse a misspelt name, which would otherwise look like a run with no results."""
+        run = self.run(name)
+        if name != "main" and name not in (names := self.run_names()):
+            raise InputError(f"{self.root}: there is no run {name!r}. There is {', '.join(names) or 'none yet'}.")
+        return run
+
     def run_names(self) -> list[str]:
         return [entry.location.name for entry in (self.root / "runs").entries() if entry.is_dir]
 

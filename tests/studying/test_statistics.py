@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from langview.studying.summary import agreement, krippendorff_alpha, sign_test
+from langview.metrics.significance import agreement, krippendorff_alpha, sign_test
 
 
 def test_the_sign_test_is_exact_and_leaves_ties_out():

@@ -7,8 +7,8 @@ from functools import partial
 import httpx
 import numpy as np
 
-from langview.api.export import make_method_current
 from langview.config import load_settings
+from langview.labeling.current import make_method_current
 from langview.records import Clip, Take
 from langview.studying.pairs import prepare
 from langview.studying.server import Server
