@@ -13,10 +13,10 @@ import langview
 from benchmarks import selector_rig
 from langview.datasets.rig import VISIBLE, read_visibility
 from langview.models.selector.inference import from_tokens
-from langview.models.selector.portable import publish
-from langview.models.selector.preparing import fill_cache
+from langview.models.selector.spec import fill_cache
 from langview.models.selector.tokens import read_tokens
 from langview.runtime.environment import use_threads
+from langview.training.trainer import publish
 from langview.training.worker import Worker
 
 SEEDS = (0, 1, 2)

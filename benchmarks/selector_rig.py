@@ -17,7 +17,7 @@ from langview.datasets.rig import VISIBLE, read_visibility, render_rig
 from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector import pose
 from langview.models.selector.examples import collect_examples
-from langview.models.selector.job import Job
+from langview.models.selector.spec import SelectorSpec
 from langview.workspace import Workspace
 
 FPS = 3
@@ -46,12 +46,21 @@ def label_from(folder: Path, name: str, rows: list[tuple]) -> None:
     langview.label(folder / "work", scores=folder / f"{name}.csv", name=name)
 
 
-def job_here(workspace: Workspace, labels: str, overrides: dict, scratch: Path, takes: str | None = None) -> Job:
+def job_here(
+    workspace: Workspace, labels: str, overrides: dict, scratch: Path, takes: str | None = None
+) -> SelectorSpec:
     """Make the job that `train` would launch, to run in this process."""
     settings = load_settings("cpu", {f"train.{key}": value for key, value in overrides.items()}).train
     examples = collect_examples(workspace, workspace.run(labels), workspace.pick(takes))
     place = Workspace.create(scratch).root
-    return Job(workspace, settings, pin_encoder(workspace, settings.encoder), examples, place / "state", place / "logs")
+    return SelectorSpec(
+        workspace,
+        settings,
+        pin_encoder(workspace, settings.encoder),
+        examples,
+        folder=place / "state",
+        logs=place / "logs",
+    )
 
 
 def visible_shares(takes, probabilities, truth) -> dict[str, float]:

@@ -27,8 +27,9 @@ from langview.metrics.words import words
 from langview.models.steps.examples import from_files
 from langview.models.steps.features import FeatureFolder, write_features
 from langview.models.steps.formats import read_names, read_truth
-from langview.models.steps.job import StepJob, publish
+from langview.models.steps.spec import StepSpec
 from langview.runtime.environment import use_threads
+from langview.training.trainer import publish
 from langview.training.worker import Worker
 
 MATCHERS, SEEDS = ("hungarian", "soda", "softsoda"), (0, 1, 2)
@@ -80,7 +81,7 @@ def run(data: Path, scratch: Path, changes: dict[str, object], matcher: str, see
         validation = without_sentences({name: steps for name, steps in held_out.items() if name not in tested})
         features = FeatureFolder(Location.of(scratch / "features"))
         examples = from_files(features, train, validation)
-        job = StepJob(settings.steps, settings.train, examples, folder, folder / "logs")
+        job = StepSpec(settings.steps, settings.train, examples, folder=folder, logs=folder / "logs")
         job(Worker())
         publish(job, folder / "model")
         langview.steps_predict(

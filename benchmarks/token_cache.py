@@ -6,10 +6,9 @@ import time
 from pathlib import Path
 
 from benchmarks import selector_rig
-from langview.models.selector.preparing import fill_cache
-from langview.models.selector.task import SelectorTask
-from langview.training.devices import choose_device, choose_dtype
-from langview.training.loop import TrainerConfig, fit
+from langview.models.selector.spec import fill_cache
+from langview.training.devices import choose_device
+from langview.training.loop import train
 from langview.training.worker import Worker
 
 TAKES = "take[01]?"
@@ -18,17 +17,17 @@ TAKES = "take[01]?"
 def epoch_seconds(workspace, *, encodes: bool) -> float:
     """Time one pass with its validation and its checkpoint. No token is in memory beforehand but one take's."""
     with tempfile.TemporaryDirectory() as scratch:
-        overrides = {"min_epoch_steps": 1, "encoder.learn": encodes}
+        overrides = {"epochs": 1, "min_epoch_steps": 1, "encoder.learn": encodes}
         job = selector_rig.job_here(workspace, "main", overrides, Path(scratch), TAKES)
         fill_cache(workspace, [job.encoder], job.examples, "auto", "auto")
         device = choose_device()
-        task = SelectorTask(job, Worker(), device)
+        task = job.task(Worker(), device)
         if encodes:  # the same frozen encoder: a backward pass through it would flatter the cache
             task.network.encoder.requires_grad_(False)
             task.network.encoder.train = lambda mode: None  # in training mode it would keep notes for that pass
             task.calibrate = lambda batch: None  # it would encode one batch twice
         began = time.perf_counter()
-        fit(task, TrainerConfig(job.checkpoint, job.logs, epochs=1), Worker(), device, choose_dtype("auto", device))
+        train(lambda *_: task, job.config, job.checkpoint, job.logs, Worker())
         return time.perf_counter() - began
 
 

@@ -26,11 +26,9 @@ if TYPE_CHECKING:
     from langview.api.steps_baseline import steps_baseline
     from langview.api.steps_predict import steps_predict
     from langview.api.steps_score import steps_score
-    from langview.api.steps_sweep import steps_sweep
-    from langview.api.steps_train import steps_train
+    from langview.api.steps_train import steps_sweep, steps_train
     from langview.api.study import study
-    from langview.api.sweep import sweep
-    from langview.api.train import train
+    from langview.api.train import sweep, train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -62,7 +60,7 @@ __all__ = [
     "train",
 ]
 
-_MODULES = {"import_": "importing", "load_selector": "select"}
+_MODULES = {"import_": "importing", "load_selector": "select", "steps_sweep": "steps_train", "sweep": "train"}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import functools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,11 @@ from langview.inference.stage import Request
 from langview.keys import digest
 from langview.labeling.scorers import make_scorer
 from langview.models.captioners.engines import frame_spec, output_key, resolve
-from langview.models.captioners.finetuning.card import with_tuning
-from langview.models.captioners.finetuning.job import Job
-from langview.models.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
+from langview.models.captioners.finetuning.card import read_card, with_tuning
+from langview.models.captioners.finetuning.examples import frozen_examples
+from langview.models.captioners.finetuning.spec import plan_specs, tune_and_adopt
 from langview.models.captioners.transformers_model import TransformersCaptioner
 from langview.runtime.progress import log, progress
-from langview.training.resources import Resources
 from langview.training.worker import Report, Worker
 from langview.workspace import Value, Workspace
 
@@ -35,8 +34,10 @@ def captioners_of(settings: Settings, rig: Workspace) -> Captioners:
     """Resolve the captioners, and where the settings ask for it, fine-tune them on the rig's training takes."""
     hardware, run = runtime.current_hardware(), rig.run(digest(settings.finetune.recipe(), settings.label.prompt))
     if settings.finetune.enabled:
-        for job in plan_jobs(rig, settings, hardware, *frozen_examples(rig, None, None, refresh=False)):
-            finish_job(job, run, settings, hardware, _launch_here)
+        for spec in plan_specs(rig, settings, hardware, *frozen_examples(rig, None, None, refresh=False)):
+            if read_card(spec.folder) is None:
+                spec(Worker(report=_log_epoch))  # in this process, with no Ray
+            tune_and_adopt(spec, run, settings, hardware)
     untuned = [resolve(captioner, settings.label, rig, hardware) for captioner in settings.captioners]
     return with_tuning(untuned, settings, rig, run)
 
@@ -114,11 +115,7 @@ def _engine(captioner: str) -> TransformersCaptioner:
     return TransformersCaptioner(CaptionerSettings.model_validate_json(captioner), _CACHE_BYTES)
 
 
-def _launch_here(job: Job, resources: Resources, on_report: Callable[[Report], None], retries: int) -> None:
-    def report(message: Report) -> None:
-        on_report(message)
-        if "state" in message:
-            epoch = message["state"].history[-1]
-            log.info("Epoch %(epoch)d: loss %(train_loss).3f, in validation %(validation_loss).3f", epoch)
-
-    job(Worker(report=report))
+def _log_epoch(report: Report) -> None:
+    if "state" in report:
+        epoch = report["state"].history[-1]
+        log.info("Epoch %(epoch)d: loss %(train_loss).3f, in validation %(validation_loss).3f", epoch)

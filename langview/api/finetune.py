@@ -10,9 +10,9 @@ from langview.errors import InputError
 from langview.io import PathLike
 from langview.keys import digest
 from langview.labeling.relabel import has_labels_beyond
-from langview.models.captioners.finetuning.card import WEIGHTS, adopted_keys, can_be_tuned
-from langview.models.captioners.finetuning.job import Job
-from langview.models.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
+from langview.models.captioners.finetuning.card import WEIGHTS, Card, adopted_keys, can_be_tuned
+from langview.models.captioners.finetuning.examples import frozen_examples
+from langview.models.captioners.finetuning.spec import CaptionerSpec, plan_specs, tune_and_adopt
 from langview.records import Problem
 from langview.runtime.progress import log
 from langview.workspace import Run, Workspace
@@ -20,7 +20,6 @@ from langview.workspace.artifacts import RunRequest
 from langview.workspace.runs import Timing
 from langview.workspace.settings import differences, resolve
 
-_WHAT = "tuned captioner"
 _WHO_CAN = "only one on the transformers or vllm engine, with no `adapter`, can be fine-tuned"
 
 
@@ -62,12 +61,28 @@ def finetune(
 ) -> FinetuneResult:
     """Adapt each captioner to the narrations of the train split. From then on, `label` uses the results in this run.
 
-    An interrupted call goes on from its checkpoint. Takes imported since the first call count only after a `refresh`.
-    Other settings replace a run's tuned captioner only with `overwrite`, and a trial goes into the run `NAME+trial`.
+    An interrupted call goes on from its checkpoint.
+
+    Args:
+        work: The workspace.
+        name: The run.
+        takes: A glob of the takes to learn from. With it or `limit`, the result may go into the run `NAME+trial`.
+        limit: At most so many clips of each take.
+        refresh: Learns from the takes that were imported since the first call too.
+        overwrite: Lets other settings replace the run's tuned captioners.
+        config: A preset's name, a YAML file, or settings.
+        overrides: Values for dotted keys, over `config`.
+
+    Returns:
+        Each tuned captioner's losses and path.
+
+    Raises:
+        InputError: No captioner can be tuned, no training clip is narrated, or `overwrite` is needed.
+        RunError: The training failed, or no clip could be read.
     """
     workspace = Workspace.open(work)
-    call = RunRequest.of(workspace, name, takes, limit, overwrite)
-    chosen = resolve(call.run, "label", config, overrides)
+    request = RunRequest.of(workspace, name, takes, limit, overwrite)
+    chosen = resolve(request.run, "label", config, overrides)
     settings = chosen.settings
     if settings.finetune.enabled is False:  # remembered, it would keep `label` from using the result
         settings = load_settings(settings, {"finetune.enabled": None})
@@ -79,26 +94,26 @@ def finetune(
     hardware = runtime.current_hardware(settings.wants_gpus)
     train, validation = frozen_examples(workspace, takes, limit, refresh)
     tuned, problems, began = [], set[Problem](), time.monotonic()
-    jobs = plan_jobs(workspace, settings, hardware, train, validation)
-    run = _destination(workspace, call, settings, jobs)
+    specs = plan_specs(workspace, settings, hardware, train, validation)
+    run = _destination(workspace, request, settings, specs)
     before = adopted_keys(run)
     with chosen.remembered_by(run, settings):
-        finished = [finish_job(job, run, settings, hardware) for job in jobs]
+        finished = [tune_and_adopt(spec, run, settings, hardware) for spec in specs]
     if adopted_keys(run) != before:
-        call.made(run, _WHAT, digest(adopted_keys(run)))
-    for job, (card, trained) in zip(jobs, finished, strict=True):
+        request.made(run, Card.WHAT, digest(adopted_keys(run)))
+    for spec, (card, trained) in zip(specs, finished, strict=True):
         kept = card.history[card.kept_epoch - 1]
         problems.update(card.problems)
         tuned.append(
             TunedCaptioner(
-                name=job.captioner.name,
+                name=spec.captioner.name,
                 trained=trained,
                 method=card.method,
                 epochs=len(card.history),
                 kept_epoch=card.kept_epoch,
                 train_loss=kept.get("train_loss"),
                 validation_loss=kept.get("validation_loss"),
-                path=(job.folder / WEIGHTS).uri,
+                path=(spec.folder / WEIGHTS).uri,
             )
         )
     run.problems.replace_all("finetune", sorted(problems, key=lambda problem: (problem.view, problem.reason)))
@@ -115,13 +130,18 @@ def is_enabled(settings: Settings) -> bool:
     return bool(settings.finetune.enabled)
 
 
-def _destination(workspace: Workspace, call: RunRequest, settings: Settings, jobs: list[Job]) -> Run:
-    adopted = adopted_keys(call.run)
-    new = [job.captioner.name for job in jobs if adopted.get(job.captioner.name) != job.folder.name]
-    if new and call.is_trial and not call.may_replace and has_labels_beyond(workspace, call.run, call.picked):
-        return call.beside_the_labels()  # or the next `label` would make them anew, by what a trial learnt
+def _destination(workspace: Workspace, request: RunRequest, settings: Settings, specs: list[CaptionerSpec]) -> Run:
+    adopted = adopted_keys(request.run)
+    new = [spec.captioner.name for spec in specs if adopted.get(spec.captioner.name) != spec.folder.name]
+    if (
+        new
+        and request.is_trial
+        and not request.may_replace
+        and has_labels_beyond(workspace, request.run, request.picked)
+    ):
+        return request.beside_the_labels()  # or the next `label` would make them anew, by what a trial learnt
     if not (replaced := [name for name in new if name in adopted]):
-        return call.run
+        return request.run
 
     def shaping(settings: Settings) -> dict[str, object]:
         return {
@@ -130,9 +150,9 @@ def _destination(workspace: Workspace, call: RunRequest, settings: Settings, job
             "finetune": settings.finetune.recipe(),
         }
 
-    stored = without_implied_key(call.run.settings("finetune") or {})
+    stored = without_implied_key(request.run.settings("finetune") or {})
     old = load_settings({key: value for key, value in stored.items() if key != "tuned"})
-    run = call.destination(_WHAT, digest(adopted), differences(shaping(old), shaping(settings)))
-    absent = [problem for job in jobs if job.captioner.name in replaced for problem in job.absent]
-    call.keep_from_less(run, _WHAT, absent, "finetune")
+    run = request.destination(Card.WHAT, digest(adopted), differences(shaping(old), shaping(settings)))
+    absent = [problem for spec in specs if spec.captioner.name in replaced for problem in spec.absent]
+    request.keep_from_less(run, Card.WHAT, absent, "finetune")
     return run

@@ -9,7 +9,7 @@ from langview.api.importing import ImportResult, import_
 from langview.api.label import LabelResult, label
 from langview.api.report import ReportResult, report
 from langview.api.select import SelectResult, select
-from langview.api.train import TrainResult, changes_to, train, whole_card
+from langview.api.train import SELECTOR, TrainResult, changes_to, train
 from langview.config import ConfigLike, Overrides
 from langview.io import Location, PathLike
 from langview.labeling.relabel import Captioning
@@ -90,7 +90,7 @@ def run(
 def _refuse_early(workspace: Workspace, call: RunRequest, labeling: RunSettings, training: RunSettings) -> None:
     """Refuse before any model runs. To `train`, labels by other settings would look like newer data."""
     run, settings = call.run, labeling.settings
-    if call.is_trial or call.may_replace or (card := whole_card(run)) is None:
+    if call.is_trial or call.may_replace or (card := SELECTOR.whole_card(run)) is None:
         return
     changes = changes_to(card, training.settings.train)
     if labeling.changes and training.settings.train.labels in (None, run.name):

@@ -9,8 +9,8 @@ from langview.inference.monitor import recorded
 from langview.io import Location, PathLike
 from langview.models.selector.artifacts import SelectionsArtifact
 from langview.models.selector.card import card_of, find_selector
-from langview.models.selector.job import device_for
 from langview.parallel import thread_map
+from langview.training.resources import device_for
 from langview.workspace import Picked, Run, Workspace
 from langview.workspace.settings import settings_for_run
 

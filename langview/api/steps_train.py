@@ -1,24 +1,27 @@
-"""`langview.steps_train`."""
+"""`langview.steps_train` and `langview.steps_sweep`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from langview import runtime
-from langview.config import ConfigLike, Overrides
+from langview.api.training import ModelSlot, SweepResult, changes_of_search, unsearched
+from langview.config import ConfigLike, Overrides, load_settings
 from langview.config.steps import StepsSettings
+from langview.errors import InputError
 from langview.io import Location, PathLike
-from langview.models.selector.portable import keep_if_swept
-from langview.models.steps.card import StepCard, folder_in, is_whole, read_card
-from langview.models.steps.examples import Examples
+from langview.keys import digest
+from langview.models.steps.card import StepCard, folder_in
+from langview.models.steps.examples import Examples, Source
 from langview.models.steps.formats import VideoFilter
-from langview.models.steps.job import StepJob, publish, resources_for
-from langview.models.steps.preparing import Source, announce
+from langview.models.steps.spec import SEARCHED, StepSpec, resources_for, search_space, trials_that_fit
 from langview.records import Problem
-from langview.training.trainer import train_to_the_end
+from langview.runtime.progress import log
+from langview.training.sweep import Sweep
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import Change, differences, resolve
 
-WHAT = "step model"
+_STEP_MODEL = ModelSlot(StepCard, folder_in, "steps train", "step-sweep", "step-trials.parquet")
 
 
 @dataclass(frozen=True)
@@ -51,37 +54,48 @@ def steps_train(
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> StepsTrainResult:
-    """Fit a step model to the steps of the workspace's takes, or to a folder of `features` and their `annotations`.
+    """Fit a step model to the steps of the workspace's takes, or to a folder of features and their annotations.
 
-    For files, `work` is made if need be, and `validation` holds the steps of the videos that choose the epoch.
     An interrupted call goes on from its checkpoint. With nothing changed, a second call does nothing.
-    Other settings or files replace the run's model only with `overwrite`, and a trial goes into the run `NAME+trial`.
+
+    Args:
+        work: The workspace. For files, it is made if need be.
+        features: A folder with a .npy file for each video, to learn from instead of the takes.
+        annotations: The steps of those videos.
+        validation: The steps of the videos that choose the epoch, if `annotations` marks none.
+        name: The run.
+        takes: A glob of the videos to learn from. With it or `limit`, the result may go into the run `NAME+trial`.
+        limit: At most so many training videos.
+        overwrite: Lets other settings or files replace the run's step model.
+        config: A preset's name, a YAML file, or settings.
+        overrides: Values for dotted keys, over `config`.
+
+    Returns:
+        How the training went, and where the step model is.
+
+    Raises:
+        InputError: There is nothing to learn from, or the call would replace a step model without `overwrite`.
+        RunError: The training failed.
     """
     chosen = resolve(Workspace(Location.of(work)).run(name), "steps", config, overrides)
     settings, source = chosen.settings, Source(work, features, annotations, validation, VideoFilter(takes, limit))
     resources = resources_for(settings, runtime.current_hardware(settings.wants_gpus))
     run, examples = source.prepare(name, settings)
-    call = call_on(run, source, examples, overwrite)
+    request = _request(run, source, examples, overwrite)
 
-    def job_in(run: Run) -> StepJob:
-        checkpoints, logs = run.folder / "step-checkpoints", run.folder / "logs" / "steps"
-        return StepJob(settings.steps, settings.train, examples, checkpoints, logs)
+    def spec_in(run: Run) -> StepSpec:
+        folder, logs = run.folder / "step-checkpoints", run.folder / "logs" / "steps"
+        return StepSpec(settings.steps, settings.train, examples, folder=folder, logs=logs)
 
-    job_in(run).check()
-    if (card := whole_card(run)) and card.inputs != job_in(run).inputs:
-        run = call.destination(WHAT, card.key, changes_to(card, settings.steps, examples))
-    job, folder, card = job_in(run), folder_in(run), whole_card(run)
+    spec_in(run).check()
+    if (card := _STEP_MODEL.whole_card(run)) and card.inputs != spec_in(run).inputs:
+        run = request.destination(card.WHAT, card.key, _changes_to(card, settings.steps, examples))
+        card = _STEP_MODEL.whole_card(run)
+    card = card if card and card.inputs == spec_in(run).inputs else None
+    trained = card is None
     with chosen.remembered_by(run):
         run.save_settings("steps", settings.dump("steps"))
-        if trained := card is None or card.inputs != job.inputs:
-            keep_if_swept(folder, card.swept if card else None, WHAT)
-            announce(examples)
-            updates = settings.steps.epochs * job.steps_per_epoch
-            train_to_the_end(job, resources, settings.train.retries, updates, "updates")
-            card = publish(job, folder)
-            call.made(run, WHAT, card.key)
-            job.folder.delete_tree() if overwrite else job.checkpoint.delete()
-    assert card is not None
+        card = card or _STEP_MODEL.train(request, run, spec_in(run), resources)
     return StepsTrainResult(
         trained=trained,
         train_videos=len(examples.train),
@@ -90,12 +104,81 @@ def steps_train(
         kept_epoch=card.kept_epoch,
         measures=card.measures,
         set_aside=examples.problems,
-        path=folder.uri,
+        path=folder_in(run).uri,
         name=run.name,
     )
 
 
-def call_on(run: Run, source: Source, examples: Examples, overwrite: bool) -> RunRequest:
+def steps_sweep(
+    work: PathLike,
+    *,
+    features: "PathLike | None" = None,
+    annotations: "PathLike | None" = None,
+    validation: "PathLike | None" = None,
+    name: str = "main",
+    takes: str | None = None,
+    limit: int | None = None,
+    overwrite: bool = False,
+    config: ConfigLike = None,
+    overrides: Overrides = None,
+) -> SweepResult:
+    """Train a step model for each point of `steps.space`, and keep the best by SODA-D on the validation videos.
+
+    The search is by the `sweep` section, as for the selector. An interrupted call goes on where it stopped.
+
+    Args:
+        work: The workspace. For files, it is made if need be.
+        features: A folder with a .npy file for each video, to learn from instead of the takes.
+        annotations: The steps of those videos.
+        validation: The steps of the videos that choose the epoch, if `annotations` marks none.
+        name: The run.
+        takes: A glob of the videos to learn from. With it or `limit`, the result may go into the run `NAME+trial`.
+        limit: At most so many training videos.
+        overwrite: Lets other settings replace the run's step model or sweep, and deletes earlier sweeps' checkpoints.
+        config: A preset's name, a YAML file, or settings.
+        overrides: Values for dotted keys, over `config`.
+
+    Returns:
+        The trials, and the best one's settings and folder.
+
+    Raises:
+        InputError: There is no validation video, the space is faulty, or `overwrite` is needed.
+        RunError: Every trial failed.
+    """
+    run = Workspace(Location.of(work)).run(name)
+    chosen, last = resolve(run, "steps", config, overrides), _last_sweep(run)
+    base = SEARCHED.as_in(chosen.settings, chosen.settings.steps.space, last)
+    space, source = search_space(base), Source(work, features, annotations, validation, VideoFilter(takes, limit))
+    search, hardware = Sweep(base, SEARCHED, space), runtime.current_hardware(base.wants_gpus)
+    resources = resources_for(base, hardware, search.concurrent(trials_that_fit(base, hardware)))
+    run, examples = source.prepare(name, base)
+    if not examples.validation:
+        raise InputError(
+            f"{run.folder}: a sweep ranks its trials on validation videos, and there is none. "
+            f"Give {'--validation' if features else 'steps to a take of the val split'}."
+        )
+    for problem in examples.problems:
+        log.warning("%s", problem.reason)
+    request, now = _request(run, source, examples, overwrite), base.dump()
+    if card := _STEP_MODEL.whole_card(run):
+        changes = unsearched(_changes_to(card, base.steps, examples), SEARCHED.overrides(space.values))
+        if last and _STEP_MODEL.has_sweep(run):
+            changes += changes_of_search(last, now)
+            changes += differences(*({"steps.space": each["steps"]["space"]} for each in (last, now)))
+        run = request.destination(card.WHAT, card.key, changes)
+
+    spec = StepSpec(base.steps, base.train, examples, **_STEP_MODEL.sweep_folders(run))
+    if base.steps.space.get("queries") is None:
+        spec.check()
+    with chosen.remembered_by(run):
+        run.save_settings(_STEP_MODEL.sweep, base.dump("steps", "sweep"))
+        key = digest(spec.inputs, (base.sweep.recipe(), now["steps"]["space"]))
+        outcome = search.run(spec, key, resources, "soda_d")
+    run.save_settings("steps", outcome.settings.dump("steps", "sweep"))
+    return _STEP_MODEL.promote(request, run, chosen, outcome, len(examples.problems))
+
+
+def _request(run: Run, source: Source, examples: Examples, overwrite: bool) -> RunRequest:
     is_trial = (source.choice.glob, source.choice.limit) != (None, None)
     picked = dict.fromkeys(example.name for example in examples.train)
     given = {"--features": source.features, "--annotations": source.annotations, "--validation": source.validation}
@@ -103,15 +186,18 @@ def call_on(run: Run, source: Source, examples: Examples, overwrite: bool) -> Ru
     return RunRequest(run, overwrite, picked, is_trial, files)
 
 
-def whole_card(run: Run) -> StepCard | None:
-    card = read_card(folder_in(run))
-    return card if card and is_whole(folder_in(run), card) else None
-
-
-def changes_to(card: StepCard, settings: StepsSettings, examples: Examples) -> list[Change]:
+def _changes_to(card: StepCard, settings: StepsSettings, examples: Examples) -> list[Change]:
     """List the settings by which a model of these examples would differ from this one."""
     old, new = (
         {"steps": recipe | (sight.model_dump(include=set(settings.marked("features"))) if sight else {})}
         for recipe, sight in ((card.settings.recipe(), card.sight), (settings.recipe(), examples.sight))
     )
     return differences(old, new)
+
+
+def _last_sweep(run: Run) -> dict[str, Any] | None:
+    """An older run has only its best trial's settings. The searched keys then most likely had the preset's values."""
+    last, best = run.settings(_STEP_MODEL.sweep), run.settings("steps") or {}
+    if last or "sweep" not in best:
+        return last
+    return best | {"steps": load_settings(best["preset"]).dump()["steps"] | {"space": best["steps"]["space"]}}

@@ -1,26 +1,41 @@
-"""`langview.train`."""
+"""`langview.train` and `langview.sweep`."""
 
+import dataclasses
+import functools
 from dataclasses import dataclass
 
 from langview import runtime
+from langview.api.training import ModelSlot, SweepResult, changes_of_search, unsearched
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.train import TrainSettings
+from langview.errors import InputError
 from langview.inference.monitor import recorded
 from langview.io import PathLike
+from langview.keys import digest
 from langview.labeling.current import make_lessons_current
 from langview.models.encoders.pinned import pin_encoder
-from langview.models.selector import preparing
-from langview.models.selector.card import Card, read_card
-from langview.models.selector.examples import count_clips, labels_run
-from langview.models.selector.job import Job, device_for, inputs_key, resources_for
-from langview.models.selector.portable import is_whole, keep_if_swept, publish, unreadable_views
+from langview.models.selector.card import Card
+from langview.models.selector.examples import count_clips, examples_for, inputs_key, labels_run
+from langview.models.selector.spec import (
+    SEARCHED,
+    SelectorSpec,
+    absent_footage,
+    encoders_of,
+    fill_cache,
+    resources_for,
+    search_space,
+    trials_that_fit,
+)
 from langview.records import Problem
-from langview.training.resources import Resources
-from langview.training.trainer import train_to_the_end
+from langview.training.checkpoints import TrainState, read_state
+from langview.training.resources import device_for
+from langview.training.sweep import Sweep
 from langview.video.footage import is_absence
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import Change, differences, resolve
+
+SELECTOR = ModelSlot(Card, lambda run: run.selector, "train", "sweep", "trials.parquet")
 
 
 @dataclass(frozen=True)
@@ -55,46 +70,55 @@ def train(
     """Fit a selector to the labels of the train split, and keep the epoch that does best on the validation split.
 
     An interrupted call goes on from its checkpoint. With nothing changed, a second call does nothing.
-    Other settings replace the run's selector only with `overwrite`, and a trial goes into the run `NAME+trial`.
+
+    Args:
+        work: The workspace.
+        name: The run.
+        takes: A glob of the takes to learn from. With it or `limit`, the result may go into the run `NAME+trial`.
+        limit: At most so many clips of each take.
+        overwrite: Lets other settings replace the run's selector.
+        config: A preset's name, a YAML file, or settings.
+        overrides: Values for dotted keys, over `config`.
+
+    Returns:
+        How the training went, and where the selector is.
+
+    Raises:
+        InputError: There is nothing to learn from, or the call would replace a selector without `overwrite`.
+        RunError: The training failed.
     """
     workspace = Workspace.open(work)
-    call = RunRequest.of(workspace, name, takes, limit, overwrite)
-    run, picked, chosen = call.run, call.picked, resolve(call.run, "train", config, overrides)
+    request = RunRequest.of(workspace, name, takes, limit, overwrite)
+    run, chosen = request.run, resolve(request.run, "train", config, overrides)
     whole = chosen.settings
     settings, decoder, hardware = whole.train, whole.media.decoder, runtime.current_hardware(whole.wants_gpus)
-    make_lessons_current(workspace, run, settings.labels, picked)
-    examples = preparing.examples_for(workspace, run, settings, picked)
-    encoder = pin_encoder(workspace, settings.encoder)
-    resources = resources_for(settings, hardware)
+    make_lessons_current(workspace, run, settings.labels, request.picked)
+    examples = examples_for(workspace, run, settings, request.picked)
+    encoder, resources = pin_encoder(workspace, settings.encoder), resources_for(settings, hardware)
+    absent = absent_footage(workspace, [encoder], examples)
 
-    made_from = inputs_key(settings, examples), encoder.identity
-    card = whole_card(run)
-    absent = preparing.absent_footage(workspace, [encoder], examples)
-    if card is not None and ((card.inputs, card.encoder.identity) != made_from or _is_back(run, absent)):
-        run = call.destination("selector", card.key, changes_to(card, settings))
-        call.keep_from_less(run, "selector", absent, "train")
-        whole, card = settings_in(workspace, run, call, whole), whole_card(run)
-    swept = card.swept if card else None
-    card = card if card and (card.inputs, card.encoder.identity) == made_from and not _is_back(run, absent) else None
-    encoded = 0
-    problems = [problem for take in run.problems.takes("train") for problem in run.problems.read("train", take)]
+    def is_current(card: Card) -> bool:
+        is_alike = (card.inputs, card.encoder.identity) == (inputs_key(settings, examples), encoder.identity)
+        return is_alike and not _is_back(run, absent)
+
+    if (card := SELECTOR.whole_card(run)) and not is_current(card):
+        run = request.destination(card.WHAT, card.key, changes_to(card, settings))
+        request.keep_from_less(run, card.WHAT, absent, "train")
+        whole, card = _settings_in(workspace, run, request, whole), SELECTOR.whole_card(run)
+        card = card if card and is_current(card) else None
+    encoded, problems = 0, _stored_problems(run)
     with chosen.remembered_by(run, whole), recorded(run, "train", "fitting", only_with_passes=card is not None):
         if card is None or (problems and not encoder.learn):
-            encoded, lacking = preparing.fill_cache(
-                workspace, [encoder], examples, decoder, device_for(settings, hardware)
-            )
+            encoded, lacking = fill_cache(workspace, [encoder], examples, decoder, device_for(settings, hardware))
             card = card if not encoded and len(lacking) == len(problems) else None
             problems = lacking + absent
         run.save_settings("train", whole.dump("train", "media"))
-
         trained = card is None
         if card is None:
-            keep_if_swept(run.selector, swept, "selector")
-            checkpoint = run.folder / "checkpoints" / preparing.checkpoint_name(settings, encoder, examples, problems)
-            job = Job(workspace, whole.train, encoder, examples, checkpoint, run.folder / "logs" / "train", decoder)
-            card, problems = _fit(job, resources, run, problems)
-            call.made(run, "selector", card.key)
-            checkpoint.parent.delete_tree() if overwrite else checkpoint.delete()
+            folder, logs = run.folder / "checkpoints", run.folder / "logs" / "train"
+            spec = SelectorSpec(workspace, whole.train, encoder, examples, decoder, problems, folder=folder, logs=logs)
+            card = SELECTOR.train(request, run, spec, resources, functools.partial(_save_problems, run, problems))
+            problems = _stored_problems(run)
     return TrainResult(
         trained=trained,
         train_clips=count_clips(examples.train),
@@ -109,9 +133,76 @@ def train(
     )
 
 
-def whole_card(run: Run) -> Card | None:
-    card = read_card(run.selector)
-    return card if card and is_whole(run.selector, card) else None
+def sweep(
+    work: PathLike,
+    *,
+    name: str = "main",
+    takes: str | None = None,
+    limit: int | None = None,
+    overwrite: bool = False,
+    config: ConfigLike = None,
+    overrides: Overrides = None,
+) -> SweepResult:
+    """Train a selector for each of many settings, and make the best on the validation split the run's selector.
+
+    An interrupted call goes on where it stopped, and a larger `sweep.trials` adds to the trials there are.
+
+    Args:
+        work: The workspace.
+        name: The run.
+        takes: A glob of the takes to learn from. With it or `limit`, the result may go into the run `NAME+trial`.
+        limit: At most so many clips of each take.
+        overwrite: Lets other settings replace the run's selector or sweep, and deletes earlier sweeps' checkpoints.
+        config: A preset's name, a YAML file, or settings.
+        overrides: Values for dotted keys, over `config`.
+
+    Returns:
+        The trials, and the best one's settings and folder.
+
+    Raises:
+        InputError: No validation clip has a label, the space is faulty, or `overwrite` is needed.
+        RunError: Every trial failed.
+    """
+    workspace = Workspace.open(work)
+    request = RunRequest.of(workspace, name, takes, limit, overwrite)
+    run, chosen = request.run, resolve(request.run, "train", config, overrides)
+    last = run.settings(SELECTOR.sweep)
+    base = SEARCHED.as_in(chosen.settings, chosen.settings.sweep.space, last)
+    make_lessons_current(workspace, run, base.train.labels, request.picked)
+    examples = examples_for(workspace, run, base.train, request.picked)
+    if not examples.judged:
+        raise InputError(
+            f"{run.folder}: a sweep ranks its trials on validation clips, and none has a label to judge by."
+        )
+    space = search_space(base, has_poses=examples.has_poses)
+    if card := SELECTOR.whole_card(run):
+        changes = unsearched(changes_to(card, base.train), SEARCHED.overrides(space.values))
+        if last and SELECTOR.has_sweep(run):
+            changes += changes_of_search(last, base.dump(), "selector")
+        run = request.destination(card.WHAT, card.key, changes)
+        base = _settings_in(workspace, run, request, base)
+    encoders = {settings: pin_encoder(workspace, settings) for settings in encoders_of(base, space)}
+    absent = absent_footage(workspace, encoders.values(), examples)
+    if card:
+        request.keep_from_less(run, card.WHAT, absent, "train")
+
+    search, hardware = Sweep(base, SEARCHED, space), runtime.current_hardware(base.wants_gpus)
+    heaviest = SEARCHED.settings_at(base, {"encoder.learn": any(encoder.learn for encoder in encoders)}).train
+    resources = resources_for(heaviest, hardware, search.concurrent(trials_that_fit(heaviest, hardware)))
+    decoder, pinned = base.media.decoder, list(encoders.values())
+    problems = fill_cache(workspace, pinned, examples, decoder, device_for(base.train, hardware))[1] + absent
+    spec = SelectorSpec(
+        workspace, base.train, pinned[0], examples, decoder, problems, encoders, **SELECTOR.sweep_folders(run)
+    )
+    names = [dataclasses.replace(spec, encoder=encoder).checkpoint.name for encoder in pinned]
+    with chosen.remembered_by(run):
+        run.save_settings(SELECTOR.sweep, base.dump("train", "sweep", "media"))
+        key = digest(names, base.sweep.recipe("selector"))
+        outcome = search.run(spec, key, resources, base.sweep.metric, tie_break="probability")
+    _save_problems(run, problems, read_state(outcome.specs[outcome.best].checkpoint))
+    run.save_settings("train", outcome.settings.dump("train", "media"))
+    pose = {"pose_bin_degrees": base.train.pose_bin_degrees, "pose_weight": base.train.pose_weight}
+    return SELECTOR.promote(request, run, chosen, outcome, len(_stored_problems(run)), pose)
 
 
 def changes_to(card: Card, settings: TrainSettings) -> list[Change]:
@@ -123,23 +214,22 @@ def changes_to(card: Card, settings: TrainSettings) -> list[Change]:
     return differences(old, new)
 
 
-def settings_in(workspace: Workspace, run: Run, call: RunRequest, settings: Settings) -> Settings:
+def _settings_in(workspace: Workspace, run: Run, request: RunRequest, settings: Settings) -> Settings:
     """A selector that stands beside a run learns from that run's labels, whatever an earlier trial has left."""
-    if run.name == call.run.name:
+    if run.name == request.run.name:
         return settings
-    return load_settings(settings, {"train.labels": labels_run(workspace, call.run, settings.train.labels).name})
+    return load_settings(settings, {"train.labels": labels_run(workspace, request.run, settings.train.labels).name})
+
+
+def _stored_problems(run: Run) -> list[Problem]:
+    return [problem for take in run.problems.takes("train") for problem in run.problems.read("train", take)]
+
+
+def _save_problems(run: Run, known: list[Problem], state: TrainState | None) -> None:
+    run.problems.replace_all("train", known + (state.problems if state else []))
 
 
 def _is_back(run: Run, absent: list[Problem]) -> bool:
     """Say whether footage is there again that was away while the selector's encoder learnt."""
-    stored = (problem for take in run.problems.takes("train") for problem in run.problems.read("train", take))
-    return bool({(each.take, each.view) for each in stored if is_absence(each)} - {(e.take, e.view) for e in absent})
-
-
-def _fit(job: Job, resources: Resources, run: Run, problems: list[Problem]) -> tuple[Card, list[Problem]]:
-    preparing.announce(job.settings, job.examples)
-    train_to_the_end(job, resources, job.settings.retries, job.settings.epochs * job.steps_per_epoch)
-    problems = problems + unreadable_views(job)
-    run.problems.replace_all("train", problems)
-    card = publish(job, run.selector)
-    return card, problems
+    away = {(problem.take, problem.view) for problem in _stored_problems(run) if is_absence(problem)}
+    return bool(away - {(problem.take, problem.view) for problem in absent})

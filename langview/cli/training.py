@@ -10,8 +10,8 @@ from langview.cli.common import counted
 
 if TYPE_CHECKING:
     from langview.api.select import SelectResult
-    from langview.api.sweep import SweepResult
     from langview.api.train import TrainResult
+    from langview.api.training import SweepResult
 
 _ROWS_SHOWN = 20
 

@@ -24,10 +24,10 @@ from langview.models.captioners.engines import captioner_stage, resolve
 from langview.models.captioners.finetuning.card import with_tuning
 from langview.models.selector.artifacts import SelectionsArtifact
 from langview.models.selector.card import Card
-from langview.models.selector.job import device_for
 from langview.parallel import thread_map
 from langview.records import Take
 from langview.runtime.progress import log
+from langview.training.resources import device_for
 from langview.workspace import Run, Workspace
 from langview.workspace.files import notes_of, parquet_bytes, read_parquet
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from langview.models.selector.card import HISTORY, Card
+from langview.models.selector.card import Card
+from langview.training.cards import HISTORY
 from langview.training.search import read_trials, shown
 from langview.workspace import Run
 from langview.workspace.files import read_json, read_parquet

@@ -1,4 +1,4 @@
-"""Fitting any torch model: one loop, one launcher on Ray Train, and one search on Ray Tune.
+"""Training any torch model. A `spec.TrainSpec` says what to train; `trainer.fit` and `sweep.Sweep` do it.
 
-Nothing here knows what is being fitted. `loop` needs no Ray, so it runs in any process as it does in a worker.
+Nothing here knows what is being trained. `loop` needs no Ray, so it runs in any process as it does in a worker.
 """

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from langview.errors import RunError
 from langview.io import Location
+from langview.records import Problem
 from langview.workspace.files import damaged
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _MAX_HEADER_BYTES = 100_000_000  # the limit of the format
 _STATE_KEY = "standing"  # its name in stored checkpoints
+_UNREADABLE = "unreadable "
 
 
 class TrainState(BaseModel):
@@ -36,6 +38,16 @@ class TrainState(BaseModel):
     @property
     def kept(self) -> dict[str, float | None]:
         return self.history[self.kept_epoch - 1]
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The views of which the task could not read some clip."""
+        return [Problem(**note) for name, note in self.notes.items() if name.startswith(_UNREADABLE)]
+
+
+def unreadable_note(stage: str, take: str, view: str, reason: str) -> dict[str, Any]:
+    """Give what a task adds to its notes for the view to be among `TrainState.problems`."""
+    return {f"{_UNREADABLE}{take}/{view}": {"take": take, "view": view, "stage": stage, "reason": reason}}
 
 
 def write_checkpoint(file: Location, state: TrainState, parts: Mapping[str, Mapping[str, "Tensor"]]) -> None:

@@ -4,8 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -16,14 +15,14 @@ from torch import Tensor, nn
 from langview.errors import RunError
 from langview.io import Location
 from langview.training.checkpoints import TrainState, read_checkpoint, snapshot, write_checkpoint
-from langview.training.devices import mixed_precision
+from langview.training.config import TrainerConfig
+from langview.training.devices import choose_device, choose_dtype, mixed_precision
 from langview.training.worker import Worker
 
 Batch = TypeVar("Batch")
 Sums: TypeAlias = dict[str, tuple[Tensor, Tensor]]
 """For each measure, its weighted sum over a batch and the sum of the weights, which may be 0."""
 
-_WARM_UP_SHARE = 0.05
 _SECONDS_BETWEEN_REPORTS = 0.5
 
 
@@ -33,7 +32,6 @@ class Task(Protocol[Batch]):
     @property
     def network(self) -> nn.Module: ...
 
-    steps_per_epoch: int
     loss_weights: Mapping[str, float]
     """The loss is the sum of these measures' means, each times its weight."""
     skips_parameters: bool
@@ -62,44 +60,37 @@ class Task(Protocol[Batch]):
         ...
 
 
-@dataclass(frozen=True)
-class TrainerConfig:
-    """How long to train, and where to keep the state."""
-
-    checkpoint: Location
-    logs: Location
-    epochs: int
-    patience: int | None = None
-    schedule: Literal["cosine", "constant"] = "cosine"
-    max_gradient_norm: float | None = None
-    checkpoint_seconds: float = 300.0
-    seed: int = 0
-
-
-def fit(
-    task: Task[Batch], config: TrainerConfig, worker: Worker, device: torch.device, dtype: torch.dtype
+def train(
+    make_task: Callable[[Worker, torch.device], Task[Batch]],
+    config: TrainerConfig,
+    checkpoint: Location,
+    logs: Location,
+    worker: Worker,
 ) -> TrainState:
     """Train to the end, from the checkpoint if there is one. The result is the checkpoint's part `kept`.
 
-    The leader reports `steps` now and then, `saved` with it where a checkpoint is there to go on from, and `state`
+    Rank 0 reports `steps` now and then, `saved` with it where a checkpoint is there to go on from, and `state`
     after each epoch.
     """
-    return _Loop(task, config, worker, device, dtype).run()
-
-
-def rate_factor(step: int, steps: int) -> float:
-    """Rise to 1 over the first twentieth of the steps, while half a cosine falls from 1 to 0."""
-    return min(1.0, (step + 1) / (_WARM_UP_SHARE * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+    device = choose_device(config.device, alone=worker.count == 1)
+    return _Loop(make_task(worker, device), config, checkpoint, logs, worker, device).run()
 
 
 class _Loop(Generic[Batch]):
     def __init__(
-        self, task: Task[Batch], config: TrainerConfig, worker: Worker, device: torch.device, dtype: torch.dtype
+        self,
+        task: Task[Batch],
+        config: TrainerConfig,
+        checkpoint: Location,
+        logs: Location,
+        worker: Worker,
+        device: torch.device,
     ) -> None:
-        self.task, self.config, self.worker, self.device, self.dtype = task, config, worker, device, dtype
+        self.task, self.config, self.checkpoint, self.logs, self.worker = task, config, checkpoint, logs, worker
+        self.device, self.dtype = device, choose_dtype(config.precision, device)
         self.optimizer = task.optimizer()
-        self.rates = [group["lr"] for group in self.optimizer.param_groups]
-        self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+        self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.state = TrainState()
         self.kept: dict[str, Tensor] = {}
         self._restore()
@@ -112,11 +103,11 @@ class _Loop(Generic[Batch]):
 
     @property
     def steps(self) -> int:
-        return len(self.state.history) * self.task.steps_per_epoch + self.state.step
+        return len(self.state.history) * self.config.steps_per_epoch + self.state.step
 
     def run(self) -> TrainState:
         if self.worker.is_rank_zero and not self.steps:
-            self.config.logs.delete_tree()
+            self.logs.delete_tree()
         if self.worker.is_rank_zero:
             self.worker.report({"steps": self.steps})
         while not self.state.finished:
@@ -145,10 +136,9 @@ class _Loop(Generic[Batch]):
     def _update(self, batch: Batch) -> dict[str, tuple[float, float]]:
         # Seeding every step makes dropout repeat after a resume, with no generator state to save.
         torch.manual_seed(int(np.random.default_rng([self.config.seed, self.steps, self.worker.rank]).integers(2**63)))
-        if self.config.schedule == "cosine":
-            factor = rate_factor(self.steps, self.config.epochs * self.task.steps_per_epoch)
-            for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
-                group["lr"] = rate * factor
+        if self.config.schedule is not None:
+            for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+                group["lr"] = self.config.schedule(peak, self.steps)
         with mixed_precision(self.device, self.dtype):
             sums = self.task.measure(self.network, batch)
         totals = _by_name(sums, self.worker.total(_stacked(sums)))
@@ -171,7 +161,7 @@ class _Loop(Generic[Batch]):
     def _validate(self) -> dict[str, float | None]:
         network = self.task.network.eval()
         if self.worker.count > 1:
-            for buffer in network.buffers():  # the leader's running statistics are the ones that are saved
+            for buffer in network.buffers():  # rank 0's running statistics are the ones that are saved
                 torch.distributed.broadcast(buffer, 0)
         own: dict[str, tuple[float, float]] = {}
         with torch.no_grad(), mixed_precision(self.device, self.dtype):
@@ -199,7 +189,7 @@ class _Loop(Generic[Batch]):
         state.step, state.sums, state.seconds = 0, {}, 0.0
         state.finished = epoch >= config.epochs or epoch - state.kept_epoch >= (config.patience or math.inf)
         if self.worker.is_rank_zero:
-            log_epoch(config.logs, epoch, row | {"train_learning_rate": self.optimizer.param_groups[0]["lr"]})
+            _log_epoch(self.logs, epoch, row | {"train_learning_rate": self.optimizer.param_groups[0]["lr"]})
             self._save()
             self.worker.report({"steps": self.steps, "saved": not state.finished, "state": state})
 
@@ -217,14 +207,14 @@ class _Loop(Generic[Batch]):
             parts["network"] = self.task.network.state_dict()
             parts["optimizer"] = {f"{at}.{name}": value for at in states for name, value in states[at].items()}
         self.state.loss_scale = self.scaler.state_dict()
-        write_checkpoint(self.config.checkpoint, self.state, parts)
+        write_checkpoint(self.checkpoint, self.state, parts)
         self.saved_at = time.monotonic()
 
     def _restore(self) -> None:
-        found = read_checkpoint(self.config.checkpoint)
+        found = read_checkpoint(self.checkpoint)
         # No worker may write before all have read; and were one to miss the checkpoint, they would part ways.
         if len(set(self.worker.gather(found and (len(found[0].history), found[0].step)))) > 1:
-            raise RunError(f"{self.config.checkpoint}: the workers see different files. They must share the workspace.")
+            raise RunError(f"{self.checkpoint}: the workers see different files. They must share the workspace.")
         if found is None:
             return
         self.state, parts = found
@@ -259,8 +249,11 @@ def _validation_of(row: Mapping[str, float | None]) -> dict[str, float | None]:
     return {name.removeprefix("validation_"): mean for name, mean in row.items() if name.startswith("validation_")}
 
 
-def log_epoch(folder: Location, epoch: int, values: Mapping[str, float | None]) -> None:
-    """Write scalars. A name's first word is its group: `train_loss` shows as `train/loss`."""
+def _log_epoch(folder: Location, epoch: int, values: Mapping[str, float | None]) -> None:
+    """Write scalars for TensorBoard. A name's first word is its group: `train_loss` shows as `train/loss`.
+
+    Each epoch has its own file, so that they can lie in a bucket and a resumed run repeats no point.
+    """
     event = Event(wall_time=time.time(), step=epoch)
     for name, value in values.items():
         if value is not None:

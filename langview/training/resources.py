@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from langview.config.train import Device, TrainSettings
 from langview.errors import InputError
 from langview.runtime import capacity
 from langview.runtime.hardware import Gpu, Hardware
@@ -57,6 +58,11 @@ class Resources:
     @property
     def threads(self) -> int:
         return max(1, int(self.cpus))
+
+
+def device_for(settings: TrainSettings, hardware: Hardware) -> Device:
+    """Settle whether workers reserve GPUs. Where `auto` remains, each looks for Apple's GPU by itself."""
+    return "cuda" if settings.device == "auto" and hardware.offers_gpus else settings.device
 
 
 def plan_resources(

@@ -40,3 +40,8 @@ def share(plan: NDArray[np.int64], rank: int, workers: int) -> NDArray[np.int64]
     """Give one worker's lanes. All get the same number of steps and of lanes, or DDP would wait for ever."""
     padded = np.pad(plan, ((0, 0), (0, -plan.shape[1] % workers)), constant_values=PADDING)
     return np.split(padded, workers, axis=1)[rank]
+
+
+def local_batches(plan: NDArray[np.int64], rank: int, workers: int) -> list[list[int]]:
+    """Give one worker's examples in each step, without the padding. A step may have none."""
+    return [[number for number in step if number != PADDING] for step in share(plan, rank, workers).tolist()]

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel
 
@@ -16,7 +16,7 @@ from langview.config.train import Choice, Range
 from langview.errors import InputError
 from langview.io import Location
 from langview.training.resources import Resources
-from langview.training.worker import Worker
+from langview.training.spec import TrainSpec
 from langview.workspace.files import json_bytes, read_json
 
 Point: TypeAlias = dict[str, Any]
@@ -53,23 +53,11 @@ class Trial(BaseModel):
         return self.status in ("finished", "stopped")
 
 
-class Fitting(Protocol):
-    """A training function that runs `loop.fit`."""
-
-    @property
-    def checkpoint(self) -> Location: ...
-
-    @property
-    def logs(self) -> Location: ...
-
-    def __call__(self, worker: Worker) -> object: ...
-
-
 @dataclass(frozen=True)
 class TrialPlan:
     """How to run a trial at any point."""
 
-    fitting: Callable[[Point], Fitting]
+    fitting: Callable[[Point], TrainSpec[Any]]
     metric: str
     """A column of the history, higher being better."""
     resources: Resources

@@ -1,29 +1,43 @@
-"""Training what is left of a job, with its progress shown."""
+"""Training a spec to its end with its progress shown, and making a model's folder of the result."""
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import Any
 
+from langview.errors import RunError
+from langview.io import Location
 from langview.runtime.progress import log, progress
-from langview.training.checkpoints import read_state
+from langview.training.checkpoints import TrainState, read_result, read_state
 from langview.training.launch import launch
 from langview.training.resources import Resources
-from langview.training.search import Fitting
+from langview.training.spec import CardT, TrainSpec
 from langview.training.worker import Report
 
 
-def train_to_the_end(job: Fitting, resources: Resources, retries: int, steps: int, unit: str = "steps") -> None:
-    """`steps` counts those of the whole job. No worker starts where its checkpoint is finished."""
-    state = read_state(job.checkpoint)
-    if state is not None:
-        if state.finished:
-            return
-        log.info("Going on from the checkpoint, in epoch %d.", len(state.history) + 1)
-    with steps_shown("Training", steps, unit) as on_report:
-        launch(job, resources, on_report, retries)
+def fit(spec: TrainSpec[Any], resources: Resources) -> TrainState:
+    """Train what is left, and give the final state. No worker starts where the checkpoint is finished."""
+    state, config = read_state(spec.checkpoint), spec.config
+    if state is None or not state.finished:
+        spec.announce()
+        if state is not None:
+            log.info("Going on from the checkpoint, in epoch %d.", len(state.history) + 1)
+        with _steps_shown(spec.title, config.steps, spec.UNIT) as on_report:
+            launch(spec, resources, on_report, config.retries)
+        state = read_state(spec.checkpoint)
+    if state is None or not state.finished:
+        raise RunError(
+            f"{spec.checkpoint}: training left no checkpoint of its end here. The workers must share the workspace."
+        )
+    return state
+
+
+def publish(spec: TrainSpec[CardT], folder: Location) -> CardT:
+    """Make a model's folder of the weights that the checkpoint has kept so far."""
+    return spec.export(*read_result(spec.checkpoint), folder)
 
 
 @contextlib.contextmanager
-def steps_shown(title: str, total: int, unit: str = "steps") -> Iterator[Callable[[Report], None]]:
+def _steps_shown(title: str, total: int, unit: str) -> Iterator[Callable[[Report], None]]:
     """Show progress from the first report on, so that the workers' start does not count in the rate."""
     with contextlib.ExitStack() as stack:
         advance: Callable[[int], None] | None = None

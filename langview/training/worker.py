@@ -33,7 +33,7 @@ class Worker:
     rank: int = 0
     count: int = 1
     report: Callable[[Report], None] = _tell_nobody
-    """Tells the launcher, and waits until it has heard. Only the leader calls it."""
+    """Tells the launcher, and waits until it has heard. Only rank 0 calls it."""
     stream: Stream = _stream_here
 
     @property

@@ -1,6 +1,5 @@
 """Fine-tuning, mostly on two-layer models with random weights and without Ray."""
 
-import functools
 import importlib.util
 
 import numpy as np
@@ -13,11 +12,11 @@ from langview.config import load_settings
 from langview.errors import InputError, RunError
 from langview.evaluation.scope import Scope, not_held_out
 from langview.inference.stage import Request
+from langview.io import Location
 from langview.models.captioners.engines import output_key, resolve
 from langview.models.captioners.finetuning.card import adopted_keys, with_tuning
-from langview.models.captioners.finetuning.examples import split_examples
-from langview.models.captioners.finetuning.schedule import learning_rate
-from langview.models.captioners.finetuning.tuning import finish_job, frozen_examples, plan_jobs
+from langview.models.captioners.finetuning.examples import frozen_examples, split_examples
+from langview.models.captioners.finetuning.spec import CaptionerSpec, plan_specs, tune_and_adopt
 from langview.records import Clip, Take
 from langview.runtime.environment import LOOPBACK_ONLY
 from langview.training.worker import Worker
@@ -63,16 +62,16 @@ def settings_for(model, captioner=(), **finetune):
 
 
 def job_for(workspace, settings, refresh=False):
-    return plan_jobs(workspace, settings, runtime.current_hardware(), *frozen_examples(workspace, None, None, refresh))[
-        0
-    ]
+    return plan_specs(
+        workspace, settings, runtime.current_hardware(), *frozen_examples(workspace, None, None, refresh)
+    )[0]
 
 
 def tune(workspace, settings, on_report=lambda report: None):
     job = job_for(workspace, settings)
-    card, trained = finish_job(
-        job, workspace.run("main"), settings, runtime.current_hardware(), lambda job, *_: job(Worker(report=on_report))
-    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("langview.training.trainer.launch", lambda job, *_: job(Worker(report=on_report)))
+        card, trained = tune_and_adopt(job, workspace.run("main"), settings, runtime.current_hardware())
     return job, card, trained
 
 
@@ -88,8 +87,10 @@ def likelihood(captioner, text, frames=FRAMES):
 
 
 def test_the_paper_preset_has_the_papers_schedule():
-    settings = load_settings("paper").finetune
-    rates = [learning_rate(settings, step, settings.max_steps) for step in (0, 2500, 5000, 802_500, 1_600_000)]
+    paper = load_settings("paper")
+    settings, nowhere = paper.finetune, Location.of("unused")
+    spec = CaptionerSpec(paper.captioners[0], settings, range(100_000), (), folder=nowhere, logs=nowhere)
+    rates = [spec.config.schedule(settings.learning_rate, step) for step in (0, 2500, 5000, 802_500, 1_600_000)]
     assert rates == pytest.approx([1e-6, 1.55e-5, 3e-5, 2e-5, 1e-5])
     assert (settings.method, settings.batch_size, settings.weight_decay) == ("connector", 8, 0.05)
 
@@ -280,8 +281,7 @@ def test_what_cannot_be_tuned_is_refused_in_one_line(workspace):
 
 @pytest.fixture
 def tunes_here(monkeypatch):
-    here = functools.partial(finish_job, launcher=lambda job, *_: job(Worker()))
-    monkeypatch.setattr(importlib.import_module("langview.api.finetune"), "finish_job", here)
+    monkeypatch.setattr("langview.training.trainer.launch", lambda job, *_: job(Worker()))
 
 
 def test_a_renamed_take_is_still_learnt_from_and_a_new_one_of_its_old_name_is_not(workspace, model_of, tmp_path):

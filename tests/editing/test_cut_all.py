@@ -146,14 +146,14 @@ def test_on_ray_a_take_whose_footage_is_gone_stops_no_other_and_is_tried_again(w
 
 @pytest.mark.slow
 def test_a_trained_selector_chooses_the_shots_and_predicted_steps_become_chapters(tmp_path):
-    from langview.models.selector import portable
+    from langview.training.trainer import publish
     from langview.training.worker import Worker
     from tests.support import selectors, standin
 
     workspace, config = selectors.lamp_workspace(tmp_path, [selectors.TAKES[0], selectors.TAKES[3]])
     job = selectors.job_of(workspace, config, tmp_path, epochs=1)
     job(Worker())
-    portable.publish(job, workspace.run("main").selector)
+    publish(job, workspace.run("main").selector)
     config |= standin.config(control=tmp_path / "control") | {"steps": {"window_seconds": 1.0, "min_seconds": 0.5}}
     options = {"model": workspace.root, "steps": "predict", "config": config}
     (cut,) = cut_all(workspace.root, tmp_path / "all.otio", takes="a", **options).cuts

@@ -4,16 +4,16 @@ import dataclasses
 import itertools
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from langview.config.train import TrainSettings
 from langview.evaluation.record import Difference, Evaluation, FrequencyBin, FrequencyGain, save_evaluation
-from langview.models.selector.trials import trials_table
 from langview.reporting import charts, timelines
 from langview.reporting.summary import chance_to_meet
 from langview.training.search import Trial, write_trials
+from langview.training.sweep import trial_rows
 from langview.workspace.files import parquet_bytes
 from tests.support.reports import make_work, page_of
 
@@ -107,7 +107,9 @@ def test_a_sweep_shows_each_trials_curve_and_each_searched_key(tmp_path):
     ]
     write_trials(run.folder / "sweep" / "a-later-one.json", [trials[1]] * 3)
     write_trials(run.folder / "sweep" / "the-finished-one.json", trials)
-    (run.folder / "trials.parquet").write_bytes(parquet_bytes(trials_table(TrainSettings(), trials, 0)))
+    (run.folder / "trials.parquet").write_bytes(
+        parquet_bytes(pa.Table.from_pylist(trial_rows(trials, 0, {"pose_bin_degrees": 30.0})))
+    )
     run.save_settings("sweep", {"sweep": {"metric": "accuracy"}})
     page = page_of(workspace, clips=0)
     assert page.texts(".//*[@id='sweep']/p") == [

@@ -16,9 +16,8 @@ from langview.models.selector.card import Architecture
 from langview.models.selector.explaining import attention_maps
 from langview.models.selector.inference import select_takes
 from langview.models.selector.network import Network
-from langview.models.selector.portable import publish
-from langview.models.selector.task import fit_selector
 from langview.reporting import attention
+from langview.training.trainer import publish
 from langview.training.worker import Worker
 from langview.workspace import Workspace
 from tests.support.here import without_ray
@@ -38,7 +37,7 @@ def one_thread():
 def train_and_select(workspace, config, folder, **changes):
     """Do what `train` and `select` do, without Ray."""
     job, run = job_of(workspace, config, folder, **changes), workspace.run("main")
-    fit_selector(job, Worker())
+    job(Worker())
     card = publish(job, run.selector)
     with pytest.MonkeyPatch.context() as patch:
         without_ray(patch)

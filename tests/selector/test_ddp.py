@@ -1,6 +1,8 @@
 """Two workers on Ray Train. Starting them is slow, so one launch runs every case."""
 
+import dataclasses
 import functools
+import itertools
 import math
 import os
 
@@ -9,9 +11,8 @@ import pytest
 import torch
 
 from langview.errors import InputError
-from langview.models.selector.task import SelectorTask
 from langview.training.launch import launch
-from langview.training.loop import TrainerConfig, fit
+from langview.training.loop import train
 from langview.training.resources import Resources
 from langview.training.worker import Worker
 from tests.support.selectors import job_of, kept
@@ -28,26 +29,27 @@ OTHERS = {"paper": {"head": "paper", "batch_size": 1, "epochs": 1}, "calm": {}, 
 
 
 def run_cases(jobs, folder, worker):
-    class PlainSteps(SelectorTask):
-        def optimizer(self):  # Adam would hide a wrong scale of the gradient
-            return torch.optim.SGD(self.network.parameters(), lr=0.05)
+    def with_plain_steps(task):  # Adam would hide a wrong scale of the gradient
+        task.optimizer = lambda: torch.optim.SGD(task.network.parameters(), lr=0.05)
+        return task
 
-    class Dies(SelectorTask):
-        steps = 0
+    def dying_once(task):
+        measure, steps = task.measure, itertools.count(1)
 
-        def measure(self, network, batch):
-            self.steps += 1
-            if self.steps == 11 and worker.rank == 1 and not (folder / "died").exists():
+        def measure_or_die(network, batch):
+            if next(steps) == 11 and worker.rank == 1 and not (folder / "died").exists():
                 (folder / "died").touch()
                 os.kill(os.getpid(), 9)
-            return super().measure(network, batch)
+            return measure(network, batch)
+
+        task.measure = measure_or_die
+        return task
 
     for name, job in jobs.items():
-        kind = PlainSteps if name in SAME_UPDATE else Dies if name == "killed" else SelectorTask
-        config = TrainerConfig(
-            job.checkpoint, job.logs, job.settings.epochs, checkpoint_seconds=job.settings.checkpoint_seconds
-        )
-        fit(kind(job, worker, torch.device("cpu")), config, worker, torch.device("cpu"), torch.float32)
+        task = job.task(worker, torch.device("cpu"))
+        task = with_plain_steps(task) if name in SAME_UPDATE else dying_once(task) if name == "killed" else task
+        config = dataclasses.replace(job.config, device="cpu", patience=None, max_gradient_norm=None)
+        train(lambda *_, task=task: task, config, job.checkpoint, job.logs, worker)
     if worker.count > 1:
         listening = {link.laddr.ip for link in psutil.Process().net_connections() if link.status == "LISTEN"}
         (folder / f"listening{worker.rank}").write_text(" ".join(listening))
@@ -70,7 +72,7 @@ def two_workers(private_ray, lamps, tmp_path_factory):
 @pytest.mark.parametrize("name", SAME_UPDATE)
 def test_two_workers_make_the_updates_of_one_with_the_whole_batch(two_workers, lamps, tmp_path, name):
     alone = job_of(*lamps, tmp_path, **SAME_UPDATE[name])
-    before = SelectorTask(alone, Worker(), torch.device("cpu")).network.state_dict()["view_head.score.weight"]
+    before = alone.task(Worker(), torch.device("cpu")).network.state_dict()["view_head.score.weight"]
     run_cases({name: alone}, tmp_path, Worker())
     assert (kept(alone)[0]["view_head.score.weight"] - before).abs().max() > 1e-3
     torch.testing.assert_close(kept(two_workers[0][name]), kept(alone), rtol=1e-4, atol=1e-5)

@@ -21,10 +21,10 @@ from langview.models.encoders.encoder import load_encoder
 from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.examples import collect_examples
 from langview.models.selector.feeds import TokenFeed
-from langview.models.selector.job import Job
-from langview.models.selector.portable import publish, unreadable_views
+from langview.models.selector.spec import SelectorSpec
 from langview.models.selector.task import SelectorTask, collate
 from langview.training.checkpoints import read_state
+from langview.training.trainer import publish
 from langview.training.worker import Worker
 from tests.support.here import without_models
 from tests.support.selectors import TAKES, job_of, kept, lamp_workspace, lit_view
@@ -156,7 +156,7 @@ def test_a_view_that_was_never_scored_is_not_taught_to_be_worse(lamps, tmp_path)
     take = job.examples.train[0]  # of whose three views the second is lit in the first clip
     batch = batch_of(job, dataclasses.replace(take, scores=take.scores * [1, 1, np.nan]), [0])
     logits = torch.where(batch.inputs.view(1, 3) == 2, 5.0, 0.0)
-    loss, _ = SelectorTask(job, Worker(), CPU).measure(lambda *_: (logits, None), batch)["view_loss"]
+    loss, _ = job.task(Worker(), CPU).measure(lambda *_: (logits, None), batch)["view_loss"]
     assert loss.item() == pytest.approx(math.log(2))
 
 
@@ -185,13 +185,13 @@ def test_an_encoder_learns_at_its_own_rate_and_goes_on_without_an_unreadable_vie
     (tmp_path / "b1.mp4").write_bytes(b"no video")
     changes = {"epochs": 1, "min_epoch_steps": 1, "batch_size": 11, "schedule": "constant", "weight_decay": 0}
     job = job_of(workspace, config, tmp_path, **LEARNS | changes, encoder_learning_rate=1e-4)
-    before = SelectorTask(job, Worker(), CPU).network.state_dict()
+    before = job.task(Worker(), CPU).network.state_dict()
     job(Worker())
     # Adam's first step moves each weight by its learning rate.
     moved = {name: (value - before[name]).abs().max().item() for name, value in kept(job)[0].items()}
     assert moved["encoder.backbone.patch_embed.proj.weight"] == pytest.approx(1e-4, rel=0.01)
     assert moved["view_head.score.weight"] == pytest.approx(3e-3, rel=0.01)
-    assert [(problem.take, problem.view) for problem in unreadable_views(job)] == [("b", "b1")]
+    assert [(problem.take, problem.view) for problem in read_state(job.checkpoint).problems] == [("b", "b1")]
 
 
 def test_tensorboard_gets_each_epochs_measures(lamps, tmp_path):
@@ -285,7 +285,14 @@ def test_the_paper_preset_trains_a_few_steps(lamps, tmp_path):
     settings = load_settings("paper", small).train
     examples = collect_examples(workspace, workspace.run("main"), workspace.pick("c", limit=2))
     place = Location.of(tmp_path)
-    job = Job(workspace, settings, pin_encoder(workspace, settings.encoder), examples, place / "state", place / "logs")
+    job = SelectorSpec(
+        workspace,
+        settings,
+        pin_encoder(workspace, settings.encoder),
+        examples,
+        folder=place / "state",
+        logs=place / "logs",
+    )
     selector = trained(job, tmp_path / "selector")
     weights, [row] = kept(job)
     assert row["steps"] == 3 and math.isfinite(row["train_view_loss"]) and math.isfinite(row["train_pose_loss"])

@@ -12,7 +12,7 @@ from langview.cli.training import sweep_summary
 from langview.errors import InputError
 from langview.models.selector.artifacts import SelectionsArtifact, SelectorArtifact
 from langview.models.selector.card import read_card
-from langview.models.selector.portable import publish
+from langview.training.trainer import publish
 from langview.training.worker import Worker
 from tests.support.here import without_models
 from tests.support.selectors import TAKES, add_take, job_of, lamp_workspace, lit_view
@@ -109,7 +109,7 @@ def test_train_says_that_it_replaces_a_swept_selector_and_keeps_that_one(without
     run, best = workspace.run("main"), {"train.pose_weight": 0.1}
     job = job_of(workspace, config, tmp_path, pose_weight=0.1)
     job(Worker())
-    swept = publish(job, run.selector, best)
+    swept = publish(dataclasses.replace(job, swept=best), run.selector)
     assert not langview.train(workspace.root, config=config, overrides=best).trained
     for epochs in (1, 2):
         assert langview.train(workspace.root, config=config, overrides={"train.epochs": epochs}, overwrite=True).trained

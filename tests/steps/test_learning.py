@@ -10,13 +10,13 @@ from langview import InputError
 from langview.config import load_settings
 from langview.inference.executor import Executor
 from langview.io import Location
-from langview.models.selector import portable
 from langview.models.steps import examples
 from langview.models.steps.card import has_step_model
 from langview.models.steps.features import FeatureSpec, TakeEncoder
-from langview.models.steps.job import StepJob, publish
 from langview.models.steps.predicting import steps_of_take
+from langview.models.steps.spec import StepSpec
 from langview.records import Step
+from langview.training.trainer import publish
 from langview.training.worker import Worker
 from tests.support import selectors, standin
 from tests.support.steps import BRIEF, SENTENCES, config, job_of, toy_features
@@ -120,7 +120,7 @@ def test_a_step_model_keeps_the_selector_that_pooled_its_features(lamps, tmp_pat
     run, settings = workspace.run("main"), load_settings(given)
     selecting = selectors.job_of(workspace, given, tmp_path)
     selecting(Worker())
-    card = portable.publish(selecting, run.selector)
+    card = publish(selecting, run.selector)
     steps = (Step(start=0, end=2, text=SENTENCES[0]), Step(start=3, end=9, text=SENTENCES[1]))
     takes = [take.model_copy(update={"steps": steps}) for take in workspace.takes()]
     watcher = TakeEncoder(
@@ -134,7 +134,7 @@ def test_a_step_model_keeps_the_selector_that_pooled_its_features(lamps, tmp_pat
     assert found.train[0].steps.spans.tolist() == [[0, 0.4], [0.6, 1]]
     assert watcher.features(takes[0]).weights.argmax(1).tolist() == [selectors.lit_view(clip, 3) for clip in range(5)]
 
-    job = StepJob(settings.steps, settings.train, found, run.folder / "state", run.folder / "logs")
+    job = StepSpec(settings.steps, settings.train, found, folder=run.folder / "state", logs=run.folder / "logs")
     job(Worker())
     publish(job, run.folder / "steps")
     run.selector.delete_tree()

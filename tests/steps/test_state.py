@@ -1,13 +1,14 @@
 """What `steps train` leaves for `status`. The encoder and the training run in this process."""
 
+import dataclasses
+
 import pytest
 
 import langview
 from langview.cli.results import status_summary
-from langview.models.selector import portable
 from langview.models.steps.card import read_card
-from langview.models.steps.job import publish
 from langview.records import Step
+from langview.training.trainer import publish
 from langview.training.worker import Worker
 from langview.workspace import Workspace
 from tests.support import here, selectors
@@ -43,7 +44,7 @@ def test_status_follows_the_steps_and_the_selector_that_a_step_model_learnt_from
     assert state(work) == "done"
     job = selectors.job_of(workspace, given, tmp_path, epochs=1)
     job(Worker())
-    portable.publish(job, workspace.run("main").selector)
+    publish(job, workspace.run("main").selector)
     assert state(work) == "stale"
 
 
@@ -53,7 +54,7 @@ def test_a_swept_step_model_is_kept_and_an_interrupted_training_shows(tmp_path, 
     job = job_of(features, annotations, tmp_path / "trial", matcher="hungarian", epochs=1)
     job(Worker())
     folder = Workspace.create(work).run("main").folder
-    swept = publish(job, folder / "steps", {"steps.matcher": "hungarian"})
+    swept = publish(dataclasses.replace(job, swept={"steps.matcher": "hungarian"}), folder / "steps")
     assert not langview.steps_train(work, **files, config=config(matcher="hungarian", epochs=1)).trained
     assert state(work) == "done"
 

@@ -32,4 +32,4 @@ def train_here(monkeypatch):
         write_trials(sweep.record, trials)
 
     monkeypatch.setattr("langview.training.trainer.launch", lambda job, *_: job(Worker()))
-    monkeypatch.setattr("langview.training.campaign.run_sweep", run_sweep)
+    monkeypatch.setattr("langview.training.sweep.run_sweep", run_sweep)

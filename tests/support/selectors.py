@@ -12,7 +12,7 @@ from langview.io import Location
 from langview.models.encoders.egovlp import SpaceTimeTransformer
 from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.examples import collect_examples
-from langview.models.selector.job import Job
+from langview.models.selector.spec import SelectorSpec
 from langview.models.selector.tokens import token_stage
 from langview.records import Clip, Pose, Take
 from langview.training.checkpoints import read_checkpoint
@@ -69,7 +69,9 @@ def job_of(workspace, config, folder, takes=None, **changes):
     examples = collect_examples(workspace, workspace.run("main"), workspace.pick(takes))
     if not encoder.learn:
         fill_cache_here(workspace, encoder)
-    return Job(workspace, settings, encoder, examples, Location.of(folder / "state"), Location.of(folder / "logs"))
+    return SelectorSpec(
+        workspace, settings, encoder, examples, folder=Location.of(folder / "state"), logs=Location.of(folder / "logs")
+    )
 
 
 def fill_cache_here(workspace, encoder):

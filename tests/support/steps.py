@@ -9,7 +9,7 @@ from langview.io import Location
 from langview.models.steps.examples import from_files
 from langview.models.steps.features import FeatureFolder
 from langview.models.steps.formats import read_truth
-from langview.models.steps.job import StepJob
+from langview.models.steps.spec import StepSpec
 
 SENTENCES = ["chop the onion", "fry it", "serve"]
 SMALL = {"positions": 24, "levels": 2, "width": 16, "heads": 2, "points": 2, "layers": 1, "queries": 8}
@@ -52,4 +52,6 @@ def config(**steps):
 def job_of(features, annotations, folder, **steps):
     settings, file = load_settings(config(**steps)), Location.of(annotations)
     examples = from_files(FeatureFolder(Location.of(features)), read_truth(file, "train"), read_truth(file, "val"))
-    return StepJob(settings.steps, settings.train, examples, Location.of(folder), Location.of(folder / "logs"))
+    return StepSpec(
+        settings.steps, settings.train, examples, folder=Location.of(folder), logs=Location.of(folder / "logs")
+    )

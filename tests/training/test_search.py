@@ -1,5 +1,5 @@
 from langview.config import load_settings, parse_assignments
-from langview.models.selector.trials import search_space
+from langview.models.selector.spec import search_space
 from langview.training.search import Interval, Space, Trial, grid, propose
 
 

@@ -7,8 +7,7 @@ from langview.config.train import TrainSettings
 from langview.errors import InputError
 from langview.keys import digest
 from langview.models.selector.card import Card, card_of, read_card
-from langview.models.selector.examples import collect_examples, labels_run
-from langview.models.selector.job import inputs_key
+from langview.models.selector.examples import collect_examples, inputs_key, labels_run
 from langview.records import Problem, Take
 from langview.workspace import Run, TakeSelections, Workspace
 from langview.workspace.artifacts import Artifact

@@ -1,20 +1,17 @@
 """`selector.json`: what a portable folder holds, and what it was made from."""
 
+import hashlib
 from typing import Any, Literal
-
-from pydantic import ValidationError
 
 from langview.errors import InputError
 from langview.io import Location
+from langview.keys import digest
 from langview.models.encoders.pinned import PinnedEncoder
 from langview.records import Record
+from langview.training.cards import PortableCard
 from langview.workspace import Run, Workspace
-from langview.workspace.files import read_versioned
 
 CARD = "selector.json"
-WEIGHTS = "weights.safetensors"
-HISTORY = "history.json"
-FORMAT_VERSION = 1
 
 
 class Architecture(Record):
@@ -28,37 +25,31 @@ class Architecture(Record):
     dropout: float
 
 
-class Card(Record):
-    format: int = FORMAT_VERSION
-    key: str
-    """Names the weights, with the encoder that they were fitted to."""
+class Card(PortableCard):
+    FILE = CARD
+    WHAT = "selector"
+
     encoder: PinnedEncoder
     encoder_layout: dict[str, Any] | None
     """How to build the encoder, where its weights are in the folder. Otherwise they come from the Hub."""
     architecture: Architecture
-    inputs: str
-    """Names the labels, the footage and the settings."""
     settings: dict[str, Any]
-    epochs: int
-    kept_epoch: int
-    measures: dict[str, int | float | None]
-    """The kept epoch's row of the history."""
     trained_on: tuple[str, ...] = ()
     """A digest of the first name of each take that it learnt from."""
     validated_on: tuple[str, ...] = ()
     """The same for the takes that chose its epoch."""
-    swept: dict[str, Any] | None = None
-    """Where it is the best trial of a sweep: the settings that were searched, as overrides."""
+
+    def key_of(self, weights: bytes) -> str:
+        return weights_key(weights, self.encoder)
+
+
+def weights_key(weights: bytes, encoder: PinnedEncoder) -> str:
+    """Name the weights, with the encoder that they were fitted to."""
+    return digest(hashlib.sha256(weights).hexdigest(), encoder.identity, encoder.frames, encoder.size, encoder.fit)
 
 
 def read_card(folder: Location) -> Card | None:
-    values = read_versioned(folder / CARD, FORMAT_VERSION, "the selector")
-    if values is None:
-        return None
-    try:
-        return Card.model_validate(values)
-    except ValidationError as error:
-        raise InputError(f"{folder / CARD}: this does not describe a selector.") from error
+    return Card.read(folder)
 
 
 def card_of(run: Run) -> Card:

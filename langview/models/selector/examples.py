@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from langview.config.train import TrainSettings
 from langview.errors import InputError
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Span, Take, View
+from langview.runtime.progress import log
 from langview.scores import standardised_means
 from langview.workspace import Picked, Run, TakeLabels, Workspace
 
@@ -52,6 +54,15 @@ class Examples:
         """Say whether any training take has two cameras to relate."""
         return any(sum(not np.isnan(poses).all() for poses in take.poses) > 1 for take in self.train)
 
+    @property
+    def judged(self) -> int:
+        """Count the validation clips that have a label to judge by."""
+        return sum(int(take.loss_mask.sum()) for take in self.validation)
+
+
+def inputs_key(settings: TrainSettings, examples: Examples) -> str:
+    return digest(settings.recipe(), examples.key)
+
 
 def count_clips(takes: list[TakeExamples]) -> int:
     return sum(len(take.spans) for take in takes)
@@ -62,6 +73,15 @@ def labels_run(workspace: Workspace, run: Run, named: str | None) -> Run:
     if named is not None:
         return workspace.run(named)
     return next((each for each in (run, run.tried) if each.label_files.names()), workspace.run("main"))
+
+
+def examples_for(workspace: Workspace, run: Run, settings: TrainSettings, picked: Picked) -> Examples:
+    labelled = labels_run(workspace, run, settings.labels)
+    examples = collect_examples(workspace, labelled, picked)
+    _require_something_to_learn(examples, labelled)
+    if labelled.name != run.name:
+        log.info("Learning from the labels of the run %r.", labelled.name)
+    return examples
 
 
 def collect_examples(workspace: Workspace, labelled: Run, picked: Picked) -> Examples:
@@ -80,7 +100,7 @@ def collect_examples(workspace: Workspace, labelled: Run, picked: Picked) -> Exa
     return Examples(train, validation, used, digest([*map(_key, train)], [*map(_key, validation)]))
 
 
-def require_lessons(examples: Examples, labelled: Run) -> None:
+def _require_something_to_learn(examples: Examples, labelled: Run) -> None:
     """Refuse examples from which nothing can be learnt, saying why."""
     if any(take.loss_mask.any() for take in examples.train):
         return

@@ -25,7 +25,6 @@ from langview.models.selector.artifacts import selection_stamp
 from langview.models.selector.card import Card
 from langview.models.selector.losses import log_probabilities
 from langview.models.selector.network import Network
-from langview.models.selector.portable import read_weights
 from langview.models.selector.tokens import FeatureExtractor, Tokens, encoder_stage, read_tokens
 from langview.parallel import thread_map
 from langview.records import Problem, Span, Take
@@ -41,7 +40,7 @@ class Selector:
 
     def __init__(self, folder: Location, card: Card, device: Device = "auto") -> None:
         self._folder, self._card, self._device = folder, card, device
-        self._weights = load(read_weights(folder, card))
+        self._weights = load(card.read_weights(folder))
         self._head = Network(card.architecture).eval()
         self._head.load_state_dict({name: self._weights[name] for name in self._head.state_dict()})
 

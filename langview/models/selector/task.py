@@ -1,4 +1,4 @@
-"""The selector as a task for the training loop."""
+"""The selector as a task for the training loop: batches of clips with any number of views, and their losses."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,18 +11,18 @@ from torch import Tensor
 
 from langview.config.train import TrainSettings
 from langview.models.encoders.encoder import load_encoder, token_shape
+from langview.models.encoders.pinned import PinnedEncoder
 from langview.models.selector import heads, losses, pose
 from langview.models.selector.card import Architecture
-from langview.models.selector.examples import TakeExamples
+from langview.models.selector.examples import Examples, TakeExamples
 from langview.models.selector.feeds import ClipAt, FrameFeed, Inputs, TokenFeed
-from langview.models.selector.job import Job
 from langview.models.selector.network import Network
 from langview.models.selector.pose import pose_targets
-from langview.training.checkpoints import TrainState
-from langview.training.devices import choose_device, choose_dtype
-from langview.training.loop import Sums, TrainerConfig, fit
-from langview.training.sampler import PADDING, epoch_plan, share
+from langview.training.checkpoints import unreadable_note
+from langview.training.loop import Sums
+from langview.training.sampler import epoch_plan, local_batches
 from langview.training.worker import Worker
+from langview.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -113,47 +113,39 @@ def _from_worst_to_best(scores: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(np.nan_to_num(above / np.fmax.reduce(above, axis=1, keepdims=True).clip(min=1e-6)), np.float32)
 
 
-def fit_selector(job: Job, worker: Worker) -> TrainState:
-    settings = job.settings
-    device = choose_device(settings.device, alone=worker.count == 1)
-    course = TrainerConfig(
-        job.checkpoint,
-        job.logs,
-        epochs=settings.epochs,
-        patience=settings.patience,
-        schedule=settings.schedule,
-        max_gradient_norm=settings.max_gradient_norm,
-        checkpoint_seconds=settings.checkpoint_seconds,
-        seed=settings.seed,
-    )
-    return fit(SelectorTask(job, worker, device), course, worker, device, choose_dtype(settings.precision, device))
-
-
 class SelectorTask:
-    def __init__(self, job: Job, worker: Worker, device: torch.device) -> None:
-        self._settings = settings = job.settings
-        self._examples, self._worker, self._device = job.examples, worker, device
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: TrainSettings,
+        pinned: PinnedEncoder,
+        examples: Examples,
+        decoder: str,
+        worker: Worker,
+        device: torch.device,
+    ) -> None:
+        self._settings, self._examples, self._worker, self._device = settings, examples, worker, device
         self._feed: TokenFeed | FrameFeed
         self._blank: NDArray[Any]
         torch.manual_seed(settings.seed)
-        encoder = load_encoder(job.encoder) if job.encoder.learn else None
+        encoder = load_encoder(pinned) if pinned.learn else None
         if encoder is None:
-            self._feed = TokenFeed(job.workspace.outputs(job.encoder.token_key), int(settings.memory_gib * 2**30))
-            tokens = self._feed.shape(job.examples.train)
+            self._feed = TokenFeed(workspace.outputs(pinned.token_key), int(settings.memory_gib * 2**30))
+            tokens = self._feed.shape(examples.train)
             self._blank = np.zeros(tokens, np.float16)
         else:
-            self._feed = FrameFeed(job.encoder.frame_spec, job.decoder, worker.stream)
-            tokens = token_shape(encoder, job.encoder, pooled=settings.head != "paper")
-            self._blank = np.zeros((job.encoder.frames, job.encoder.size, job.encoder.size, 3), np.uint8)
+            self._feed = FrameFeed(pinned.frame_spec, decoder, worker.stream)
+            tokens = token_shape(encoder, pinned, pooled=settings.head != "paper")
+            self._blank = np.zeros((pinned.frames, pinned.size, pinned.size, 3), np.uint8)
             encoder.save_memory()
 
         self._is_exact = settings.pose_displacement == "exact"
         self._pose_counts = pose.bin_counts(settings.pose_bin_degrees)[
             : pose.ROTATION_ANGLES if self._is_exact else None
         ]
-        self._pose_unit = _mean_distance(job.examples.train) if self._is_exact else 1.0
-        has_pose_head = settings.pose_weight > 0 and job.examples.has_poses
-        most_views = max(len(take.views) for take in job.examples.train + job.examples.validation)
+        self._pose_unit = _mean_distance(examples.train) if self._is_exact else 1.0
+        has_pose_head = settings.pose_weight > 0 and examples.has_poses
+        most_views = max(len(take.views) for take in examples.train + examples.validation)
         architecture = Architecture(
             head=settings.head,
             tokens=tokens,
@@ -164,14 +156,12 @@ class SelectorTask:
         torch.manual_seed(settings.seed)
         self.network = Network(architecture, encoder).to(device)
 
-        self.steps_per_epoch = job.steps_per_epoch
         self.loss_weights: Mapping[str, float] = {"view_loss": 1.0} | (
             {"pose_loss": settings.pose_weight} if has_pose_head else {}
         )
         self.skips_parameters = encoder is not None
         self.notes: dict[str, Any] = {"architecture": architecture.model_dump(), "layout": encoder and encoder.layout}
-        judged = sum(int(take.loss_mask.sum()) for take in job.examples.validation)
-        self._trusts_validation = judged >= settings.min_validation_clips
+        self._trusts_validation = examples.judged >= settings.min_validation_clips
 
     def optimizer(self) -> torch.optim.Optimizer:
         settings, named = self._settings, list(self.network.named_parameters())
@@ -241,8 +231,7 @@ class SelectorTask:
         self, takes: Sequence[TakeExamples], plan: NDArray[np.int64], epoch: int | None, first_step: int
     ) -> Iterator[Batch]:
         clips = [(take, clip) for take in takes for clip in range(len(take.spans))]
-        lanes = share(plan, self._worker.rank, self._worker.count)[first_step:]
-        numbers = [[number for number in step if number != PADDING] for step in lanes.tolist()]
+        numbers = local_batches(plan, self._worker.rank, self._worker.count)[first_step:]
         steps = [[clips[number] for number in step] for step in numbers]
         for at, inputs in enumerate(self._feed.inputs(steps)):
             # Chance is tied to the clip and the step, so it falls alike on any number of workers.
@@ -251,12 +240,7 @@ class SelectorTask:
             yield collate(steps[at], inputs, randoms, self._settings, self._blank, self._device)
         if isinstance(self._feed, FrameFeed):
             for (take, view), reason in self._feed.unreadable.items():
-                self.notes[f"unreadable {take}/{view}"] = {
-                    "take": take,
-                    "view": view,
-                    "stage": "train",
-                    "reason": reason,
-                }
+                self.notes |= unreadable_note("train", take, view, reason)
 
 
 def _mean_distance(takes: Sequence[TakeExamples]) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from langview.config.steps import StepsSettings
 from langview.models.selector import card as selectors
-from langview.models.steps.card import folder_in, is_whole, read_card
+from langview.models.steps.card import folder_in, read_card
 from langview.models.steps.examples import takes_stamp
 from langview.models.steps.features import selector_folder
 from langview.parallel import thread_map
@@ -30,7 +30,7 @@ class StepModelArtifact(Artifact):
 
     def inputs(self) -> tuple[object, ...] | None:
         workspace, folder = self.workspace, folder_in(self.run)
-        if (card := read_card(folder)) is None or not is_whole(folder, card):
+        if (card := read_card(folder)) is None or not card.is_whole(folder):
             return None
         settings = StepsSettings.model_validate((self.run.settings("steps") or {}).get("steps", card.recipe))
         if card.sight is None:

@@ -5,21 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import field_validator
 
 from langview.config.steps import StepsSettings
-from langview.errors import InputError
 from langview.io import Location, PathLike
 from langview.metrics.words import words
-from langview.models.selector.card import WEIGHTS
 from langview.models.steps.features import FeatureSpec
 from langview.records import Record
+from langview.training.cards import WEIGHTS, PortableCard
 from langview.workspace import Run, Workspace
-from langview.workspace.files import read_versioned
 
 CARD = "step_model.json"
 SELECTOR = "selector"
-FORMAT_VERSION = 1
 
 
 class Shape(Record):
@@ -31,12 +28,10 @@ class Shape(Record):
     """Of a step, as a fraction of its video."""
 
 
-class StepCard(Record):
-    format: int = FORMAT_VERSION
-    key: str
-    """The SHA-256 of the weights."""
-    inputs: str
-    """Names the features, the steps and the settings."""
+class StepCard(PortableCard):
+    FILE = CARD
+    WHAT = "step model"
+
     takes: str | None = None
     """The stamp of the takes that it learnt from. None for a model of feature files."""
     recipe: dict[str, Any]
@@ -44,15 +39,23 @@ class StepCard(Record):
     sight: FeatureSpec | None
     """How to make features from pixels. None for a model of feature files."""
     features_per_second: float
-    epochs: int
-    kept_epoch: int
-    measures: dict[str, int | float | None]
-    swept: dict[str, Any] | None = None
-    """Where it is the best trial of a sweep: the settings that were searched, as overrides."""
+
+    @field_validator("recipe")
+    @classmethod
+    def _is_a_recipe(cls, recipe: dict[str, Any]) -> dict[str, Any]:
+        StepsSettings.model_validate(recipe)
+        return recipe
 
     @property
     def settings(self) -> StepsSettings:
         return StepsSettings.model_validate(self.recipe)
+
+    def key_of(self, weights: bytes) -> str:
+        return weights_key(weights)
+
+    def is_whole(self, folder: Location) -> bool:
+        needs_selector = self.sight is not None and self.sight.selector is not None
+        return super().is_whole(folder) and (not needs_selector or (folder / SELECTOR / WEIGHTS).is_file())
 
 
 def folder_in(run: Run) -> Location:
@@ -69,35 +72,11 @@ def has_step_model(model: PathLike, name: str = "main") -> bool:
 
 
 def read_card(folder: Location) -> StepCard | None:
-    values = read_versioned(folder / CARD, FORMAT_VERSION, "the step model")
-    if values is None:
-        return None
-    try:
-        card = StepCard.model_validate(values)
-        StepsSettings.model_validate(card.recipe)
-    except ValidationError as error:
-        raise InputError(f"{folder / CARD}: this does not describe a step model.") from error
-    return card
+    return StepCard.read(folder)
 
 
 def weights_key(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-def read_weights(folder: Location, card: StepCard) -> bytes:
-    file = folder / WEIGHTS
-    if not file.is_file() or weights_key(data := file.read_bytes()) != card.key:
-        raise InputError(f"{file}: the weights that {CARD} describes are not here. Copy the folder again.")
-    return data
-
-
-def is_whole(folder: Location, card: StepCard) -> bool:
-    try:
-        read_weights(folder, card)
-    except InputError:
-        return False
-    needs_selector = card.sight is not None and card.sight.selector is not None
-    return not needs_selector or (folder / SELECTOR / WEIGHTS).is_file()
 
 
 END, UNKNOWN, FIRST_WORD = 0, 1, 2

@@ -7,18 +7,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from langview import runtime
+from langview.config import Settings
 from langview.errors import InputError
-from langview.io import Location
+from langview.inference.executor import Executor
+from langview.io import Location, PathLike
 from langview.keys import digest
 from langview.metrics.segments import Segments, lengths
+from langview.models.selector import card as selectors
 from langview.models.steps import pooling
 from langview.models.steps.card import Shape, common_words
-from langview.models.steps.features import STAGE, FeatureFolder, FeatureSpec, TakeEncoder, read_features, write_features
-from langview.models.steps.formats import split_of, true_steps
+from langview.models.steps.features import (
+    STAGE,
+    FeatureFolder,
+    FeatureSpec,
+    TakeEncoder,
+    read_features,
+    selector_folder,
+    write_features,
+)
+from langview.models.steps.formats import VideoFilter, read_truth, split_of, true_steps
 from langview.parallel import thread_map
 from langview.records import Problem, Take
-from langview.runtime.progress import progress
-from langview.workspace import Workspace
+from langview.runtime.progress import log, progress
+from langview.training.resources import device_for
+from langview.workspace import Run, Workspace
+
+FEWEST_TO_CHOOSE_BY = 10
+"""With fewer validation videos the best epoch would be a matter of luck, so the last is kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +72,58 @@ class Examples:
         words = common_words(text for example in self.train for text in example.steps.sentences)
         spans = np.concatenate([example.steps.spans for example in self.train])
         return Shape(features=self.width, words=words, mean_length=float(lengths(spans).mean()))
+
+
+@dataclass(frozen=True)
+class Source:
+    """The arguments that say what to learn from."""
+
+    work: PathLike
+    features: "PathLike | None"
+    annotations: "PathLike | None"
+    validation: "PathLike | None"
+    choice: VideoFilter
+
+    def prepare(self, name: str, settings: Settings) -> tuple[Run, Examples]:
+        if self.features is None and self.annotations is None and self.validation is None:
+            if not Workspace.is_at(self.work):
+                raise InputError(
+                    f"{Location.of(self.work)}: no workspace is here. Import takes into it, "
+                    "or learn from files with `WORK --features FOLDER --annotations FILE`."
+                )
+            workspace = Workspace.open(self.work)
+            return workspace.run(name), self._of_workspace(workspace, workspace.run(name), settings)
+        if self.features is None or self.annotations is None:
+            raise InputError("to learn from files, give both --features and --annotations.")
+        file, other = Location.of(self.annotations), self.validation
+        videos = read_truth(file)
+        train = {video: steps for video, steps in videos.items() if steps.split in ("train", None)}
+        held_out = {video: steps for video, steps in videos.items() if steps.split == "val"}
+        held_out = held_out if other is None else read_truth(Location.of(other), "val")
+        if not train:
+            raise InputError(f"{file}: no video is in the train split.")
+        train = {video: train[video] for video in self.choice.among([*train], file)}
+        held_out = {video: held_out[video] for video in self.choice.matching(held_out)}
+        examples = from_files(FeatureFolder(Location.of(self.features)), train, held_out)
+        return Workspace.create(self.work).run(name), examples
+
+    def _of_workspace(self, workspace: Workspace, run: Run, settings: Settings) -> Examples:
+        names = workspace.first_names().in_order(workspace.pick(self.choice.glob))
+        takes = [take for take in map(workspace.take, names) if take.steps][: self.choice.limit]
+        if not takes:
+            raise InputError(f"{workspace.root}: no take has steps. Import some with a steps.csv, or give --features.")
+        folder = selector_folder(workspace, run)
+        selector = selectors.read_card(folder)
+        if selector is None and any(len(take.views) > 1 for take in takes):
+            log.info("There is no selector, so all views count alike. `langview train` makes one.")
+        executor = Executor(workspace.output_cache, settings.media.decoder)
+        device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
+        return from_takes(
+            workspace,
+            takes,
+            TakeEncoder(FeatureSpec.of(selector, workspace, settings), folder, executor, device),
+            folder,
+        )
 
 
 def from_files(folder: FeatureFolder, train: Mapping[str, Segments], validation: Mapping[str, Segments]) -> Examples:

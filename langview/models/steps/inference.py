@@ -7,7 +7,7 @@ from langview.errors import InputError
 from langview.io import Location
 from langview.metrics.segments import Segments
 from langview.models.steps import pooling
-from langview.models.steps.card import CARD, StepCard, Vocabulary, read_weights
+from langview.models.steps.card import CARD, StepCard, Vocabulary
 from langview.models.steps.network import StepNetwork, chosen_queries, subjects
 
 
@@ -16,7 +16,7 @@ class StepModel:
         self._settings, self._vocabulary = card.settings, Vocabulary(card.shape.words)
         self._network = StepNetwork(self._settings, card.shape).eval()
         try:
-            self._network.load_state_dict(load(read_weights(folder, card)))
+            self._network.load_state_dict(load(card.read_weights(folder)))
         except RuntimeError as error:
             raise InputError(f"{folder / CARD}: this does not describe the weights beside it.") from error
 

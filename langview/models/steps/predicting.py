@@ -28,7 +28,6 @@ from langview.metrics.segments import Floats, Segments, intersections
 from langview.models.captioners.engines import captioner_stage, resolve
 from langview.models.captioners.finetuning.card import with_tuning
 from langview.models.selector import card as selectors
-from langview.models.selector.job import device_for
 from langview.models.steps import pooling
 from langview.models.steps.card import CARD, SELECTOR, model_folder, read_card
 from langview.models.steps.features import (
@@ -45,6 +44,7 @@ from langview.models.steps.formats import VideoFilter, Videos, read_truth, split
 from langview.models.steps.pooling import change_points, without_pauses
 from langview.records import Problem, Step, Take
 from langview.runtime.progress import log, progress
+from langview.training.resources import device_for
 from langview.workspace import Run, Workspace
 
 if TYPE_CHECKING:

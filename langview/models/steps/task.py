@@ -14,19 +14,15 @@ from langview.metrics.soda import soda_rates
 from langview.models.steps import augment, losses, pooling
 from langview.models.steps.augment import Video
 from langview.models.steps.card import Vocabulary
-from langview.models.steps.examples import Example
+from langview.models.steps.examples import FEWEST_TO_CHOOSE_BY, Example, Examples
 from langview.models.steps.features import read_features
-from langview.models.steps.job import FEWEST_TO_CHOOSE_BY, StepJob
 from langview.models.steps.losses import Truth
 from langview.models.steps.network import NO_WORD, Proposals, StepNetwork, chosen_queries, subjects
-from langview.training.checkpoints import TrainState
-from langview.training.devices import choose_device
-from langview.training.loop import Sums, TrainerConfig, fit
-from langview.training.sampler import PADDING, epoch_plan, share
+from langview.training.loop import Sums
+from langview.training.sampler import epoch_plan, local_batches
 from langview.training.worker import Worker
 
 _WEIGHT_DECAY = 1e-4
-_MAX_GRADIENT_NORM = 1.0
 _VIDEOS_FOR_STATISTICS = 200
 _VALIDATION_BATCH = 32
 
@@ -36,22 +32,6 @@ class Batch(NamedTuple):
     truth: Truth
     sentences: Tensor
     """Steps x words, in the order of `losses.Pairs`."""
-
-
-def fit_steps(job: StepJob, worker: Worker) -> TrainState:
-    job.check()
-    settings, device = job.settings, choose_device(job.placement.device, alone=worker.count == 1)
-    course = TrainerConfig(
-        job.checkpoint,
-        job.logs,
-        epochs=settings.epochs,
-        schedule=settings.schedule,
-        max_gradient_norm=_MAX_GRADIENT_NORM,
-        checkpoint_seconds=job.placement.checkpoint_seconds,
-        seed=settings.seed,
-    )
-    # Half precision could not tell neighbouring positions apart.
-    return fit(StepTask(job, worker, device), course, worker, device, torch.float32)
 
 
 class Learner(nn.Module):
@@ -84,15 +64,15 @@ class Learner(nn.Module):
 class StepTask:
     skips_parameters = False
 
-    def __init__(self, job: StepJob, worker: Worker, device: torch.device) -> None:
-        self._settings = settings = job.settings
-        self._examples, self._worker, self._device = job.examples, worker, device
-        self._vocabulary = Vocabulary(job.examples.shape.words)
+    def __init__(
+        self, settings: StepsSettings, examples: Examples, memory_gib: float, worker: Worker, device: torch.device
+    ) -> None:
+        self._settings, self._examples, self._worker, self._device = settings, examples, worker, device
+        self._vocabulary = Vocabulary(examples.shape.words)
         self._held: dict[str, Video] = {}
-        self._room = int(job.placement.memory_gib * 2**30)
+        self._room = int(memory_gib * 2**30)
         torch.manual_seed(settings.seed)
-        self.network = Learner(StepNetwork(settings, job.examples.shape), settings).to(device)
-        self.steps_per_epoch = job.steps_per_epoch
+        self.network = Learner(StepNetwork(settings, examples.shape), settings).to(device)
         self.loss_weights: Mapping[str, float] = losses.WEIGHTS | (
             losses.SOFT_WEIGHT if settings.matcher == "softsoda" else {}
         )
@@ -146,8 +126,7 @@ class StepTask:
         return None if f1 is None or len(self._examples.validation) < FEWEST_TO_CHOOSE_BY else (f1,)
 
     def _own(self, plan: NDArray[np.int64]) -> list[list[int]]:
-        lanes = share(plan, self._worker.rank, self._worker.count).tolist()
-        return [[number for number in step if number != PADDING] for step in lanes]
+        return local_batches(plan, self._worker.rank, self._worker.count)
 
     def _video(self, example: Example) -> Video:
         if example.name in self._held:

@@ -1,1 +1,1 @@
-"""Adapting a captioner to the training narrations. Only `learner` and `task` import torch."""
+"""Adapting a captioner to the training narrations. Only `task` imports torch."""

@@ -8,17 +8,17 @@ from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
 from langview.io import Location, pretrained
 from langview.keys import digest
-from langview.records import Problem, Record
+from langview.records import Problem
 from langview.runtime.progress import log
+from langview.training.cards import ModelCard
 from langview.workspace import Run, Workspace
-from langview.workspace.files import json_bytes, read_json
 
 WEIGHTS = "weights"
-_CARD = "card.json"
 
 
-class Card(Record):
-    """What a tuned captioner is. It is written last, so it marks its folder as whole."""
+class Card(ModelCard):
+    FILE = "card.json"
+    WHAT = "tuned captioner"
 
     base: str
     method: str
@@ -26,10 +26,12 @@ class Card(Record):
     """Whether it was shown the frames as one video."""
     settings: dict[str, Any]
     history: list[dict[str, float | None]]
-    kept_epoch: int
     problems: list[Problem]
     footage: tuple[str, ...] = ()
     """A digest of the fingerprint of each video that it learnt from, or that chose its epoch."""
+
+    def is_whole(self, folder: Location) -> bool:
+        return (folder / WEIGHTS).is_dir()
 
 
 def folder_of(workspace: Workspace, key: str) -> Location:
@@ -37,12 +39,7 @@ def folder_of(workspace: Workspace, key: str) -> Location:
 
 
 def read_card(folder: Location) -> Card | None:
-    stored = read_json(folder / _CARD)
-    return None if stored is None or not (folder / WEIGHTS).is_dir() else Card.model_validate(stored)
-
-
-def write_card(folder: Location, card: Card) -> None:
-    (folder / _CARD).write_bytes(json_bytes(card.model_dump(mode="json")))
+    return Card.read_whole(folder)
 
 
 def can_be_tuned(captioner: CaptionerSettings) -> bool:

@@ -1,4 +1,4 @@
-"""What a captioner learns from: each narration of a clip, with each view that was recording."""
+"""What a captioner learns from: each narration of a clip, with each view that was recording, and its frames."""
 
 import bisect
 import functools
@@ -8,12 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from langview.errors import InputError
 from langview.keys import digest
+from langview.parallel import thread_map
 from langview.records import Span, Split, Take, View
+from langview.runtime.progress import log
 from langview.training.sampler import PADDING
 from langview.training.worker import Columns, Stream
 from langview.video.decoder import MissingFrame
 from langview.video.sampling import FrameSpec, clip_frames
+from langview.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,29 @@ class Examples:
     @property
     def key(self) -> str:
         return digest([digest([view.key for view in views], narrated) for _, views, narrated in self._takes])
+
+
+def frozen_examples(
+    workspace: Workspace, takes: str | None, limit: int | None, refresh: bool
+) -> tuple[Examples, Examples]:
+    """Give the examples of the takes that were there at first: learning from a new one would change every label."""
+    name = f"finetune/{digest(takes, limit)}"
+    present, names = workspace.pick(takes, limit), workspace.first_names()
+    first = None if refresh else workspace.frozen.peek(name)
+    picked = {take: present[take] for take in names.in_order(present) if first is None or names.of(take) in first}
+    train, validation = split_examples(
+        zip(thread_map(workspace.take, picked, workspace.threads), picked.values(), strict=True)
+    )
+    if not len(train) and len(picked) < len(present):
+        return frozen_examples(workspace, takes, limit, refresh=True)
+    if not len(train):
+        raise InputError(f"{workspace.root}: the chosen takes have no narrated clip in the train split.")
+    if refresh:
+        workspace.frozen.thaw(name)
+    workspace.frozen.value(name, lambda: [*map(names.of, picked)])
+    if len(picked) < len(present):
+        log.info("Fine-tuning leaves out %d newer take(s). --refresh takes them in.", len(present) - len(picked))
+    return train, validation
 
 
 def split_examples(takes: Iterable[tuple[Take, int | None]]) -> tuple[Examples, Examples]:

@@ -10,17 +10,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from langview.config.captioners import CaptionerSettings
 from langview.config.finetune import FinetuneSettings
 from langview.errors import InputError
 from langview.inference.stage import Request
 from langview.models.captioners.engines import frame_spec
 from langview.models.captioners.finetuning.examples import Examples, step_frames
-from langview.models.captioners.finetuning.job import Job
-from langview.models.captioners.finetuning.schedule import learning_rate
 from langview.models.captioners.transformers_model import continued, load_model, padded
-from langview.training.checkpoints import TrainState
-from langview.training.devices import choose_device
-from langview.training.loop import Sums, TrainerConfig, fit
+from langview.training.checkpoints import unreadable_note
+from langview.training.loop import Sums
 from langview.training.sampler import epoch_plan, share
 from langview.training.worker import Worker
 from langview.video.decoder import MissingFrame
@@ -98,58 +96,45 @@ class Batch:
     """0 for the blank of a worker that has no example in this step, and must still take part in it."""
 
 
-def fit_captioner(job: Job, worker: Worker) -> TrainState:
-    settings = job.settings
-    device = choose_device("cuda" if job.gpu else "cpu")
-    config = TrainerConfig(
-        job.checkpoint,
-        job.folder / "logs",
-        epochs=job.epochs,
-        patience=settings.patience,
-        schedule="constant",  # the task sets the rate
-        max_gradient_norm=settings.max_gradient_norm,
-        checkpoint_seconds=settings.checkpoint_seconds,
-        seed=job.seed,
-    )
-    return fit(CaptionerTask(job, worker, device), config, worker, device, getattr(torch, job.captioner.precision))
-
-
 class CaptionerTask:
-    def __init__(self, job: Job, worker: Worker, device: torch.device) -> None:
-        self._job, self._worker, self._device = job, worker, device
-        model, self._prompter = load_model(job.captioner, device, int(job.settings.cache_gib * 2**30))
+    skips_parameters = False
+
+    def __init__(
+        self,
+        captioner: CaptionerSettings,
+        settings: FinetuneSettings,
+        examples: tuple[Examples, Examples],
+        decoder: str,
+        seed: int,
+        worker: Worker,
+        device: torch.device,
+    ) -> None:
+        self._train, self._validation = examples
+        self._settings, self._seed, self._worker, self._device = settings, seed, worker, device
+        self._frames, self._decoder = frame_spec(captioner), decoder
+        model, self._prompter = load_model(captioner, device, int(settings.cache_gib * 2**30))
         self._dtype = model.dtype
-        torch.manual_seed(job.seed)
-        self.network = Learner(model, job.settings, job.captioner.name)
-        if job.gpu:
-            self.network.save_memory()
-        weights = list(self.network.weights)
-        groups = [
-            {"params": [weight for weight in weights if (weight.ndim > 1) == is_matrix], "weight_decay": decay}
-            for is_matrix, decay in ((True, job.settings.weight_decay), (False, 0.0))
-        ]
-        self._optimizer = torch.optim.AdamW(groups, job.settings.learning_rate, fused=True)
-        self.steps_per_epoch = job.steps_per_epoch
+        torch.manual_seed(seed)
+        self.network = Learner(model, settings, captioner.name)
         self.loss_weights: Mapping[str, float] = {"token_loss": 1.0}
-        self.skips_parameters = False
         self.notes: dict[str, Any] = {"names": self.network.names, "adapter_config": self.network.adapter_config}
 
     def optimizer(self) -> torch.optim.Optimizer:
-        return self._optimizer
+        weights = list(self.network.weights)
+        groups = [
+            {"params": [weight for weight in weights if (weight.ndim > 1) == is_matrix], "weight_decay": decay}
+            for is_matrix, decay in ((True, self._settings.weight_decay), (False, 0.0))
+        ]
+        return torch.optim.AdamW(groups, self._settings.learning_rate, fused=True)
 
     def batches(self, epoch: int, first_step: int) -> Iterator[Batch]:
-        job = self._job
-        plan = epoch_plan([len(job.train)], job.settings.batch_size, np.random.default_rng([job.seed, epoch]))
-        batches = self._follow(job.train, plan[first_step:])
-        for step, batch in enumerate(batches, epoch * self.steps_per_epoch + first_step):
-            for group in self._optimizer.param_groups:
-                group["lr"] = learning_rate(job.settings, step, job.scheduled_steps)
-            yield batch
+        plan = epoch_plan([len(self._train)], self._settings.batch_size, np.random.default_rng([self._seed, epoch]))
+        return self._follow(self._train, plan[first_step:])
 
     def validation_batches(self) -> Iterator[Batch]:
-        examples = self._job.validation
+        examples = self._validation
         if len(examples):
-            yield from self._follow(examples, epoch_plan([len(examples)], self._job.settings.batch_size, None))
+            yield from self._follow(examples, epoch_plan([len(examples)], self._settings.batch_size, None))
 
     def calibrate(self, batch: Batch) -> None:
         pass
@@ -163,15 +148,14 @@ class CaptionerTask:
         return None if loss is None else (-loss,)
 
     def _follow(self, examples: Examples, plan: NDArray[np.int64]) -> Iterator[Batch]:
-        spec = frame_spec(self._job.captioner)
+        spec = self._frames
         lanes = share(plan, self._worker.rank, self._worker.count)
         blank = Request(np.zeros((spec.count, spec.size, spec.size, 3), np.uint8), 0.0, ("nothing",))
-        for seen in step_frames(examples, lanes, spec, self._job.decoder, self._worker.stream):
+        for seen in step_frames(examples, lanes, spec, self._decoder, self._worker.stream):
             requests = []
             for example, frames in seen:
                 if isinstance(frames, MissingFrame):
-                    problem = {"take": example.take, "view": example.view.name, "reason": frames.reason}
-                    self.notes[f"unreadable {example.take}/{example.view.name}"] = problem | {"stage": "finetune"}
+                    self.notes |= unreadable_note("finetune", example.take, example.view.name, frames.reason)
                 else:
                     requests.append(Request(frames, example.span[1] - example.span[0], (example.narration,)))
             yield self._batch(requests, 1.0) if requests else self._batch([blank], 0.0)
