@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -182,10 +181,12 @@ class _Whisper:
             raise InputError(f"{name}: this could not be loaded as Whisper ({describe(error)[:200]}).") from error
         self._model.to("cuda" if has_gpu else "cpu").eval().requires_grad_(False)
         self._config: Any = self._model.generation_config
-        # transformers renamed this within the versions that we admit.
-        self._cache_name = (
-            "cache" if "cache" in inspect.signature(self._model.forward).parameters else "past_key_values"
-        )
+        # Words and their end are all that may be written, and the end may come first, as it does after a noise.
+        end = self._processor.tokenizer.eos_token_id
+        banned = (token for token in self._config.suppress_tokens or () if token < end)
+        self._config.suppress_tokens = [*banned, *range(end + 1, self._model.config.vocab_size)]
+        self._config.begin_suppress_tokens = None
+        self._start = torch.tensor([[self._config.decoder_start_token_id]], device=self._model.device)
         marks = getattr(self._config, "lang_to_id", None) or {}
         self._language_tokens: dict[str, int] = {mark.strip("<|>"): token for mark, token in marks.items()}
         self.languages = set(self._language_tokens) or {"en"}
@@ -196,7 +197,8 @@ class _Whisper:
 
     def guess_language(self, heard: Any) -> dict[str, float]:
         """Give each language's probability, or nothing where this is not speech."""
-        logits = self._step(heard, [self._config.decoder_start_token_id], None).logits[0, -1].float()
+        # `detect_language` gives only the winner, and nothing to vote with or to tell a noise by.
+        logits = self._model(encoder_outputs=heard, decoder_input_ids=self._start).logits[0, -1].float()
         if logits.softmax(-1)[self._config.no_timestamps_token_id - 1] > _NO_SPEECH:
             return {}
         chances = logits[list(self._language_tokens.values())].softmax(-1).tolist()
@@ -204,33 +206,22 @@ class _Whisper:
 
     def write(self, heard: Any, language: str, task: str) -> str:
         """Decode greedily. Gives nothing where the model is lost: unsure, repeating itself or naming a noise."""
-        config = self._config
-        choices = [self._language_tokens[language], config.task_to_id[task]] if self._language_tokens else []
-        fed, cache = [config.decoder_start_token_id, *choices, config.no_timestamps_token_id], None
-        end = self._processor.tokenizer.eos_token_id
-        tokens: list[int] = []
-        total = 0.0
-        while len(tokens) < _MOST_TOKENS:
-            output = self._step(heard, fed, cache)
-            logits = output.logits[0, -1, : end + 1].float()
-            logits[[token for token in config.suppress_tokens or [] if token < end]] = -np.inf
-            token = int(logits.argmax())
-            total += float(logits.log_softmax(-1)[token])
-            if token == end:
-                break
-            tokens.append(token)
-            fed, cache = [token], getattr(output, self._cache_name)
-        text = tidy(self._processor.tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+        output = self._model.generate(
+            encoder_outputs=heard,
+            **({"language": f"<|{language}|>", "task": task} if self._language_tokens else {}),
+            max_new_tokens=_MOST_TOKENS,
+            num_beams=1,
+            return_timestamps=False,
+            return_dict_in_generate=True,
+            output_scores=True,
+        )
+        scores = self._model.compute_transition_scores(output.sequences, output.scores, normalize_logits=True)
+        tokens = output.sequences[0, -len(output.scores) :]
+        text = tidy(self._processor.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
         repeats = len(text.encode()) > _MOST_COMPRESSION * len(zlib.compress(text.encode()))
         # A translation has many right wordings, so each is less probable.
-        is_unsure = task == "transcribe" and total / (len(tokens) + 1) < _LEAST_LOG_PROBABILITY
+        is_unsure = task == "transcribe" and float(scores.mean()) < _LEAST_LOG_PROBABILITY
         return "" if repeats or is_unsure or not any(map(str.isalnum, text)) else text
-
-    def _step(self, heard: Any, tokens: list[int], cache: Any) -> Any:
-        import torch
-
-        fed = torch.tensor([tokens], device=self._model.device)
-        return self._model(encoder_outputs=heard, decoder_input_ids=fed, use_cache=True, **{self._cache_name: cache})
 
 
 def find_utterances(track: Track) -> list[Span]:

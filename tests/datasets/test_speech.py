@@ -48,11 +48,11 @@ def test_without_speech_no_model_is_loaded_and_the_take_gets_windows(project, mo
 def test_a_transcript_is_made_once_from_the_best_sound_and_follows_its_offset(project, monkeypatch):
     heard = []
 
-    def transcribe(track, model, language):
+    def said(track, model, language):
         heard.append(track.uri)
         return [(0.2, 0.8, "Before the take.", None), (3.0, 4.0, "I stir.", "Ich rühre.")]
 
-    monkeypatch.setattr(transcribe, "transcribe", transcribe)
+    monkeypatch.setattr(transcribe, "transcribe", said)
     write_take(project.source / "narrated", sound=workshop(4))
     take = write_take(project.source / "spoken", clips=0, seconds=4, sound=workshop(4))
     write_sound(take / "microphone.wav", workshop(6))
