@@ -274,7 +274,7 @@ class Take(Record):
 
 
 class Problem(Record):
-    """Something that was set aside, and why."""
+    """Something that was skipped, and why."""
 
     take: str
     view: str | None = None

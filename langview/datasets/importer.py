@@ -9,7 +9,7 @@ from langview.config.footage import ImportSettings
 from langview.datasets.building import build_take, check_limits, probe_take
 from langview.datasets.clips import mean_of_gaps
 from langview.datasets.manifest import AnalysisCache, ImportManifest
-from langview.datasets.matching import Matcher, StoredTake, relocated, what_is_lost
+from langview.datasets.matching import StoredTake, TakeMatcher, relocated, what_is_lost
 from langview.datasets.plan import STAGE, TakePlan, TakeSplit
 from langview.datasets.probing import probe_view
 from langview.datasets.splits import settle_splits
@@ -58,7 +58,7 @@ class Importer:
         self._threads = max(self.workspace.threads, min(2 * (os.cpu_count() or 1), 32) if source.is_local else 32)
         takes = thread_map(self._old, self._existing, self.workspace.threads)
         self._stored = {take.name: StoredTake.of(take) for take in takes if take}
-        self._matcher = Matcher(self._stored, self._threads)
+        self._matcher = TakeMatcher(self._stored, self._threads)
         self._replaced: set[str] = set()
         """The takes whose names the source gives to other footage."""
         self._broken: set[str] = set()

@@ -41,7 +41,7 @@ class StoredTake:
         return 2 * sum(found) > len(self.footage)
 
 
-class Matcher:
+class TakeMatcher:
     def __init__(self, stored: Mapping[str, StoredTake], threads: int) -> None:
         self._stored = stored
         self._threads = threads

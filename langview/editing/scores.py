@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from langview.config import Settings
 from langview.datasets.readers.scores import read_score_file, respelt
-from langview.datasets.readers.values import loosely
+from langview.datasets.readers.values import normalise_name
 from langview.errors import InputError
 from langview.io import Location
 from langview.records import Span, Take
@@ -64,7 +64,7 @@ def from_file(take: Take, file: Location, encoding: str | None = None) -> Scores
     """Read a take's rows from a file that may hold other takes' too."""
     table = read_score_file(file, value="score", default_take=take.name, encoding=encoding)
     # With no workspace to list the takes, two spellings may as well be two takes.
-    alike = [name for name in table["take"].unique().to_pylist() if loosely(name) == loosely(take.name)]
+    alike = [name for name in table["take"].unique().to_pylist() if normalise_name(name) == normalise_name(take.name)]
     if len(alike) > 1:
         raise InputError(f"{file}: the take {alike[0]!r} is also spelt {alike[1]!r}. Spell them alike, or rename one.")
     return from_table(take, respelt(table, "take", [take.name]), file)

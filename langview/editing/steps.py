@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from langview.config import Settings
 from langview.datasets.readers.narrations import STEP_COLUMNS, read_steps, steps_in
 from langview.datasets.readers.tables import TABLE_SUFFIXES, read_rows
-from langview.datasets.readers.values import Columns, loosely, parse_name
+from langview.datasets.readers.values import Columns, normalise_name, parse_name
 from langview.editing.scores import Scores
 from langview.editing.shots import standardised
 from langview.errors import InputError
@@ -30,7 +30,7 @@ class StepFile:
 
     def of(self, take: str) -> list[Step] | None:
         for other in self.by_take:
-            if other is not None and other != take and loosely(other) == loosely(take):
+            if other is not None and other != take and normalise_name(other) == normalise_name(take):
                 log.warning("%s: the steps of %r are not used for take %r.", self.location, other, take)
         return [*self.by_take.get(take, ()), *self.by_take.get(None, ())] or None
 

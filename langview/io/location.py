@@ -8,6 +8,7 @@ import os
 import posixpath
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -161,8 +162,6 @@ class Location:
     @contextlib.contextmanager
     def staged(self) -> Iterator[Path]:
         """Give a local path with the same ending to fill. It becomes this file only if the block succeeds."""
-        import tempfile
-
         with contextlib.ExitStack() as stack:
             if self.is_local:
                 self.parent.make_dir()

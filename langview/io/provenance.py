@@ -7,9 +7,11 @@ user's once they edit it.
 
 import contextlib
 import hashlib
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 from langview.errors import InputError
 from langview.io.location import Location, PathLike
@@ -18,7 +20,6 @@ from langview.runtime.environment import is_a_job
 
 _MP4 = ".mp4"
 _MP4_BOX = b"\0\0\0\x1bfreeWritten by LangView"  # its length, its type and its content
-_CHUNK_BYTES = 1 << 23
 
 _RAYS_COPIES = "/working_dir_files/"  # where Ray unpacks a job's folder, and runs the job
 
@@ -36,7 +37,7 @@ def is_ours(file: Location) -> bool:
 
 def check_replaceable(file: Location, overwrite: bool) -> None:
     """Call this before the work is done. An empty file, as `mktemp` makes, holds nothing to lose."""
-    check_lasting(file)
+    check_persistent(file)
     if file.is_dir():
         raise InputError(f"{file}: this is a folder. Name a file.")
     if file.is_local and file.exists() and not os.path.isfile(file.uri):
@@ -94,14 +95,11 @@ def _recorded(file: Location) -> list[bytes]:
 
 
 def _hash(file: Location) -> bytes:
-    found = hashlib.sha256()
     with file.open() as stream:
-        while chunk := stream.read(_CHUNK_BYTES):
-            found.update(chunk)
-    return found.hexdigest().encode()
+        return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").hexdigest().encode()
 
 
-def check_lasting(path: PathLike) -> None:
+def check_persistent(path: PathLike) -> None:
     """Refuse a relative path as a place for a submitted job's results."""
     place = Location.of(path)
     if not is_a_job() or not place.is_local:

@@ -1,4 +1,8 @@
-"""Waiting out a service that fails for a while."""
+"""Retries with exponential backoff and jitter, until a deadline.
+
+The clients' own fall short. Against a stand-in Hub, huggingface_hub 2.8 gave up at one 5xx on a file of weights, and
+after nine refusals of a listing it returned a snapshot with no weights. botocore counts attempts, and has no deadline.
+"""
 
 import os
 import random
@@ -11,7 +15,7 @@ from langview.runtime.progress import log
 
 T = TypeVar("T")
 
-_PATIENCE = "LANGVIEW_STORE_PATIENCE_SECONDS"
+_PATIENCE_VARIABLE = "LANGVIEW_STORE_PATIENCE_VARIABLE_SECONDS"
 _LONGEST_PAUSE_SECONDS = 8.0
 _SECONDS_BETWEEN_WARNINGS = 60
 
@@ -35,9 +39,9 @@ def with_retries(action: Callable[[], T], is_transient: Callable[[Exception], bo
 
 
 def _patience_seconds(default: float) -> float:
-    text = os.environ.get(_PATIENCE) or str(default)
+    text = os.environ.get(_PATIENCE_VARIABLE) or str(default)
     if not text.replace(".", "", 1).isdecimal():
-        raise InputError(f"{_PATIENCE} is {text!r}, and must be a number of seconds.")
+        raise InputError(f"{_PATIENCE_VARIABLE} is {text!r}, and must be a number of seconds.")
     return float(text)
 
 

@@ -92,6 +92,11 @@ class Media:
         self.stepped_over = False
         """Whether the demuxer passed over bytes that made no sense, just before the latest packet."""
 
+    @property
+    def is_quicktime(self) -> bool:
+        """MP4 and its kin count too."""
+        return "mov" in self.container.format.name.split(",")
+
     @functools.cached_property
     def size(self) -> int:
         if self.part:

@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import av
 import numpy as np
@@ -18,6 +18,8 @@ from langview.video.filters import RgbConverter
 from langview.video.footage import Unreadable, as_unreadable
 from langview.video.geometry import Geometry, Size, within_view
 from langview.video.reader import SLACK_SECONDS, VideoReader
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -48,29 +50,39 @@ Decoder: TypeAlias = Callable[[Request], Iterator[Picture]]
 
 
 def decode_with_pyav(request: Request) -> Iterator[Picture]:
-    done, name = 0, request.location.name
+    return decode_file(request.location, request.part, request.times, lambda geometry: _to_rgb(geometry, request))
+
+
+def decode_file(
+    location: Location,
+    part: range | None,
+    times: Sequence[float],
+    converter_for: Callable[[Geometry], Callable[[av.VideoFrame], T]],
+) -> Iterator[T | MissingFrame]:
+    """Yield the frame at each ascending time, converted once however many times fall on it."""
+    done = 0
     try:
-        with open_media(request.location, request.part) as media:
+        with open_media(location, part) as media:
             reader = VideoReader(media)
-            convert, geometry = _converting(reader.geometry, request), reader.geometry
+            convert, geometry = converter_for(reader.geometry), reader.geometry
             shown: av.VideoFrame | str = ""
-            picture: Picture = MissingFrame("")
-            for time in request.times:
+            picture: T | MissingFrame = MissingFrame("")
+            for time in times:
                 frame = reader.frame_at(time)
                 if reader.geometry is not geometry:
-                    convert, geometry = _converting(reader.geometry, request), reader.geometry
+                    convert, geometry = converter_for(reader.geometry), reader.geometry
                 if isinstance(frame, str):
-                    picture = MissingFrame(f"{name}: {frame}.")
+                    picture = MissingFrame(f"{location.name}: {frame}.")
                 elif frame is not shown:
                     picture = convert(frame)
                 shown = frame
                 yield picture
                 done += 1
     except (Unreadable, av.FFmpegError) as error:
-        yield from [MissingFrame(f"{name}: {error}.")] * (len(request.times) - done)
+        yield from [MissingFrame(f"{location.name}: {error}.")] * (len(times) - done)
 
 
-def _converting(geometry: Geometry, request: Request) -> Callable[[av.VideoFrame], NDArray[np.uint8]]:
+def _to_rgb(geometry: Geometry, request: Request) -> Callable[[av.VideoFrame], NDArray[np.uint8]]:
     left, top, width, height = within_view(geometry.shown, request.view, request.shape)
     converter = RgbConverter((width, height), geometry.turns)
     if (width, height) == request.shape:

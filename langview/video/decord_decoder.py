@@ -61,7 +61,7 @@ def _frame_edges(location: Location, view: Size) -> NDArray[np.float64] | None:
             reader = VideoReader(media, threads=1)
             stream, frame, geometry = reader.stream, reader.first_frame, reader.geometry
             is_plain = (
-                "mp4" in media.container.format.name
+                media.is_quicktime
                 and len(media.container.streams.video) == 1
                 and stream.codec_context.name in _CODECS
                 and frame.width * frame.height <= _MOST_PIXELS

@@ -80,13 +80,13 @@ class _Stamp(NamedTuple):
     seconds: float
 
 
-def stretches(media: Media) -> list[range]:
+def find_segments(media: Media) -> list[range]:
     """Divide a file's bytes where a new recording begins. Where that takes reading it all, none is decoded."""
     kind, whole = media.container.format.name, range(media.size)
     starts: list[int] = []
     if kind in _SIGNATURES:
         starts = _signed(media, _SIGNATURES[kind])
-    elif "mov" in kind:
+    elif media.is_quicktime:
         starts = [box.start - 8 for box in boxes(media.read_bytes, whole, b"ftyp")][1:]
     elif media.video is not None and (kind in _MPEG or ("matroska" in kind and _is_open_ended(media))):
         starts = _new_clocks(media.location)

@@ -13,7 +13,7 @@ from langview.video.colours import YCGCO, is_hdr, tone_map
 from langview.video.container import Media
 from langview.video.geometry import Geometry
 
-Step: TypeAlias = tuple[str, str | None]
+Filter: TypeAlias = tuple[str, str | None]
 """A filter's name and its arguments."""
 
 _PARITIES = {2: "tff", 3: "bff", 4: "tff", 5: "bff"}
@@ -27,14 +27,30 @@ def kind_of(frame: av.VideoFrame) -> tuple[object, ...]:
     return frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, frame.color_trc
 
 
-def chain(frame: av.VideoFrame, steps: Iterable[Step]) -> av.filter.Graph:
+def chain(frame: av.VideoFrame, filters: Iterable[Filter]) -> av.filter.Graph:
     """Link filters, on one thread, for frames of this one's kind."""
     source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
     source += f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
     graph = av.filter.Graph()
     graph.threads = 1
-    graph.link_nodes(*(graph.add(*step) for step in [("buffer", source), *steps, ("buffersink", None)])).configure()
+    graph.link_nodes(*(graph.add(*node) for node in [("buffer", source), *filters, ("buffersink", None)])).configure()
     return graph
+
+
+class FilterGraph:
+    """Filters that give one frame for each. They are linked anew only when they or the kind of frame change."""
+
+    def __init__(self) -> None:
+        self._built_for: tuple[object, ...] = ()
+        self._graph = av.filter.Graph()
+
+    def apply(self, frame: av.VideoFrame, filters: list[Filter]) -> av.VideoFrame:
+        if not filters:
+            return frame
+        if (wanted := (kind_of(frame), filters)) != self._built_for:
+            self._built_for, self._graph = wanted, chain(frame, filters)
+        self._graph.vpush(frame)
+        return self._graph.vpull()
 
 
 class Deinterlacer:
@@ -42,8 +58,8 @@ class Deinterlacer:
 
     def __init__(self, media: Media, stream: av.VideoStream, first: av.VideoFrame) -> None:
         # ProRes, Motion JPEG and others may leave it to the container to say that they are interlaced.
-        container_says = not first.interlaced_frame and any(
-            kind in media.container.format.name for kind in ("mov", "matroska")
+        container_says = not first.interlaced_frame and (
+            media.is_quicktime or "matroska" in media.container.format.name
         )
         self._parity = _PARITIES.get(stream.codec_context.field_order) if container_says else None
         self._graph = av.filter.Graph()
@@ -80,52 +96,36 @@ class Deinterlacer:
         return self._graph.vpull()
 
 
-class Cropper:
-    """Crops frames to their clean aperture, and converts YCgCo, which FFmpeg's scaler does not know."""
-
-    def __init__(self) -> None:
-        self._kind: tuple[object, ...] = ()
-        self._graph = av.filter.Graph()
-
-    def apply(self, frame: av.VideoFrame, geometry: Geometry) -> av.VideoFrame:
-        steps: list[Step] = [("colorspace", _FROM_YCGCO)] if frame.colorspace == YCGCO else []
-        if any(geometry.crop):
-            steps.append(("crop", "x={}:y={}:w={}:h={}:exact=1".format(*geometry.aperture)))
-        if not steps:
-            return frame
-        if (kind := (kind_of(frame), steps)) != self._kind:
-            self._kind, self._graph = kind, chain(frame, steps)
-        self._graph.vpush(frame)
-        return self._graph.vpull()
+def crop_filters(frame: av.VideoFrame, geometry: Geometry) -> list[Filter]:
+    """Crop to the clean aperture, and convert YCgCo, which FFmpeg's scaler does not know."""
+    filters: list[Filter] = [("colorspace", _FROM_YCGCO)] if frame.colorspace == YCGCO else []
+    if any(geometry.crop):
+        filters.append(("crop", "x={}:y={}:w={}:h={}:exact=1".format(*geometry.aperture)))
+    return filters
 
 
 class RgbConverter:
-    """Scales, tone-maps and turns the frames of one file. Its filters are built once for each kind of frame."""
+    """Scales, tone-maps and turns the frames of one file."""
 
-    def __init__(self, shape: tuple[int, int], turned: tuple[str, ...]) -> None:
-        self._shape = shape[::-1] if "transpose" in turned else shape
-        self._turned = turned
-        self._kind: tuple[object, ...] = ()
-        self._graph = av.filter.Graph()
+    def __init__(self, shape: tuple[int, int], turns: tuple[str, ...]) -> None:
+        self._shape = shape[::-1] if "transpose" in turns else shape
+        self._turns = turns
+        self._graph = FilterGraph()
 
     def convert(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
-        kind = kind_of(frame)
-        if kind != self._kind:
-            self._kind, self._graph = kind, self._build(frame)
-        self._graph.vpush(frame)
-        picture: NDArray[Any] = np.ascontiguousarray(self._graph.vpull().to_ndarray())
+        picture: NDArray[Any] = np.ascontiguousarray(self._graph.apply(frame, self._filters(frame)).to_ndarray())
         if is_hdr(frame):
             return tone_map(
                 picture, frame.color_trc == ColorTrc.ARIB_STD_B67, frame.color_primaries != ColorPrimaries.BT709
             )
         return picture
 
-    def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
+    def _filters(self, frame: av.VideoFrame) -> list[Filter]:
         width, height = self._shape
-        steps: list[Step] = [("scale", f"{width}:{height}")]
+        filters: list[Filter] = [("scale", f"{width}:{height}")]
         shrinks = width * height < frame.width * frame.height
         if shrinks and frame.format.name == "yuv420p" and not (is_hdr(frame) or width % 2 or height % 2):
             # Scaling and converting each have fast code of their own, which FFmpeg does not use to do both at once.
-            steps += [("format", "yuv420p"), ("scale", "")]
-        steps.append(("format", "rgb48le" if is_hdr(frame) else "rgb24"))
-        return chain(frame, [*steps, *((turn, None) for turn in self._turned)])
+            filters += [("format", "yuv420p"), ("scale", "")]
+        filters.append(("format", "rgb48le" if is_hdr(frame) else "rgb24"))
+        return [*filters, *((turn, None) for turn in self._turns)]

@@ -89,7 +89,7 @@ def read_crop(media: Media, stream: av.VideoStream, width: int, height: int) -> 
     """Give the crop for frames of a size. One that does not fit in them is ignored, as FFmpeg ignores it."""
     kind, whole = media.container.format.name, range(media.size)
     crop = NO_CROP
-    if "mov" in kind:
+    if media.is_quicktime:
         crop = _quicktime(media.read_bytes, whole, stream.id, width, height)
     elif "matroska" in kind:
         crop = _matroska(media.read_bytes, whole, media.container.streams.video.index(stream))

@@ -8,11 +8,11 @@ from langview.io import Location
 from langview.video.container import Media, open_media
 from langview.video.filters import Deinterlacer
 from langview.video.reader import VideoReader
-from langview.video.timecode import is_quicktime, parse_timecode, read_timecode_track
+from langview.video.timecode import parse_timecode, read_timecode_track
 
 
 @dataclass(frozen=True)
-class Picture:
+class PictureFormat:
     """The clean aperture of the stored picture, before it is stretched and turned."""
 
     width: int
@@ -24,9 +24,9 @@ class Picture:
     """None where it is not interlaced."""
 
     @property
-    def upright(self) -> "Picture":
+    def upright(self) -> "PictureFormat":
         if self.clockwise % 180:
-            return Picture(self.height, self.width, 1 / self.pixel_aspect)
+            return PictureFormat(self.height, self.width, 1 / self.pixel_aspect)
         return replace(self, clockwise=0)
 
 
@@ -38,7 +38,7 @@ class Header:
     """Whether that timecode is drop-frame."""
     in_quicktime_tag: bool = False
     """Whether a QuickTime or MP4 file has that timecode elsewhere than in a `tmcd` track, as in Sony's `rtmd`."""
-    picture: Picture | None = None
+    picture: PictureFormat | None = None
     channels: tuple[int, ...] = ()
     """How many each sound stream has. One that cannot be decoded has 0."""
     sample_rate: int = 0
@@ -55,7 +55,7 @@ def read_header(location: Location, rate: Fraction | None) -> Header:
 
 
 def _timecode(media: Media, rate: Fraction | None, sample_rate: int) -> Header:
-    if is_quicktime(media) and (track := read_timecode_track(media)):
+    if media.is_quicktime and (track := read_timecode_track(media)):
         if rate is None:
             return Header(track.frame / track.rate, track.drops)
         base = max(1, round(rate))
@@ -65,16 +65,16 @@ def _timecode(media: Media, rate: Fraction | None, sample_rate: int) -> Header:
         return Header(Fraction(int(samples), sample_rate)) if samples.isdecimal() and sample_rate else Header()
     for tags in (*(stream.metadata for stream in media.container.streams), media.container.metadata):
         if found := parse_timecode(tags.get("timecode") or tags.get("TIMECODE") or "", max(1, round(rate))):
-            return Header(found[0] / rate, found[1], in_quicktime_tag=is_quicktime(media))
+            return Header(found[0] / rate, found[1], in_quicktime_tag=media.is_quicktime)
     return Header()
 
 
-def _picture(media: Media) -> Picture:
+def _picture(media: Media) -> PictureFormat:
     reader = VideoReader(media, threads=1)
     frame, geometry = reader.first_frame, reader.geometry
     _, _, width, height = geometry.aperture
     parity = Deinterlacer(media, reader.stream, frame).parity(frame)
-    return Picture(
+    return PictureFormat(
         width,
         height,
         geometry.pixel_aspect,

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from langview.io import Location
 from langview.records import Footage, Record, Segment
 from langview.video.container import Media, open_media, tick
-from langview.video.discontinuities import REORDERED_FRAMES, is_cut_short, promised_end, stretches, whole_until
+from langview.video.discontinuities import REORDERED_FRAMES, find_segments, is_cut_short, promised_end, whole_until
 from langview.video.footage import Unreadable
 from langview.video.reader import VideoReader
 
@@ -73,7 +73,7 @@ def probe_sound(location: Location) -> MediaInfo:
 
 def _probe(location: Location, measure: Callable[[Media], MediaInfo]) -> MediaInfo:
     with open_media(location) as media:
-        parts = stretches(media)
+        parts = find_segments(media)
         found: list[tuple[range, MediaInfo]] = []
         for part in parts if len(parts) > 1 else []:
             with contextlib.suppress(Unreadable), open_media(location, part) as alone:  # a scrap with no whole frame
@@ -202,7 +202,7 @@ def _gaps(media: Media, reader: VideoReader, seconds: float) -> NDArray[np.float
     """Take the times from an index of every frame. A large file with none is read whole only if it proves uneven."""
     stream = reader.stream
     index = stream.index_entries
-    if "mov" in media.container.format.name and len(index) >= stream.frames > 1:
+    if media.is_quicktime and len(index) >= stream.frames > 1:
         return _between([entry.timestamp for entry in index], tick(stream))
     if media.size > _SMALL_FILE_BYTES:
         samples = [np.empty(0)]

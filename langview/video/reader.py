@@ -14,7 +14,7 @@ from av.video.frame import PictureType
 from langview.video.colours import retag
 from langview.video.container import Media, tick
 from langview.video.discontinuities import REORDERED_FRAMES, across_joins, is_cut_short, whole_until
-from langview.video.filters import Cropper, Deinterlacer
+from langview.video.filters import Deinterlacer, FilterGraph, crop_filters
 from langview.video.footage import Unreadable
 from langview.video.geometry import NO_CROP, Geometry
 
@@ -76,7 +76,7 @@ class VideoReader:
         """That of the latest frame given, or of the first."""
         self._deinterlacer = Deinterlacer(media, stream, self.first_frame)
         self.is_interlaced = self._deinterlacer.is_needed(self.first_frame)
-        self._cropper = Cropper()
+        self._cropper = FilterGraph()
         self._given: tuple[av.VideoFrame, av.VideoFrame] | None = None
 
     def frame_at(self, seconds: float) -> av.VideoFrame | str:
@@ -109,7 +109,8 @@ class VideoReader:
         for each in (before, frame, after) if self.is_interlaced else (frame,):
             if each:
                 retag(each)
-        return self._cropper.apply(self._deinterlacer.apply(before, frame, after), self.geometry)
+        whole = self._deinterlacer.apply(before, frame, after)
+        return self._cropper.apply(whole, crop_filters(whole, self.geometry))
 
     def _is_worth_seeking(self, position: float, wanted: float) -> bool:
         if wanted - position < _SEEK_SAVING_SECONDS or not self._has_timestamps:

@@ -60,28 +60,15 @@ class TimecodeTrack:
     drops: bool
 
 
-def is_quicktime(media: Media) -> bool:
-    """MP4 and its kin count too."""
-    return "mov" in media.container.format.name.split(",")
-
-
 def read_timecode_track(media: Media) -> TimecodeTrack | None:
     """Give the first such track of a QuickTime file. A damaged one counts as none."""
     samples = {
         stream.id: stream.index_entries[0].pos for stream in media.container.streams.data if stream.index_entries
     }
-    if not samples:
-        return None
-    with media.location.open() as file:
-
-        def read(start: int, stop: int) -> bytes:
-            file.seek(start)
-            return file.read(stop - start)
-
-        for track_id, entries in sample_descriptions(read, range(media.size)):
-            for entry in boxes(read, entries, b"tmcd"):
-                if track_id in samples and (found := _parse(read, entry.start, samples[track_id])):
-                    return found
+    for track_id, entries in sample_descriptions(media.read_bytes, range(media.size)) if samples else ():
+        for entry in boxes(media.read_bytes, entries, b"tmcd"):
+            if track_id in samples and (found := _parse(media.read_bytes, entry.start, samples[track_id])):
+                return found
     return None
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from langview.errors import InputError, StorageError
 from langview.io import Location, PathLike, pretrained
 from langview.io.pretrained import stored
-from langview.io.provenance import check_lasting
+from langview.io.provenance import check_persistent
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Take
@@ -78,7 +78,7 @@ class Workspace:
 
     @classmethod
     def open(cls, path: PathLike) -> "Workspace":
-        check_lasting(path)
+        check_persistent(path)
         root = Location.of(path)
         marker = read_json(root / _MARKER)
         if marker is None and _has_lost_its_marker(root):
@@ -99,7 +99,7 @@ class Workspace:
     @classmethod
     def create(cls, path: PathLike) -> "Workspace":
         """Open a workspace, making it first if there is none."""
-        check_lasting(path)
+        check_persistent(path)
         root = Location.of(path)
         if not cls.is_at(root):
             # A folder of footage often has `takes` too, and a workspace deletes files of its own folders.

@@ -18,7 +18,15 @@ from langview.datasets.probing import longest_view
 from langview.datasets.readers.calibration import Matrix, as_pose, parse_matrix
 from langview.datasets.readers.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_of_a_table, steps_in
 from langview.datasets.readers.tables import no_rows, read_rows
-from langview.datasets.readers.values import Columns, Row, loosely, name_meant, parse_flag, parse_name, parse_seconds
+from langview.datasets.readers.values import (
+    Columns,
+    Row,
+    normalise_name,
+    parse_flag,
+    parse_name,
+    parse_seconds,
+    resolve_name,
+)
 from langview.datasets.splits import parse_split
 from langview.errors import InputError
 from langview.io import Location, provenance
@@ -64,7 +72,7 @@ def _refuse_two_spellings(rows: Sequence[Row], column: str) -> None:
     first: dict[str, str] = {}
     for row in rows:
         name = row.need(column, parse_name)
-        if (other := first.setdefault(loosely(name), name)) != name:
+        if (other := first.setdefault(normalise_name(name), name)) != name:
             raise row.error(f"the {column} {name!r} is spelt {other!r} above. Spell them alike, or rename one.")
 
 
@@ -72,7 +80,7 @@ def _by_take(
     source: Listing, table: str, columns: Columns, encoding: str | None, takes: Collection[str] = ()
 ) -> dict[str, list[Row]]:
     rows = defaultdict(list)
-    meant = functools.cache(lambda name: name_meant(name, takes) or name)
+    meant = functools.cache(lambda name: resolve_name(name, takes) or name)
     if file := source.table(table, _SUFFIXES):
         for row in read_rows(file, columns, limits.DATASET_FILE_BYTES, encoding):
             rows[meant(row.need("take", parse_name))].append(row)

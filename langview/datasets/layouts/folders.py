@@ -17,11 +17,11 @@ from langview.datasets.readers.calibration import (
     read_cameras,
     read_gopro_calibration,
     read_toml_calibration,
-    view_meant,
+    resolve_view,
 )
 from langview.datasets.readers.narrations import NARRATION_SUFFIXES, read_narrations, read_steps
 from langview.datasets.readers.tables import no_rows, read_rows
-from langview.datasets.readers.values import Columns, name_meant, natural_order, parse_name
+from langview.datasets.readers.values import Columns, natural_order, parse_name, resolve_name
 from langview.datasets.splits import parse_split
 from langview.errors import InputError
 from langview.io import Location
@@ -175,7 +175,7 @@ def _add_cameras(plan: TakePlan, listing: Listing, encoding: str | None) -> None
     # Poses from two files need not share a world, so only one file gives them.
     for file in listing.named("cameras", [".json"]):
         for name, camera in read_cameras(file, encoding).items():
-            meant = view_meant(name, names) or view_meant(name, (sound.name for sound in plan.sounds))
+            meant = resolve_view(name, names) or resolve_view(name, (sound.name for sound in plan.sounds))
             if meant is None:
                 plan.note(f"{file}: `{name}` is not a view. The views are {', '.join(names)}.")
             for group in (plan.views, plan.sounds):
@@ -196,7 +196,7 @@ def _add_cameras(plan: TakePlan, listing: Listing, encoding: str | None) -> None
 def _calibration_in(file: Location, views: list[str], encoding: str | None) -> dict[str, Matrix] | None:
     if file.name.casefold() == "gopro_calibs.csv":
         cameras = read_gopro_calibration(file, encoding)
-        return {view: matrix for name, matrix in cameras.items() if (view := view_meant(name, views))}
+        return {view: matrix for name, matrix in cameras.items() if (view := resolve_view(name, views))}
     return read_toml_calibration(file, views, encoding) if file.suffix == ".toml" else None
 
 
@@ -206,7 +206,7 @@ def _read_splits(file: Location, plans: list[TakePlan], encoding: str | None) ->
         raise no_rows(file)
     for row in rows:
         name, split = row.need("take", parse_name), row.get("split", parse_split)
-        name = name_meant(name, by_name) or name
+        name = resolve_name(name, by_name) or name
         if name not in by_name:
             log.warning("%s, %s: there is no take %r.", file, row.place, name)
         elif by_name[name].split not in (None, split):

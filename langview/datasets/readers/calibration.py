@@ -13,11 +13,11 @@ from langview.datasets.readers.tables import parse_json, read_rows, read_text
 from langview.datasets.readers.values import (
     Columns,
     Row,
-    name_meant,
     parse_flag,
     parse_name,
     parse_number,
     parse_seconds,
+    resolve_name,
 )
 from langview.errors import InputError
 from langview.io import Location
@@ -182,7 +182,7 @@ def _camera(file: Location, name: str, entry: object) -> Camera:
     return Camera(matrix, row.get("ego", parse_flag) or False, row.get("offset", parse_seconds))
 
 
-def view_meant(name: str, views: Iterable[str]) -> str | None:
+def resolve_view(name: str, views: Iterable[str]) -> str | None:
     """Find the view that a user's name stands for, in any letter case and with or without the file's ending."""
     known = list(views)
-    return name_meant(name, known) or name_meant(name.rpartition(".")[0], known)
+    return resolve_name(name, known) or resolve_name(name.rpartition(".")[0], known)

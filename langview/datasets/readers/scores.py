@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from langview.datasets import limits
 from langview.datasets.readers.narrations import span_in
 from langview.datasets.readers.tables import no_rows, read_parquet_columns, read_rows
-from langview.datasets.readers.values import Columns, Row, loosely, names_meant, parse_name, parse_number
+from langview.datasets.readers.values import Columns, Row, normalise_name, parse_name, parse_number, resolve_names
 from langview.errors import InputError
 from langview.io import Location
 from langview.workspace.tables import without_guards
@@ -67,14 +67,14 @@ def read_score_file(
         table = pa.Table.from_pylist([_record(row, defaults) for row in rows], SCHEMA)
     if not len(table):
         raise no_rows(location)
-    captioners = {loosely(name): name for name in reversed(table["captioner"].unique().to_pylist())}
+    captioners = {normalise_name(name): name for name in reversed(table["captioner"].unique().to_pylist())}
     return respelt(respelt(table, "take", takes), "captioner", captioners.values())
 
 
 def respelt(table: pa.Table, column: str, known: Collection[str]) -> pa.Table:
     """Give the names in a column the spelling of the known ones that they stand for."""
     names = table[column].unique()
-    if not (meant := names_meant(names.to_pylist(), known)):
+    if not (meant := resolve_names(names.to_pylist(), known)):
         return table
     spellings = pa.array([meant.get(name, name) for name in names.to_pylist()])
     return table.set_column(table.column_names.index(column), column, spellings.take(pc.index_in(table[column], names)))

@@ -1,4 +1,9 @@
-"""Users' tables, as Parquet, JSON, or CSV as spreadsheets save it and people type it."""
+"""Users' tables, as Parquet, JSON, or CSV as spreadsheets save it and people type it.
+
+`csv` and `json` do the parsing. The header and the delimiter are found here, by the columns that a table must have:
+of the 18 tables in tests/datasets/test_narrations.py, `csv.Sniffer` and pandas each fail on 5 (a title, blank rows, an
+unquoted comma, a repeated header, a chat's fence) and pyarrow on 8. `json` takes no comment and no last comma.
+"""
 
 import contextlib
 import csv

@@ -1,6 +1,7 @@
 """Numbers, times, flags and names as people type them, and the rows and columns that hold them.
 
-Each parser raises ValueError with the cause, to which `Row` adds the file and the line.
+Each parser raises ValueError with the cause, to which `Row` adds the file and the line. Times are parsed here because
+`pandas.to_timedelta` refuses `1:02.5`, and reads SubRip's `00:01:02,500` as 2,560 s.
 """
 
 import datetime
@@ -106,21 +107,21 @@ def parse_name(value: object) -> str:
     return unicodedata.normalize("NFC", _INVISIBLE.sub("", str(value))).strip()
 
 
-def name_meant(name: str, known: Collection[str]) -> str | None:
+def resolve_name(name: str, known: Collection[str]) -> str | None:
     """Find the one name that a typed name stands for."""
-    return name if name in known else names_meant([name], known).get(name)
+    return name if name in known else resolve_names([name], known).get(name)
 
 
-def names_meant(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
+def resolve_names(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
     """Give the known name for each name that is another spelling of just one."""
     exact, alike = set(known), defaultdict(list)
     for name in exact:
-        alike[loosely(name)].append(name)
-    return {name: found[0] for name in names if name not in exact and len(found := alike[loosely(name)]) == 1}
+        alike[normalise_name(name)].append(name)
+    return {name: found[0] for name in names if name not in exact and len(found := alike[normalise_name(name)]) == 1}
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def loosely(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Leave out what spreadsheets and keyboards change: letter case, wide letters, a full stop, a number's zeros."""
     plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
     return number[1] if (number := _WHOLE.fullmatch(plain)) else plain

@@ -68,7 +68,7 @@ class Matches:
         return self._signatures.setdefault(digest(content_of(track)), sync.Signatures(track))
 
 
-def spread(
+def propagate_offsets(
     start: Mapping[Name, Track], tracks: Mapping[Name, Track], match: Callable[[Name, Name], sync.Match | None]
 ) -> dict[Name, Track]:
     """Place each track by one that is placed already, so that two need not overlap if a third overlaps both."""

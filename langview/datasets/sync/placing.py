@@ -2,7 +2,7 @@
 
 from langview.datasets.manifest import AnalysisCache
 from langview.datasets.plan import TakePlan
-from langview.datasets.sync.matches import Matches, has_sound, spread
+from langview.datasets.sync.matches import Matches, has_sound, propagate_offsets
 from langview.datasets.sync.restarts import TOGETHER_SECONDS, Arranged, arrange, runs_of
 from langview.records import Track, View
 from langview.video.audio import is_silent
@@ -39,9 +39,9 @@ def place(
         if any(_is_out_of_step(found.get(name, view), view) for name, view in views.items() if name in known):
             placed = clock.synchronised(clock.given)
         else:
-            placed = spread(placed, tracks, clock.match)
+            placed = propagate_offsets(placed, tracks, clock.match)
     else:
-        placed = spread(placed, recordings, lambda *_: None)
+        placed = propagate_offsets(placed, recordings, lambda *_: None)
 
     if recordings and not placed.keys() & recordings.keys() and (sync == "auto" or needs_sound):
         placed |= _started_with_the_cameras(plan, clock)
@@ -67,7 +67,7 @@ def _started_with_the_cameras(plan: TakePlan, clock: "_Clock") -> _Tracks:
     if any(has_sound(view) and not is_silent(view) for view in clock.views.values()):
         return {}
     name, track = max(clock.recordings.items(), key=lambda item: item[1].duration)
-    together = spread({name: track}, clock.recordings, clock.match)
+    together = propagate_offsets({name: track}, clock.recordings, clock.match)
     if name in clock.headless or len(together) < len(clock.recordings):
         return {}
     plan.note(f"{track.uri}: no camera has sound to place it by, so it starts with the take {_REMEDY}.")
@@ -108,13 +108,15 @@ class _Clock:
 
     def synchronised(self, given: set[str]) -> _Tracks:
         """Give the tracks that sound links to the given ones, or else to the first view that it links to any."""
-        placed = spread({name: one for name, one in self._tracks.items() if name in given}, self._tracks, self.match)
+        placed = propagate_offsets(
+            {name: one for name, one in self._tracks.items() if name in given}, self._tracks, self.match
+        )
         if any(map(has_sound, placed.values())) and placed.keys() & self.views.keys():
             return placed
         free = {name: track for name, track in self._tracks.items() if name not in placed}
         roots = [name for name in free if name in self.views and name not in self.headless]
         for name in roots:
-            if len(group := spread({name: free[name]}, free, self.match)) > 1:
+            if len(group := propagate_offsets({name: free[name]}, free, self.match)) > 1:
                 return placed | group
         # One view is in step with itself.
         heard = (name for name in roots if has_sound(free[name]) and not is_silent(free[name]))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from langview.datasets.device_files import is_next_chapter
-from langview.datasets.sync.matches import Matches, has_sound, spread
+from langview.datasets.sync.matches import Matches, has_sound, propagate_offsets
 from langview.io import Location
 from langview.records import Footage, Track, View
 from langview.video.audio import is_silent
@@ -77,7 +77,7 @@ def _groups(runs: _Placed, matches: Matches) -> list[_Placed]:
     groups = []
     while left:
         first = next(iter(left))
-        groups.append(spread({first: left[first]}, left, match))
+        groups.append(propagate_offsets({first: left[first]}, left, match))
         left = {run: track for run, track in left.items() if run not in groups[-1]}
     return sorted(groups, key=lambda group: -sum(one.duration for one in group.values() if isinstance(one, View)))
 

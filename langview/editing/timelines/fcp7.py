@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 
 from langview.editing.timelines.layout import AudioTrack, Layout, Piece, Source, audio_tracks
 from langview.editing.timelines.markup import add, add_texts, document
-from langview.video.headers import Picture
+from langview.video.headers import PictureFormat
 from langview.video.render.edit import Canvas
 from langview.video.timecode import format_timecode, has_timecode, is_ntsc
 
@@ -38,7 +38,7 @@ def fcp7_text(layout: Layout) -> str:
     media, items = add(sequence, "media"), _Items(canvas)
 
     video = add(media, "video")
-    _add_picture(add(video, "format"), canvas.rate, Picture(canvas.width, canvas.height))
+    _add_picture(add(video, "format"), canvas.rate, PictureFormat(canvas.width, canvas.height))
     for name, pieces in [("Cut", layout.shots), *layout.spares.items()]:
         track, enabled = add(video, "track", **{"MZ.TrackName": name}), pieces is layout.shots
         for piece in pieces:
@@ -135,7 +135,7 @@ def _add_timecode(parent: Element, frame: int, rate: Fraction, drops: bool) -> N
     add_texts(timecode, {"string": text, "frame": frame, "displayformat": "DF" if drops else "NDF"})
 
 
-def _add_picture(parent: Element, rate: Fraction, picture: Picture) -> None:
+def _add_picture(parent: Element, rate: Fraction, picture: PictureFormat) -> None:
     """A shape of pixel that has no name is left unsaid, for the editor to read from the file."""
     element = add(parent, "samplecharacteristics")
     _add_rate(element, rate)

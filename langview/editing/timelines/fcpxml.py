@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from langview.editing.timelines.layout import Channels, Layout, Piece, Source, audio_tracks, filled, is_one_track
 from langview.editing.timelines.markup import add, document
 from langview.runtime.progress import log
-from langview.video.headers import Picture
+from langview.video.headers import PictureFormat
 
 _CONFORMABLE = ("23.98", "24", "25", "29.97", "30", "47.95", "48", "50", "59.94", "60")
 
@@ -17,7 +17,7 @@ def fcpxml_text(layout: Layout) -> str:
     if any(piece.source.header.in_quicktime_tag for piece in layout.shots):
         log.info("Final Cut cannot see a camera's timecode, so its files start at 0. For Resolve, write .otio.")
     root = Element("fcpxml", version="1.9")
-    resources = _Resources(add(root, "resources"), Picture(canvas.width, canvas.height), rate)
+    resources = _Resources(add(root, "resources"), PictureFormat(canvas.width, canvas.height), rate)
     project = add(add(add(root, "library"), "event", name=layout.name), "project", name=layout.name)
     sequence = add(
         project,
@@ -70,7 +70,7 @@ class _Resources:
     that holds only that `video` or `audio`, over the file's whole length, so that it can be trimmed outwards.
     """
 
-    def __init__(self, element: Element, picture: Picture, rate: Fraction) -> None:
+    def __init__(self, element: Element, picture: PictureFormat, rate: Fraction) -> None:
         self._element, self._rate = element, rate
         self._ids: dict[object, str] = {}
         self.project_format = self._format(picture, rate)
@@ -118,7 +118,7 @@ class _Resources:
     def _format_of(self, source: Source) -> str | None:
         return self._format(source.header.picture.upright, source.rate) if source.header.picture else None
 
-    def _format(self, picture: Picture, rate: Fraction) -> str:
+    def _format(self, picture: PictureFormat, rate: Fraction) -> str:
         if (key := (picture, rate)) not in self._ids:
             aspect = picture.pixel_aspect
             add(

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 
 import av
-import av.filter
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
@@ -20,8 +19,8 @@ from langview.io import Location
 from langview.records import Footage, View
 from langview.video.colours import BT601, BT709, is_hdr, is_high_definition, matrix_of
 from langview.video.container import open_media
-from langview.video.decoder import MissingFrame, Picture, decode_folder
-from langview.video.filters import RgbConverter, Step, chain, kind_of
+from langview.video.decoder import MissingFrame, Picture, decode_file, decode_folder
+from langview.video.filters import Filter, FilterGraph, RgbConverter
 from langview.video.footage import Unreadable
 from langview.video.frames import in_stretches, read_frames
 from langview.video.geometry import Box, Geometry, fitted
@@ -71,7 +70,7 @@ def _view_frames(edit: Edit, view: View) -> Iterator[av.VideoFrame]:
         frames = itertools.chain.from_iterable(
             _folder_frames(view, file, within, canvas)
             if file.frame_names
-            else _file_frames(Location.of(file.uri), part, within, canvas)
+            else decode_file(Location.of(file.uri), part, within, lambda geometry: _fitting(geometry, canvas))
             for part, within in in_stretches(file, seconds[inside])
         )
         for time, frame in zip(times[inside], frames, strict=False):
@@ -88,27 +87,6 @@ def _folder_frames(
     scaler = Scaler(canvas, box)
     for picture in decode_folder(Location.of(folder.uri), folder.frame_names, view.fps, seconds, box[2:]):
         yield picture if isinstance(picture, MissingFrame) else scaler.fit_rgb(picture)
-
-
-def _file_frames(
-    location: Location, part: range | None, seconds: list[float], canvas: Canvas
-) -> Iterator[av.VideoFrame | MissingFrame]:
-    try:
-        with open_media(location, part) as media:
-            reader = VideoReader(media)
-            fit, geometry = _fitting(reader.geometry, canvas), reader.geometry
-            shown = None
-            for time in seconds:
-                frame = reader.frame_at(time)
-                if isinstance(frame, str):
-                    raise Unreadable(frame)
-                if reader.geometry is not geometry:
-                    fit, geometry = _fitting(reader.geometry, canvas), reader.geometry
-                if frame is not shown:
-                    shown, ready = frame, fit(frame)
-                yield ready
-    except (Unreadable, av.FFmpegError) as error:
-        yield MissingFrame(f"{location.name}: {error}.")
 
 
 def _fitting(geometry: Geometry, canvas: Canvas) -> Callable[[av.VideoFrame], av.VideoFrame]:
@@ -136,39 +114,34 @@ def matrix_for(edit: Edit) -> int:
 
 
 class Scaler:
-    """Turns, scales and letterboxes frames. Its filters are built once for each kind of frame."""
+    """Turns, scales and letterboxes frames."""
 
     def __init__(self, canvas: Canvas, box: Box | None = None, turns: tuple[str, ...] = ()):
         self._canvas = canvas
         self._box = box or (0, 0, canvas.width, canvas.height)
         self._turns = turns
-        self._kind: tuple[object, ...] = ()
-        self._graph = av.filter.Graph()
+        self._graph = FilterGraph()
 
     def fit_rgb(self, picture: NDArray[np.uint8]) -> av.VideoFrame:
         return self.fit(av.VideoFrame.from_numpy_buffer(picture, "rgb24"))
 
     def fit(self, frame: av.VideoFrame) -> av.VideoFrame:
-        kind = kind_of(frame)
-        if kind != self._kind:
-            self._kind, self._graph = kind, self._build(frame)
-        self._graph.vpush(frame)
-        return self._graph.vpull()
+        return self._graph.apply(frame, self._filters(frame))
 
-    def _build(self, frame: av.VideoFrame) -> av.filter.Graph:
+    def _filters(self, frame: av.VideoFrame) -> list[Filter]:
         left, top, width, height = self._box
         stored = f"{height}:{width}" if "transpose" in self._turns else f"{width}:{height}"
         # To change the matrix, the scaler goes through RGB, and its fast way there darkens by several levels.
         is_direct = frame.format.is_rgb or frame.colorspace == self._canvas.matrix
         flags = "bicubic" if is_direct else "bicubic+accurate_rnd+full_chroma_int"
-        steps: list[Step] = [
+        filters: list[Filter] = [
             ("scale", f"{stored}:flags={flags}:out_color_matrix={self._canvas.matrix}:out_range=tv"),
             ("format", "yuv420p"),
             *((turn, None) for turn in self._turns),
         ]
         if (width, height) != (self._canvas.width, self._canvas.height):
-            steps.append(("pad", f"{self._canvas.width}:{self._canvas.height}:{left}:{top}"))
-        return chain(frame, [*steps, ("setsar", "1")])
+            filters.append(("pad", f"{self._canvas.width}:{self._canvas.height}:{left}:{top}"))
+        return [*filters, ("setsar", "1")]
 
 
 def review_frames(edit: Edit) -> Generator[av.VideoFrame, None, None]:
