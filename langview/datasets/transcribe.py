@@ -164,17 +164,15 @@ class _Whisper:
     def __init__(self, name: str) -> None:
         folder = pretrained.fetch(name)
         import torch
-        from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
-        from transformers.utils import logging
 
-        logging.disable_progress_bar()
+        transformers = pretrained.import_transformers()
         has_gpu = torch.cuda.is_available()
         precision = torch.float16 if has_gpu else torch.bfloat16 if cpu_has_bfloat16() else torch.float32
         try:
-            if AutoConfig.from_pretrained(folder).model_type != "whisper":
+            if transformers.AutoConfig.from_pretrained(folder).model_type != "whisper":
                 raise InputError(f"{name}: `import.speech_model` must be a Whisper model.")
-            self._processor = WhisperProcessor.from_pretrained(folder)
-            self._model: Any = WhisperForConditionalGeneration.from_pretrained(
+            self._processor = transformers.WhisperProcessor.from_pretrained(folder)
+            self._model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(
                 folder, dtype=precision, use_safetensors=True
             )
         except (OSError, ValueError) as error:
