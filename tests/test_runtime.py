@@ -1,12 +1,15 @@
 import json
 import os
+import re
 import socketserver
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
+import langview
 from langview.runtime import hardware
 
 LOOK_AROUND = """
@@ -83,6 +86,13 @@ runtime.connect()
 import ray
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "refused\n"
+
+
+def test_one_file_alone_reaches_into_rays_private_names_and_none_mocks():
+    sources = {path: path.read_text() for path in Path(langview.__file__).parent.rglob("*.py")}
+    private = re.compile(r"\bray(\.\w+)*\._[a-z]")
+    assert [path.name for path, text in sources.items() if private.search(text)] == ["ray_internals.py"]
+    assert not any("unittest" in text for text in sources.values())
 
 
 def test_under_slurm_only_the_allocation_counts(monkeypatch):

@@ -23,6 +23,7 @@ from langview.runtime import capacity
 from langview.runtime.environment import send_no_reports, use_threads
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
+from langview.runtime.ray_internals import stop_pipeline
 
 _DECODERS_TO_COME = 64
 
@@ -180,7 +181,5 @@ def _reports_of(dataset: Any, title: str, while_silent: Callable[[], None]) -> G
         cause = describe(getattr(error, "cause", error))
         raise RunError(f"the workers of {title} kept dying, perhaps for want of memory: {cause[:600]}") from error
     finally:
-        # Left alone, an abandoned pipeline goes on working until it is garbage collected.
-        if executor := dataset._current_executor:
-            executor.shutdown(force=True)
+        stop_pipeline(dataset)  # left alone, an abandoned one goes on working until it is garbage collected
         reader.join(capacity.POLL_SECONDS)

@@ -13,6 +13,17 @@ _SECONDS_BETWEEN_LINES = 20.0
 _BURST_SECONDS = 1.0
 
 
+def is_verbose() -> bool:
+    return log.isEnabledFor(logging.DEBUG)
+
+
+def hush(*loggers: str) -> None:
+    """Keep Ray's own messages off the terminal unless asked for. Call it after the import, which resets them."""
+    if not is_verbose():
+        for name in loggers:
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
 @contextlib.contextmanager
 def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
     """Give a function that adds to the count. Silent unless the `langview` logger shows INFO."""

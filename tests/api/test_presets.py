@@ -10,6 +10,7 @@ from langview.io import pretrained
 from langview.runtime import capacity
 from langview.runtime.hardware import GIB, Gpu, Hardware, Node
 from tests.support import standin
+from tests.support.here import without_ray
 from tests.support.videos import write_take
 
 P100 = Gpu("Tesla P100", 16 * GIB, (6, 0))
@@ -72,7 +73,6 @@ def test_a_model_that_cannot_run_on_the_card_is_refused_before_its_download(
 
 
 def test_a_private_ray_with_no_gpu_refuses_at_once(monkeypatch, work):
-    monkeypatch.setattr(runtime, "is_connected", lambda: False)
-    monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("Ray was started"))
+    without_ray(monkeypatch)
     with pytest.raises(InputError, match=r"standin needs 1 replica\(s\) of 1 GPU\(s\).* 0 GPU\(s\) on 1 node"):
         langview.label(work, config=standin.config(gpus=1))

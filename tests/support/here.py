@@ -7,8 +7,9 @@ from langview import runtime
 
 def without_ray(monkeypatch):
     """Have small jobs run as in a new process, though an earlier test may have started Ray."""
-    monkeypatch.setattr(runtime, "is_connected", lambda: False)
-    monkeypatch.setattr(runtime, "connect", lambda: pytest.fail("Ray was started"))
+    for module in runtime, runtime.cluster:
+        monkeypatch.setattr(module, "is_connected", lambda: False)
+        monkeypatch.setattr(module, "connect", lambda: pytest.fail("Ray was started"))
 
 
 def without_models(monkeypatch):
