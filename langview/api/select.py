@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from langview import runtime
 from langview.config import ConfigLike, Overrides
-from langview.inference.monitor import recorded
+from langview.inference.monitor import record_timing
 from langview.io import Location, PathLike
 from langview.models.selector.artifacts import SelectionsArtifact
 from langview.models.selector.card import card_of, find_selector
@@ -47,7 +47,22 @@ def select(
     """Apply a run's selector to every clip, from pixels alone. Takes that are up to date are left as they are.
 
     The selector brings its own encoder and frame settings, so no preset changes the result.
-    `limit` leaves no take with fewer selections than it has, unless `overwrite` is set.
+
+    Args:
+        work: The workspace.
+        name: The run whose selector is applied.
+        takes: A glob of the takes' names.
+        limit: Stop after so many clips. No take is left with fewer selections than it has.
+        overwrite: Let `limit` leave a take with fewer.
+        config: A preset's name, a YAML file, or what such a file would hold.
+        overrides: Settings by dotted key.
+
+    Returns:
+        The state of the chosen takes, and where their selections are.
+
+    Raises:
+        InputError: The run has no selector, or no take matches.
+        RunError: The encoder loads nowhere, or fails on clip after clip.
     """
     workspace = Workspace.open(work)
     run = workspace.run(name)
@@ -70,14 +85,25 @@ def select(
         from langview.models.selector.inference import select_takes
 
         device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
-        with recorded(run, "select", "selecting"):
+        with record_timing(run, "select", "selecting"):
             encoded = select_takes(workspace, run, card, stale, settings.media.decoder, device)
     run.save_settings("select", settings.dump("media") | {"selector": card.key})
     return _result(workspace, run, picked, len(stale), encoded)
 
 
 def load_selector(path: PathLike, name: str = "main") -> "Selector":
-    """Load the selector of a workspace's run, or one from a portable folder. It works without Ray."""
+    """Load a trained selector. It works without Ray.
+
+    Args:
+        path: A workspace, or a selector's own folder.
+        name: The run, where `path` is a workspace.
+
+    Returns:
+        The selector, whose `predict` scores spans of any take.
+
+    Raises:
+        InputError: No selector is there, or its files are damaged.
+    """
     folder, card = find_selector(Location.of(path), name)
     from langview.models.selector.inference import Selector
 

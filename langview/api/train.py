@@ -9,7 +9,7 @@ from langview.api.training import ModelSlot, SweepResult, changes_of_search, uns
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.train import TrainSettings
 from langview.errors import InputError
-from langview.inference.monitor import recorded
+from langview.inference.monitor import record_timing
 from langview.io import PathLike
 from langview.keys import digest
 from langview.labeling.current import make_lessons_current
@@ -107,7 +107,7 @@ def train(
         whole, card = _settings_in(workspace, run, request, whole), SELECTOR.whole_card(run)
         card = card if card and is_current(card) else None
     encoded, problems = 0, _stored_problems(run)
-    with chosen.remembered_by(run, whole), recorded(run, "train", "fitting", only_with_passes=card is not None):
+    with chosen.remembered_by(run, whole), record_timing(run, "train", "fitting", only_with_passes=card is not None):
         if card is None or (problems and not encoder.learn):
             encoded, lacking = fill_cache(workspace, [encoder], examples, decoder, device_for(settings, hardware))
             card = card if not encoded and len(lacking) == len(problems) else None

@@ -14,7 +14,7 @@ from langview.editing.steps import StepFile, StepPredictor
 from langview.editing.target import VIDEO, check_is_no_input, check_replaceable, check_writable, checked_canvas
 from langview.editing.write import STAGE, check_ending
 from langview.errors import InputError, LangViewError
-from langview.inference.tasks import guarded, run_tasks
+from langview.inference.tasks import call_catching, run_tasks
 from langview.io import Location, PathLike
 from langview.labeling.current import completion, make_current
 from langview.models.selector.card import find_selector
@@ -65,7 +65,7 @@ def cut_takes(
         checked_canvas(take, target, settings.cut)
         return job
 
-    outcomes = dict(zip(names, thread_map(functools.partial(guarded, prepare), names, workspace.threads), strict=True))
+    outcomes = dict(zip(names, thread_map(functools.partial(call_catching, prepare), names, workspace.threads), strict=True))
     jobs = [job for job in outcomes.values() if isinstance(job, Job)]
     if jobs:
         check_writable(jobs[0].out)
@@ -171,5 +171,5 @@ def _do(jobs: list[Job]) -> Generator[tuple[Job, TakeCut | LangViewError], None,
         return
     for job in jobs:
         with quietly() if len(jobs) > 1 else contextlib.nullcontext():
-            outcome = guarded(Job.do, job)
+            outcome = call_catching(Job.do, job)
         yield job, outcome

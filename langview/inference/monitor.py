@@ -132,7 +132,7 @@ _passes: ContextVar[list[PassTime]] = ContextVar("passes")
 
 
 @contextlib.contextmanager
-def recorded(run: Run, stage: str, rest: str, asked: str = "", only_with_passes: bool = False) -> Iterator[None]:
+def record_timing(run: Run, stage: str, rest: str, asked: str = "", only_with_passes: bool = False) -> Iterator[None]:
     """Store the time that the block takes, with that of each pass that runs within it."""
     began, passes = time.monotonic(), list[PassTime]()
     token = _passes.set(passes)

@@ -30,12 +30,19 @@ Answer: TypeAlias = Mapping[str, Value] | Exception
 
 class Model(Protocol):
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
-        """Answer each request, in order.
+        """Answer a unit's requests. With `ReplicaResources.concurrency` above 1, several threads call this at once.
 
-        Return an exception for a request that fails by itself. Raise InputError where no request can
-        ever succeed, which stops the job, and ModelLost where this instance is beyond use. Any other
-        exception fails the requests of this call. With `ReplicaResources.concurrency` above 1, several threads
-        call this at once.
+        A model may also have `close()`, which is called when its work is done.
+
+        Args:
+            requests: Up to 64 clips of one view.
+
+        Returns:
+            An answer to each, in order: an exception for a request that fails by itself.
+
+        Raises:
+            InputError: No request can ever succeed. This stops the job.
+            ModelLost: This instance is beyond use. Any other exception fails only the requests of this call.
         """
         ...
 

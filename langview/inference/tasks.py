@@ -24,7 +24,7 @@ def cpus_per_task(hardware: Hardware, tasks: int) -> int:
     return int(max(1, min(hardware.cpus // tasks, smallest, _MOST_CPUS_A_TASK)))
 
 
-def guarded(function: Callable[[T], R], item: T) -> R | LangViewError:
+def call_catching(function: Callable[[T], R], item: T) -> R | LangViewError:
     """Give what the function returns, or its error as one of ours."""
     try:
         return function(item)
@@ -49,7 +49,7 @@ def run_tasks(
     hardware = capacity.wait_for("for the takes", bundle)
     patience = capacity.Patience("for the takes", bundle)
     cpus = cpus_per_task(hardware, len(items))
-    task: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES_AFTER_A_DEATH)(guarded)
+    task: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES_AFTER_A_DEATH)(call_catching)
     at_once = 2 * max(1, int(hardware.cpus) // cpus)
     waiting = iter(items)
     running: dict[Any, T] = {}

@@ -12,7 +12,7 @@ from langview.config.captioners import CaptionerSettings, without_implied_key
 from langview.config.label import LabelSettings
 from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
-from langview.inference.monitor import recorded
+from langview.inference.monitor import record_timing
 from langview.inference.stage import Stage
 from langview.keys import digest
 from langview.labeling.forecast import captioning_seconds, measured_rates
@@ -83,7 +83,7 @@ def label_with_captioners(
     run = labels_destination(request, outdates_others)
     with (
         chosen.remembered_by(run),
-        recorded(run, "label", "planning and scoring", settings.label.scorer, only_with_passes=True),
+        record_timing(run, "label", "planning and scoring", settings.label.scorer, only_with_passes=True),
     ):
         return run, from_captioners(workspace, run, picked, captioning, dry_run=False, overwrite=request.overwrite)
 

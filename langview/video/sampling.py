@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from langview.records import Fit, Span, View
-from langview.video.decoder import MissingFrame
-from langview.video.frames import read_frames
+
+if TYPE_CHECKING:
+    from langview.video.decoder import MissingFrame
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,15 @@ class FrameSpec:
 
 def clip_frames(
     view: View, spans: Sequence[Span], specs: Sequence[FrameSpec], decoder: str = "auto"
-) -> list[list[NDArray[np.uint8] | MissingFrame]]:
+) -> "list[list[NDArray[np.uint8] | MissingFrame]]":
     """Give, for each spec and each span, an array of frames x height x width x RGB.
 
     A clip that lacks any of its frames is missing as a whole. A spec's arrays lie in order in one block of memory.
     """
+    # PyAV would add a tenth to the time of `status`, which needs only FrameSpec.
+    from langview.video.decoder import MissingFrame
+    from langview.video.frames import read_frames
+
     uses: dict[float, list[tuple[int, int, int]]] = {}
     for which, spec in enumerate(specs):
         for clip, span in enumerate(spans):

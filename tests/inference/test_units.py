@@ -2,7 +2,7 @@ import numpy as np
 
 from langview.inference.stage import Stage
 from langview.inference.units import Clips, find_backlog, units_of
-from langview.video import sampling
+from langview.video import frames, sampling
 from langview.video.decoder import MissingFrame
 from langview.video.sampling import FrameSpec
 from tests.support.videos import frame_number, view_of, write_video
@@ -34,8 +34,8 @@ def test_the_backlog_counts_what_has_no_answer_and_names_a_camera_that_stopped(t
 def test_one_pass_over_a_view_serves_all_clips_and_models(tmp_path, monkeypatch):
     view = view_of(write_video(tmp_path / "v.mp4", 3, fps=10))
     passes = []
-    read = sampling.read_frames
-    monkeypatch.setattr(sampling, "read_frames", lambda *arguments: passes.append(1) or read(*arguments))
+    read = frames.read_frames
+    monkeypatch.setattr(frames, "read_frames", lambda *arguments: passes.append(1) or read(*arguments))
     spans = [(0.0, 1.0), (0.5, 0.9), (2.05, 2.05), (2.5, 4.0)]
     small, large = sampling.clip_frames(view, spans, [FrameSpec(2, 32), FrameSpec(1, 64, "keep")])
     assert len(passes) == 1
