@@ -2,15 +2,14 @@
 
 from dataclasses import replace
 
-from langview.api.cut_narrations import Narrated
-from langview.config import ConfigLike, Overrides, Settings, load_settings
+from langview.config import ConfigLike, Overrides, load_settings
 from langview.datasets.building import read_one_take
 from langview.datasets.layouts import read_source
-from langview.datasets.manifest import ImportManifest
 from langview.datasets.sync import needs_placing
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.scores import from_file, from_selector
 from langview.editing.steps import StepFile, StepPredictor, step_source, with_steps
+from langview.editing.take_cache import TakeCache, has_narrations
 from langview.editing.target import (
     check_is_no_input,
     check_replaceable,
@@ -20,9 +19,8 @@ from langview.editing.target import (
 )
 from langview.editing.write import STAGE, CutResult, check_ending, write_cut
 from langview.errors import InputError
-from langview.io import Location, PathLike, pretrained
-from langview.keys import digest
-from langview.records import Clip, Problem, Take
+from langview.io import Location, PathLike
+from langview.records import Problem
 from langview.runtime.progress import log
 from langview.workspace import Workspace
 from langview.workspace.settings import settings_for_hardware
@@ -88,50 +86,35 @@ def cut(
     if settings.import_.transcribe:
         check_subtitles(target, source, inputs, overwrite)
 
-    cache = Location.of(pretrained.cache_folder()) / "cuts"
-    work = cache / digest(source.uri)
+    cache = TakeCache(source, recorded.name)
     if settings.import_.sync != "none" and needs_placing(read_source(source, settings.import_)[1][0], settings.import_):
-        recorded, problems = _in_step(recorded.name, source, work, settings)
+        recorded, problems = cache.synced(settings)
     check_rules(rules, [recorded])
-    narrated = Narrated(recorded, source, work, settings) if model is None and scores is None else None
+    narrated = model is None and scores is None
+    if narrated and not has_narrations(recorded) and not settings.import_.transcribe:
+        raise InputError(
+            f"{source}: the take has no narrations. Use --transcribe, a narrations file, --model or --scores."
+        )
     if narrated or isinstance(chapters, StepPredictor):
         settings = settings_for_hardware(config, overrides)
     if narrated:
-        recorded, scored, problems = narrated.scored(settings)
+        recorded, scored, problems = cache.scored(settings)
     elif scores is not None:
         scored = from_file(recorded, Location.of(scores), settings.import_.encoding)
     elif model is not None:
         from langview.api.select import load_selector
 
-        scored = from_selector(recorded, load_selector(model, name), settings, cache / "outputs")
+        scored = from_selector(recorded, load_selector(model, name), settings, cache.outputs)
 
     if isinstance(chapters, StepFile):
         recorded = with_steps(recorded, given)
     elif isinstance(chapters, StepPredictor):
         predicted, unnamed = chapters.of(recorded, scored, settings)
         recorded, problems = with_steps(recorded, predicted), problems + unnamed
-    said = _transcript(recorded.name, source, work, settings) if settings.import_.transcribe else []
+    said = cache.transcript(settings) if settings.import_.transcribe else []
     if settings.import_.transcribe and not said:
         problems.append(Problem(take=recorded.name, stage=STAGE, reason="no speech was found, so no subtitles."))
     result, unmet = write_cut(recorded, scored, target, settings, inputs, said)
     for problem in problems + unmet:
         log.warning("%s", problem.reason)
     return replace(result, problems=len(problems + unmet))
-
-
-def _transcript(name: str, source: Location, work: Location, settings: Settings) -> list[Clip]:
-    """Give what is said, whatever the take's narrations say. Speech that was scored is not transcribed again."""
-    manifest = ImportManifest(Workspace.create(work).root)
-    cache = manifest.cache(name)
-    take, _ = read_one_take(source, settings, cache, narrations=False)
-    manifest.save_cache(name, cache)
-    return [clip for clip in take.clips if clip.narrations]
-
-
-def _in_step(name: str, source: Location, work: Location, settings: Settings) -> tuple[Take, list[Problem]]:
-    """Find the offsets from sound. They are remembered where `import` looks for them too."""
-    manifest = ImportManifest(Workspace.create(work).root)
-    cache = manifest.cache(name)
-    found = read_one_take(source, load_settings(settings, {"import.transcribe": False}), cache)
-    manifest.save_cache(name, cache)
-    return found

@@ -19,11 +19,13 @@ from langview.records import Clip, Pose, Problem, Take, View
 
 _POSE_REACH_SECONDS = 0.5
 
+FROZEN_ALPHA = "import/alpha"
+
 
 def read_one_take(
     location: Location, settings: Settings, cache: AnalysisCache | None = None, *, narrations: bool = True
 ) -> tuple[Take, list[Problem]]:
-    """Read a take as `import` would, with what was skipped. The take is its own dataset, so alpha is its beta.
+    """Read a take as `import` would, with what was skipped. The take is its own dataset, so alpha is its first beta.
 
     Without `narrations` its file of them is ignored, so that the clips are those of its speech, if that is transcribed.
     """
@@ -36,7 +38,10 @@ def read_one_take(
         raise plan.fault
     if not narrations:
         plan.narrations = []
-    take = build_take(plan, probe_take(plan, cache), cache, settings.import_, mean_gap(plan.narrations), "train")
+    alpha = mean_gap(plan.narrations)
+    if alpha and cache.frozen:
+        alpha = cache.frozen.value(FROZEN_ALPHA, lambda: alpha)
+    take = build_take(plan, probe_take(plan, cache), cache, settings.import_, alpha, "train")
     if take is None:
         raise InputError(plan.problems[0].reason)
     return take, plan.problems

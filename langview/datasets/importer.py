@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from langview.config.footage import ImportSettings
-from langview.datasets.building import build_take, check_limits, probe_take
+from langview.datasets.building import FROZEN_ALPHA, build_take, check_limits, probe_take
 from langview.datasets.clips import mean_of_gaps
 from langview.datasets.manifest import AnalysisCache, ImportManifest
 from langview.datasets.matching import StoredTake, TakeMatcher, relocated, what_is_lost
@@ -20,8 +20,6 @@ from langview.records import Problem, Take, View
 from langview.runtime.progress import progress
 from langview.workspace import Workspace
 from langview.workspace.workspace import matching
-
-_ALPHA = "import/alpha"
 
 
 class Outcome(NamedTuple):
@@ -90,10 +88,10 @@ class Importer:
         """`whole` says that the import is of all the source, so that a take that it lacks is missing."""
         Workspace.create(self.workspace.root)
         if refresh:
-            self.workspace.frozen.thaw(_ALPHA)
-        alpha = self.workspace.frozen.peek(_ALPHA) or mean_of_gaps(plan.narrations for plan in self._plans)
+            self.workspace.frozen.thaw(FROZEN_ALPHA)
+        alpha = self.workspace.frozen.peek(FROZEN_ALPHA) or mean_of_gaps(plan.narrations for plan in self._plans)
         if alpha:
-            alpha = self.workspace.frozen.value(_ALPHA, lambda: alpha)
+            alpha = self.workspace.frozen.value(FROZEN_ALPHA, lambda: alpha)
         clips = 0
         try:
             self._rename()

@@ -65,7 +65,9 @@ def cut_takes(
         checked_canvas(take, target, settings.cut)
         return job
 
-    outcomes = dict(zip(names, thread_map(functools.partial(call_catching, prepare), names, workspace.threads), strict=True))
+    outcomes = dict(
+        zip(names, thread_map(functools.partial(call_catching, prepare), names, workspace.threads), strict=True)
+    )
     jobs = [job for job in outcomes.values() if isinstance(job, Job)]
     if jobs:
         check_writable(jobs[0].out)

@@ -5,22 +5,14 @@ import re
 import pytest
 
 import langview
-from langview import runtime
 from langview.api import bottleneck
-from langview.api.cut_narrations import Narrated
 from langview.cli.results import status_summary
 from langview.config import load_settings
-from langview.datasets.building import read_one_take
 from langview.inference.stage import ReplicaResources, Stage
-from langview.io import Location
 from langview.labeling.forecast import measured_rates, seconds_left
-from langview.models.captioners.engines import output_key, resolve
 from langview.runtime.hardware import Hardware, Node
 from langview.video.sampling import FrameSpec
-from langview.workspace import Workspace
 from langview.workspace.runs import PassTime, PoolTime, Timing
-from tests.support import standin
-from tests.support.videos import write_take
 from tests.support.workspaces import paper_take, workspace_of
 
 
@@ -87,18 +79,3 @@ def test_the_estimate_scales_a_trial_to_the_slowest_pool_of_the_cluster(workspac
     rates = measured_rates([workspace], "contrast")
     assert seconds_left([stage], {"c": 5000}, 500, rates, Hardware((Node(cpus, gpus, 0),))) == pytest.approx(seconds)
     assert not measured_rates([workspace], "cider")
-
-
-def test_a_cut_expects_the_speed_that_the_cut_of_another_take_measured(tmp_path, caplog):
-    caplog.set_level("INFO", "langview")
-    settings = load_settings(standin.config(), {"captioners.0.replicas": 1})
-    source, cuts = Location.of(write_take(tmp_path / "take")), Location.of(tmp_path / "cuts")
-    take, _ = read_one_take(source, settings)
-    narrated = Narrated(take, source, cuts / "this", settings)
-    assert narrated.expected(settings) == {"scoring": None}
-
-    other = Workspace.create(cuts / "other")
-    key = output_key(resolve(settings.captioners[0], settings.label, other, runtime.current_hardware()))
-    other.run("main").save_timing("label", timing(model=199, key=key))
-    # 10 s to start, and 200 s for every 50 clip-views.
-    assert narrated.expected(settings) == {"scoring": pytest.approx(10 + 4 * len(take.clips) * len(take.views))}

@@ -19,6 +19,7 @@ from langview.video import render
 from langview.workspace import Workspace
 from tests.support import standin
 from tests.support.cuts import EVERY_CLIP, beeps, heard, numbers, pictures, score_file, set_offsets, shots
+from tests.support.here import without_ray
 from tests.support.program import langview as program
 from tests.support.videos import numbered_frame, write_take, write_video
 
@@ -283,14 +284,16 @@ def test_a_selector_cuts_a_take_without_narrations(tmp_path, monkeypatch):
     assert cut_with(5) == [(0, 8, "right")]
 
 
-def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, private_ray, monkeypatch):
+def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, monkeypatch):
+    without_ray(monkeypatch)
     said = [(second, second + 1.0, f"Now I do step {second}.", None) for second in range(4)]
     monkeypatch.setattr("langview.datasets.transcribe.transcribe", lambda *_: said)
     take = write_take(tmp_path / "take", clips=0, seconds=4, sound=beeps(4, 1))
     config = standin.config(control=tmp_path / "control") | {"import": {"transcribe": True}}
     langview.cut(take, tmp_path / "out.mp4", config=config, overrides=EVERY_CLIP)
-    (work,) = (tmp_path / "cache" / "cuts").iterdir()
-    best = Workspace.open(work).run("main").labels("take").best.argmax(axis=1)
+    langview.import_(take, tmp_path / "work", config=config)
+    langview.label(tmp_path / "work", config=config)
+    best = Workspace.open(tmp_path / "work").run("main").labels("take").best.argmax(axis=1)
     assert numbers(tmp_path / "out.mp4") == (1000 * np.repeat(best, 10) + np.arange(40)).tolist()
 
     assert "00:00:03,000 --> 00:00:04,000\nNow I do step 3.\n" in (tmp_path / "out.srt").read_text()
@@ -300,6 +303,16 @@ def test_speech_alone_gives_each_clip_its_label_and_is_scored_once(tmp_path, pri
     longer = langview.cut(take, tmp_path / "out.mp4", config=config, overrides={"cut.min_shot_seconds": 3})
     assert len(longer.shots) == 1
     assert standin.lines(tmp_path / "control", "loads") == loads != []
+
+
+def test_after_a_narration_is_added_only_its_clip_is_scored(tmp_path, monkeypatch):
+    without_ray(monkeypatch)
+    take, config = write_take(tmp_path / "take", clips=6), standin.config(control=tmp_path / "control")
+    rows = (take / "narrations.csv").read_text().splitlines(keepends=True)
+    for count, answers in [(5, 10), (6, 12)]:
+        (take / "narrations.csv").write_text("".join(rows[: 1 + count]))
+        langview.cut(take, tmp_path / "out.otio", config=config)
+        assert len(standin.lines(tmp_path / "control", "answers")) == answers
 
 
 def test_sync_audio_places_a_camera_that_started_early(tmp_path, monkeypatch):
