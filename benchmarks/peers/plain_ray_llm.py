@@ -17,7 +17,7 @@ def main() -> None:
     import ray
     from ray.data.llm import build_processor, vLLMEngineProcessorConfig
 
-    runtime.hush("ray", "ray.data")
+    runtime.silence_loggers("ray", "ray.data")
 
     def read(view):
         import decord

@@ -9,9 +9,6 @@ from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
 from langview.io import Location, pretrained
 from langview.keys import digest
-from langview.labeling.labels import take_labels
-from langview.labeling.relabel import scores_from_outputs
-from langview.labeling.scorers import label_models, make_scorer
 from langview.models.captioners.engines import captioner_stage, resolve
 from langview.records import Clip, Problem, Take
 from langview.video.footage import with_absences
@@ -38,6 +35,11 @@ class TakeCache:
 
     def scored(self, settings: Settings) -> tuple[Take, Scores, list[Problem]]:
         """Score the views by the take's narrations, or else by its speech. One take has nothing to fine-tune on."""
+        # The scorers need SciPy, which is slow to load.
+        from langview.labeling.labels import take_labels
+        from langview.labeling.relabel import scores_from_outputs
+        from langview.labeling.scorers import label_models, make_scorer
+
         take, problems = self._read(settings)
         if not has_narrations(take):
             raise InputError(

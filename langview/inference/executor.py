@@ -141,7 +141,8 @@ class Executor:
             todo = backlog if len(stages) == 1 else self.backlog([stage], clips)
             log.info("Running %s on %s clip-views.", stage.name, f"{todo.left.total():,}")
             replicas = plan_pass([stage], hardware, sys.maxsize).pools[0].replicas if hardware else 1
-            threads = max(1, int(min(this_machine().cpus, replicas * (stage.resources.cpus or float("inf")))))
+            cpus = replicas * stage.resources.cpus if stage.resources.cpus else this_machine().cpus
+            threads = max(1, int(cpus))
             timer = PassTimer(Pass([Pool(stage, replicas, threads, cpus=0)], decoders=1, decoder_cpus=0))
             blocks = (
                 block

@@ -52,7 +52,7 @@ def _run_group(
         usable = _without(hardware, monitor.bad_nodes, group)
         plan = plan_pass(group, usable, todo.unit_count)
         log.info("Running %s on %s clip-views.", ", ".join(names), f"{todo.left.total():,}")
-        timer, patience = PassTimer(plan), capacity.Patience(*_request(group))
+        timer, patience = PassTimer(plan), capacity.CapacityWait(*_request(group))
         runtime.connect()
         avoided = [node.id for node in hardware.nodes if node not in usable.nodes]
         dataset = _build_dataset(cache, plan, clips, decoder, todo, avoided)
@@ -100,7 +100,7 @@ def _build_dataset(
     import ray.data
     from ray.data.context import AutoscalingConfig
 
-    runtime.hush("ray", "ray.data")
+    runtime.silence_loggers("ray", "ray.data")
     decoders = max(plan.decoders, _DECODERS_TO_COME) if plan.is_elastic else plan.decoders
     # `from_arrow` would start a task for each block, only to measure it.
     dataset: Any = ray.data.from_blocks(list(input_blocks(todo, clips.picked, decoders)))

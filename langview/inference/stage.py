@@ -64,7 +64,7 @@ class ReplicaResources:
     concurrency: int = 1
     """Units that one replica works on at once. An engine that batches by itself wants several."""
     isolated: bool = False
-    """Whether the model must have a process of its own, however small the job."""
+    """Whether even a small job goes to Ray, where the model has a process of its own."""
     misfit: Callable[[Gpu], str | None] | None = field(default=None, compare=False)
     """Says why the model cannot run on a kind of GPU. It is asked once the cards are known, before any download."""
 

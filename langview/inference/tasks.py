@@ -44,10 +44,10 @@ def run_tasks(
     runtime.connect()
     import ray
 
-    runtime.hush("ray")
+    runtime.silence_loggers("ray")
     bundle = capacity.Bundle(gpus, cpus=1)
     hardware = capacity.wait_for("for the takes", bundle)
-    patience = capacity.Patience("for the takes", bundle)
+    patience = capacity.CapacityWait("for the takes", bundle)
     cpus = cpus_per_task(hardware, len(items))
     task: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=_RETRIES_AFTER_A_DEATH)(call_catching)
     at_once = 2 * max(1, int(hardware.cpus) // cpus)

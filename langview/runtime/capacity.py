@@ -72,7 +72,7 @@ class Reservation:
             remove_placement_group(group)
 
 
-class Patience:
+class CapacityWait:
     """Says what a job is waiting for, and ends it where that does not come."""
 
     def __init__(self, purpose: str, bundle: Bundle, count: int = 1) -> None:
@@ -126,7 +126,7 @@ def wait_for(purpose: str, bundle: Bundle, count: int = 1) -> Hardware:
     hardware = runtime.current_hardware()
     if not hardware.can_grow:
         return hardware
-    patience = Patience(purpose, bundle, count)
+    patience = CapacityWait(purpose, bundle, count)
     with Reservation(bundle) as reservation:
         reservation.ask(count)
         while reservation.granted(POLL_SECONDS) < count:

@@ -17,7 +17,7 @@ def is_verbose() -> bool:
     return log.isEnabledFor(logging.DEBUG)
 
 
-def hush(*loggers: str) -> None:
+def silence_loggers(*loggers: str) -> None:
     """Keep Ray's own messages off the terminal unless asked for. Call it after the import, which resets them."""
     if not is_verbose():
         for name in loggers:

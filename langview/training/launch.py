@@ -42,7 +42,7 @@ def launch(
     import ray.train
     from ray.exceptions import RayActorError
 
-    runtime.hush("ray.train", "ray.data")
+    runtime.silence_loggers("ray.train", "ray.data")
     losses = 0
 
     def hear(growth: _Growth, report: Report) -> None:
@@ -150,7 +150,9 @@ def _attempt(function: Callable[[Worker], object], resources: Resources, on_repo
             run_config=RunConfig(name="train", storage_path=scratch),
         )
         fitting = _in_background(trainer.fit)
-        patience = capacity.Patience("for training", capacity.Bundle(resources.gpu, resources.cpus), resources.workers)
+        patience = capacity.CapacityWait(
+            "for training", capacity.Bundle(resources.gpu, resources.cpus), resources.workers
+        )
         while not fitting.done():
             if resources.request:
                 patience.watch()
@@ -234,7 +236,7 @@ def _stream(load: Callable[[int], Columns], count: int, *, cpus: float) -> Itera
         return
     import ray.data
 
-    runtime.hush("ray.data")
+    runtime.silence_loggers("ray.data")
     numbers = ray.data.range(count, override_num_blocks=count)
     context = numbers.context
     context.enable_progress_bars = False

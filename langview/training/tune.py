@@ -26,7 +26,7 @@ from langview import runtime
 from langview.errors import RunError, describe
 from langview.io import Location
 from langview.runtime import capacity
-from langview.runtime.capacity import Patience
+from langview.runtime.capacity import CapacityWait
 from langview.runtime.progress import progress
 from langview.training.checkpoints import TrainState, read_state
 from langview.training.launch import Dismissed, launch, run_here
@@ -129,7 +129,7 @@ class TrialActor(Trainable):
 class NodeWatch(Callback):
     """Ends a sweep whose nodes have left and do not come back. Tune would wait for ever."""
 
-    def __init__(self, patience: Patience) -> None:
+    def __init__(self, patience: CapacityWait) -> None:
         self._patience = patience
 
     def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
@@ -190,11 +190,13 @@ def run_trials(sweep: TuneJob, trials: list[Trial]) -> None:
     """Settle the given trials and add new ones, keeping `trials` and the record up to date."""
     for name, value in _TUNE_SWITCHES.items():
         os.environ.setdefault(name, value)
-    runtime.hush("ray", "ray.tune", "ray.air")
+    runtime.silence_loggers("ray", "ray.tune", "ray.air")
     resources = acquire(sweep.plan.resources)
     plan = dataclasses.replace(sweep.plan, resources=dataclasses.replace(resources, request=None))
     bundle = capacity.Bundle(resources.gpu, resources.cpus)
-    watches = [NodeWatch(capacity.Patience("for the trials", bundle, resources.workers))] if resources.request else []
+    watches = (
+        [NodeWatch(capacity.CapacityWait("for the trials", bundle, resources.workers))] if resources.request else []
+    )
     # One worker is the trial's own process, which is used again. Several are Ray Train's, and the trial only waits:
     # it must reserve something, and the least fraction of a CPU could keep its own workers from being placed.
     alone = resources.workers == 1

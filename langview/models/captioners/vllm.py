@@ -80,6 +80,7 @@ class VllmEngine(Engine):
             memory_bytes=_HOST_BYTES_PER_PROCESS * processes,
             replicas=captioner.replicas,
             concurrency=_UNITS_AT_ONCE,
+            isolated=True,  # also on a CPU it spawns processes, which would run a user's script again
             misfit=functools.partial(misfit, captioner, share * max(1, gpus)),
         )
 
