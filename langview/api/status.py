@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
 
-from langview.api.bottleneck import Bottleneck, StageTime, bottleneck, stage_time
+from langview.inference.bottleneck import Bottleneck, StageTime, bottleneck, stage_time
 from langview.io import PathLike
 from langview.labeling.labels import LabelRecipe, LabelsArtifact
 from langview.models.selector.artifacts import SelectionsArtifact, SelectorArtifact

@@ -5,9 +5,9 @@ import re
 import pytest
 
 import langview
-from langview.api import bottleneck
 from langview.cli.results import status_summary
 from langview.config import load_settings
+from langview.inference import bottleneck
 from langview.inference.stage import ReplicaResources, Stage
 from langview.labeling.forecast import measured_rates, seconds_left
 from langview.runtime.hardware import Hardware, Node
