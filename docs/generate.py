@@ -1,7 +1,7 @@
 """Write docs/reference/ from the code: `make docs`.
 
 The commands come from Typer's definitions, the settings from the schema and its presets, and Python from
-`langview.__all__`. To change a page, change the help text or the docstring that it shows.
+`langview.__all__` and `langview.plugins`. To change a page, change the help text or the docstring that it shows.
 """
 
 import ast
@@ -21,10 +21,12 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 import langview
+from langview import plugins
 from langview.cli.main import build_app
 from langview.config import Settings, load_settings
-from langview.config.section import UNKEYED
+from langview.config.section import UNKEYED, Section
 from langview.config.settings import PRESET_NAMES
+from langview.registry import Plugin
 
 FOLDER = Path(__file__).parent / "reference"
 
@@ -36,6 +38,7 @@ _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<", "multiple_of": "a mul
 def pages() -> dict[str, str]:
     """Give the text of each page by its file's name."""
     parts = {"commands.md": _commands_page(), "settings.md": _settings_page(), "python.md": _python_page()}
+    parts["plugins.md"] = _plugins_page()
     return {name: "\n\n".join([_NOTICE, *filter(None, blocks)]) + "\n" for name, blocks in parts.items()}
 
 
@@ -97,14 +100,15 @@ def _setting_rows(section: type[BaseModel], presets: dict[str, Any], prefix: str
     meanings = _attribute_docstrings(section)
     defaults = {} if not presets else section().model_dump(mode="json")
     for name, field in section.model_fields.items():
-        values = {preset: dump[name] for preset, dump in presets.items()}
+        values = {preset: dump[name] for preset, dump in presets.items() if name in dump}
         if (inner := _section(field)) is field.annotation and inner:
             yield from _setting_rows(inner, values, f"{prefix}{name}.")
             continue
-        default = "needed" if field.is_required() else _shown(defaults.get(name, _default(field)))
+        plain = defaults.get(name, field.get_default(call_default_factory=True))
+        default = "needed" if field.is_required() else _shown(plain)
         changes: dict[str, list[str]] = {}
         for preset, value in values.items():
-            if value != defaults[name]:
+            if value != plain:
                 changes.setdefault(_shown(value), []).append(preset)
         by_preset = [f"{', '.join(names)}: {value}" for value, names in changes.items()]
         meaning = meanings.get(name, "") + (" *Outdates nothing.*" if UNKEYED in field.metadata else "")
@@ -114,10 +118,6 @@ def _setting_rows(section: type[BaseModel], presets: dict[str, Any], prefix: str
 def _section(field: FieldInfo) -> type[BaseModel] | None:
     kinds = field.annotation, *get_args(field.annotation)
     return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
-
-
-def _default(field: FieldInfo) -> Any:
-    return field.get_default(call_default_factory=True)
 
 
 def _range(field: FieldInfo) -> str:
@@ -150,7 +150,7 @@ def _python_page() -> Iterator[str]:
     public = {name: getattr(langview, name) for name in langview.__all__}
     results: dict[type, None] = {}
     yield "# Python"
-    yield "These are all the public names. [Using LangView](../usage.md#python) says how they mirror the commands."
+    yield "[Using LangView](../usage.md#python) says how the functions mirror the commands."
     yield " · ".join(f"[{name}](#{name.lower()})" for name in public)
     for name, function in public.items():
         if inspect.isfunction(function):
@@ -164,13 +164,26 @@ def _python_page() -> Iterator[str]:
             yield f"A kind of `{error.__base__.__name__}`. {_markdown(error.__doc__)}"  # type: ignore[union-attr]
     yield "## What the functions return"
     for kind in sorted(results, key=lambda kind: kind.__name__):
-        yield from _class_blocks(kind)
+        yield from _class_blocks(kind, ["predict"])  # of the loaded selector, whose other methods are internal
+
+
+def _plugins_page() -> Iterator[str]:
+    yield "# langview.plugins"
+    yield "What [a plug-in](../plugins.md) imports: " + ", ".join(f"`{name}`" for name in plugins.__all__) + "."
+    bases = [kind for kind in vars(plugins).values() if inspect.isclass(kind) and issubclass(kind, Plugin)]
+    yield "## Base classes"
+    for kind in Plugin, *bases:
+        yield from _class_blocks(kind, [name for name in vars(kind) if not name.startswith("_") and kind is not Plugin])
+    yield "## What they are given, and give"
+    for kind in (getattr(plugins, name) for name in plugins.__all__):
+        if inspect.isclass(kind) and _is_record(kind) and not issubclass(kind, Section):
+            yield from _class_blocks(kind, [])
 
 
 def _function_blocks(function: Any, prefix: str) -> Iterator[str]:
     """The signature is taken from the source, where types still have the names that they were written with."""
     node = _definition(function)
-    arguments = re.sub(r"^self(, )?", "", ast.unparse(node.args))
+    arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(node.args))
     signature = re.sub(r": '([^']*)'", r": \1", f"{prefix}{node.name}({arguments})").replace("=", " = ")
     signature += " -> " + ast.unparse(node.returns).strip("'")
     lines = textwrap.wrap(re.sub(r"(?<!,) ", "\0", signature), 100, subsequent_indent="    ", break_long_words=False)
@@ -178,15 +191,15 @@ def _function_blocks(function: Any, prefix: str) -> Iterator[str]:
     yield _markdown(function.__doc__)
 
 
-def _class_blocks(kind: type) -> Iterator[str]:
+def _class_blocks(kind: type, methods: Iterable[str]) -> Iterator[str]:
     yield f"### {kind.__name__}"
     yield _markdown(ast.get_docstring(_definition(kind)))
     if _is_record(kind):
         meanings = _attribute_docstrings(kind)
         fields = _annotations(kind).items()
         yield _table(["Field", "Type", "Meaning"], ([f"`{n}`", f"`{t}`", meanings.get(n, "")] for n, (t, _) in fields))
-    elif predict := getattr(kind, "predict", None):  # of the loaded selector, whose other methods are internal
-        yield from _function_blocks(predict, f"{kind.__name__}.")
+    for method in filter(inspect.isroutine, (getattr(kind, name, None) for name in methods)):
+        yield from _function_blocks(method, f"{kind.__name__}.")
 
 
 def _collect_classes(annotation: str, owner: Any, found: dict[type, None]) -> None:
