@@ -111,7 +111,8 @@ def _setting_rows(section: type[BaseModel], presets: dict[str, Any], prefix: str
             if value != plain:
                 changes.setdefault(_shown(value), []).append(preset)
         by_preset = [f"{', '.join(names)}: {value}" for value, names in changes.items()]
-        meaning = meanings.get(name, "") + (" *Outdates nothing.*" if UNKEYED in field.metadata else "")
+        is_free = UNKEYED in field.metadata and name != "options"  # a plug-in keys its options itself
+        meaning = meanings.get(name, "") + (" *Outdates nothing.*" if is_free else "")
         yield [f"`{prefix}{name}`", "<br>".join([default, *by_preset]), _range(field), meaning]
 
 
