@@ -17,6 +17,7 @@ from langview.io import pretrained
 from langview.labeling.scorers import label_models
 from langview.metrics import resources
 from langview.models.captioners.engines import has_weights
+from langview.models.encoders.pinned import named_plugin
 from langview.runtime.progress import log
 from langview.workspace.settings import settings_for_hardware
 
@@ -114,7 +115,7 @@ def _weights(captioners: Iterable[CaptionerSettings]) -> Iterator[tuple[str, str
 def _needed(settings: Settings) -> Iterator[tuple[str, str | None]]:
     yield from _weights(label_models(settings))
     encoder = settings.train.encoder
-    if encoder.model != EGOVLP:
+    if encoder.model != EGOVLP and not named_plugin(encoder):
         yield encoder.model, encoder.revision
     elif encoder.checkpoint and encoder.checkpoint != RANDOM_WEIGHTS:
         yield encoder.checkpoint, None

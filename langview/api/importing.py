@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from langview.config import ConfigLike, Overrides
 from langview.datasets.importer import Importer
-from langview.datasets.layouts import read_source
+from langview.datasets.layouts import read_source, remember_layout, with_last_layout
 from langview.errors import InputError
 from langview.io import Location, PathLike
 from langview.labeling.labels import forget_trial_statistics, note_trial_import
@@ -97,7 +97,8 @@ def import_(
     whole = takes is None and limit is None
     if origin == root:
         raise InputError(f"{root}: the workspace needs a folder of its own, apart from the footage.")
-    layout, plans = read_source(origin, settings.import_, ignored=[root])
+    reading = with_last_layout(Workspace(root), origin, settings.import_)
+    layout, plans = read_source(origin, reading, ignored=[root])
     importer = Importer(origin, root, plans, settings.import_, prune=prune, overwrite=overwrite)
     chosen = importer.check(takes)
     is_first = not importer.workspace.take_names()
@@ -126,6 +127,7 @@ def import_(
             seconds += take.duration
             offsets += _found_offsets(take)
     importer.workspace.save_import_settings(settings.dump("import"))
+    remember_layout(importer.workspace, origin, reading)
     if is_first and limit is not None and counts["takes"] + counts["skipped"] < len(chosen):
         note_trial_import(importer.workspace)
     elif limit is None and counts["added"]:

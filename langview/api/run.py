@@ -11,8 +11,11 @@ from langview.api.report import ReportResult, report
 from langview.api.select import SelectResult, select
 from langview.api.train import SELECTOR, TrainResult, changes_to, train
 from langview.config import ConfigLike, Overrides
+from langview.api.train import TrainResult, changes_to, train, whole_card
+from langview.config import ConfigLike, Overrides, load_settings
 from langview.io import Location, PathLike
 from langview.labeling.relabel import Captioning
+from langview.labeling.scorers import SCORERS
 from langview.workspace import Workspace
 from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import RunSettings, preset_in, resolve
@@ -67,6 +70,7 @@ def run(
     asked = workspace.run(name)  # a wrong name should fail before anything is written
     # Import knows no run, and so none of the captioners that a run remembers.
     for_import = {key: value for key, value in (overrides or {}).items() if not key.startswith("captioners.")}
+    SCORERS.path(load_settings(config, for_import).label.scorer)  # a wrong scorer too
     imported = import_(
         source, work, takes=takes, limit=limit, prune=prune, overwrite=overwrite, config=config, overrides=for_import
     )

@@ -7,6 +7,7 @@ from langview import runtime
 from langview.config import ConfigLike, Overrides
 from langview.inference.monitor import record_timing
 from langview.io import Location, PathLike
+from langview.models.encoders.pinned import named_plugin
 from langview.models.selector.artifacts import SelectionsArtifact
 from langview.models.selector.card import card_of, find_selector
 from langview.parallel import thread_map
@@ -84,6 +85,7 @@ def select(
     if stale:
         from langview.models.selector.inference import select_takes
 
+        named_plugin(settings.train.encoder)
         device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
         with record_timing(run, "select", "selecting"):
             encoded = select_takes(workspace, run, card, stale, settings.media.decoder, device)

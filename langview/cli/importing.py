@@ -22,6 +22,10 @@ Prune = Annotated[
 def import_(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The footage: a folder or an s3:// prefix.")],
     work: common.Work,
+    layout: Annotated[
+        str | None,
+        typer.Option("--layout", metavar="NAME", help="folder, tables, Ego-Exo4D, LEMMA, a plug-in, or auto."),
+    ] = None,
     sync: common.Sync = None,
     transcribe: common.Transcribe = False,
     takes: common.Takes = None,
@@ -37,6 +41,8 @@ def import_(
 ) -> None:
     """Read a folder of takes, one take, Ego-Exo4D, LEMMA or a views table."""
     settings = common.settings_of(config, assignments, sync, transcribe)
+    if layout is not None:
+        settings["overrides"]["import.layout"] = layout
     result = langview.import_(
         source, work, takes=takes, limit=limit, refresh=refresh, prune=prune, overwrite=overwrite, **settings
     )

@@ -4,10 +4,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from langview.config.section import UNKEYED, Section, Shapes
+from langview.config.section import UNKEYED, PluginName, PluginOptions, Section, Shapes
 
 
 class ImportSettings(Section):
+    layout: Annotated[PluginName | None, UNKEYED] = None
+    """`folder`, `tables`, `Ego-Exo4D`, `LEMMA` or a plug-in. `auto` tells it from the source.
+
+    Unset, a source is read as it last was, and a new one gets `auto`.
+    """
+    options: Annotated[PluginOptions, UNKEYED] = Field(default_factory=dict)
+    """The settings of a plug-in layout."""
     sync: Annotated[Literal["auto", "audio", "none"] | None, Shapes("sync")] = None
     """Whether to find offsets from sound. `auto` does for a take with cards, a recorder or a camera in several files.
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from langview.config.section import UNKEYED, Presets, Section, Shapes
+from langview.config.section import UNKEYED, PluginOptions, Presets, Section, Shapes
 
 Precision = Literal["auto", "bfloat16", "float16", "float32"]
 Device = Literal["auto", "cuda", "mps", "cpu"]
@@ -16,11 +16,13 @@ RANDOM_WEIGHTS = "random"
 
 class EncoderSettings(Section):
     model: str = Field(default="facebook/dinov2-small", min_length=1)
-    """A transformers model, by its name on the Hub or its folder, or `egovlpv2`."""
+    """A transformers model, by its name on the Hub or its folder, `egovlpv2`, or a plug-in."""
+    options: PluginOptions = Field(default_factory=dict)
+    """The settings of a plug-in encoder."""
     revision: str | None = None
     """With none, the workspace keeps to the revision that it first used."""
     checkpoint: str | None = None
-    """For `egovlpv2`: a `.pth` or `.safetensors` file of weights, or `random`."""
+    """For `egovlpv2`: a `.pth` or `.safetensors` file of weights, or `random`. For a plug-in: its file of weights."""
     frames: int = Field(default=1, ge=1, le=64)
     """Per clip."""
     size: int = Field(default=224, ge=16, le=2048)
@@ -30,6 +32,9 @@ class EncoderSettings(Section):
     """For the token cache and for selecting."""
     learn: bool = False
     """A frozen encoder runs once, into the token cache. One that learns sees frames at every step."""
+
+    def __hash__(self) -> int:
+        return hash(self.model)  # pydantic's would fail on `options`
 
 
 class TrainSettings(Section):

@@ -136,8 +136,10 @@ def resolve(
 
     settings = load(memory, preset, named, given, overrides)
     before = load(memory, known or (None if named else preset), None, {}, None)
-    if moved := _moved(before, settings):  # a key was meant for the server that it was named with
-        settings = load(_without_keys(memory, moved), preset, named, given, overrides)
+    # A key was meant for the server that it was named with, and options for their plug-in.
+    still_meant = _without_options(_without_keys(memory, _moved(before, settings)), before, settings)
+    if still_meant != memory:
+        settings = load(still_meant, preset, named, given, overrides)
     found = differences(before.dump(*SECTIONS[stage]), settings.dump(*SECTIONS[stage]))
     return RunSettings(stage, settings, found, memory, preset is not None)
 
@@ -220,6 +222,17 @@ def _without_keys(memory: Memory, captioners: Collection[str]) -> Memory:
         for captioner in entry.get("captioners", []):
             if captioner["name"] in captioners:
                 captioner["api_key_env"] = None
+    return memory
+
+
+def _without_options(memory: Memory, before: Settings, now: Settings) -> Memory:
+    """Forget the options of a scorer or an encoder that another has replaced."""
+    memory = copy.deepcopy(memory)
+    for entry in memory.values():
+        if before.label.scorer != now.label.scorer:
+            entry.get("label", {}).pop("options", None)
+        if before.train.encoder.model != now.train.encoder.model:
+            entry.get("train", {}).get("encoder", {}).pop("options", None)
     return memory
 
 

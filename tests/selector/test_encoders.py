@@ -126,7 +126,8 @@ def test_a_transformers_model_gives_each_token_in_its_own_place(tmp_path, kind, 
     torch.manual_seed(0)
     AutoModel.from_config(AutoConfig.for_model(kind, **options)).save_pretrained(tmp_path / "model")
     settings = EncoderSettings(model=str(tmp_path / "model"), frames=4, size=32)
-    encoder = load_encoder(pin_encoder(Workspace.create(tmp_path / "work"), settings))
+    pinned = pin_encoder(Workspace.create(tmp_path / "work"), settings)
+    encoder = load_encoder(pinned)
     frames = torch.full((2, 4, 32, 32, 3), 120, dtype=torch.uint8)
     frames[1, 3, :8, 24:, 0] = 255  # the last frame's top right corner
     tokens = encoder(frames)
@@ -134,7 +135,7 @@ def test_a_transformers_model_gives_each_token_in_its_own_place(tmp_path, kind, 
     change = (tokens[1] - tokens[0]).norm(dim=-1)
     assert np.unravel_index(int(change.argmax()), change.shape) == (times - 1, 0, 3)
 
-    rebuilt = build_encoder(encoder.layout)
+    rebuilt = build_encoder(pinned, encoder.layout)
     rebuilt.load_state_dict(encoder.state_dict())
     torch.testing.assert_close(rebuilt(frames), tokens)
 

@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from urllib.parse import unquote
 
-from langview.config.footage import ImportSettings
 from langview.datasets import limits
 from langview.datasets.device_files import VIDEO_SUFFIXES
 from langview.datasets.layouts.cards import camera_files
-from langview.datasets.layouts.listing import Listing
+from langview.datasets.layouts.listing import Layout, Listing
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.probing import longest_view
 from langview.datasets.readers.calibration import Matrix, as_pose, parse_matrix
@@ -35,32 +34,33 @@ _SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
 _VIEW_COLUMNS = Columns((("take", "view", "uri"),), optional=("ego", "offset", "split", "world_to_camera"))
 
 
-def recognises(source: Listing) -> bool:
-    if (file := source.table("views", _SUFFIXES)) is None:
-        return False
-    # A table that `export` left among the footage tells only how that once was.
-    return not (provenance.is_ours(file) and any(found.suffix in VIDEO_SUFFIXES for found in source.folder.walk()))
+class Tables(Layout):
+    @classmethod
+    def recognises(cls, source: Listing) -> bool:
+        if (file := source.table("views", _SUFFIXES)) is None:
+            return False
+        # A table that `export` left among the footage tells only how that once was.
+        return not (provenance.is_ours(file) and any(found.suffix in VIDEO_SUFFIXES for found in source.folder.walk()))
 
-
-def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
-    views = _by_take(source, "views", _VIEW_COLUMNS, settings.encoding)
-    _refuse_two_spellings([rows[0] for rows in views.values()], "take")
-    narrations = _by_take(source, "narrations", _with_take(NARRATION_COLUMNS), settings.encoding, views)
-    steps = _by_take(source, "steps", _with_take(STEP_COLUMNS), settings.encoding, views)
-    plans = []
-    for name, rows in (steps | narrations | views).items():
-        plan = TakePlan(name, narrations.get(name, rows)[0].file)
-        plans.append(plan)
-        if name not in views:
-            plan.note(str(rows[0].error(f"the views table has no take {name!r}.")))
-            continue
-        try:
-            _add_views(plan, rows, source.folder)
-            plan.narrations = narrations_of_a_table(narrations.get(name, []), functools.partial(longest_view, plan))
-            plan.steps = steps_in(steps.get(name, []))
-        except InputError as error:
-            plan.fault = error
-    return plans
+    def read(self, source: Listing) -> list[TakePlan]:
+        views = _by_take(source, "views", _VIEW_COLUMNS, self.settings.encoding)
+        _refuse_two_spellings([rows[0] for rows in views.values()], "take")
+        narrations = _by_take(source, "narrations", _with_take(NARRATION_COLUMNS), self.settings.encoding, views)
+        steps = _by_take(source, "steps", _with_take(STEP_COLUMNS), self.settings.encoding, views)
+        plans = []
+        for name, rows in (steps | narrations | views).items():
+            plan = TakePlan(name, narrations.get(name, rows)[0].file)
+            plans.append(plan)
+            if name not in views:
+                plan.note(str(rows[0].error(f"the views table has no take {name!r}.")))
+                continue
+            try:
+                _add_views(plan, rows, source.folder)
+                plan.narrations = narrations_of_a_table(narrations.get(name, []), functools.partial(longest_view, plan))
+                plan.steps = steps_in(steps.get(name, []))
+            except InputError as error:
+                plan.fault = error
+        return plans
 
 
 def _with_take(columns: Columns) -> Columns:

@@ -12,7 +12,7 @@ import numpy as np
 
 from langview.config.footage import ImportSettings
 from langview.datasets import limits
-from langview.datasets.layouts.listing import Listing, expecting
+from langview.datasets.layouts.listing import Layout, Listing, expecting
 from langview.datasets.plan import Narration, Poses, TakePlan, ViewPlan
 from langview.datasets.readers.calibration import as_pose, parse_matrix, read_gopro_calibration
 from langview.datasets.readers.tables import read_json
@@ -40,46 +40,47 @@ _FRAMES_PER_SECOND = 30
 _ARIA_UPRIGHT = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
 
 
-def recognises(source: Listing) -> bool:
-    folders = {folder.name for folder in source.folders}
-    return source.folder / "takes.json" in source.files and bool(folders & {"takes", "annotations"})
+class EgoExo4D(Layout):
+    @classmethod
+    def recognises(cls, source: Listing) -> bool:
+        folders = {folder.name for folder in source.folders}
+        return source.folder / "takes.json" in source.files and bool(folders & {"takes", "annotations"})
 
+    def read(self, source: Listing) -> list[TakePlan]:
+        root, index = source.folder, source.folder / "takes.json"
+        annotations = Listing(root / "annotations")
+        downloaded = set(Listing(root / "takes").folders)
+        pose_files = {
+            file.stem: file
+            for split in Listing(root / "annotations/ego_pose").folders
+            for file in Listing(split / "camera_pose").files
+        }
 
-def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
-    root, index = source.folder, source.folder / "takes.json"
-    annotations = Listing(root / "annotations")
-    downloaded = set(Listing(root / "takes").folders)
-    pose_files = {
-        file.stem: file
-        for split in Listing(root / "annotations/ego_pose").folders
-        for file in Listing(split / "camera_pose").files
-    }
+        def plan_take(entry: Mapping[str, Any]) -> tuple[str, TakePlan]:
+            given = (entry.get("root_dir") or entry["take_name"]).strip("/")
+            folder = root / (given if given.startswith("takes/") else f"takes/{given}")
+            plan = TakePlan(str(entry["take_name"]), folder)
+            if folder in downloaded or (folder.parent != root / "takes" and folder.is_dir()):
+                _add_views(plan, entry, folder, self.settings)
+            else:
+                plan.note("the take is not downloaded.")
+            plan.poses = functools.partial(read_poses, plan, folder, pose_files.get(entry["take_uid"]))
+            return entry["take_uid"], plan
 
-    def plan_take(entry: Mapping[str, Any]) -> tuple[str, TakePlan]:
-        given = (entry.get("root_dir") or entry["take_name"]).strip("/")
-        folder = root / (given if given.startswith("takes/") else f"takes/{given}")
-        plan = TakePlan(str(entry["take_name"]), folder)
-        if folder in downloaded or (folder.parent != root / "takes" and folder.is_dir()):
-            _add_views(plan, entry, folder, settings)
-        else:
-            plan.note("the take is not downloaded.")
-        plan.poses = functools.partial(read_poses, plan, folder, pose_files.get(entry["take_uid"]))
-        return entry["take_uid"], plan
-
-    with expecting(index, _NAME):
-        plans = dict(thread_map(plan_take, read_json(index), source.threads))
-    for file in annotations.named("splits", [".json"]):
-        with expecting(file, _NAME):
-            for uid, name in read_json(file)["take_uid_to_split"].items():
-                if uid in plans and name:
-                    plans[uid].split = parse_split(name)
-    for file, plan, passes in _annotated(annotations, "atomic_descriptions", plans):
-        with expecting(file, _NAME):
-            _add_descriptions(plan, passes, settings)
-    for file, plan, keysteps in _annotated(annotations, "keystep", plans):
-        with expecting(file, _NAME):
-            plan.steps = sorted(map(_step, keysteps["segments"]), key=lambda step: (step.start, step.end))
-    return list(plans.values())
+        with expecting(index, _NAME):
+            plans = dict(thread_map(plan_take, read_json(index), source.threads))
+        for file in annotations.named("splits", [".json"]):
+            with expecting(file, _NAME):
+                for uid, name in read_json(file)["take_uid_to_split"].items():
+                    if uid in plans and name:
+                        plans[uid].split = parse_split(name)
+        for file, plan, passes in _annotated(annotations, "atomic_descriptions", plans):
+            with expecting(file, _NAME):
+                _add_descriptions(plan, passes, self.settings)
+        for file, plan, keysteps in _annotated(annotations, "keystep", plans):
+            with expecting(file, _NAME):
+                plan.steps = sorted(map(_step, keysteps["segments"]), key=lambda step: (step.start, step.end))
+        return list(plans.values())
 
 
 def _add_views(plan: TakePlan, entry: Mapping[str, Any], folder: Location, settings: ImportSettings) -> None:

@@ -5,10 +5,9 @@ import functools
 import re
 from collections import Counter
 
-from langview.config.footage import ImportSettings
 from langview.datasets.device_files import SOUND_SUFFIXES, recordings
 from langview.datasets.layouts import cards
-from langview.datasets.layouts.listing import Listing, one_too_many
+from langview.datasets.layouts.listing import Layout, Listing, one_too_many
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.probing import longest_view
 from langview.datasets.readers.calibration import (
@@ -38,32 +37,31 @@ _NUMBERED_CARD = re.compile(
 )
 
 
-def recognises(source: Listing) -> bool:
-    return True
+class Folders(Layout):
+    """What a source is taken for where no other layout recognises it."""
 
+    def read(self, source: Listing) -> list[TakePlan]:
+        inner = _folders_in(source)
+        cameras = [listing for listing in inner if not _describes_a_take(listing) and cards.is_card(listing)]
+        # Among takes, one that was shot with one camera may well be a bare card. Only its neighbours show that.
+        if _holds_a_take(source) or cards.is_card(source) or (cameras and not any(map(_narrations_in, inner))):
+            _refuse_takes_within(source, inner, cameras)
+            return [read_take(source, self.settings.encoding)]
 
-def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
-    inner = _folders_in(source)
-    cameras = [listing for listing in inner if not _describes_a_take(listing) and cards.is_card(listing)]
-    # Among takes, one that was shot with one camera may well be a bare card. Only its neighbours show that.
-    if _holds_a_take(source) or cards.is_card(source) or (cameras and not any(map(_narrations_in, inner))):
-        _refuse_takes_within(source, inner, cameras)
-        return [read_take(source, settings.encoding)]
+        def read_folder(listing: Listing) -> TakePlan | None:
+            plan = read_take(listing, self.settings.encoding)
+            if plan.views or _holds_a_take(listing) or listing.named("cameras", [".json"]) or cards.is_card(listing):
+                return plan
+            log.info("%s holds no video and no narrations, so it is not a take.", listing.folder)
+            return None
 
-    def read_folder(listing: Listing) -> TakePlan | None:
-        plan = read_take(listing, settings.encoding)
-        if plan.views or _holds_a_take(listing) or listing.named("cameras", [".json"]) or cards.is_card(listing):
-            return plan
-        log.info("%s holds no video and no narrations, so it is not a take.", listing.folder)
-        return None
-
-    plans = [plan for plan in thread_map(read_folder, inner, source.threads) if plan]
-    for name, count in Counter(plan.name for plan in plans).items():
-        if count > 1:
-            raise InputError(f"{source.folder}: two folders are both the take {name!r}. Rename one.")
-    if file := source.table("splits", [".csv", ".tsv"]):
-        _read_splits(file, plans, settings.encoding)
-    return plans
+        plans = [plan for plan in thread_map(read_folder, inner, source.threads) if plan]
+        for name, count in Counter(plan.name for plan in plans).items():
+            if count > 1:
+                raise InputError(f"{source.folder}: two folders are both the take {name!r}. Rename one.")
+        if file := source.table("splits", [".csv", ".tsv"]):
+            _read_splits(file, plans, self.settings.encoding)
+        return plans
 
 
 def read_take(listing: Listing, encoding: str | None) -> TakePlan:

@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
-from langview.config.footage import ImportSettings
 from langview.datasets import limits
-from langview.datasets.layouts.listing import Listing, expecting
+from langview.datasets.layouts.listing import Layout, Listing, expecting
 from langview.datasets.plan import Narration, TakePlan, ViewPlan
 from langview.datasets.readers.tables import read_json
 from langview.datasets.splits import parse_split
@@ -24,49 +23,50 @@ _ANNOTATION_FOLDERS = ("", "annotations/", "LEMMA_anno/annotations/")
 _FIRST_PERSON, _THIRD_PERSON = "full/rec_fpv_frames.p", "full/rec_tpv_frames.p"
 
 
-def recognises(source: Listing) -> bool:
-    return bool(_find(source, _FIRST_PERSON) or _find(source, _THIRD_PERSON))
+class Lemma(Layout):
+    @classmethod
+    def recognises(cls, source: Listing) -> bool:
+        return bool(_find(source, _FIRST_PERSON) or _find(source, _THIRD_PERSON))
 
+    def read(self, source: Listing) -> list[TakePlan]:
+        """Make a take of each person in each video, as the paper does: their own view, and the fixed one."""
+        names_file = _find(source, "metadata/all_hois.json")
+        if names_file is None:
+            raise InputError(f"{source.folder / 'metadata/all_hois.json'}: LEMMA's list of actions is not there.")
+        with expecting(names_file, _NAME):
+            sentences = [describe_action(name) for name in read_json(names_file)]
+        texts: defaultdict[tuple[str, int], dict[int, str]] = defaultdict(dict)
+        folders: dict[tuple[str, str], str] = {}
+        for file in filter(None, [_find(source, _THIRD_PERSON), _find(source, _FIRST_PERSON)]):
+            with expecting(file, _NAME):
+                known: dict[tuple[int, ...], str] = {}
+                for name, frame, person, _flow, rgb, _box, _action, _task, actions in _read_plain_pickle(file):
+                    video, _, wearer = name.partition("|")
+                    number = _person_number(wearer or person)
+                    indices = tuple(sorted(actions)) if isinstance(actions, list | tuple | set) else (actions,)
+                    if indices not in known:
+                        known[indices] = "; ".join(filter(None, (sentences[index] for index in indices)))
+                    texts[video, number][int(frame)] = known[indices]
+                    folders.setdefault((video, f"fpv{number}" if wearer else "master"), rgb[0] if rgb else "")
+        splits, videos = _read_splits(source), _video_folders(source)
 
-def read(source: Listing, settings: ImportSettings) -> list[TakePlan]:
-    """Make a take of each person in each video, as the paper does: their own view, and the fixed one."""
-    names_file = _find(source, "metadata/all_hois.json")
-    if names_file is None:
-        raise InputError(f"{source.folder / 'metadata/all_hois.json'}: LEMMA's list of actions is not there.")
-    with expecting(names_file, _NAME):
-        sentences = [describe_action(name) for name in read_json(names_file)]
-    texts: defaultdict[tuple[str, int], dict[int, str]] = defaultdict(dict)
-    folders: dict[tuple[str, str], str] = {}
-    for file in filter(None, [_find(source, _THIRD_PERSON), _find(source, _FIRST_PERSON)]):
-        with expecting(file, _NAME):
-            known: dict[tuple[int, ...], str] = {}
-            for name, frame, person, _flow, rgb, _box, _action, _task, actions in _read_plain_pickle(file):
-                video, _, wearer = name.partition("|")
-                number = _person_number(wearer or person)
-                indices = tuple(sorted(actions)) if isinstance(actions, list | tuple | set) else (actions,)
-                if indices not in known:
-                    known[indices] = "; ".join(filter(None, (sentences[index] for index in indices)))
-                texts[video, number][int(frame)] = known[indices]
-                folders.setdefault((video, f"fpv{number}" if wearer else "master"), rgb[0] if rgb else "")
-    splits, videos = _read_splits(source), _video_folders(source)
+        def plan_take(key: tuple[str, int]) -> TakePlan:
+            video, number = key
+            plan = TakePlan(
+                f"{video}_P{number}", source.folder, narrations=list(_runs(texts[key])), split=splits.get(video)
+            )
+            for view in (f"fpv{number}", "master"):
+                folder = _frames_folder(videos.get(video, []), video, view, folders.get((video, view), ""))
+                if folder:
+                    plan.views.append(ViewPlan(view, (folder,), ego=view != "master", frame_rate=_FRAMES_PER_SECOND))
+                else:
+                    plan.note("the frames are not downloaded.", view)
+            if not plan.views:
+                plan.problems.clear()
+                plan.note("the take is not downloaded.")
+            return plan
 
-    def plan_take(key: tuple[str, int]) -> TakePlan:
-        video, number = key
-        plan = TakePlan(
-            f"{video}_P{number}", source.folder, narrations=list(_runs(texts[key])), split=splits.get(video)
-        )
-        for view in (f"fpv{number}", "master"):
-            folder = _frames_folder(videos.get(video, []), video, view, folders.get((video, view), ""))
-            if folder:
-                plan.views.append(ViewPlan(view, (folder,), ego=view != "master", frame_rate=_FRAMES_PER_SECOND))
-            else:
-                plan.note("the frames are not downloaded.", view)
-        if not plan.views:
-            plan.problems.clear()
-            plan.note("the take is not downloaded.")
-        return plan
-
-    return list(thread_map(plan_take, texts, source.threads))
+        return list(thread_map(plan_take, texts, source.threads))
 
 
 def describe_action(name: str) -> str:

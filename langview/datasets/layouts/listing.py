@@ -1,11 +1,15 @@
-"""One look at a folder, shared by all who have questions about it."""
+"""What a layout is, and the one look at a folder that all layouts share."""
 
+import abc
 import contextlib
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from langview.config.footage import ImportSettings
+from langview.datasets.plan import TakePlan
 from langview.errors import InputError, describe
 from langview.io import Location
+from langview.registry import Plugin
 from langview.workspace import Workspace
 
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
@@ -14,7 +18,43 @@ _MADE_BY_THE_SYSTEM = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", 
 _TAG = r"(?:\.(?!old|bak|tmp)(?:[a-z]{2,3}(?:[-_]\w+)*|mp[34]|m4a|flac))+"
 
 
+class Layout(Plugin, abc.ABC):
+    """A way in which footage lies on disk or in a bucket. Its `Options` come from `import.options`.
+
+    Args:
+        settings: The `import` section.
+
+    Raises:
+        InputError: The options are wrong.
+    """
+
+    def __init__(self, settings: ImportSettings) -> None:
+        self.settings = settings
+        self.options = self.read_options(settings.options, "import.options")
+
+    @classmethod
+    def recognises(cls, source: "Listing") -> bool:
+        """Say whether a source is laid out so. One that never does is used only with `--layout`."""
+        return False
+
+    @abc.abstractmethod
+    def read(self, source: "Listing") -> list[TakePlan]:
+        """Find the takes, without opening a video.
+
+        Args:
+            source: The folder that the user named.
+
+        Returns:
+            Each take's views and narrations. What is wrong with one take alone goes into its `fault`.
+
+        Raises:
+            InputError: The source cannot be read.
+        """
+
+
 class Listing:
+    """A `folder`, with the `files` and `folders` directly in it."""
+
     def __init__(self, folder: Location, ignored: Collection[Location] = ()) -> None:
         entries = [entry for entry in folder.entries() if entry.location.name not in _MADE_BY_THE_SYSTEM]
         self.folder = folder

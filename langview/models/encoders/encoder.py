@@ -1,8 +1,9 @@
-"""Encoders turn a view's frames into a grid of tokens. They come from transformers, or are EgoVLPv2's."""
+"""Encoders turn a view's frames into a grid of tokens. They come from transformers, EgoVLPv2 or a plug-in."""
 
 import inspect
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -49,6 +50,11 @@ class Encoder(nn.Module):
 
 def load_encoder(pinned: PinnedEncoder) -> Encoder:
     """Load the pretrained weights, and check that they take the frames that the settings ask for."""
+    if pinned.plugin:
+        encoder = _of_plugin(pinned, pretrained.fetch(pinned.checkpoint) if pinned.checkpoint else None)
+        if len(shape := token_shape(encoder, pinned)) != 4:
+            raise InputError(f"{pinned.model}: it gives {shape} for a view, not times x rows x columns x channels.")
+        return encoder
     if pinned.model == EGOVLP:
         file = None if pinned.checkpoint in (None, RANDOM_WEIGHTS) else pretrained.fetch(str(pinned.checkpoint))
         backbone = egovlp.load(file, pinned.frames, pinned.size)
@@ -73,14 +79,23 @@ def load_encoder(pinned: PinnedEncoder) -> Encoder:
     return encoder
 
 
-def build_encoder(layout: Mapping[str, Any]) -> Encoder:
+def build_encoder(pinned: PinnedEncoder, layout: Mapping[str, Any]) -> Encoder:
     """Make an encoder's layers, for weights that are loaded next."""
+    if pinned.plugin:
+        return _of_plugin(pinned, None)
     if EGOVLP in layout:
         return Encoder(egovlp.SpaceTimeTransformer(**layout[EGOVLP]), layout).eval()
     transformers = pretrained.import_transformers()
     config = transformers.AutoConfig.for_model(**layout["transformers"])
     model = transformers.AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False)
     return Encoder(_Pretrained(getattr(model, "vision_model", model)), layout).eval()
+
+
+def _of_plugin(pinned: PinnedEncoder, checkpoint: Path | None) -> Encoder:
+    backbone = pinned.backbone()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return Encoder(backbone.build(checkpoint), {"mean": list(backbone.mean), "std": list(backbone.std)}).eval()
 
 
 def token_shape(encoder: Encoder, pinned: PinnedEncoder, *, pooled: bool = False) -> tuple[int, ...]:

@@ -110,7 +110,7 @@ class Selector:
     def _network(self) -> Network:
         """All layers, where the folder holds the encoder's weights too."""
         assert self._card.encoder_layout is not None
-        network = Network(self._card.architecture, build_encoder(self._card.encoder_layout))
+        network = Network(self._card.architecture, build_encoder(self._card.encoder, self._card.encoder_layout))
         network.load_state_dict(self._weights)
         return network.eval()
 
