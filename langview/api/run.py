@@ -10,8 +10,6 @@ from langview.api.label import LabelResult, label
 from langview.api.report import ReportResult, report
 from langview.api.select import SelectResult, select
 from langview.api.train import SELECTOR, TrainResult, changes_to, train
-from langview.config import ConfigLike, Overrides
-from langview.api.train import TrainResult, changes_to, train, whole_card
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.io import Location, PathLike
 from langview.labeling.relabel import Captioning

@@ -6,6 +6,7 @@ import pytest
 import langview
 from langview.io import Location
 from tests.support import program
+from tests.support.plugins import write_shoot
 from tests.support.program import exported
 from tests.support.videos import write_take
 
@@ -54,6 +55,16 @@ def test_jobs_label_and_train_from_the_bucket_and_the_scores_are_those_of_a_loca
     assert b"<html" in (work / "runs/main/report.html").read_bytes()
     assert (prefix / "desk.mp4").read_range(4, 8) == b"ftyp"
     assert outside.asked == []
+
+
+def test_a_job_labels_with_plugins_that_only_its_working_folder_has(cluster, prefix, tmp_path):
+    package, work = "tests.plugins.example.langview_example", prefix / "work"
+    Location.of(write_shoot(tmp_path / "footage")).copy_to(prefix / "footage")
+    langview.import_(prefix / "footage", work, overrides={"import.layout": f"{package}.shoot:Shoot"})
+
+    cluster.submit("jobs/label.py", work, "--strict", "--set", f"label.scorer={package}.motion:Motion")
+
+    assert [row["best"] for row in exported(work, "labels")] == [["moving"]] * 4
 
 
 def test_a_job_sweeps_in_the_bucket(cluster, prefix, models_downloaded, tmp_path):

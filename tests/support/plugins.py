@@ -8,9 +8,9 @@ from tests.support.videos import write_video
 
 def write_shoot(folder, separator="-"):
     """Write two takes of two clips. Only the view `moving` changes from frame to frame."""
-    for take in ("soup", "tyre"):
-        write_video(folder / f"{take}{separator}moving.mp4", 2)
-        write_video(folder / f"{take}{separator}frozen.mp4", times=[0, 1.9, 2], gop=1)
+    for take, first in (("soup", 0), ("tyre", 1000)):
+        write_video(folder / f"{take}{separator}moving.mp4", 2, first=first)
+        write_video(folder / f"{take}{separator}frozen.mp4", times=[0, 4, 4.1], first=first)
     narrations = [[0, 0.9, "Begin."], [0.9, 1.8, "Go on."]]
     (folder / "shoot.json").write_text(json.dumps({"soup": narrations, "tyre": narrations}))
     return folder
