@@ -171,13 +171,13 @@ def _python_page() -> Iterator[str]:
 def _plugins_page() -> Iterator[str]:
     yield "# langview.plugins"
     yield "What [a plug-in](../plugins.md) imports: " + ", ".join(f"`{name}`" for name in plugins.__all__) + "."
-    bases = [kind for kind in vars(plugins).values() if inspect.isclass(kind) and issubclass(kind, Plugin)]
+    classes: list[type] = [kind for name in plugins.__all__ if inspect.isclass(kind := getattr(plugins, name))]
     yield "## Base classes"
-    for kind in Plugin, *bases:
+    for kind in (kind for kind in [Plugin, *classes] if issubclass(kind, Plugin)):
         yield from _class_blocks(kind, [name for name in vars(kind) if not name.startswith("_") and kind is not Plugin])
     yield "## What they are given, and give"
-    for kind in (getattr(plugins, name) for name in plugins.__all__):
-        if inspect.isclass(kind) and _is_record(kind) and not issubclass(kind, Section):
+    for kind in classes:
+        if _is_record(kind) and not issubclass(kind, Section):
             yield from _class_blocks(kind, [])
 
 
