@@ -1,4 +1,4 @@
-"""Running a training function on Ray Train's workers, and again from its checkpoint when one of them is lost."""
+"""Running a training function in this process, or on Ray Train's workers and again when one of them is lost."""
 
 import asyncio
 import contextlib
@@ -19,10 +19,21 @@ from langview.training.resources import Resources, acquire
 from langview.training.worker import Columns, Report, Worker
 
 _POLL_SECONDS = 0.25
+_MAX_BYTES_AHEAD = 1 << 30
+_MAX_TASKS = 16
+_FAILED = "training failed: {}. Run the same command to go on."
 
 
-class Dismissed(Exception):
+class StopTraining(Exception):
     """Raised by `on_report` to end the training. `launch` raises it again once the workers are gone."""
+
+
+class _MoreGpus(StopTraining):
+    pass
+
+
+class _Crash(RunError):
+    """An error of the training function that LangView did not raise."""
 
 
 def launch(
@@ -30,46 +41,50 @@ def launch(
 ) -> None:
     """Call `function` in each worker, and `on_report` here. If `on_report` raises, the workers stop.
 
+    Where no Ray runs, one worker is this process, unless it needs Ray Data to decode frames while it trains.
+
     The function keeps its own checkpoints and resumes from them, so Ray Train stores nothing that matters. On a cluster
     that can grow, it starts again from one with more workers when GPUs have come, and with fewer when some have left.
     `retries` counts the losses with no checkpoint between them.
-
-    Where no Ray runs, one worker is this process, unless it needs Ray Data to decode frames while it trains.
     """
     if resources.workers == 1 and not (resources.fed or runtime.is_connected() or runtime.joins_a_cluster()):
         return _run_without_ray(function, resources, on_report)
     runtime.connect()
     import ray.train
-    from ray.exceptions import RayActorError
 
     runtime.silence_loggers("ray.train", "ray.data")
     losses = 0
 
-    def hear(growth: _Growth, report: Report) -> None:
+    def relay(growth: _Growth, report: Report) -> None:
         nonlocal losses
         on_report(report)
         losses = 0 if report.get("saved") else losses
-        growth.hear(report)
+        growth.on_report(report)
 
+    # `FailureConfig` would retry a bad input too, and counts losses over the whole run, however long. Ray Train's
+    # elastic scaling resizes by the clock, which loses the steps since the checkpoint, and waits for nodes for ever.
     while True:
         placed = acquire(resources)
         try:
             with _Growth(placed) as growth:
-                return _attempt(function, placed, functools.partial(hear, growth))
+                return _run_on_ray_train(function, placed, functools.partial(relay, growth))
         except _MoreGpus:
             log.info("More GPUs have come. Going on from the checkpoint, with them.")
         except ray.train.TrainingFailedError as error:
-            causes = _causes(error)
-            ours = next((cause for cause in causes if isinstance(cause, LangViewError)), None)
-            if ours is not None:
-                raise ours from None
-            # When one worker is lost, the others may be first to fail, in the collective that awaited it.
-            lost = any(isinstance(cause, RayActorError) or _is_a_broken_link(cause) for cause in causes)
+            _raise_unless_lost(error)
             losses += 1
-            if not lost or losses > retries:
-                reason = "a worker was lost" if lost else describe(causes[-1])[:400]
-                raise RunError(f"training failed: {reason}. Run the same command to go on.") from error
+            if losses > retries:
+                reason = "a worker was lost, with its node or for lack of memory"
+                raise RunError(_FAILED.format(reason)) from error
             log.warning("A training worker was lost. Going on from the last checkpoint.")
+
+
+def run_in_actor(
+    function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None], rank: int = 0
+) -> None:
+    """Be a worker, in a Ray actor that holds its resources already."""
+    use_threads(resources.threads)
+    function(Worker(rank, resources.workers, on_report, functools.partial(_stream, cpus=resources.feed_cpus)))
 
 
 def _run_without_ray(
@@ -89,10 +104,6 @@ def _run_without_ray(
         torch.cuda.empty_cache()
 
 
-class _MoreGpus(Dismissed):
-    pass
-
-
 class _Growth(capacity.Reservation):
     """Asks for as many GPUs again as the workers have, and ends the attempt at a checkpoint once one is granted."""
 
@@ -101,20 +112,18 @@ class _Growth(capacity.Reservation):
         most = resources.request.most_workers if resources.request else resources.workers
         self._more = min(resources.workers, most - resources.workers)
 
-    def hear(self, report: Report) -> None:
+    def on_report(self, report: Report) -> None:
         self.ask(self._more)  # no sooner, or it might take the workers' own
         if report.get("saved") and self.granted():
             raise _MoreGpus
 
 
-def run_here(function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]) -> None:
-    """Be the only worker, in a Ray actor that holds its resources already."""
-    use_threads(resources.threads)
-    function(Worker(report=on_report, stream=functools.partial(_stream, cpus=resources.feed_cpus)))
-
-
 class _Mailbox:
-    """Hands the leader's reports to the launcher. A report waits until the launcher has dealt with it."""
+    """Hands rank 0's reports to the launcher. A report waits until the launcher has dealt with it.
+
+    `ray.train.report` must be called by every worker, and reaches only callbacks in the controller's process. Those can
+    neither draw the launcher's progress bar nor hold the workers at a checkpoint.
+    """
 
     def __init__(self) -> None:
         self._reports: asyncio.Queue[Report] = asyncio.Queue()
@@ -133,17 +142,19 @@ class _Mailbox:
         self._reports.task_done()
 
 
-def _attempt(function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]) -> None:
+def _run_on_ray_train(
+    function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]
+) -> None:
     import ray
     from ray.train import RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
-    from langview.training.rendezvous import NodeAddressOnly
+    from langview.training.rendezvous import NoProcessGroup
 
     with tempfile.TemporaryDirectory(prefix="langview-", ignore_cleanup_errors=True) as scratch, _mailbox() as mailbox:
         trainer = TorchTrainer(
             functools.partial(_work, function, resources, mailbox),
-            torch_config=NodeAddressOnly(),
+            torch_config=NoProcessGroup(),
             scaling_config=ScalingConfig(
                 num_workers=resources.workers, use_gpu=resources.gpu, resources_per_worker={"CPU": resources.cpus}
             ),
@@ -160,7 +171,7 @@ def _attempt(function: Callable[[Worker], object], resources: Resources, on_repo
             if report is not None:
                 try:
                     on_report(report)
-                except Dismissed:
+                except StopTraining:
                     ray.kill(mailbox)
                     fitting.exception()
                     raise
@@ -179,18 +190,49 @@ def _mailbox() -> Iterator[Any]:
     try:
         yield mailbox
     finally:
-        ray.kill(mailbox)  # the leader's next report fails, and Ray Train ends the other workers
+        ray.kill(mailbox)  # rank 0's next report fails, and Ray Train ends the other workers
 
 
 def _work(function: Callable[[Worker], object], resources: Resources, mailbox: Any) -> None:
+    """Run one worker. Whatever it raises is a `LangViewError`, but for what follows from the loss of another."""
     import ray.train
 
-    def report(message: Report) -> None:
-        ray.get(mailbox.post.remote(message))
+    from langview.training.rendezvous import init_process_group
 
-    use_threads(resources.threads)
-    stream = functools.partial(_stream, cpus=resources.feed_cpus)
-    function(Worker(ray.train.get_context().get_world_rank(), resources.workers, report, stream))
+    try:
+        rank = ray.train.get_context().get_world_rank()
+        init_process_group(rank, resources.workers)
+        run_in_actor(function, resources, lambda report: ray.get(mailbox.post.remote(report)), rank)
+    except Exception as error:
+        cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
+        if isinstance(cause, LangViewError):
+            raise cause from None
+        if _follows_from_a_loss(cause):
+            raise
+        raise _Crash(_FAILED.format(describe(cause)[:400])) from error
+
+
+def _follows_from_a_loss(error: BaseException) -> bool:
+    """When one worker is lost, the others may be first to fail, in the collective that awaited it."""
+    from ray.exceptions import ObjectLostError, RayActorError
+    from torch.distributed import DistError
+
+    # Gloo raises a plain RuntimeError there (torch 2.14), so only its text tells it from a fault of the function.
+    return isinstance(error, RayActorError | ObjectLostError | DistError) or "gloo/transport" in str(error)
+
+
+def _raise_unless_lost(error: Exception) -> None:
+    """Raise the cause of Ray Train's error, unless that is a lost worker."""
+    import ray.train
+
+    if isinstance(error, ray.train.ControllerError) and not _follows_from_a_loss(error.controller_failure):
+        raise RunError(_FAILED.format(describe(error.controller_failure)[:400])) from error
+    failures = list(error.worker_failures.values()) if isinstance(error, ray.train.WorkerGroupError) else []
+    for failure in failures:
+        if isinstance(failure, LangViewError) and not isinstance(failure, _Crash):
+            raise failure from None
+    if failures and all(isinstance(failure, _Crash) for failure in failures):
+        raise RunError(str(failures[0])) from error
 
 
 def _in_background(action: Callable[[], object]) -> Future[object]:
@@ -205,26 +247,6 @@ def _in_background(action: Callable[[], object]) -> Future[object]:
 
     threading.Thread(target=run, daemon=True).start()
     return outcome
-
-
-def _causes(error: BaseException) -> list[BaseException]:
-    """Unwrap what Ray Train, and Ray Data within it, have wrapped."""
-    inner = [*getattr(error, "worker_failures", {}).values()]
-    inner += [
-        getattr(error, name, None) for name in ("controller_failure", "health_check_failure", "_base_exc", "cause")
-    ]
-    nested = [cause for item in inner if isinstance(item, BaseException) for cause in _causes(item)]
-    return nested or [error]
-
-
-def _is_a_broken_link(error: BaseException) -> bool:
-    from torch.distributed import DistError
-
-    return isinstance(error, DistError) or "gloo/transport" in str(error)
-
-
-_MAX_BYTES_AHEAD = 1 << 30
-_MAX_TASKS = 16
 
 
 def _stream(load: Callable[[int], Columns], count: int, *, cpus: float) -> Iterator[Columns]:

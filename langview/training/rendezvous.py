@@ -7,48 +7,40 @@ alone, which for a private Ray is loopback, and on nothing where there is only o
 import socket
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import ray
-import ray.train
 import torch
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, get_device
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.torch import TorchConfig
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
-_listening: list[socket.socket] = []
+_TIMEOUT = timedelta(minutes=30)
 
 
 class _Backend(Backend):
     share_cuda_visible_devices = True
 
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        count = len(worker_group)
-        if count > 1:
-            address = worker_group.execute_single(0, _listen)
-            join = worker_group.execute_single_async
-            ray.get([join(rank, _join, address, rank, count, backend_config.timeout_s) for rank in range(count)])
-
 
 @dataclass
-class NodeAddressOnly(TorchConfig):
+class NoProcessGroup(TorchConfig):
+    """Ray Train gives each worker its GPU, and leaves the rest to `init_process_group`."""
+
     @property
     def backend_cls(self) -> type[Backend]:
         return _Backend
 
 
-def _listen() -> tuple[str, int]:
-    host = ray.util.get_node_ip_address()
-    _listening.append(socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET))
-    return host, _listening[-1].getsockname()[1]
-
-
-def _join(address: tuple[str, int], rank: int, count: int, seconds: int) -> None:
-    timeout = timedelta(seconds=seconds)
-    listener = _listening.pop().detach() if rank == 0 else None
-    store = TCPStore(*address, count, rank == 0, timeout, master_listen_fd=listener)
-    on_gpu = bool(ray.get_gpu_ids()) and torch.cuda.is_available()
-    if on_gpu:
-        torch.cuda.set_device(get_device())
-    backend = "nccl" if on_gpu else "gloo"
-    torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=count, timeout=timeout)
+def init_process_group(rank: int, count: int) -> None:
+    """Join the other workers of a Ray Train run. Each must call it."""
+    if count == 1:
+        return
+    address, descriptor = None, None
+    if rank == 0:
+        host = ray.util.get_node_ip_address()
+        listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        address, descriptor = (host, listener.getsockname()[1]), listener.detach()
+    host, port = broadcast_from_rank_zero(address)
+    store = TCPStore(host, port, count, rank == 0, _TIMEOUT, master_listen_fd=descriptor)
+    backend = "nccl" if ray.get_gpu_ids() and torch.cuda.is_available() else "gloo"
+    torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=count, timeout=_TIMEOUT)

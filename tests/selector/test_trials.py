@@ -1,17 +1,25 @@
+import json
 import math
+import signal
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
 
+import psutil
+import pytest
 import torch
 
 from langview.training.checkpoints import read_state
 from langview.training.resources import Resources
 from langview.training.search import Trial, TrialPlan
-from langview.training.tune import TrialRun
+from langview.training.tune import TrialRun, scheduler_after
 from langview.training.worker import Worker
-from tests.support.selectors import job_of, kept
+from tests.support.selectors import job_of, kept, lamp_workspace
 
 
-def results_of(job, count, **trial):
-    run = TrialRun(TrialPlan(lambda _: job, "validation_probability", Resources(1, 1), 0), Trial(point={}, **trial))
+def results_of(job, count):
+    run = TrialRun(TrialPlan(lambda _: job, "validation_probability", Resources(1, 1), 0), {})
     results = [run.next_result() for _ in range(count)]
     run.close()
     return results
@@ -29,11 +37,44 @@ def test_an_interrupted_trial_replays_its_epochs_and_ends_as_an_undisturbed_one(
     torch.testing.assert_close(kept(job), kept(calm), rtol=0, atol=0)
 
 
-def test_a_settled_trial_replays_without_training():
-    assert [result["metric"] for result in results_of(None, 2, status="stopped", metrics=[0.2, 0.4])] == [0.2, 0.4]
+@pytest.mark.parametrize(("status", "decision"), [("finished", "STOP"), ("stopped", "STOP"), ("failed", "CONTINUE")])
+def test_after_a_resume_a_trial_is_still_measured_against_the_settled_ones(status, decision):
+    scheduler = scheduler_after([Trial(point={}, status=status, metrics=[0.1, 0.9])], grace_epochs=1)
+    new = SimpleNamespace(trial_id="new")
+    scheduler.on_trial_add(None, new)
+    decisions = [scheduler.on_trial_result(None, new, {"epoch": epoch, "metric": 0.5}) for epoch in (1, 2)]
+    assert decisions == ["CONTINUE", decision]
 
 
 def test_a_failure_is_the_trials_last_result(lamps, tmp_path, monkeypatch):
     monkeypatch.setattr("langview.training.launch.use_threads", lambda count: None)
     [result] = results_of(job_of(*lamps, tmp_path, learning_rate=1e20), 1)
     assert result["done"] and math.isnan(result["metric"]) and "Lower the learning rate" in result["failure"]
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_sweep_with_one_line_and_no_process_and_fails_no_trial(tmp_path):
+    workspace, config = lamp_workspace(tmp_path)
+    job_of(workspace, config, tmp_path)
+    config["train"] |= {"epochs": 10_000, "patience": None, "min_epoch_steps": 1}
+    (tmp_path / "config.yaml").write_text(json.dumps(config | {"sweep": {"concurrent": 1}}))
+    folder = tmp_path / "work/runs/main/sweep"
+    command = [sys.executable, "-m", "langview", "sweep", tmp_path / "work", "--config", tmp_path / "config.yaml"]
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as program:
+        try:
+            while not any(folder.glob("*.safetensors")):
+                assert program.poll() is None, program.stderr.read()
+                time.sleep(0.1)
+            family = psutil.Process(program.pid).children(recursive=True)
+            program.send_signal(signal.SIGINT)
+            output, messages = program.communicate(timeout=60)
+        finally:
+            program.kill()
+
+    assert (program.returncode, output) == (130, "")
+    assert messages.splitlines()[-1].startswith("Stopped. Finished work is kept")
+    assert "Error" not in messages and "Traceback" not in messages
+    assert not [each for each in psutil.wait_procs(family, 10)[1] if each.status() != psutil.STATUS_ZOMBIE]
+    [record] = folder.glob("*.json")
+    assert [trial["status"] for trial in json.loads(record.read_text())] == ["unfinished"]
