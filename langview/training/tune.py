@@ -6,6 +6,7 @@ record instead: the scheduler is told how the settled trials did, and the others
 
 import contextlib
 import dataclasses
+import gc
 import io
 import math
 import os
@@ -13,6 +14,7 @@ import queue
 import sys
 import tempfile
 import threading
+import traceback
 import types
 import warnings
 from collections.abc import Callable, Sequence
@@ -80,21 +82,27 @@ def run_trials(job: TuneJob, trials: list[Trial]) -> None:
         )
         try:
             tuner.fit()
+        except KeyboardInterrupt as error:
+            # Tune then frees the trials' resources only as its objects are collected, and a notebook keeps the error.
+            traceback.clear_frames(error.__traceback__)
+            gc.collect()
+            raise
         except tune.TuneError as error:
             raise RunError(f"the sweep failed: {describe(error.__cause__ or error)[:400]}") from error
 
 
 def scheduler_after(trials: Sequence[Trial], grace_epochs: int | None) -> tune.schedulers.TrialScheduler:
     """Give an ASHA scheduler that has seen every epoch of the settled trials."""
-    scheduler: Any = tune.schedulers.ASHAScheduler(
+    scheduler = tune.schedulers.ASHAScheduler(
         "epoch", "metric", "max", max_t=_NEVER, grace_period=grace_epochs or _NEVER, reduction_factor=2
     )
+    controller: Any = None  # ASHA uses none, and of a trial only its id
     for number, trial in enumerate(trials):
         if trial.is_settled:
-            earlier = types.SimpleNamespace(trial_id=f"settled-{number}")
-            scheduler.on_trial_add(None, earlier)
+            earlier: Any = types.SimpleNamespace(trial_id=f"settled-{number}")
+            scheduler.on_trial_add(controller, earlier)
             for epoch, metric in enumerate(trial.metrics, 1):
-                scheduler.on_trial_result(None, earlier, {"epoch": epoch, "metric": metric})
+                scheduler.on_trial_result(controller, earlier, {"epoch": epoch, "metric": metric})
     return scheduler
 
 

@@ -3,6 +3,7 @@ import math
 import signal
 import subprocess
 import sys
+import threading
 import time
 from types import SimpleNamespace
 
@@ -10,10 +11,11 @@ import psutil
 import pytest
 import torch
 
+from langview.io import Location
 from langview.training.checkpoints import read_state
 from langview.training.resources import Resources
-from langview.training.search import Trial, TrialPlan
-from langview.training.tune import TrialRun, scheduler_after
+from langview.training.search import Trial, TrialPlan, TuneJob
+from langview.training.tune import TrialRun, run_trials, scheduler_after
 from langview.training.worker import Worker
 from tests.support.selectors import job_of, kept, lamp_workspace
 
@@ -78,3 +80,23 @@ def test_ctrl_c_ends_a_sweep_with_one_line_and_no_process_and_fails_no_trial(tmp
     assert not [each for each in psutil.wait_procs(family, 10)[1] if each.status() != psutil.STATUS_ZOMBIE]
     [record] = folder.glob("*.json")
     assert [trial["status"] for trial in json.loads(record.read_text())] == ["unfinished"]
+
+
+def test_ctrl_c_in_a_notebook_gives_the_trials_resources_back(private_ray, tmp_path):
+    import ray
+
+    def states():
+        return {group["state"] for group in ray.util.placement_group_table().values()}
+
+    def interrupt_once_the_trial_is_placed():
+        while "CREATED" not in states():
+            time.sleep(0.1)
+        time.sleep(1)
+        signal.raise_signal(signal.SIGINT)
+
+    plan = TrialPlan(lambda _: time.sleep(600), "validation_probability", Resources(1, 1), 0)
+    job = TuneJob(plan, lambda _: {}, 1, Location.of(tmp_path / "record.json"), 1, None)
+    with pytest.raises(KeyboardInterrupt) as kept_by_the_notebook:
+        threading.Thread(target=interrupt_once_the_trial_is_placed, daemon=True).start()
+        run_trials(job, [])
+    assert states() == {"REMOVED"}, kept_by_the_notebook
