@@ -98,6 +98,10 @@ def _run_without_ray(
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             function(Worker(report=on_report))
+    except (LangViewError, StopTraining):
+        raise
+    except Exception as error:
+        raise RunError(_FAILED.format(describe(error)[:400])) from error
     finally:
         torch.set_num_threads(threads)
         gc.collect()

@@ -37,6 +37,11 @@ def test_one_worker_is_this_process_and_leaves_its_threads_and_random_numbers_as
     assert torch.equal(torch.get_rng_state(), random)
 
 
+def test_a_fault_of_the_function_in_this_process_is_named(no_ray_runs):
+    with pytest.raises(RunError, match=r"^training failed: ZeroDivisionError: division by zero\. Run the same"):
+        launch(lambda worker: 1 / worker.rank, Resources(1, 1), print)
+
+
 @pytest.mark.parametrize(
     ("resources", "address"),
     [(Resources(2, 1), ""), (Resources(1, 1, fed=True), ""), (Resources(1, 1), "auto")],
