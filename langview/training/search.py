@@ -57,7 +57,7 @@ class Trial(BaseModel):
 class TrialPlan:
     """How to run a trial at any point."""
 
-    fitting: Callable[[Point], TrainSpec[Any]]
+    spec_at: Callable[[Point], TrainSpec[Any]]
     metric: str
     """A column of the history, higher being better."""
     resources: Resources
@@ -73,7 +73,6 @@ class TuneJob:
     """Given the trials so far, the next to try, or None if there is no other."""
     trials: int
     record: Location
-    concurrent: int
     grace_epochs: int | None
 
 

@@ -73,9 +73,7 @@ class Sweep:
             template.announce()
             log.info("Running %d trials, %d at a time.", count - settled, resources.runs)
             plan = TrialPlan(spec_at, f"validation_{metric}", resources, template.config.retries)
-            run_sweep(
-                TuneJob(plan, self._next_point, count, record, resources.runs, self._settings.grace_epochs), trials
-            )
+            run_sweep(TuneJob(plan, self._next_point, count, record, self._settings.grace_epochs), trials)
         specs = [spec_at(trial.point) for trial in trials]
         best, ran = _best_trial(trials, specs, tie_break), sum(trial.is_settled for trial in trials) - settled
         return SweepOutcome(

@@ -48,7 +48,9 @@ def run_trials(job: TuneJob, trials: list[Trial]) -> None:
     resources = acquire(job.plan.resources)
     plan = dataclasses.replace(job.plan, resources=dataclasses.replace(resources, request=None))
     bundle = capacity.Bundle(resources.gpu, resources.cpus)
-    watches = [_NodeWatch(capacity.CapacityWait("for the trials", bundle, resources.workers))] if resources.request else []
+    watches = (
+        [_NodeWatch(capacity.CapacityWait("for the trials", bundle, resources.workers))] if resources.request else []
+    )
     # One worker is the trial's own process, which is used again. Several are Ray Train's, and the trial only waits:
     # it must reserve something, and the least fraction of a CPU could keep its own workers from being placed.
     alone = resources.workers == 1
@@ -67,7 +69,7 @@ def run_trials(job: TuneJob, trials: list[Trial]) -> None:
                 search_alg=_Searcher(job, trials, advance),
                 scheduler=scheduler_after(trials, job.grace_epochs),
                 num_samples=left,
-                max_concurrent_trials=resources.runs if resources.request else job.concurrent,
+                max_concurrent_trials=resources.runs,
                 reuse_actors=alone,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
@@ -211,16 +213,16 @@ class TrialRun:
 
     def _train(self) -> None:
         plan = self._plan
-        fitting = plan.fitting(self._point)
-        state = read_state(fitting.checkpoint)
+        spec = plan.spec_at(self._point)
+        state = read_state(spec.checkpoint)
         self._on_report({"state": state})
         if state is not None and state.finished:
             return
         if plan.resources.workers == 1:
-            run_in_actor(fitting, plan.resources, self._on_report)
+            run_in_actor(spec, plan.resources, self._on_report)
         else:
-            launch(fitting, plan.resources, self._on_report, plan.retries)
-        self._on_report({"state": read_state(fitting.checkpoint)})  # a worker may have died just before its last report
+            launch(spec, plan.resources, self._on_report, plan.retries)
+        self._on_report({"state": read_state(spec.checkpoint)})  # a worker may have died just before its last report
 
     def _on_report(self, report: Report) -> None:
         if not (state := report.get("state")):

@@ -95,7 +95,7 @@ def test_ctrl_c_in_a_notebook_gives_the_trials_resources_back(private_ray, tmp_p
         signal.raise_signal(signal.SIGINT)
 
     plan = TrialPlan(lambda _: time.sleep(600), "validation_probability", Resources(1, 1), 0)
-    job = TuneJob(plan, lambda _: {}, 1, Location.of(tmp_path / "record.json"), 1, None)
+    job = TuneJob(plan, lambda _: {}, 1, Location.of(tmp_path / "record.json"), None)
     with pytest.raises(KeyboardInterrupt) as kept_by_the_notebook:
         threading.Thread(target=interrupt_once_the_trial_is_placed, daemon=True).start()
         run_trials(job, [])

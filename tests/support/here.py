@@ -27,7 +27,7 @@ def train_here(monkeypatch):
         while len(trials) < sweep.trials and (point := sweep.next_point(trials)) is not None:
             trials.append(Trial(point=point))
         for trial in (trial for trial in trials if not trial.is_settled):
-            job = sweep.plan.fitting(trial.point)
+            job = sweep.plan.spec_at(trial.point)
             job(Worker())
             trial.metrics, trial.status = [read_state(job.checkpoint).kept[sweep.plan.metric]], "finished"
         write_trials(sweep.record, trials)
