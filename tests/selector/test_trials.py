@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import signal
 import subprocess
 import sys
@@ -63,13 +64,15 @@ def test_ctrl_c_ends_a_sweep_with_one_line_and_no_process_and_fails_no_trial(tmp
     folder = tmp_path / "work/runs/main/sweep"
     command = [sys.executable, "-m", "langview", "sweep", tmp_path / "work", "--config", tmp_path / "config.yaml"]
 
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as program:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, process_group=0
+    ) as program:
         try:
             while not any(folder.glob("*.safetensors")):
                 assert program.poll() is None, program.stderr.read()
                 time.sleep(0.1)
             family = psutil.Process(program.pid).children(recursive=True)
-            program.send_signal(signal.SIGINT)
+            os.killpg(program.pid, signal.SIGINT)  # as a terminal does
             output, messages = program.communicate(timeout=60)
         finally:
             program.kill()

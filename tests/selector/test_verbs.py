@@ -14,7 +14,7 @@ from langview.models.selector.artifacts import SelectionsArtifact, SelectorArtif
 from langview.models.selector.card import read_card
 from langview.training.trainer import publish
 from langview.training.worker import Worker
-from tests.support.here import without_models
+from tests.support.here import train_here, without_models
 from tests.support.selectors import TAKES, add_take, job_of, lamp_workspace, lit_view
 
 
@@ -201,7 +201,8 @@ def test_ddp_trials_fill_the_machine_and_a_stopped_one_frees_it(private_ray, lam
     assert langview.sweep(workspace.root, name="ddp", config=config).trials == result.trials
 
 
-def test_optuna_searches_a_range(private_ray, lamps, tmp_path):
+def test_optuna_searches_a_range(lamps, tmp_path, monkeypatch):
+    train_here(monkeypatch)
     workspace, config = lamps
     job_of(workspace, config, tmp_path)
     search = {"search": "optuna", "trials": 2, "concurrent": 1, "space": {"pose_weight": {"low": 0.1, "high": 1}}}
