@@ -8,9 +8,8 @@ from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.captioners import without_implied_key
 from langview.errors import InputError
 from langview.io import PathLike
-from langview.keys import digest
 from langview.labeling.relabel import has_labels_beyond
-from langview.models.captioners.finetuning.card import WEIGHTS, Card, adopted_keys, can_be_tuned
+from langview.models.captioners.finetuning.card import WEIGHTS, TunedArtifact, adopted_keys, can_be_tuned
 from langview.models.captioners.finetuning.examples import frozen_examples
 from langview.models.captioners.finetuning.spec import CaptionerSpec, plan_specs, tune_and_adopt
 from langview.records import Problem
@@ -95,12 +94,14 @@ def finetune(
     train, validation = frozen_examples(workspace, takes, limit, refresh)
     tuned, problems, began = [], set[Problem](), time.monotonic()
     specs = plan_specs(workspace, settings, hardware, train, validation)
-    run = _destination(workspace, request, settings, specs)
-    before = adopted_keys(run)
+    planned = {spec.captioner.name: spec.folder.name for spec in specs}
+    run = _destination(workspace, request, settings, specs, planned)
+    artifact = TunedArtifact(run, planned)
+    was_done = artifact.state() == "done"
     with chosen.remembered_by(run, settings):
         finished = [tune_and_adopt(spec, run, settings, hardware) for spec in specs]
-    if adopted_keys(run) != before:
-        request.made(run, Card.WHAT, digest(adopted_keys(run)))
+    if not was_done:
+        artifact.record(request)
     for spec, (card, trained) in zip(specs, finished, strict=True):
         kept = card.history[card.kept_epoch - 1]
         problems.update(card.problems)
@@ -130,9 +131,11 @@ def is_enabled(settings: Settings) -> bool:
     return bool(settings.finetune.enabled)
 
 
-def _destination(workspace: Workspace, request: RunRequest, settings: Settings, specs: list[CaptionerSpec]) -> Run:
+def _destination(
+    workspace: Workspace, request: RunRequest, settings: Settings, specs: list[CaptionerSpec], planned: dict[str, str]
+) -> Run:
     adopted = adopted_keys(request.run)
-    new = [spec.captioner.name for spec in specs if adopted.get(spec.captioner.name) != spec.folder.name]
+    new = [name for name, key in planned.items() if adopted.get(name) != key]
     if (
         new
         and request.is_trial
@@ -152,7 +155,7 @@ def _destination(workspace: Workspace, request: RunRequest, settings: Settings, 
 
     stored = without_implied_key(request.run.settings("finetune") or {})
     old = load_settings({key: value for key, value in stored.items() if key != "tuned"})
-    run = request.destination(Card.WHAT, digest(adopted), differences(shaping(old), shaping(settings)))
+    run = TunedArtifact(request.run, planned).destination(request, differences(shaping(old), shaping(settings)))
     absent = [problem for spec in specs if spec.captioner.name in replaced for problem in spec.absent]
-    request.keep_from_less(run, Card.WHAT, absent, "finetune")
+    TunedArtifact(run, planned).check_footage(request, absent, "finetune")
     return run

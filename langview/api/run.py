@@ -9,11 +9,12 @@ from langview.api.importing import ImportResult, import_
 from langview.api.label import LabelResult, label
 from langview.api.report import ReportResult, report
 from langview.api.select import SelectResult, select
-from langview.api.train import SELECTOR, TrainResult, changes_to, train
+from langview.api.train import TrainResult, train
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.io import Location, PathLike
 from langview.labeling.relabel import Captioning
 from langview.labeling.scorers import SCORERS
+from langview.models.selector.artifacts import SelectorArtifact
 from langview.workspace import Workspace
 from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import RunSettings, preset_in, resolve
@@ -75,8 +76,8 @@ def run(
     labeling = resolve(asked, "label", config, overrides)
     if preset_in(labeling.memory, "label") is None:  # the hardware is asked once
         overrides = {**(overrides or {}), "preset": labeling.settings.preset}
-    call = RunRequest.of(workspace, name, takes, limit, overwrite)
-    _refuse_early(workspace, call, labeling, resolve(asked, "train", config, overrides))
+    request = RunRequest.of(workspace, name, takes, limit, overwrite)
+    _refuse_early(workspace, request, labeling, resolve(asked, "train", config, overrides))
 
     options: dict[str, Any] = {"takes": takes, "limit": limit, "overwrite": overwrite}
     options |= {"config": config, "overrides": overrides}
@@ -89,14 +90,14 @@ def run(
     return RunResult(imported, tuned, labelled, trained, selected, reported, problems)
 
 
-def _refuse_early(workspace: Workspace, call: RunRequest, labeling: RunSettings, training: RunSettings) -> None:
+def _refuse_early(workspace: Workspace, request: RunRequest, labeling: RunSettings, training: RunSettings) -> None:
     """Refuse before any model runs. To `train`, labels by other settings would look like newer data."""
-    run, settings = call.run, labeling.settings
-    if call.is_trial or call.may_replace or (card := SELECTOR.whole_card(run)) is None:
+    run, settings, selector = request.run, labeling.settings, SelectorArtifact(request.run)
+    if request.is_trial or request.may_replace or selector.key() is None:
         return
-    changes = changes_to(card, training.settings.train)
+    changes = selector.changes(training.settings.train)
     if labeling.changes and training.settings.train.labels in (None, run.name):
         tunes = settings.finetune.enabled and any(change.key == "finetune.enabled" for change in labeling.changes)
         if tunes or Captioning(workspace, run, settings, runtime.current_hardware(settings.wants_gpus)).outdates(run):
             changes += labeling.changes
-    call.destination("selector", card.key, changes)
+    selector.destination(request, changes)

@@ -83,7 +83,7 @@ def _run_status(workspace: Workspace, run: Run) -> RunStatus:
         label[labelled] += 1
         select[selected] += 1
         clips += count
-    train = SelectorArtifact(workspace, run).state()
+    train = SelectorArtifact(run).state()
     timings = run.timings()
     times = {stage: stage_time(timings[stage]) for stage in _STAGES if stage in timings}
     return RunStatus(
@@ -96,4 +96,4 @@ def _steps(workspace: Workspace, run: Run) -> str | None:
         return None
     from langview.models.steps.artifacts import StepModelArtifact
 
-    return StepModelArtifact(workspace, run).state()
+    return StepModelArtifact(run).state()

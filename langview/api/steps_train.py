@@ -4,24 +4,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from langview import runtime
-from langview.api.training import ModelSlot, SweepResult, changes_of_search, unsearched
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.config.steps import StepsSettings
 from langview.errors import InputError
 from langview.io import Location, PathLike
 from langview.keys import digest
+from langview.models.steps.artifacts import StepModelArtifact
 from langview.models.steps.card import StepCard, folder_in
 from langview.models.steps.examples import Examples, Source
 from langview.models.steps.formats import VideoFilter
 from langview.models.steps.spec import SEARCHED, StepSpec, resources_for, search_space, trials_that_fit
 from langview.records import Problem
 from langview.runtime.progress import log
+from langview.training.artifacts import SweepResult, changes_of_search, unsearched
 from langview.training.sweep import Sweep
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import Change, differences, resolve
-
-_STEP_MODEL = ModelSlot(StepCard, folder_in, "steps train", "step-sweep", "step-trials.parquet")
 
 
 @dataclass(frozen=True)
@@ -88,14 +87,14 @@ def steps_train(
         return StepSpec(settings.steps, settings.train, examples, folder=folder, logs=logs)
 
     spec_in(run).check()
-    if (card := _STEP_MODEL.whole_card(run)) and card.inputs != spec_in(run).inputs:
-        run = request.destination(card.WHAT, card.key, _changes_to(card, settings.steps, examples))
-        card = _STEP_MODEL.whole_card(run)
+    if (card := StepModelArtifact(run).whole_card()) and card.inputs != spec_in(run).inputs:
+        run = StepModelArtifact(run).destination(request, _changes_to(card, settings.steps, examples))
+        card = StepModelArtifact(run).whole_card()
     card = card if card and card.inputs == spec_in(run).inputs else None
     trained = card is None
     with chosen.remembered_by(run):
         run.save_settings("steps", settings.dump("steps"))
-        card = card or _STEP_MODEL.train(request, run, spec_in(run), resources)
+        card = card or StepModelArtifact(run).train(request, spec_in(run), resources)
     return StepsTrainResult(
         trained=trained,
         train_videos=len(examples.train),
@@ -160,22 +159,22 @@ def steps_sweep(
     for problem in examples.problems:
         log.warning("%s", problem.reason)
     request, now = _request(run, source, examples, overwrite), base.dump()
-    if card := _STEP_MODEL.whole_card(run):
+    if card := StepModelArtifact(run).whole_card():
         changes = unsearched(_changes_to(card, base.steps, examples), SEARCHED.overrides(space.values))
-        if last and _STEP_MODEL.has_sweep(run):
+        if last and StepModelArtifact(run).has_sweep():
             changes += changes_of_search(last, now)
             changes += differences(*({"steps.space": each["steps"]["space"]} for each in (last, now)))
-        run = request.destination(card.WHAT, card.key, changes)
+        run = StepModelArtifact(run).destination(request, changes)
 
-    spec = StepSpec(base.steps, base.train, examples, **_STEP_MODEL.sweep_folders(run))
+    spec = StepSpec(base.steps, base.train, examples, **StepModelArtifact(run).sweep_folders())
     if base.steps.space.get("queries") is None:
         spec.check()
     with chosen.remembered_by(run):
-        run.save_settings(_STEP_MODEL.sweep, base.dump("steps", "sweep"))
+        run.save_settings(StepModelArtifact.SWEEP, base.dump("steps", "sweep"))
         key = digest(spec.inputs, (base.sweep.recipe(), now["steps"]["space"]))
         outcome = search.run(spec, key, resources, "soda_d")
     run.save_settings("steps", outcome.settings.dump("steps", "sweep"))
-    return _STEP_MODEL.promote(request, run, chosen, outcome, len(examples.problems))
+    return StepModelArtifact(run).promote(request, chosen, outcome, len(examples.problems))
 
 
 def _request(run: Run, source: Source, examples: Examples, overwrite: bool) -> RunRequest:
@@ -197,7 +196,7 @@ def _changes_to(card: StepCard, settings: StepsSettings, examples: Examples) -> 
 
 def _last_sweep(run: Run) -> dict[str, Any] | None:
     """An older run has only its best trial's settings. The searched keys then most likely had the preset's values."""
-    last, best = run.settings(_STEP_MODEL.sweep), run.settings("steps") or {}
+    last, best = run.settings(StepModelArtifact.SWEEP), run.settings("steps") or {}
     if last or "sweep" not in best:
         return last
     return best | {"steps": load_settings(best["preset"]).dump()["steps"] | {"space": best["steps"]["space"]}}

@@ -5,15 +5,14 @@ import functools
 from dataclasses import dataclass
 
 from langview import runtime
-from langview.api.training import ModelSlot, SweepResult, changes_of_search, unsearched
 from langview.config import ConfigLike, Overrides, Settings, load_settings
-from langview.config.train import TrainSettings
 from langview.errors import InputError
 from langview.inference.monitor import record_timing
 from langview.io import PathLike
 from langview.keys import digest
 from langview.labeling.current import make_lessons_current
 from langview.models.encoders.pinned import pin_encoder
+from langview.models.selector.artifacts import SelectorArtifact
 from langview.models.selector.card import Card
 from langview.models.selector.examples import count_clips, examples_for, inputs_key, labels_run
 from langview.models.selector.spec import (
@@ -27,15 +26,14 @@ from langview.models.selector.spec import (
     trials_that_fit,
 )
 from langview.records import Problem
+from langview.training.artifacts import SweepResult, changes_of_search, unsearched
 from langview.training.checkpoints import TrainState, read_state
 from langview.training.resources import device_for
 from langview.training.sweep import Sweep
 from langview.video.footage import is_absence
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import RunRequest
-from langview.workspace.settings import Change, differences, resolve
-
-SELECTOR = ModelSlot(Card, lambda run: run.selector, "train", "sweep", "trials.parquet")
+from langview.workspace.settings import resolve
 
 
 @dataclass(frozen=True)
@@ -101,10 +99,11 @@ def train(
         is_alike = (card.inputs, card.encoder.identity) == (inputs_key(settings, examples), encoder.identity)
         return is_alike and not _is_back(run, absent)
 
-    if (card := SELECTOR.whole_card(run)) and not is_current(card):
-        run = request.destination(card.WHAT, card.key, changes_to(card, settings))
-        request.keep_from_less(run, card.WHAT, absent, "train")
-        whole, card = _settings_in(workspace, run, request, whole), SELECTOR.whole_card(run)
+    old = SelectorArtifact(run)
+    if (card := old.whole_card()) and not is_current(card):
+        run = old.destination(request, old.changes(settings))
+        SelectorArtifact(run).check_footage(request, absent, "train")
+        whole, card = _settings_in(workspace, run, request, whole), SelectorArtifact(run).whole_card()
         card = card if card and is_current(card) else None
     encoded, problems = 0, _stored_problems(run)
     with chosen.remembered_by(run, whole), record_timing(run, "train", "fitting", only_with_passes=card is not None):
@@ -117,7 +116,9 @@ def train(
         if card is None:
             folder, logs = run.folder / "checkpoints", run.folder / "logs" / "train"
             spec = SelectorSpec(workspace, whole.train, encoder, examples, decoder, problems, folder=folder, logs=logs)
-            card = SELECTOR.train(request, run, spec, resources, functools.partial(_save_problems, run, problems))
+            card = SelectorArtifact(run).train(
+                request, spec, resources, functools.partial(_save_problems, run, problems)
+            )
             problems = _stored_problems(run)
     return TrainResult(
         trained=trained,
@@ -166,7 +167,7 @@ def sweep(
     workspace = Workspace.open(work)
     request = RunRequest.of(workspace, name, takes, limit, overwrite)
     run, chosen = request.run, resolve(request.run, "train", config, overrides)
-    last = run.settings(SELECTOR.sweep)
+    last = run.settings(SelectorArtifact.SWEEP)
     base = SEARCHED.as_in(chosen.settings, chosen.settings.sweep.space, last)
     make_lessons_current(workspace, run, base.train.labels, request.picked)
     examples = examples_for(workspace, run, base.train, request.picked)
@@ -175,16 +176,17 @@ def sweep(
             f"{run.folder}: a sweep ranks its trials on validation clips, and none has a label to judge by."
         )
     space = search_space(base, has_poses=examples.has_poses)
-    if card := SELECTOR.whole_card(run):
-        changes = unsearched(changes_to(card, base.train), SEARCHED.overrides(space.values))
-        if last and SELECTOR.has_sweep(run):
+    old = SelectorArtifact(run)
+    if card := old.whole_card():
+        changes = unsearched(old.changes(base.train), SEARCHED.overrides(space.values))
+        if last and old.has_sweep():
             changes += changes_of_search(last, base.dump(), "selector")
-        run = request.destination(card.WHAT, card.key, changes)
+        run = old.destination(request, changes)
         base = _settings_in(workspace, run, request, base)
     encoders = {settings: pin_encoder(workspace, settings) for settings in encoders_of(base, space)}
     absent = absent_footage(workspace, encoders.values(), examples)
     if card:
-        request.keep_from_less(run, card.WHAT, absent, "train")
+        SelectorArtifact(run).check_footage(request, absent, "train")
 
     search, hardware = Sweep(base, SEARCHED, space), runtime.current_hardware(base.wants_gpus)
     heaviest = SEARCHED.settings_at(base, {"encoder.learn": any(encoder.learn for encoder in encoders)}).train
@@ -192,26 +194,17 @@ def sweep(
     decoder, pinned = base.media.decoder, list(encoders.values())
     problems = fill_cache(workspace, pinned, examples, decoder, device_for(base.train, hardware))[1] + absent
     spec = SelectorSpec(
-        workspace, base.train, pinned[0], examples, decoder, problems, encoders, **SELECTOR.sweep_folders(run)
+        workspace, base.train, pinned[0], examples, decoder, problems, encoders, **SelectorArtifact(run).sweep_folders()
     )
     names = [dataclasses.replace(spec, encoder=encoder).checkpoint.name for encoder in pinned]
     with chosen.remembered_by(run):
-        run.save_settings(SELECTOR.sweep, base.dump("train", "sweep", "media"))
+        run.save_settings(SelectorArtifact.SWEEP, base.dump("train", "sweep", "media"))
         key = digest(names, base.sweep.recipe("selector"))
         outcome = search.run(spec, key, resources, base.sweep.metric, tie_break="probability")
     _save_problems(run, problems, read_state(outcome.specs[outcome.best].checkpoint))
     run.save_settings("train", outcome.settings.dump("train", "media"))
     pose = {"pose_bin_degrees": base.train.pose_bin_degrees, "pose_weight": base.train.pose_weight}
-    return SELECTOR.promote(request, run, chosen, outcome, len(_stored_problems(run)), pose)
-
-
-def changes_to(card: Card, settings: TrainSettings) -> list[Change]:
-    """List the settings by which a selector would differ from this one."""
-    old, new = (
-        {"train": each.recipe() | {"labels": each.labels}}
-        for each in (TrainSettings.model_validate(card.settings), settings)
-    )
-    return differences(old, new)
+    return SelectorArtifact(run).promote(request, chosen, outcome, len(_stored_problems(run)), pose)
 
 
 def _settings_in(workspace: Workspace, run: Run, request: RunRequest, settings: Settings) -> Settings:

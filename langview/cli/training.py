@@ -11,7 +11,7 @@ from langview.cli.common import counted
 if TYPE_CHECKING:
     from langview.api.select import SelectResult
     from langview.api.train import TrainResult
-    from langview.api.training import SweepResult
+    from langview.training.artifacts import SweepResult
 
 _ROWS_SHOWN = 20
 

@@ -4,7 +4,7 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from langview.errors import InputError
 from langview.records import Problem
@@ -68,39 +68,6 @@ class RunRequest:
     def may_replace(self) -> bool:
         return self.overwrite or self.run.is_trial
 
-    def destination(self, what: str, key: str | None, changes: Sequence[Change]) -> Run:
-        """Give the run to write to, where the call would replace the `what` that `key` names. None: there is none.
-
-        A model may be trained anew on newer data by the same settings. What a trial made gives way to a wider call.
-        """
-        if key is None or self.may_replace:
-            return self.run
-        origin = (self.run.settings(_ORIGINS) or {}).get(what, {})
-        origin = origin if origin.get("key") == key else {}
-        changes = [*changes, *differences(origin.get("files", self.files), self.files)]
-        earlier = origin.get("trial")
-        if earlier is not None and _covers(self.picked, earlier) and (self.picked != earlier or not changes):
-            return self.run
-        if self.is_trial:
-            return self.beside(what)
-        if changes:
-            raise InputError(
-                f"{self.run.folder}: this would replace the {what} of the run {self.run.name!r}, as it changes "
-                f"{listed(changes)}. Give another --name to keep both, or --overwrite to replace it."
-            )
-        return self.run
-
-    def keep_from_less(self, run: Run, what: str, absent: Sequence[Problem], stage: str) -> None:
-        """Refuse to replace the run's `what` while footage is away that it did not lack itself."""
-        if self.overwrite or run.is_trial:
-            return
-        for problem in absent:
-            if problem.view not in {known.view for known in run.problems.read(stage, problem.take)}:
-                raise InputError(
-                    f"{problem.reason} Without it, this would replace the {what} of the run {run.name!r}. "
-                    "Bring it back, remove it with `langview import --prune`, or add --overwrite."
-                )
-
     def beside(self, what: str) -> Run:
         trial = self.run.trial
         log.warning(
@@ -120,10 +87,61 @@ class RunRequest:
         trial.save_settings("finetune", self.run.settings("finetune") or {})
         return trial
 
-    def made(self, run: Run, what: str, key: str) -> None:
-        """Note that this call made the `what` that `key` names."""
-        origin = {"key": key, "trial": self.picked if self.is_trial else None, "files": self.files}
-        run.save_settings(_ORIGINS, (run.settings(_ORIGINS) or {}) | {what: origin})
+
+@dataclass(frozen=True)
+class ModelArtifact(Artifact):
+    """A run's trained model. It is costly, so a request may replace it only by the rules here."""
+
+    WHAT: ClassVar[str]
+    """What messages and `origins.json` call it."""
+
+    run: Run
+
+    @abstractmethod
+    def key(self) -> str | None:
+        """Name its weights, or give None where the run has no whole model."""
+
+    def destination(self, request: RunRequest, changes: Sequence[Change]) -> Run:
+        """Give the run for a model that differs from this one by `changes`: this run, or the one beside it.
+
+        A model may be trained anew on newer data by the same settings. What a trial made gives way to a wider call.
+
+        Raises:
+            InputError: Other settings or files would replace it, and `overwrite` is not set.
+        """
+        run = self.run
+        if request.may_replace or (key := self.key()) is None:
+            return run
+        origin = (run.settings(_ORIGINS) or {}).get(self.WHAT, {})
+        origin = origin if origin.get("key") == key else {}
+        changes = [*changes, *differences(origin.get("files", request.files), request.files)]
+        earlier = origin.get("trial")
+        if earlier is not None and _covers(request.picked, earlier) and (request.picked != earlier or not changes):
+            return run
+        if request.is_trial:
+            return request.beside(self.WHAT)
+        if changes:
+            raise InputError(
+                f"{run.folder}: this would replace the {self.WHAT} of the run {run.name!r}, as it changes "
+                f"{listed(changes)}. Give another --name to keep both, or --overwrite to replace it."
+            )
+        return run
+
+    def check_footage(self, request: RunRequest, absent: Sequence[Problem], stage: str) -> None:
+        """Refuse to be replaced while footage is away that was there when `stage` made this model."""
+        if request.overwrite or self.run.is_trial:
+            return
+        for problem in absent:
+            if problem.view not in {known.view for known in self.run.problems.read(stage, problem.take)}:
+                raise InputError(
+                    f"{problem.reason} Without it, this would replace the {self.WHAT} of the run {self.run.name!r}. "
+                    "Bring it back, remove it with `langview import --prune`, or add --overwrite."
+                )
+
+    def record(self, request: RunRequest) -> None:
+        """Note that the model which the run now has was made by this request."""
+        origin = {"key": self.key(), "trial": request.picked if request.is_trial else None, "files": request.files}
+        self.run.save_settings(_ORIGINS, (self.run.settings(_ORIGINS) or {}) | {self.WHAT: origin})
 
 
 def command(verb: str, workspace: Workspace, run: Run, options: str = "") -> str:

@@ -261,6 +261,6 @@ def _as_named(run: Run, captioner: dict[str, Any], label: dict[str, Any]) -> dic
         for untuned in finetune["captioners"]:
             if untuned["name"] == captioner["name"]:
                 captioner = captioner | {key: untuned[key] for key in ("model", "revision", "adapter", "video")}
-    pinned = Workspace(run.folder.parent.parent).frozen.peek(f"models/{digest(captioner['model'], None)}")
+    pinned = Workspace.of(run).frozen.peek(f"models/{digest(captioner['model'], None)}")
     implied = {key: label[key] for key in LabelSettings.marked("answers")} | {"revision": pinned}
     return captioner | {key: None for key, value in implied.items() if captioner[key] == value}

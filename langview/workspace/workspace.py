@@ -122,6 +122,10 @@ class Workspace:
                 raise InputError(f"{root}: there is no such bucket or folder to write to.") from error
         return cls.open(root)
 
+    @classmethod
+    def of(cls, run: Run) -> "Workspace":
+        return cls(run.folder.parent.parent)
+
     def take_names(self) -> list[str]:
         return self._takes.names()
 

@@ -52,7 +52,7 @@ def test_what_is_stale_follows_the_labels_the_takes_and_the_settings(without_ray
     run, take = workspace.run("main"), workspace.take("a")
 
     def states():
-        return SelectorArtifact(workspace, run).state(), SelectionsArtifact(run, take, read_card(run.selector)).state()
+        return SelectorArtifact(run).state(), SelectionsArtifact(run, take, read_card(run.selector)).state()
 
     assert states() == ("left", "left")
     langview.train(workspace.root, config=config)
@@ -179,7 +179,7 @@ def test_a_sweep_resumes_stops_poor_trials_and_leaves_the_best_selector(private_
     card = json.loads((tmp_path / "work/runs/main/selector/selector.json").read_text())
     assert card["measures"]["validation_probability"] == rows[result.best_trial]["metric"]
     assert card["swept"] == result.best
-    assert SelectorArtifact(workspace, workspace.run("main")).state() == "done"
+    assert SelectorArtifact(workspace.run("main")).state() == "done"
     assert not langview.train(workspace.root, config=config, overrides=result.best).trained
     assert langview.select(workspace.root).selected == 22
     assert not [file for file in workspace.root.walk() if file.suffix in (".pkl", ".pt")]

@@ -5,33 +5,46 @@ from dataclasses import dataclass
 
 from langview.config.train import TrainSettings
 from langview.errors import InputError
+from langview.io import Location
 from langview.keys import digest
 from langview.models.selector.card import Card, card_of, read_card
 from langview.models.selector.examples import collect_examples, inputs_key, labels_run
 from langview.records import Problem, Take
+from langview.training.artifacts import PortableArtifact
 from langview.workspace import Run, TakeSelections, Workspace
 from langview.workspace.artifacts import Artifact
+from langview.workspace.settings import Change, differences
 
 
-@dataclass(frozen=True)
-class SelectorArtifact(Artifact):
+class SelectorArtifact(PortableArtifact[Card]):
     """It is current while training on all takes, with the run's stored settings, would give the same."""
 
-    workspace: Workspace
-    run: Run
+    WHAT, COMMAND, SWEEP, TABLE = Card.WHAT, "train", "sweep", "trials.parquet"
+
+    @property
+    def folder(self) -> Location:
+        return self.run.selector
+
+    def whole_card(self) -> Card | None:
+        return Card.read_whole(self.folder)
 
     def made_from(self) -> str | None:
-        card = read_card(self.run.selector)
+        card = read_card(self.folder)
         return card.inputs if card else None
 
     def inputs(self) -> str | None:
         stored = (self.run.settings("train") or {}).get("train") or card_of(self.run).settings
-        settings = TrainSettings.model_validate(stored)
+        settings, workspace = TrainSettings.model_validate(stored), Workspace.of(self.run)
         try:
-            labelled = labels_run(self.workspace, self.run, settings.labels)
-            return inputs_key(settings, collect_examples(self.workspace, labelled, self.workspace.pick()))
+            labelled = labels_run(workspace, self.run, settings.labels)
+            return inputs_key(settings, collect_examples(workspace, labelled, workspace.pick()))
         except InputError:
             return None
+
+    def changes(self, settings: TrainSettings) -> list[Change]:
+        """List the settings by which a selector would differ from this one."""
+        both = TrainSettings.model_validate(card_of(self.run).settings), settings
+        return differences(*({"train": each.recipe() | {"labels": each.labels}} for each in both))
 
 
 @dataclass(frozen=True)

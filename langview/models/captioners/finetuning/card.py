@@ -1,6 +1,7 @@
 """Where tuned captioners lie in a workspace, and how a run finds its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langview.config import Settings
@@ -12,6 +13,7 @@ from langview.records import Problem
 from langview.runtime.progress import log
 from langview.training.cards import ModelCard
 from langview.workspace import Run, Workspace
+from langview.workspace.artifacts import ModelArtifact
 
 WEIGHTS = "weights"
 
@@ -55,6 +57,26 @@ def adopt(run: Run, settings: Settings, captioner: CaptionerSettings, key: str) 
 def adopted_keys(run: Run) -> dict[str, str]:
     """Give, by captioner, the key of the tuned one with which a run labels."""
     return {name: entry["key"] for name, entry in _adopted(run).items()}
+
+
+@dataclass(frozen=True)
+class TunedArtifact(ModelArtifact):
+    """The tuned captioners with which a run labels."""
+
+    WHAT = Card.WHAT
+
+    planned: Mapping[str, str]
+    """By captioner, the key that tuning it would give now."""
+
+    def made_from(self) -> dict[str, str] | None:
+        return adopted_keys(self.run) or None
+
+    def inputs(self) -> dict[str, str]:
+        return adopted_keys(self.run) | dict(self.planned)
+
+    def key(self) -> str | None:
+        adopted = self.made_from()
+        return digest(adopted) if adopted else None
 
 
 def with_tuning(

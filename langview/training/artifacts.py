@@ -1,8 +1,9 @@
-"""What the verbs that train or sweep share: putting a new model in the place of a run's own."""
+"""A run's selector or step model as an artifact: putting a newly trained one in its place."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, ClassVar, Generic
 
 import pyarrow as pa
 
@@ -16,8 +17,7 @@ from langview.training.search import Point, shown
 from langview.training.spec import PortableCardT, PortableSpec
 from langview.training.sweep import SweepOutcome, trial_rows
 from langview.training.trainer import fit, publish
-from langview.workspace import Run
-from langview.workspace.artifacts import RunRequest
+from langview.workspace.artifacts import ModelArtifact, RunRequest
 from langview.workspace.files import parquet_bytes
 from langview.workspace.settings import Change, RunSettings, differences
 
@@ -42,60 +42,65 @@ class SweepResult:
 
 
 @dataclass(frozen=True)
-class ModelSlot(Generic[PortableCardT]):
-    """Where a run keeps one kind of model, and the sweep that chose it."""
+class PortableArtifact(ModelArtifact, Generic[PortableCardT]):
+    """A run's model in its portable folder, with the sweep that chose it."""
 
-    card: type[PortableCardT]
-    folder_in: Callable[[Run], Location]
-    command: str
+    COMMAND: ClassVar[str]
     """The one that trains it with no sweep."""
-    sweep: str
+    SWEEP: ClassVar[str]
     """Names the sweep's settings, folder, logs and plot."""
-    table: str
+    TABLE: ClassVar[str]
 
-    def whole_card(self, run: Run) -> PortableCardT | None:
-        return self.card.read_whole(self.folder_in(run))
+    @property
+    @abstractmethod
+    def folder(self) -> Location: ...
 
-    def sweep_folders(self, run: Run) -> dict[str, Any]:
-        return {"folder": run.folder / self.sweep, "logs": run.folder / "logs" / self.sweep}
+    @abstractmethod
+    def whole_card(self) -> PortableCardT | None:
+        """Give its card, if the weights that it describes are there too."""
 
-    def has_sweep(self, run: Run) -> bool:
-        return (run.folder / self.table).exists()
+    def key(self) -> str | None:
+        card = self.whole_card()
+        return card.key if card else None
+
+    def sweep_folders(self) -> dict[str, Any]:
+        return {"folder": self.run.folder / self.SWEEP, "logs": self.run.folder / "logs" / self.SWEEP}
+
+    def has_sweep(self) -> bool:
+        return (self.run.folder / self.TABLE).exists()
 
     def train(
         self,
         request: RunRequest,
-        run: Run,
         spec: PortableSpec[PortableCardT],
         resources: Resources,
         before_publishing: Callable[[TrainState], None] = lambda state: None,
     ) -> PortableCardT:
         """Train a spec, and make the result the run's model. One that a sweep chose is copied aside first."""
-        if (old := self.whole_card(run)) and old.swept is not None:
+        if (old := self.whole_card()) and old.swept is not None:
             chosen = ", ".join(f"{key}={shown(value)}" for key, value in old.swept.items())
-            self._keep_aside(run, "swept", f"a sweep chose ({chosen})")
+            self._keep_aside("swept", f"a sweep chose ({chosen})")
         before_publishing(fit(spec, resources))
-        card = self._publish(request, run, spec)
+        card = self._publish(request, spec)
         spec.folder.delete_tree() if request.overwrite else spec.checkpoint.delete()
         return card
 
     def promote(
         self,
         request: RunRequest,
-        run: Run,
         chosen: RunSettings,
         outcome: SweepOutcome,
         problems: int,
         columns: Point | None = None,
     ) -> SweepResult:
         """Make a sweep's best trial the run's model, and write its table and plot. `columns` are in every row."""
-        if not request.may_replace and (old := self.whole_card(run)) and old.swept is None:
-            self._keep_aside(run, "unswept", f"`{self.command}` made")
-        card = self._publish(request, run, outcome.specs[outcome.best])
-        chosen.save(run, outcome.settings)
+        if not request.may_replace and (old := self.whole_card()) and old.swept is None:
+            self._keep_aside("unswept", f"`{self.COMMAND}` made")
+        card = self._publish(request, outcome.specs[outcome.best])
+        chosen.save(self.run, outcome.settings)
         table = pa.Table.from_pylist(trial_rows(outcome.trials, outcome.best, columns))
-        plot = run.folder / f"{self.sweep}.png"
-        (run.folder / self.table).write_bytes(parquet_bytes(table))
+        plot = self.run.folder / f"{self.SWEEP}.png"
+        (self.run.folder / self.TABLE).write_bytes(parquet_bytes(table))
         plot.write_bytes(sweep_png(outcome.trials, outcome.best, outcome.metric))
         if request.may_replace:
             outcome.clear_away_others()
@@ -108,21 +113,20 @@ class ModelSlot(Generic[PortableCardT]):
             best=card.swept or {},
             problems=problems,
             plot=plot.uri,
-            path=self.folder_in(run).uri,
-            name=run.name,
+            path=self.folder.uri,
+            name=self.run.name,
         )
 
-    def _publish(self, request: RunRequest, run: Run, spec: PortableSpec[PortableCardT]) -> PortableCardT:
-        card = publish(spec, self.folder_in(run))
-        request.made(run, card.WHAT, card.key)
+    def _publish(self, request: RunRequest, spec: PortableSpec[PortableCardT]) -> PortableCardT:
+        card = publish(spec, self.folder)
+        self.record(request)
         return card
 
-    def _keep_aside(self, run: Run, prefix: str, origin: str) -> None:
-        folder = self.folder_in(run)
-        aside = folder.parent / f"{prefix}-{folder.name}"
+    def _keep_aside(self, prefix: str, origin: str) -> None:
+        aside = self.folder.parent / f"{prefix}-{self.folder.name}"
         aside.delete_tree()
-        folder.copy_to(aside)
-        log.warning("This replaces the %s that %s. That one is kept in %s.", self.card.WHAT, origin, aside)
+        self.folder.copy_to(aside)
+        log.warning("This replaces the %s that %s. That one is kept in %s.", self.WHAT, origin, aside)
 
 
 def unsearched(changes: list[Change], searched: Collection[str]) -> list[Change]:
