@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from langview.api.steps_score import steps_score
+from langview.api.steps import steps_score
 from langview.metrics.segments import iou
 from langview.metrics.soda import soda_rates
 

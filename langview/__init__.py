@@ -23,9 +23,7 @@ if TYPE_CHECKING:
     from langview.api.score import score
     from langview.api.select import load_selector, select
     from langview.api.status import status
-    from langview.api.steps_baseline import steps_baseline
-    from langview.api.steps_predict import steps_predict
-    from langview.api.steps_score import steps_score
+    from langview.api.steps import steps_baseline, steps_predict, steps_score
     from langview.api.steps_train import steps_sweep, steps_train
     from langview.api.study import study
     from langview.api.train import sweep, train
@@ -60,7 +58,15 @@ __all__ = [
     "train",
 ]
 
-_MODULES = {"import_": "importing", "load_selector": "select", "steps_sweep": "steps_train", "sweep": "train"}
+_MODULES = {
+    "import_": "importing",
+    "load_selector": "select",
+    "steps_baseline": "steps",
+    "steps_predict": "steps",
+    "steps_score": "steps",
+    "steps_sweep": "steps_train",
+    "sweep": "train",
+}
 
 
 def __getattr__(name: str) -> Any:

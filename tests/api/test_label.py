@@ -1,4 +1,4 @@
-"""The pipeline on Ray, with a stand-in captioner that records what it is asked."""
+"""Labeling, with a stand-in captioner that records what it is asked."""
 
 import shutil
 
@@ -7,9 +7,10 @@ import pytest
 import langview
 from langview.workspace import Workspace
 from tests.support import standin
+from tests.support.here import without_ray
 from tests.support.videos import write_take
 
-pytestmark = pytest.mark.usefixtures("private_ray")
+on_ray = pytest.mark.usefixtures("private_ray")
 
 
 @pytest.fixture
@@ -34,7 +35,8 @@ def files(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
 
 
-def test_labeling_again_does_only_what_is_missing(work, control, tmp_path):
+def test_labeling_again_does_only_what_is_missing(work, control, tmp_path, monkeypatch):
+    without_ray(monkeypatch)
     one, two = standin.config("one", control=control), standin.config("one", "two", control=control)
     untouched = files(work)
     plan = langview.label(work, config=one, dry_run=True)
@@ -73,6 +75,7 @@ def test_labeling_again_does_only_what_is_missing(work, control, tmp_path):
     assert len(standin.lines(control, "answers")) == 56
 
 
+@on_ray
 def test_captioners_that_take_turns_give_the_rows_of_those_that_share_a_decode(work, tmp_path, caplog):
     shutil.copytree(work, tmp_path / "turns")
     most = 0.5 * langview.runtime.current_hardware().nodes[0].memory_bytes / 2**30
@@ -89,7 +92,8 @@ def test_captioners_that_take_turns_give_the_rows_of_those_that_share_a_decode(w
     assert len({row["caption"] for row in rows(work, "scores")}) > 50
 
 
-def test_a_failure_costs_only_its_clips_and_is_tried_again(work, control, tmp_path):
+def test_a_failure_costs_only_its_clips_and_is_tried_again(work, control, tmp_path, monkeypatch):
+    without_ray(monkeypatch)
     config = standin.config(control=control) | {"label": {"size": 32, "scorer": "likelihood"}}
     (control / "fail").write_text("step 2 of soup")
     video = tmp_path / "source" / "tyre" / "b.mp4"
@@ -109,6 +113,7 @@ def test_a_failure_costs_only_its_clips_and_is_tried_again(work, control, tmp_pa
     assert (result.labelled, result.computed, result.problems) == (8, {"standin": 6}, 0)
 
 
+@on_ray
 @pytest.mark.parametrize(("order", "cause"), [("refuse", "the weights are unreadable"), ("fail", "prompt is too long")])
 def test_a_captioner_that_fails_on_everything_stops_the_job_with_the_cause(tmp_path, control, order, cause):
     write_take(tmp_path / "long", clips=300, fps=2)
@@ -120,6 +125,7 @@ def test_a_captioner_that_fails_on_everything_stops_the_job_with_the_cause(tmp_p
     assert rows(tmp_path / "work", "labels") == []
 
 
+@on_ray
 def test_a_unit_that_always_ends_its_actor_is_set_aside(tmp_path, control):
     write_take(tmp_path / "long", views=["only"], clips=60, fps=2)
     langview.import_(tmp_path / "long", tmp_path / "work")
