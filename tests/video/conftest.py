@@ -2,12 +2,13 @@ import importlib.util
 
 import pytest
 
+from langview.config import Settings
 from langview.config.outputs import CutSettings
 from langview.editing.plan import canvas_for
 from langview.records import Take
 from langview.video.decoder import MissingFrame
 from langview.video.frames import read_frames
-from langview.video.render import render
+from langview.video.render import render_mp4
 from langview.video.render.edit import Edit, Shot
 from tests.support.videos import decoded
 
@@ -26,7 +27,7 @@ def shown(request, tmp_path):
         take = Take(name="take", views=[view], clips=[])
         settings = CutSettings(width=view.width, height=view.height, crf=10)
         canvas = canvas_for(take, settings)
-        render(Edit(take, canvas, (Shot(0, canvas.frames, view),)), tmp_path / "cut.mp4", settings, lambda _: None)
+        render_mp4(Edit(take, canvas, (Shot(0, canvas.frames, view),)), tmp_path / "cut.mp4", Settings(cut=settings))
         pictures = decoded(tmp_path / "cut.mp4")
         return [pictures[int(time * canvas.rate + 1e-6)] for time in times]
 

@@ -28,14 +28,12 @@ _MOST_FRAMES_AHEAD, _MOST_PIXELS_AHEAD = 48, 64_000_000
 
 def render_mp4(edit: Edit, path: Path, settings: Settings) -> None:
     """Write H.264 and AAC from the original files."""
-    with progress("Rendering", edit.canvas.frames, "frames") as advance:
-        render(edit, path, settings.cut, advance)
-
-
-def render(edit: Edit, path: Path, settings: CutSettings, advance: Callable[[int], None]) -> None:
     try:
-        with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
-            _fill(container, edit, settings, advance)
+        with (
+            progress("Rendering", edit.canvas.frames, "frames") as advance,
+            av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container,
+        ):
+            _fill(container, edit, settings.cut, advance)
     except OSError as error:
         raise StorageError(f"{path}: the cut could not be written: {error.strerror or error}.") from error
 
