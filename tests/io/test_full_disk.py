@@ -18,7 +18,11 @@ from tests.support.workspaces import paper_take, workspace_of
 def no_room_for(file):
     """Let no file grow beyond a few bytes, and expect an error that names this one."""
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.raises(StorageError, match=f"^{re.escape(str(file))}: .*File too large"):
+    with (
+        pytest.raises(StorageError, match=f"^{re.escape(str(file))}: .*File too large"),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(sys, "dont_write_bytecode", True)  # a late import would leave a .pyc that is cut short
         resource.setrlimit(resource.RLIMIT_FSIZE, (16, before[1]))
         try:
             yield
