@@ -38,7 +38,7 @@ class TakeCache:
         # The scorers need SciPy, which is slow to load.
         from langview.labeling.labels import take_labels
         from langview.labeling.relabel import scores_from_outputs
-        from langview.labeling.scorers import label_models, make_scorer
+        from langview.labeling.scorers import Queries, label_models
 
         take, problems = self._read(settings)
         if not has_narrations(take):
@@ -49,13 +49,13 @@ class TakeCache:
         # A scorer draws on a dataset and freezes what it drew, so that a new narration changes no other's queries.
         dataset = Workspace.create(self._folder)
         dataset.save_take(take)
-        scorer, hardware = make_scorer(dataset, settings.label), runtime.current_hardware(settings.wants_gpus)
+        queries, hardware = Queries(dataset, settings.label), runtime.current_hardware(settings.wants_gpus)
         models = [resolve(model, settings.label, dataset, hardware) for model in label_models(settings)]
-        stages = [captioner_stage(model, hardware, scorer.queries, dataset) for model in models]
+        stages = [captioner_stage(model, hardware, queries, dataset) for model in models]
         executor = Executor(dataset.output_cache, settings.media.decoder)
         result = executor.run(stages, Clips(dataset.take, {take.name: None}))
         unscored = with_absences(take, result.problems.get(take.name, []))
-        scored = scores_from_outputs(dataset, take, stages, scorer)
+        scored = scores_from_outputs(dataset, take, stages, queries.scorer)
         labels = take_labels(take, [stage.name for stage in stages], scored, settings.label.aggregate)
         if not labels.best.any():
             cause = unscored[0].reason if unscored else ""

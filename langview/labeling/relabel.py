@@ -17,7 +17,7 @@ from langview.inference.stage import Stage
 from langview.keys import digest
 from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics, take_labels
-from langview.labeling.scorers import SCORERS, Scored, Scorer, make_scorer, own_models, scorer_recipe
+from langview.labeling.scorers import SCORERS, Queries, Scored, Scorer, make_scorer, own_models, scorer_recipe
 from langview.models.captioners.engines import ENGINES, captioner_stage, resolve
 from langview.models.captioners.finetuning.card import can_be_tuned, with_tuning
 from langview.parallel import thread_map
@@ -45,14 +45,12 @@ class Captioning:
 
     def __init__(self, workspace: Workspace, run: Run, settings: Settings, hardware: Hardware) -> None:
         self.settings, self.hardware = settings, hardware
-        self.scorer = make_scorer(workspace, settings.label)
+        self.queries = Queries(workspace, settings.label)
         own = own_models(settings.label)
         untuned = tuple(resolve(each, settings.label, workspace, hardware) for each in own or settings.captioners)
         self.captioners = untuned if own else with_tuning(untuned, settings, workspace, run)
         self.untuned = [each.name for each in untuned if not own and can_be_tuned(each) and each in self.captioners]
-        self.stages = [
-            captioner_stage(captioner, None, self.scorer.queries, workspace) for captioner in self.captioners
-        ]
+        self.stages = [captioner_stage(captioner, None, self.queries, workspace) for captioner in self.captioners]
         self.recipe = _recipe(self.stages, settings.label)
 
     def outdates(self, run: Run) -> bool:
@@ -102,7 +100,7 @@ def from_captioners(
     workspace: Workspace, run: Run, picked: Picked, captioning: Captioning, *, dry_run: bool, overwrite: bool
 ) -> Work:
     """Label what is missing or stale. Only `overwrite` replaces what a file gave, other than in a trial."""
-    settings, hardware, scorer = captioning.settings, captioning.hardware, captioning.scorer
+    settings, hardware, scorer = captioning.settings, captioning.hardware, captioning.queries.scorer
     captioners, stages, recipe = captioning.captioners, captioning.stages, captioning.recipe
     names, wanted = [stage.name for stage in stages], LabelRecipe.of(workspace, recipe)
 
@@ -122,7 +120,7 @@ def from_captioners(
         seconds = captioning_seconds(captioners, todo.left, todo.unit_count, rates, hardware, workspace)
         return Work(len(due), left=dict(todo.left), hours=None if seconds is None else seconds / 3600)
     if due:
-        stages = [captioner_stage(captioner, hardware, scorer.queries, workspace) for captioner in captioners]
+        stages = [captioner_stage(captioner, hardware, captioning.queries, workspace) for captioner in captioners]
     streamed = executor.run(stages, clips)
     resolved = settings.model_copy(update={"captioners": captioners}).dump("captioners", "label", "media")
     run.save_settings("label", resolved | {"recipe": recipe})

@@ -32,6 +32,7 @@ class Scorer(Plugin):
     """Says what to ask about each clip, and turns one model's answers about one view into a score.
 
     Left as it is, it asks about each narration and takes the mean. Its `Options` come from `label.options`.
+    The driver and each decoding task make one, so weights belong in an `Engine`.
 
     Args:
         workspace: For statistics of the whole dataset, which belong in `workspace.frozen`.
@@ -100,6 +101,23 @@ SCORERS: Registry[Scorer] = Registry(
 
 def make_scorer(workspace: Workspace, settings: LabelSettings) -> Scorer:
     return SCORERS.get(settings.scorer)(workspace, settings)
+
+
+class Queries:
+    """A scorer's `queries`, for a stage. A worker makes its own scorer when it needs one, and says so if it cannot."""
+
+    def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+        self._arguments = workspace, settings.model_copy(update={"scorer": SCORERS.path(settings.scorer)})
+
+    @functools.cached_property
+    def scorer(self) -> Scorer:
+        return make_scorer(*self._arguments)
+
+    def __call__(self, take: Take) -> list[tuple[str, ...]]:
+        return self.scorer.queries(take)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Queries, self._arguments
 
 
 def scorer_recipe(settings: LabelSettings) -> dict[str, Any]:

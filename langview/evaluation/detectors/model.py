@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from numpy.typing import NDArray
 from torchvision.ops import box_convert, nms
 from transformers import (
@@ -207,8 +206,7 @@ class Detectors:
     def __init__(
         self, detectors: dict[str, PinnedDetector], vocabulary: tuple[str, ...], size: int, device: str
     ) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        pretrained.import_transformers()
         self._detectors = detectors
         self._vocabulary = vocabulary
         self._size = size
