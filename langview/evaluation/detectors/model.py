@@ -32,6 +32,7 @@ from langview.evaluation.detectors.measures import Array, Boxes
 from langview.evaluation.detectors.mediapipe import MediaPipe
 from langview.evaluation.detectors.plan import PinnedDetector
 from langview.inference.stage import Answer, ModelLost, Request
+from langview.io import pretrained
 
 Names = tuple[str, ...]
 Finder = Callable[[Names], Boxes]
