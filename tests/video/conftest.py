@@ -27,7 +27,8 @@ def shown(request, tmp_path):
         take = Take(name="take", views=[view], clips=[])
         settings = CutSettings(width=view.width, height=view.height, crf=10)
         canvas = canvas_for(take, settings)
-        render_mp4(Edit(take, canvas, (Shot(0, canvas.frames, view),)), tmp_path / "cut.mp4", Settings(cut=settings))
+        whole = Settings.model_construct(cut=settings)
+        render_mp4(Edit(take, canvas, (Shot(0, canvas.frames, view),)), tmp_path / "cut.mp4", whole)
         pictures = decoded(tmp_path / "cut.mp4")
         return [pictures[int(time * canvas.rate + 1e-6)] for time in times]
 
