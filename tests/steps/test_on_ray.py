@@ -9,6 +9,7 @@ from langview.io import Location
 from langview.models.steps.card import read_card
 from langview.training.worker import Worker
 from tests.support import selectors, standin
+from tests.support.here import train_here
 from tests.support.steps import config, job_of, toy_features
 
 
@@ -35,7 +36,8 @@ def test_two_workers_learn_what_one_does_and_a_second_call_does_nothing(private_
     assert not langview.steps_train(tmp_path / "work", **options).trained
 
 
-def test_a_sweep_tries_the_matchers_and_keeps_the_best(private_ray, files, tmp_path):
+def test_a_sweep_tries_the_matchers_and_keeps_the_best(files, tmp_path, monkeypatch):
+    train_here(monkeypatch)
     options = files | {"config": config(), "overrides": {"sweep.concurrent": 1, "steps.space.gamma": [0.01, 1]}}
     result = langview.steps_sweep(tmp_path / "work", **options)
     assert sorted(row["matcher"] for row in result.trials) == ["hungarian", "soda", "softsoda", "softsoda"]

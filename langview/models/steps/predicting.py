@@ -48,7 +48,7 @@ from langview.training.resources import device_for
 from langview.workspace import Run, Workspace
 
 if TYPE_CHECKING:
-    from langview.models.steps.inference import StepModel
+    from langview.models.steps.network import StepModel
 
 
 def steps_of_take(
@@ -204,7 +204,7 @@ class Predictor:
 
     @functools.cached_property
     def _model(self) -> "StepModel":
-        from langview.models.steps.inference import StepModel
+        from langview.models.steps.network import StepModel
 
         assert self.card is not None
         return StepModel(self._folder, self.card)
