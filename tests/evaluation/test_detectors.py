@@ -12,7 +12,7 @@ from langview.evaluation.methods import baseline_rankings, chosen_views, read_so
 from langview.metrics import resources
 from langview.records import Clip, Take
 from tests.support import standin
-from tests.support.here import without_models
+from tests.support.here import without_models, without_ray
 from tests.support.resources import need_resources
 from tests.support.videos import view_of
 from tests.support.workspaces import workspace_of
@@ -60,9 +60,9 @@ def still_video(path, picture):
     return view_of(path)
 
 
-def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(
-    private_ray, sample_data, tmp_path, monkeypatch
-):
+@pytest.mark.slow
+def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(sample_data, tmp_path, monkeypatch):
+    without_ray(monkeypatch)
     need_resources(resources.find_mediapipe)
     with av.open(str(sample_data / "footage" / "balance" / "cam01.mp4")) as container:
         whole = next(container.decode(video=0)).to_image().resize((270, 480))

@@ -22,7 +22,7 @@ from langview.models.captioners.engines import output_key, resolve
 from langview.training.worker import Worker
 from langview.workspace import TakeLabels, TakeSelections
 from tests.support import standin
-from tests.support.here import without_models
+from tests.support.here import without_models, without_ray
 from tests.support.resources import hide_resources, need_resources
 from tests.support.selectors import job_of, lamp_workspace, lit_view
 from tests.support.workspaces import paper_take, workspace_of
@@ -36,7 +36,7 @@ CONFIG = standin.config("first", "second") | {"evaluate": QUICK}
 
 @pytest.fixture(autouse=True)
 def no_ray(monkeypatch):
-    without_models(monkeypatch)
+    without_ray(monkeypatch)
 
 
 def with_clips(take, **changes):
@@ -55,8 +55,9 @@ def caption(workspace, take, text_of):
 
 
 @pytest.fixture
-def work(tmp_path):
+def work(tmp_path, monkeypatch):
     """Two test takes. In clip i the view i has the perfect caption, and `right` always has a long and wrong one."""
+    without_models(monkeypatch)
     workspace = workspace_of(tmp_path / "work")
     for name in "ab":
         take = with_clips(paper_take(name, NARRATIONS, VIEWS), split="test", best_exo=("left", "left", "right"))
