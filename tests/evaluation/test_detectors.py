@@ -2,6 +2,7 @@
 
 import av
 import numpy as np
+import psutil
 import pytest
 from PIL import ImageFilter
 
@@ -76,6 +77,8 @@ def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(sample
 
     table = langview.evaluate(workspace.root, config=config)
 
+    running = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
+    assert not any("mediapipe_program" in " ".join(child.cmdline()) for child in running)
     rankings = baseline_rankings(workspace, take, read_sources(workspace))
     for name in ("hand_object", "body_area", "joint_count", "snap_angles"):
         (empty, hidden, shown), *_ = rankings[name].scores

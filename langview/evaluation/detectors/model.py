@@ -218,6 +218,10 @@ class Detectors:
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         return [self._answer(request) for request in requests]
 
+    def close(self) -> None:
+        if isinstance(pose := vars(self).get("_pose"), MediaPipe):  # only where it was ever loaded
+            pose.close()
+
     def _answer(self, request: Request) -> Answer:
         """Give each measure's mean over the clip's frames."""
         names = {query: query.partition(" ")[0] for query in request.queries}
