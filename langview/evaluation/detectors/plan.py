@@ -94,8 +94,7 @@ class DetectorPlan:
     def stage(self, hardware: Hardware, ask: Callable[[Sequence[str], Take], Sequence[Sequence[str]]]) -> Stage:
         queries = tuple(term.query for name in self.baselines for term in self.terms(name))
         load = functools.partial(_load, dict(self.detectors), self.vocabulary, self.settings.size, hardware.offers_gpus)
-        # MediaPipe's C++ writes to the terminal by itself.
-        needs = ReplicaResources(gpus=float(hardware.offers_gpus), memory_bytes=_REPLICA_BYTES, isolated=True)
+        needs = ReplicaResources(gpus=float(hardware.offers_gpus), memory_bytes=_REPLICA_BYTES)
         return Stage("detectors", self._key, self._frames, load, needs, functools.partial(ask, queries))
 
     @property
