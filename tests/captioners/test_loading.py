@@ -18,7 +18,7 @@ from langview.keys import digest
 from langview.models.captioners.engines import output_key
 from langview.models.captioners.loading import load_errors, model_folder
 from langview.models.captioners.transformers_model import Prompter, load_model
-from langview.models.captioners.vllm import engine_arguments, set_environment
+from langview.models.captioners.vllm_arguments import engine_arguments, set_environment
 from tests.support.tiny_captioners import IMAGENET, write_adapter, write_model
 
 CPU = torch.device("cpu")

@@ -13,7 +13,8 @@ from langview.config.captioners import CaptionerSettings
 from langview.errors import InputError
 from langview.inference.placement import schedule_passes
 from langview.inference.stage import Stage
-from langview.models.captioners.vllm import VllmEngine, engine_arguments, read_adapter
+from langview.models.captioners.vllm import VllmEngine
+from langview.models.captioners.vllm_arguments import engine_arguments, read_adapter
 from langview.runtime.hardware import Hardware, Node
 from langview.video.sampling import FrameSpec
 

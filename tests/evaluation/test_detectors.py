@@ -95,8 +95,8 @@ def test_each_real_detector_ranks_a_person_above_an_empty_or_blocked_view(sample
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["grounding-dino", "owlv2"])
 def test_the_detectors_of_the_gpu_presets_run_with_random_weights(tmp_path, family):
+    from langview.evaluation.detectors import PinnedDetector
     from langview.evaluation.detectors.model import Detectors
-    from langview.evaluation.detectors.plan import PinnedDetector
     from langview.inference.stage import Request
     from tests.support.tiny_detectors import write_detector
 

@@ -27,10 +27,9 @@ from transformers import (
 
 from langview.config.evaluate import MEDIAPIPE
 from langview.errors import InputError, describe
-from langview.evaluation.detectors import measures
+from langview.evaluation.detectors import PinnedDetector, measures
 from langview.evaluation.detectors.measures import Array, Boxes
 from langview.evaluation.detectors.mediapipe import MediaPipe
-from langview.evaluation.detectors.plan import PinnedDetector
 from langview.inference.stage import Answer, ModelLost, Request
 from langview.io import pretrained
 

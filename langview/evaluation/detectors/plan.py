@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from langview.config.evaluate import MEDIAPIPE, EvaluateSettings
 from langview.errors import RunError
+from langview.evaluation.detectors import PinnedDetector
 from langview.evaluation.methods import Term
 from langview.inference.stage import Model, ReplicaResources, Stage
 from langview.io import Location, pretrained
@@ -27,21 +28,6 @@ NEEDS = {
 _RECIPE = 1
 """Goes up when a threshold or a measure changes, so that old outputs are not taken for new ones."""
 _REPLICA_BYTES = 3 << 30
-
-
-@dataclass(frozen=True)
-class PinnedDetector:
-    model: str
-    identity: str
-    """A commit on the Hub, a hash of a folder, or MediaPipe's release."""
-
-    def fetch(self) -> str:
-        if self.model == MEDIAPIPE:
-            return str(resources.find_mediapipe())
-        return str(pretrained.fetch(self.model, self.identity))
-
-    def __str__(self) -> str:
-        return f"MediaPipe {self.identity}" if self.model == MEDIAPIPE else self.model
 
 
 @dataclass

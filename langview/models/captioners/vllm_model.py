@@ -27,7 +27,13 @@ from langview.errors import InputError, RunError, describe
 from langview.inference.stage import Answer, ModelLost, Request
 from langview.models.captioners.chat import CAPTION, answer_ids, render_prompt, video_metadata
 from langview.models.captioners.loading import load_errors, load_processor, model_folder, one_at_a_time, trusts_code
-from langview.models.captioners.vllm import engine_arguments, gpus_of, merged_model, read_adapter, set_environment
+from langview.models.captioners.vllm_arguments import (
+    engine_arguments,
+    gpus_of,
+    merged_model,
+    read_adapter,
+    set_environment,
+)
 from langview.workspace import Value
 
 T = TypeVar("T")
