@@ -34,11 +34,13 @@ def test_train_and_select_on_ray_and_then_do_nothing(private_ray, tmp_path, monk
     assert (first.trained, first.train_clips, first.validation_clips, first.problems) == (True, 11, 5, 0)
     assert first.encoded == sum(views * clips for _, views, clips, *_ in TAKES)
 
+    take = workspace.take("e")
+    from_pixels = langview.load_selector(workspace.root).probabilities(take, [clip.span for clip in take.clips])
+
     without_models(monkeypatch)
     assert langview.select(workspace.root).selected == 22
-    take, selections = workspace.take("e"), workspace.run("main").selections("e")
+    selections = workspace.run("main").selections("e")
     assert selections.chosen() == [f"e{lit_view(clip, 5)}" for clip in range(6)]
-    from_pixels = langview.load_selector(workspace.root).probabilities(take, selections.spans)
     np.testing.assert_allclose(from_pixels, selections.probabilities, atol=1e-4)
 
     assert langview.train(workspace.root, config=config) == dataclasses.replace(first, trained=False, encoded=0)
