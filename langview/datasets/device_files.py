@@ -9,19 +9,22 @@ from langview.datasets.plan import ViewPlan
 from langview.datasets.readers.values import natural_order
 from langview.errors import StorageError
 from langview.io import Location, provenance
-from langview.records import Track
+from langview.records import Footage, Track
+from langview.video.probe import time_reference
 
 _VIDEO = """.264 .265 .3g2 .3gp .asf .avi .divx .dv .f4v .flv .h264 .h265 .hevc .insv .ivf .m2t .m2ts .m2v .m4v .mjpeg
 .mjpg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .nut .ogv .qt .rm .rmvb .tod .ts .vob .webm .wmv .wtv .y4m"""
-_SOUND = ".aac .aif .aiff .bwf .caf .flac .m4a .mp3 .oga .ogg .opus .w64 .wav .wma"
+_SOUND = """.3ga .aac .ac3 .aif .aifc .aiff .amr .au .awb .bwf .caf .eac3 .flac .m4a .m4b .mka .mp2 .mp3 .oga .ogg .opus
+.qta .rf64 .w64 .wav .wave .weba .wma .wv"""
 VIDEO_SUFFIXES, SOUND_SUFFIXES = frozenset(_VIDEO.split()), frozenset(_SOUND.split())
 
 # HERO6 and later: GH01xxxx, GH02xxxx and so on. Before it: GOPRxxxx, then GP01xxxx.
 _GOPRO = re.compile(r"G(OPR|[HXP]\d\d)(\d{4})", re.IGNORECASE)
 
-# As in ZOOM0001_Tr3, ZOOM0001_LR, TASCAM_0001S12 and mic2.
+# As in ZOOM0001_Tr3, ZOOM0001_LR, TASCAM_0001S12 and mic2; or, after a number, 4CH000I, 4CH000M and SR001XY.
 _INPUT = re.compile(
     r"(?<![a-z])(?:(?:tr|track|ch|channel|mic|input|iso|lav)[ _-]?\d+|tr(?:lr|l|r|mic)|lr|l|r|s\d\d?)(?![a-z\d])"
+    r"|(?:(?<=4ch\d{3})[im]|(?<=sr\d{3})(?:xy|ms))$"
 )
 _COUNTER = re.compile(r"part|[\W\d_]")
 _SAME_LENGTH_SECONDS = 0.001
@@ -100,7 +103,16 @@ def in_series(sounds: Iterable[ViewPlan]) -> list[list[ViewPlan]]:
 def are_inputs_of_one_recorder(one: Track, other: Track) -> bool:
     """Such files start on the same sample, whatever each microphone heard."""
     return len(one.files) == len(other.files) and all(
-        abs(mine.duration - theirs.duration) < _SAME_LENGTH_SECONDS
-        and _without_input(Location.of(mine.uri)) == _without_input(Location.of(theirs.uri))
-        for mine, theirs in zip(one.files, other.files, strict=True)
+        _start_together(mine, theirs) for mine, theirs in zip(one.files, other.files, strict=True)
     )
+
+
+def _start_together(one: Footage, other: Footage) -> bool:
+    if abs(one.duration - other.duration) >= _SAME_LENGTH_SECONDS:
+        return False
+    mine, theirs = Location.of(one.uri), Location.of(other.uri)
+    if _without_input(mine) == _without_input(theirs):
+        return True
+    # Names do not show it where inputs are called Boom and Lav, or are numbered as parts are.
+    start = time_reference(mine)
+    return start is not None and start == time_reference(theirs)

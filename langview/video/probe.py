@@ -71,6 +71,15 @@ def probe_sound(location: Location) -> MediaInfo:
     return _probe(location, _measure_sound)
 
 
+def time_reference(location: Location) -> tuple[str, int] | None:
+    """Give the day and the sample of it at which a Broadcast Wave file begins. A recorder with no clock writes 0."""
+    with contextlib.suppress(Unreadable), open_media(location) as media:
+        tags = media.container.metadata
+        if (sample := tags.get("time_reference", "")).isdecimal() and int(sample):
+            return tags.get("date", ""), int(sample)
+    return None
+
+
 def _probe(location: Location, measure: Callable[[Media], MediaInfo]) -> MediaInfo:
     with open_media(location) as media:
         parts = find_segments(media)

@@ -2,6 +2,7 @@
 
 import json
 
+import av
 import numpy as np
 import pytest
 
@@ -165,6 +166,63 @@ def test_a_recorders_inputs_are_placed_together_and_another_scene_is_left_out(pr
     project.import_()
     assert recordings(project) == [[[-2, 8]], [[-2, 8]], [[3, 11]]]
     assert project.problems["footage", None].count("ZOOM0002") == 2
+
+
+def record(path, sound, codec="pcm_s16le", kind=None, **tags):
+    """With tags, a WAV file is a Broadcast Wave file."""
+    with av.open(str(path), "w", kind, options={"write_bext": "1"} if tags else {}) as file:
+        file.metadata.update(tags)
+        stream = file.add_stream(codec, RATE, layout="mono")
+        frame = av.AudioFrame.from_ndarray(sound[None].astype(np.float32), "flt", "mono")
+        frame.sample_rate, frame.pts = RATE, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+
+
+@pytest.mark.parametrize(
+    ("names", "references", "expected"),
+    [
+        (("S1T01_1", "S1T01_2"), (900, 900), [[[-2, 8]], [[-2, 8]]]),
+        (("Boom", "Lav"), (900, 900), [[[-2, 8]], [[-2, 8]]]),
+        (("4CH000M", "4CH000I"), (0, 0), [[[-2, 8]], [[-2, 8]]]),
+        (("SR001XY", "SR001MS"), (0, 0), [[[-2, 8]], [[-2, 8]]]),
+        (("part_1", "part_2"), (900, 900 + 10 * RATE), [[[-2, 18]]]),
+        (("part_1", "part_2"), (0, 0), [[[-2, 18]]]),
+    ],
+)
+def test_an_input_that_no_camera_heard_starts_with_the_others(project, names, references, expected):
+    film(project.source / "a.mov", 2, 8)
+    sounds = recorded(SCENE, 0, 10, seed=2), workshop(10, seed=4)
+    for name, reference, sound in zip(names, references, sounds, strict=True):
+        record(project.source / f"{name}.wav", sound, time_reference=str(reference))
+    assert project.import_().problems == 0
+    assert recordings(project) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "kind"), [("voice.mka", "flac", "matroska"), ("voice.aifc", "pcm_s16be", "aiff")]
+)
+def test_a_recording_in_a_rarer_container_is_used(project, name, codec, kind):
+    film(project.source / "a.mov", 2, 8)
+    record(project.source / name, recorded(SCENE, 0, 10, seed=2), codec, kind)
+    project.import_()
+    assert recordings(project) == [[[-2, 8]]]
+
+
+@pytest.mark.parametrize(
+    ("video", "sound", "expected"),
+    [
+        ("C0001.mov", "lapel.wav", [[[-2, 8]]]),
+        ("DCIM/100CANON/MVI_0001.mov", "Audio/lapel.wav", [[[-2, 8]]]),
+        ("GX010001.mov", "GX010001.wav", []),
+        ("DCIM/100CANON/MVI_0001.mov", "DCIM/100CANON/IMG_0002.wav", []),
+    ],
+)
+def test_a_recording_in_a_cameras_folder_is_used_unless_the_camera_wrote_it(project, video, sound, expected):
+    film(project.source / "a.mov", 2, 8)
+    film(project.source / "b" / video, 2, 8, seed=1)
+    write_wav(project.source / "b" / sound, recorded(SCENE, 0, 10, seed=2))
+    project.import_()
+    assert recordings(project) == expected
 
 
 @pytest.mark.parametrize("scene", [None, 0 * SCENE], ids=["no track", "silent"])

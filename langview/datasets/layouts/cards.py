@@ -61,6 +61,20 @@ def camera_files(listing: Listing) -> list[Location]:
     return _in_order(files) + later
 
 
+def files_beside(listing: Listing, videos: Sequence[Location]) -> list[Location]:
+    """Give what was put in a camera's folder outside its cards, such as a lapel recorder's files.
+
+    A file that is named after one of its videos is the camera's own, as a GoPro's raw sound is.
+    """
+    if _is_tree(listing.folder) or is_inside_a_tree(listing):
+        return []
+    stems = {video.stem.casefold() for video in videos}
+    files = [file for file in listing.files if file.stem.casefold() not in stems]
+    inner = (Listing(folder, listing.ignored) for folder in listing.folders if not holds_proxies(folder))
+    files += [file for folder in inner if not folder.is_workspace for file in files_beside(folder, videos)]
+    return sorted(files, key=lambda file: natural_order(file.uri))
+
+
 def without_proxies(files: Sequence[Location]) -> list[Location]:
     """Leave out the small copies that are named after another of the files."""
     videos = {file.stem.casefold() for file in files if file.suffix in VIDEO_SUFFIXES}

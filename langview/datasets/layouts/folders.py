@@ -129,6 +129,7 @@ def _add_views(plan: TakePlan, listing: Listing) -> list[Location]:
         for inner in _folders_in(listing):
             if files := cards.camera_files(inner):
                 views.append(ViewPlan(_name(inner.folder.name), tuple(files)))
+                others += cards.files_beside(inner, files)
             elif not cards.is_card(inner):
                 others += sorted(inner.folder.walk(), key=lambda file: natural_order(file.uri))
             elif not cards.is_card(listing):  # of one card's own trees, some hold only photos
