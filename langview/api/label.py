@@ -90,7 +90,7 @@ def label(
         )
     if dry_run:
         workspace.frozen = workspace.frozen.trial()
-        chosen.announce()
+        chosen.announce(dry_run=True)
     else:
         note_the_file(workspace, request.run)
     if file is None:

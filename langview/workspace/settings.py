@@ -58,11 +58,12 @@ class RunSettings:
     has_preset: bool
     """False where neither the user, the run nor the hardware has chosen one."""
 
-    def announce(self) -> None:
+    def announce(self, *, dry_run: bool = False) -> None:
         if self.stage not in self.memory:
             return
         if self.changes:
-            log.warning("This changes the settings that the run remembers: %s.", listed(self.changes))
+            verb = "would change" if dry_run else "changes"
+            log.warning("This %s the settings that the run remembers: %s.", verb, listed(self.changes))
         elif self.has_preset:
             log.info("The settings are those that the run remembers, on the preset %s.", self.settings.preset)
 

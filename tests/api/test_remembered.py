@@ -9,6 +9,7 @@ from langview.config import load_settings
 from langview.workspace import Workspace
 from langview.workspace.settings import resolve, settings_for_run
 from tests.support import standin
+from tests.support.here import without_ray
 from tests.support.videos import write_take
 
 LIKELIHOOD = {"label.scorer": "likelihood"}
@@ -35,6 +36,13 @@ def test_a_forgotten_flag_relabels_nothing_and_new_takes_get_the_same_settings(k
     assert langview.label(kitchen, name="lik", config=config).computed == {"standin": 8}
     langview.label(kitchen, name="named", config=standin.config(), overrides=LIKELIHOOD)
     assert langview.export(kitchen, "scores", name="lik") == langview.export(kitchen, "scores", name="named")
+
+
+def test_a_dry_run_does_not_say_that_it_changes_a_setting(kitchen, caplog, monkeypatch):
+    without_ray(monkeypatch)
+    langview.label(kitchen, config=standin.config(), overrides=LIKELIHOOD)
+    langview.label(kitchen, overrides={"label.frames": 3}, dry_run=True)
+    assert caplog.messages == ["This would change the settings that the run remembers: label.frames from 2 to 3."]
 
 
 @pytest.mark.parametrize("older_run", [False, True])
