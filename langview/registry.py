@@ -104,6 +104,8 @@ class Registry(Generic[P]):
         if inspect.isabstract(found):
             lacking = ", ".join(sorted(getattr(found, "__abstractmethods__", ())))
             raise InputError(f"the {self.kind} {path} must define `{lacking}`.")
+        if not issubclass(found.Options, Section):
+            raise InputError(f"the `Options` of the {self.kind} {path} must be a subclass of langview.plugins.Section.")
         plugin: Any = found
         return plugin  # type: ignore[no-any-return]
 

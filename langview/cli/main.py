@@ -30,7 +30,9 @@ _STEPS_COMMANDS: list[Callable[..., None]] = [steps.score, steps.baseline, steps
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return ("warning: " if record.levelno >= logging.WARNING else "") + printable(record.getMessage())
+        message = ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        traceback = self.formatException(record.exc_info).splitlines() if record.exc_info else []
+        return "\n".join(map(printable, [message, *traceback]))
 
 
 class _ToStandardError(logging.Handler):

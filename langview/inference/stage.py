@@ -1,5 +1,7 @@
 """What a model must say about itself to be run over clips."""
 
+import math
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
@@ -26,6 +28,11 @@ class Request:
 
 Answer: TypeAlias = Mapping[str, Value] | Exception
 """A value for each query of a request, or the reason why this request alone failed."""
+
+
+def is_finite_number(value: object) -> bool:
+    """NumPy's scalars count, and so do truth values."""
+    return isinstance(value, numbers.Real | np.bool_) and math.isfinite(value)
 
 
 class Model(Protocol):

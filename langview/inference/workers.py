@@ -7,9 +7,10 @@ import contextlib
 import itertools
 import math
 import os
+import reprlib
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from langview.errors import InputError, LangViewError, StorageError, describe
-from langview.inference.stage import Answer, Model, ModelLost, Request, Stage
+from langview.inference.stage import Answer, Model, ModelLost, Request, Stage, is_finite_number
 from langview.inference.units import Asked, Backlog, PendingQueries, problems_by_reason
 from langview.io import Location
 from langview.keys import digest
 from langview.records import Problem, Span, Take, View
+from langview.runtime.progress import log
 from langview.video.decoder import MissingFrame
 from langview.video.sampling import clip_frames
 from langview.workspace import Picked, Value
@@ -271,6 +273,7 @@ class StageWorker:
                 except InputError as error:
                     self._model = error
                 except Exception as error:
+                    log.debug("The model did not load.", exc_info=True)
                     self._failed_loads += 1
                     raise _NotLoaded(describe(error)[:600]) from error
         if isinstance(self._model, InputError):
@@ -280,11 +283,15 @@ class StageWorker:
 
 def _ask(model: Model, requests: list[Request]) -> Sequence[Answer]:
     try:
-        return model.answer(requests)
+        replies = model.answer(requests)
     except (InputError, StorageError, ModelLost):
         raise
     except Exception as error:
+        log.debug("The model failed.", exc_info=True)
         return [error] * len(requests)
+    if not isinstance(replies, Sequence) or len(replies) != len(requests):
+        raise InputError(f"`answer` must return a list with one answer for each request, not {reprlib.repr(replies)}.")
+    return replies
 
 
 def _part_name(items: list[Item]) -> str:
@@ -292,11 +299,20 @@ def _part_name(items: list[Item]) -> str:
 
 
 def _checked(answer: Answer, queries: tuple[str, ...]) -> Answer:
-    """Turn an answer that must not be kept as a result into a failure."""
+    """Give an answer as it is stored. One that must not be kept as a result becomes a failure."""
     if isinstance(answer, Exception):
         return answer
+    if not isinstance(answer, Mapping):
+        return ValueError(f"the model answered {reprlib.repr(answer)}, and not a dict from each query to its value")
+    values: dict[str, Value] = {}
     for query in queries:
-        value = answer.get(query)
-        if not isinstance(value, float | str | bytes) or (isinstance(value, float) and not math.isfinite(value)):
-            return ValueError(f"the model answered {value!r}")
-    return answer
+        if query not in answer:
+            return ValueError(f"the model did not answer {query!r}, only {reprlib.repr(list(answer))}")
+        value = answer[query]
+        if isinstance(value, str | bytes):
+            values[query] = value
+        elif is_finite_number(value):
+            values[query] = float(value)
+        else:
+            return ValueError(f"the model answered {reprlib.repr(value)}, which is no finite number, str or bytes")
+    return values

@@ -1,6 +1,8 @@
 """The scorers: what each asks a captioner about a clip, and how it turns the answers into a score."""
 
 import functools
+import inspect
+import reprlib
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,6 +14,8 @@ from numpy.typing import NDArray
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
 from langview.config.label import LabelSettings
+from langview.errors import InputError
+from langview.inference.stage import is_finite_number
 from langview.labeling.negatives import OtherNarrations, stock_others
 from langview.metrics.cider import DocumentFrequencies, cider
 from langview.metrics.words import words
@@ -84,12 +88,27 @@ class Scorer(Plugin):
         """Score every clip by each set of answers (one model's, about one view): sets x clips.
 
         Override this in place of `score_clip` to work on a whole take at once.
+
+        Args:
+            take: A take, with its clips and their narrations.
+            answers: The sets, each a mapping from a clip's `(start, end, query)` to its value. It can be read once.
+
+        Returns:
+            An array of scores, with NaN where an answer is missing, and None or a like array of captions.
         """
         asked = list(zip(take.clips, self.queries(take), strict=True))
 
         def one(clip: Clip, queries: tuple[str, ...], found: Answers) -> float:
             known = {query: found[key] for query in queries if (key := (*clip.span, query)) in found}
-            return self.score_clip(clip, known) if queries and len(known) == len(set(queries)) else np.nan
+            if not queries or len(known) < len(set(queries)):
+                return np.nan
+            score = self.score_clip(clip, known)
+            if not is_finite_number(score):
+                raise InputError(
+                    f"{type(self).__name__}.score_clip must return a finite number, not {reprlib.repr(score)}. It was "
+                    f"given {reprlib.repr(known)}, for the clip at {clip.start:g} s of the take {take.name!r}."
+                )
+            return score
 
         return np.array([[one(*each, found) for each in asked] for found in answers], np.float64), None
 
@@ -114,10 +133,20 @@ class Queries:
         return make_scorer(*self._arguments)
 
     def __call__(self, take: Take) -> list[tuple[str, ...]]:
-        return self.scorer.queries(take)
+        asked = self.scorer.queries(take)
+        if not (isinstance(asked, Sequence) and len(asked) == len(take.clips) and all(map(_are_texts, asked))):
+            raise InputError(
+                f"{type(self.scorer).__name__}.queries must return a tuple of texts for each of the take's "
+                f"{len(take.clips)} clips, as in [('one',), ()], not {reprlib.repr(asked)}."
+            )
+        return asked
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Queries, self._arguments
+
+
+def _are_texts(queries: object) -> bool:
+    return isinstance(queries, tuple | list) and all(isinstance(query, str) for query in queries)
 
 
 def scorer_recipe(settings: LabelSettings) -> dict[str, Any]:
@@ -132,7 +161,12 @@ def scorer_recipe(settings: LabelSettings) -> dict[str, Any]:
 def own_models(settings: LabelSettings) -> tuple[CaptionerSettings, ...]:
     """Give the models that the scorer brings with it. Ours bring none."""
     scorer = SCORERS.get(settings.scorer)
-    return tuple(scorer.models(scorer.read_options(settings.options, _OPTIONS)))
+    if list(inspect.signature(scorer.models).parameters)[:1] == ["self"]:
+        raise InputError(f"{scorer.__name__}.models must be a @classmethod.")
+    models = scorer.models(scorer.read_options(settings.options, _OPTIONS))
+    if not (isinstance(models, Sequence) and all(isinstance(model, CaptionerSettings) for model in models)):
+        raise InputError(f"{scorer.__name__}.models must return a list of CaptionerSettings.")
+    return tuple(models)
 
 
 def label_models(settings: Settings) -> tuple[CaptionerSettings, ...]:

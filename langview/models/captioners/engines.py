@@ -48,7 +48,7 @@ class Engine(Plugin, abc.ABC):
             requests: The frames of some clip-views, each with its queries.
 
         Returns:
-            For each, a `float`, `str` or `bytes` by query, or the exception that fails this request alone.
+            For each, a dict from query to a finite number, `str` or `bytes`, or the exception that fails it alone.
 
         Raises:
             InputError: No request can ever succeed. The job stops.
