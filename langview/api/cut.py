@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from langview.config import ConfigLike, Overrides, load_settings
-from langview.datasets.building import read_one_take
+from langview.datasets.building import read_one_take, reclassify_sounds
 from langview.datasets.layouts import read_source
 from langview.datasets.sync import needs_placing
 from langview.editing.rules import check_rules, read_rules
@@ -87,7 +87,9 @@ def cut(
         check_subtitles(target, source, inputs, overwrite)
 
     cache = TakeCache(source, recorded.name)
-    if settings.import_.sync != "none" and needs_placing(read_source(source, settings.import_)[1][0], settings.import_):
+    _, (plan,) = read_source(source, settings.import_)
+    reclassify_sounds(plan, recorded.views)
+    if settings.import_.sync != "none" and needs_placing(plan, settings.import_):
         recorded, problems = cache.synced(settings)
     check_rules(rules, [recorded])
     narrated = model is None and scores is None

@@ -9,13 +9,14 @@ from langview.datasets import limits
 from langview.datasets.clips import is_within, mean_gap, narrated_clips, window_clips
 from langview.datasets.layouts import read_source
 from langview.datasets.manifest import AnalysisCache
-from langview.datasets.plan import TakePlan, TakeSplit
+from langview.datasets.plan import TakePlan, TakeSplit, ViewPlan
 from langview.datasets.probing import probe_view
 from langview.datasets.splits import with_split
 from langview.datasets.sync import sync_take
 from langview.errors import InputError
 from langview.io import Location
 from langview.records import Clip, Pose, Problem, Take, View
+from langview.video.probe import holds_only_sound
 
 _POSE_REACH_SECONDS = 0.5
 
@@ -31,7 +32,10 @@ def read_one_take(
     """
     _, plans = read_source(location, settings.import_)
     if len(plans) > 1:
-        raise InputError(f"{location}: this holds {len(plans):,} takes. Name one, such as {location / plans[0].name}.")
+        advice = f"Name one, such as {location / plans[0].name}."
+        if not any(plan.narrations for plan in plans):
+            advice += f" If these are the cameras of one take, put its narrations, or one of its videos, in {location}."
+        raise InputError(f"{location}: this holds {len(plans):,} takes. {advice}")
     (plan,), cache = plans, cache or AnalysisCache()
     check_limits(plan)
     if plan.fault:
@@ -59,7 +63,20 @@ def check_limits(plan: TakePlan) -> None:
 
 def probe_take(plan: TakePlan, cache: AnalysisCache) -> list[View]:
     """Open a take's videos. This mostly waits, so many takes may do it at once."""
-    return [view for view in (probe_view(plan, planned, cache) for planned in plan.views) if view]
+    views = [view for view in (probe_view(plan, planned, cache) for planned in plan.views) if view]
+    reclassify_sounds(plan, views)
+    return views
+
+
+def reclassify_sounds(plan: TakePlan, views: Sequence[View]) -> None:
+    """Make recordings of the planned views that hold only sound, as phones and browsers write .mp4, .3gp and .webm."""
+    found = {view.name for view in views}
+    for planned in [one for one in plan.views if views and one.name not in found and not one.frame_rate]:
+        if all(map(holds_only_sound, planned.files)):
+            plan.views.remove(planned)
+            plan.problems = [problem for problem in plan.problems if problem.view != planned.name]
+            for index, file in enumerate(planned.files):
+                plan.sounds.append(ViewPlan(file.stem, (file,), offset=None if index else planned.offset))
 
 
 def build_take(

@@ -71,6 +71,12 @@ def probe_sound(location: Location) -> MediaInfo:
     return _probe(location, _measure_sound)
 
 
+def holds_only_sound(location: Location) -> bool:
+    with contextlib.suppress(Unreadable), open_media(location) as media:
+        return media.video is None and media.audio is not None
+    return False
+
+
 def time_reference(location: Location) -> tuple[str, int] | None:
     """Give the day and the sample of it at which a Broadcast Wave file begins. A recorder with no clock writes 0."""
     with contextlib.suppress(Unreadable), open_media(location) as media:

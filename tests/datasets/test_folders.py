@@ -248,7 +248,8 @@ def test_a_file_that_cannot_be_opened_is_set_aside_and_never_waited_for(project)
     (take / "link.mp4").symlink_to("nowhere.mp4")
     write_sound(take / "voice.mp4", [0.0] * 4000, codec="aac")
     assert project.import_().views == 2
-    assert set(project.problems) == {("a", "pipe"), ("a", "link"), ("a", "voice")}
+    assert set(project.problems) == {("a", "pipe"), ("a", "link"), ("a", None)}
+    assert "voice.mp4: no" in project.problems["a", None]
 
 
 def test_takes_are_probed_at_the_same_time(project, monkeypatch):

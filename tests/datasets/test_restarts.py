@@ -6,6 +6,7 @@ import av
 import numpy as np
 import pytest
 
+import langview
 from langview.datasets import transcribe
 from langview.keys import digest
 from langview.video.audio import sync
@@ -199,13 +200,36 @@ def test_an_input_that_no_camera_heard_starts_with_the_others(project, names, re
 
 
 @pytest.mark.parametrize(
-    ("name", "codec", "kind"), [("voice.mka", "flac", "matroska"), ("voice.aifc", "pcm_s16be", "aiff")]
+    ("name", "codec", "kind"),
+    [
+        ("voice.mka", "flac", "matroska"),
+        ("voice.aifc", "pcm_s16be", "aiff"),
+        ("voice.mp4", "aac", "mp4"),
+        ("voice.webm", "libopus", "webm"),
+    ],
 )
 def test_a_recording_in_a_rarer_container_is_used(project, name, codec, kind):
     film(project.source / "a.mov", 2, 8)
     record(project.source / name, recorded(SCENE, 0, 10, seed=2), codec, kind)
+    assert project.import_().problems == 0
+    assert np.ravel(recordings(project)) == pytest.approx([-2, 8], abs=0.15)  # AAC pads its ends
+    assert project.import_().changed == 0
+
+
+def test_a_cut_has_the_sound_of_a_video_file_with_no_picture(project, tmp_path):
+    film(project.source / "a.mov", 2, 8)
+    record(project.source / "voice.mp4", recorded(SCENE, 0, 11, seed=2), "aac")
+    (tmp_path / "scores.csv").write_text("start,end,view,score\n0,8,a,1\n")
+    langview.cut(project.source, tmp_path / "cut.edl", scores=tmp_path / "scores.csv")
+    assert "FROM CLIP NAME: voice.mp4" in (tmp_path / "cut.edl").read_text()
+
+
+def test_a_video_file_with_only_sound_keeps_its_given_offset(project):
+    film(project.source / "a.mov", 2, 8)
+    record(project.source / "voice.mov", workshop(10, seed=4))
+    (project.source / "cameras.json").write_text(json.dumps({"voice": {"offset": 1}}))
     project.import_()
-    assert recordings(project) == [[[-2, 8]]]
+    assert (views(project), recordings(project)) == ({"a": [[0, 8]]}, [[[-1, 9]]])
 
 
 @pytest.mark.parametrize(
