@@ -29,7 +29,7 @@ export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache} AWS_CONFIG_FILE=${AWS_CONF
 export AWS_SHARED_CREDENTIALS_FILE=${AWS_SHARED_CREDENTIALS_FILE:-$HOME/.aws/credentials}
 
 # Left to itself, Ray would count the whole machine and not the allocation.
-read -r cpus gpus memory < <(python -c 'from langview.hardware import this_machine; m = this_machine(); print(m.cpus, m.gpus, m.memory_bytes)')
+read -r cpus gpus memory < <(python -c 'from langview.runtime.hardware import this_machine; m = this_machine(); print(m.cpus, m.gpus, m.memory_bytes)')
 start=(ray start --block --num-cpus="$cpus" --num-gpus="$gpus" --memory=$((memory * 4 / 5))
     --object-store-memory=$((memory / 5)) --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
 
@@ -52,4 +52,6 @@ while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[1]):
     time.sleep(1)
 PYTHON
 
+# An allocation cannot grow, so a job waits only as long as one model needs to leave its GPU to the next.
+export LANGVIEW_CLUSTER_PATIENCE_SECONDS=${LANGVIEW_CLUSTER_PATIENCE_SECONDS:-120}
 python -m langview "$@"

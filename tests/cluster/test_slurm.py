@@ -25,12 +25,13 @@ def test_the_script_runs_a_command_on_a_ray_of_the_allocations_size(tmp_path, ou
         "SLURM_CPUS_PER_TASK": "1",
         "SLURM_MEM_PER_NODE": "2560",
         "CUDA_VISIBLE_DEVICES": "",
+        "LANGVIEW_CLUSTER_PATIENCE_SECONDS": "2",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "PATH": os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]]),
     }
     (tmp_path / "model").mkdir()
     (tmp_path / "model/config.json").write_text("{}")
-    # The refusal of a captioner that cannot be placed says what the cluster has.
+    # The end of the wait for a captioner's GPU says what the cluster has.
     too_large = [{"name": "large", "engine": "vllm", "model": str(tmp_path / "model")}]
     command = [
         "bash",
@@ -45,6 +46,6 @@ def test_the_script_runs_a_command_on_a_ray_of_the_allocations_size(tmp_path, ou
         command, env=os.environ | outside.variables | allocation, capture_output=True, text=True, timeout=400
     )
 
-    assert done.returncode == 2, done.stdout + done.stderr
-    assert "There are 1 CPU(s) and 0 GPU(s) on 1 node(s)" in done.stderr
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "The cluster has 1 CPU(s) and 0 GPU(s) on 1 node(s), and no node joined it." in done.stderr
     assert outside.asked == []
