@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the test processes share the cores, a
     os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 # Ray's workers and the programs that tests start import tests.support.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+# A shell ignores Ctrl-C for what it starts in the background, as CI may, and the tests of Ctrl-C would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(50_000)  # with torch and Ray imported, each full collection is slow
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
