@@ -15,7 +15,8 @@ from langview.config.label import LabelSettings
 from langview.config.outputs import CutSettings, ReportSettings, StudySettings
 from langview.config.section import Section
 from langview.config.steps import StepsSettings
-from langview.config.train import SweepSettings, TrainSettings
+from langview.config.sweep import SweepSettings
+from langview.config.train import TrainSettings
 from langview.errors import InputError
 from langview.runtime import capacity
 from langview.runtime.hardware import GIB, Gpu

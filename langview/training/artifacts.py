@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic
 
 import pyarrow as pa
 
-from langview.config.train import SweepSettings
+from langview.config.sweep import SweepSettings
 from langview.io import Location
 from langview.runtime.progress import log
 from langview.training.checkpoints import TrainState

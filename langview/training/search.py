@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel
 
 from langview.config import Settings, load_settings
-from langview.config.train import Choice, Range
+from langview.config.sweep import Choice, Range
 from langview.errors import InputError
 from langview.io import Location
 from langview.training.resources import Resources
