@@ -1,6 +1,6 @@
 """One take's labels and selections, as arrays and as tables with a row per clip."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from langview.records import Span, Take
+from langview.scores import standardised_means
 from langview.workspace.files import notes_of
 
 
@@ -17,8 +18,9 @@ class TakeLabels:
     spans: list[Span]
     views: list[str]
     captioners: list[str]
+    """Names each source of scores: a captioner, or a scorer that has a model of its own."""
     scores: NDArray[np.float64]
-    """Clips x captioners x views. NaN where a view could not be scored."""
+    """Clips x captioners x views. NaN where a view could not be scored, or the cascade had dropped it."""
     captions: NDArray[np.object_] | None
     """Like `scores`, of text or None. None as a whole where no caption was generated."""
     best: NDArray[np.bool_]
@@ -33,6 +35,15 @@ class TakeLabels:
     """Names the settings in the same way. Empty where none can outdate these."""
     given: str = ""
     """Where they came from files, a line for each with the option that named it: `--scores FILE`."""
+    scorers: list[str] = field(default_factory=list)
+    """The scorer behind each of `captioners`. Empty in files older than this field, and where a file gave scores."""
+    weighted: NDArray[np.float64] | None = None
+    """Clips x views: the scorers' weighted mean. None where one scorer's captioners were merged by another rule."""
+
+    @property
+    def combined(self) -> NDArray[np.float64]:
+        """Clips x views: the one score by which to rank a clip's views. NaN where a view has none."""
+        return standardised_means(self.scores) if self.weighted is None else self.weighted
 
     def to_table(self) -> tuple[pa.Table, dict[str, Any]]:
         columns = {
@@ -43,7 +54,10 @@ class TakeLabels:
         }
         if self.captions is not None:
             columns["captions"] = _rows(self.captions, pa.string())
+        if self.weighted is not None:
+            columns["weighted"] = _rows(self.weighted, pa.float64())
         notes = {"take": self.take, "views": self.views, "captioners": self.captioners, "stamp": self.stamp}
+        notes |= {"scorers": self.scorers} if self.scorers else {}
         return pa.table(columns), notes | {"inputs": self.inputs, "recipe": self.recipe, "given": self.given}
 
     @classmethod
@@ -56,6 +70,7 @@ class TakeLabels:
             captions=_array(table, "captions", shape) if "captions" in table.column_names else None,
             best=_array(table, "best", shape[1:]),
             confidence=table["confidence"].to_numpy(),
+            weighted=_array(table, "weighted", shape[1:]) if "weighted" in table.column_names else None,
             **notes,
         )
 

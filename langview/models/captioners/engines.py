@@ -76,6 +76,8 @@ ENGINES: Registry[Engine] = Registry(
         "transformers": "langview.models.captioners.transformers:TransformersEngine",
         "vllm": "langview.models.captioners.vllm:VllmEngine",
         "server": "langview.models.captioners.server:ServerEngine",
+        "motion": "langview.models.cues.motion:MotionEngine",
+        "image_text": "langview.models.cues.image_text:ImageTextEngine",
     },
 )
 
