@@ -49,15 +49,16 @@ def load_processor(captioner: CaptionerSettings, folder: Path) -> Any:
     return transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=trusts_code(captioner))
 
 
-def load_weights(captioner: CaptionerSettings, folder: Path, **options: Any) -> Any:
+def load_weights(
+    captioner: CaptionerSettings, folder: Path, auto_class: str = "AutoModelForImageTextToText", /, **options: Any
+) -> Any:
     """Load the model in transformers, which by itself would make up any weight that the files lack."""
     import transformers
 
     # Otherwise a weight of the wrong shape raises a RuntimeError, as a bad GPU does.
     reporting = {"output_loading_info": True, "ignore_mismatched_sizes": True}
     options = {"dtype": captioner.precision, **options, **reporting, "trust_remote_code": trusts_code(captioner)}
-    auto: Any = transformers.AutoModelForImageTextToText
-    model, report = auto.from_pretrained(folder, use_safetensors=True, **options)
+    model, report = getattr(transformers, auto_class).from_pretrained(folder, use_safetensors=True, **options)
     if missing := report["missing_keys"]:
         raise InputError(f"{captioner.model}: its files lack {len(missing)} weight(s), such as {min(missing)}.")
     if misshapen := [name for name, *_ in report["mismatched_keys"]]:
