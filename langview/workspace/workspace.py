@@ -16,6 +16,7 @@ from langview.parallel import thread_map
 from langview.records import Take
 from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
 from langview.workspace.frozen import Frozen
+from langview.workspace.judgements import Judgements
 from langview.workspace.outputs import Outputs
 from langview.workspace.runs import ProblemLog, Run
 
@@ -67,6 +68,7 @@ class Workspace:
         self.frozen = Frozen(root / "frozen")
         self.problems = ProblemLog(root / "problems")
         """Problems of import. Each run has its own for the later stages."""
+        self.judgements = Judgements(root / "judgements")
         self.threads = root.threads
         """How many takes are worth reading at once."""
         self._takes = TakeFiles(root / "takes")
@@ -146,7 +148,7 @@ class Workspace:
         self._takes.write(take.name, pa.Table.from_pylist([take.model_dump(mode="json", context="stored")]))
 
     def delete_take(self, name: str) -> None:
-        """Drop a take and its results. Model outputs stay, in case the footage comes back."""
+        """Drop a take and its results. Model outputs and judgements stay, in case the footage comes back."""
         for run in self.run_names():
             self.run(run).forget(name)
         self.problems.forget(name)
@@ -155,7 +157,8 @@ class Workspace:
 
     def rename_take(self, old: str, new: str) -> None:
         """Move a take and its results to a name that is free. Until all is copied, the old name has everything."""
-        take, folders = self.take(old), self._take_folders()
+        take = self.take(old)
+        folders: list[TakeFiles | Judgements] = [*self._take_folders(), self.judgements]
         for files in folders:
             files.copy(old, new)
         self.save_take(take.model_copy(update={"name": new}))
@@ -168,7 +171,8 @@ class Workspace:
 
     def has_results(self, name: str) -> bool:
         runs = map(self.run, self.run_names())
-        return any(files.location(name).exists() for run in runs for files in (run.label_files, run.selection_files))
+        stored = (files.location(name) for run in runs for files in (run.label_files, run.selection_files))
+        return any(file.exists() for file in stored) or bool(self.judgements.read(name))
 
     def _take_folders(self) -> list[TakeFiles]:
         """Give the folders, beside `takes`, whose files are named after takes."""

@@ -1,0 +1,99 @@
+"""A run's labels with people's corrections laid over them. The stored labels stay the model's own."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langview.keys import digest
+from langview.records import Span, Take
+from langview.workspace.judgements import Judgement, newest, sort_out
+from langview.workspace.results import TakeLabels, aligned
+from langview.workspace.runs import Run
+from langview.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class CorrectedLabels:
+    labels: TakeLabels
+    """In a corrected clip the chosen views score 1, the others that recorded it 0, and the confidence is 1."""
+    is_corrected: NDArray[np.bool_]
+    """For each of `labels.spans`."""
+    key: str
+    """Changes whenever the take's corrections do. Empty where it has none, and `labels` is then as stored."""
+    own: TakeLabels | None
+    """What the model said."""
+
+
+def corrected_labels(workspace: Workspace, run: Run, take: Take) -> CorrectedLabels | None:
+    """Give the labels to learn from, cut by and export, or None where a take has neither labels nor corrections."""
+    own, chosen = run.labels(take.name), corrections(workspace, take)
+    if chosen:
+        return _laid_over(take, own or _no_labels(take), chosen, own)
+    return None if own is None else CorrectedLabels(own, np.zeros(len(own.spans), bool), "", own)
+
+
+def corrections(workspace: Workspace, take: Take) -> dict[Span, tuple[str, ...]]:
+    """Give the best views of each corrected clip that the take still has."""
+    fitting, _ = sort_out(take, workspace.judgements.read(take.name))
+    last = newest(each for each in fitting if each.good)
+    return {span: tuple(view.name for view in take.views if view.name in last[span].good) for span in sorted(last)}
+
+
+def corrections_key(chosen: dict[Span, tuple[str, ...]]) -> str:
+    return digest(list(chosen.items())) if chosen else ""
+
+
+def labelled_takes(workspace: Workspace, run: Run) -> list[str]:
+    """Name the takes for which `corrected_labels` may have something."""
+    judged = set(workspace.judgements.takes())
+    return sorted({*run.label_files.names(), *(judged and judged.intersection(workspace.take_names()))})
+
+
+def all_corrections(workspace: Workspace) -> list[tuple[Judgement, str]]:
+    """Give each clip's correction, with why it is not in use, or with no reason where it is."""
+    names = workspace.judgements.takes()
+    present = set(workspace.take_names() if names else ())
+    found = []
+    for name in names:
+        judgements = [each for each in workspace.judgements.read(name) if each.good]
+        fitting, unused = sort_out(workspace.take(name) if judgements and name in present else None, judgements)
+        last = {each.span: (each, why) for each, why in [*unused, *((each, "") for each in fitting)]}
+        found += [last[span] for span in sorted(last)]
+    return found
+
+
+def _no_labels(take: Take) -> TakeLabels:
+    views = [view.name for view in take.views]
+    nothing = np.zeros((0, 1, len(views)))
+    return TakeLabels(take.name, [], views, ["correction"], nothing, None, nothing[:, 0] > 0, np.zeros(0), "")
+
+
+def _laid_over(
+    take: Take, stored: TakeLabels, chosen: dict[Span, tuple[str, ...]], own: TakeLabels | None
+) -> CorrectedLabels:
+    confidence = dict(zip(stored.spans, stored.confidence, strict=True)) | dict.fromkeys(chosen, 1.0)
+    kept = np.array([clip.span in confidence for clip in take.clips])
+    spans = [clip.span for clip in take.clips if clip.span in confidence]
+    is_corrected = np.array([span in chosen for span in spans])
+    marks = np.array([[view.name in best for view in take.views] for best in chosen.values()])
+    middles = [(start + end) / 2 for start, end in chosen]
+    scores = np.where(marks | np.stack([view.recorded(middles) for view in take.views], axis=1), marks, np.nan)
+
+    def laid_out(array: NDArray[Any], fill: object, corrected: object) -> NDArray[Any]:
+        rows = aligned(take, stored, array, fill)[kept]
+        rows[is_corrected] = corrected
+        return rows
+
+    labels = dataclasses.replace(
+        stored,
+        spans=spans,
+        views=[view.name for view in take.views],
+        scores=laid_out(stored.scores, np.nan, scores[:, None]),
+        captions=None if stored.captions is None else laid_out(stored.captions, None, None),
+        best=laid_out(stored.best, False, marks),
+        confidence=np.array([confidence[span] for span in spans]),
+    )
+    return CorrectedLabels(labels, is_corrected, corrections_key(chosen), own)
