@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from langview.keys import digest
 from langview.records import Span, Take
+from langview.scores import standardised_means
 from langview.workspace.judgements import Judgement, newest, sort_out
 from langview.workspace.results import TakeLabels, aligned
 from langview.workspace.runs import Run
@@ -18,7 +19,7 @@ from langview.workspace.workspace import Workspace
 @dataclass(frozen=True)
 class CorrectedLabels:
     labels: TakeLabels
-    """In a corrected clip the chosen views score 1, the others that recorded it 0, and the confidence is 1."""
+    """In a corrected clip every source gives the chosen views 1 and the others 0, and the confidence is 1."""
     is_corrected: NDArray[np.bool_]
     """For each of `labels.spans`."""
     key: str
@@ -80,7 +81,7 @@ def _laid_over(
     is_corrected = np.array([span in chosen for span in spans])
     marks = np.array([[view.name in best for view in take.views] for best in chosen.values()])
     middles = [(start + end) / 2 for start, end in chosen]
-    scores = np.where(marks | np.stack([view.recorded(middles) for view in take.views], axis=1), marks, np.nan)
+    scores = np.where(marks | np.stack([view.recorded(middles) for view in take.views], axis=1), marks, np.nan)[:, None]
 
     def laid_out(array: NDArray[Any], fill: object, corrected: object) -> NDArray[Any]:
         rows = aligned(take, stored, array, fill)[kept]
@@ -91,9 +92,10 @@ def _laid_over(
         stored,
         spans=spans,
         views=[view.name for view in take.views],
-        scores=laid_out(stored.scores, np.nan, scores[:, None]),
+        scores=laid_out(stored.scores, np.nan, scores),
         captions=None if stored.captions is None else laid_out(stored.captions, None, None),
         best=laid_out(stored.best, False, marks),
         confidence=np.array([confidence[span] for span in spans]),
+        weighted=None if stored.weighted is None else laid_out(stored.weighted, np.nan, standardised_means(scores)),
     )
     return CorrectedLabels(labels, is_corrected, corrections_key(chosen), own)
