@@ -230,6 +230,9 @@ class Clip(Record):
     """The fixed view that each of the dataset's annotators found best. For evaluation only."""
     ego_visible: bool | None = None
     """Whether the annotators saw the action in the ego view. For evaluation only."""
+    good: tuple[str, ...] = ()
+    poor: tuple[str, ...] = ()
+    """These two are the narrations' columns of the same names, as typed. For `compare` only."""
 
     @property
     def span(self) -> Span:

@@ -53,6 +53,8 @@ def _clip(span: Span, narrations: list[Narration]) -> Clip:
         spoken=next((narration.spoken for narration in narrations if narration.spoken), None),
         best_exo=tuple(sorted(narration.best_exo for narration in narrations if narration.best_exo)),
         ego_visible=2 * sum(seen) >= len(seen) if seen else None,
+        good=tuple(sorted({names for narration in narrations for names in narration.good})),
+        poor=tuple(sorted({names for narration in narrations for names in narration.poor})),
     )
 
 

@@ -25,6 +25,9 @@ class Narration:
     spoken: str | None = None
     best_exo: str | None = None
     ego_visible: bool | None = None
+    good: tuple[str, ...] = ()
+    poor: tuple[str, ...] = ()
+    """These two name views, for `compare`. Each entry is one name, or several with spaces between."""
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class Tables(Layout):
 
 
 def _with_take(columns: Columns) -> Columns:
-    return Columns(tuple(("take", *choice) for choice in columns.choices))
+    return Columns(tuple(("take", *choice) for choice in columns.choices), columns.optional)
 
 
 def _refuse_two_spellings(rows: Sequence[Row], column: str) -> None:
