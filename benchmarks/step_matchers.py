@@ -1,7 +1,8 @@
-"""Compare the three matchers over three seeds, on YouCook2's real annotations with SIMULATED features.
+"""Compare the three matchers over five seeds, on YouCook2's real annotations with SIMULATED features.
 
 Run as `python -m benchmarks.step_matchers YOUCOOK2 SCRATCH`. YOUCOOK2 holds train.json, val.json and
-poster_test_ids.txt. Runs go two at a time, without Ray, and an interrupted comparison goes on where it stopped.
+poster_test_ids.txt. Runs need no Ray, and an interrupted comparison goes on where it stopped. The videos of val.json
+that the poster does not test on choose each run's epoch, and SoftSODA's weight and gamma.
 
 A simulated video has one vector every two seconds. During a step it is the sum of a fixed random vector for each word
 of the step's sentence. Between steps come shots of talk, a fifth of which look like some other step. On top lie the
@@ -12,7 +13,8 @@ import argparse
 import json
 import statistics
 import zlib
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
@@ -24,7 +26,8 @@ from langview.config import load_settings, parse_assignments
 from langview.io import Location
 from langview.metrics.segments import Segments
 from langview.metrics.words import words
-from langview.models.steps.examples import from_files
+from langview.models.steps.card import StepCard
+from langview.models.steps.examples import Examples, from_files
 from langview.models.steps.features import FeatureFolder, write_features
 from langview.models.steps.formats import read_names, read_truth
 from langview.models.steps.spec import StepSpec
@@ -32,7 +35,11 @@ from langview.runtime.environment import use_threads
 from langview.training.trainer import publish
 from langview.training.worker import Worker
 
-MATCHERS, SEEDS = ("hungarian", "soda", "softsoda"), (0, 1, 2)
+SEEDS, SEARCH_SEEDS = range(5), range(3)
+HARD = [{"matcher": "hungarian"}, {"matcher": "soda"}]
+SOFT = [
+    {"matcher": "softsoda", "soft_weight": weight, "gamma": gamma} for weight in (0.25, 1, 4) for gamma in (0.01, 0.1)
+]
 SIZE = {"positions": 48, "width": 32, "heads": 2, "points": 2, "queries": 24, "dropout": 0}
 COURSE = {"batch_size": 12, "epochs": 3, "learning_rate": 3e-3}
 AS_THE_POSTER = {"augment": False, "max_overlap": 1}
@@ -68,55 +75,72 @@ def without_sentences(videos: dict[str, Segments]) -> dict[str, Segments]:
     return {name: Segments.of(steps.spans, duration=steps.duration) for name, steps in videos.items()}
 
 
-def run(data: Path, scratch: Path, changes: dict[str, object], matcher: str, seed: int) -> Path:
-    """Train on the train split, choose the epoch on the rest of val.json, and predict the poster's test videos."""
-    use_threads(1)
-    own = SIZE | COURSE | AS_THE_POSTER | {"matcher": matcher, "seed": seed}
-    settings = load_settings({"preset": "cpu", "steps": own}, changes)
+def write_videos(data: Path, scratch: Path) -> None:
+    videos = read_truth(Location.of(data / "train.json"))
+    sentences = [text for steps in videos.values() for text in steps.sentences]
+    for name, truth in (videos | read_truth(Location.of(data / "val.json"))).items():
+        write_features(Location.of(scratch / "features" / f"{name}.npy"), simulate(name, truth, sentences))
+    held_out = json.loads((data / "val.json").read_text())
+    tested = read_names(Location.of(data / "poster_test_ids.txt"))
+    (scratch / "test.json").write_text(json.dumps({name: held_out[name] for name in tested}))
+
+
+@cache
+def examples(data: Path, scratch: Path) -> Examples:
     tested, held_out = read_names(Location.of(data / "poster_test_ids.txt")), read_truth(Location.of(data / "val.json"))
-    folder = Location.of(scratch / f"{matcher}-{seed}")
-    out = Path(folder.uri) / "predictions.json"
-    if not out.exists():
-        train = without_sentences(read_truth(Location.of(data / "train.json")))
-        validation = without_sentences({name: steps for name, steps in held_out.items() if name not in tested})
-        features = FeatureFolder(Location.of(scratch / "features"))
-        examples = from_files(features, train, validation)
-        job = StepSpec(settings.steps, settings.train, examples, folder=folder, logs=folder / "logs")
+    train = without_sentences(read_truth(Location.of(data / "train.json")))
+    validation = without_sentences({name: steps for name, steps in held_out.items() if name not in tested})
+    return from_files(FeatureFolder(Location.of(scratch / "features")), train, validation)
+
+
+def trained(data: Path, scratch: Path, changes: dict[str, object], point: dict[str, object]) -> tuple[Path, StepCard]:
+    use_threads(1)
+    settings = load_settings({"preset": "cpu", "steps": SIZE | COURSE | AS_THE_POSTER | point}, changes)
+    folder = Location.of(scratch / "-".join(map(str, [*point.values(), *changes.items()])))
+    if (card := StepCard.read_whole(folder / "model")) is None:
+        job = StepSpec(settings.steps, settings.train, examples(data, scratch), folder=folder, logs=folder / "logs")
         job(Worker())
-        publish(job, folder / "model")
-        langview.steps_predict(
-            features.folder, out, model=folder / "model", annotations=scratch / "test.json", config="cpu"
-        )
-    return out
+        card = publish(job, folder / "model")
+    return Path(folder.uri), card
+
+
+def validation_f1(data: Path, scratch: Path, changes: dict[str, object], point: dict[str, object]) -> float:
+    return trained(data, scratch, changes, point)[1].measures["validation_soda_d"]
+
+
+def tested_f1(data: Path, scratch: Path, changes: dict[str, object], point: dict[str, object]) -> float:
+    folder, _ = trained(data, scratch, changes, point)
+    out, truth = folder / "predictions.json", scratch / "test.json"
+    if not out.exists():
+        langview.steps_predict(scratch / "features", out, model=folder / "model", annotations=truth, config="cpu")
+    return langview.steps_score(out, truth, soda_c=False).soda_d.f1
+
+
+def compare(title: str, measure: Callable, points: list[dict], seeds: range, pool: Executor) -> list[float]:
+    """Print each point's mean, deviation and seeds, and give the means."""
+    scores = list(pool.map(measure, [point | {"seed": seed} for seed in seeds for point in points]))
+    by_point = [scores[at :: len(points)] for at in range(len(points))]
+    print(f"Simulated features. SODA-D F1 {title}: mean, deviation and each seed")
+    for point, f1 in zip(points, by_point, strict=True):
+        name, each = " ".join(f"{key}={value}" for key, value in point.items()), ", ".join(f"{x:.2f}" for x in f1)
+        print(f"  {name:46} {statistics.mean(f1):.2f} ± {statistics.stdev(f1):.2f}  ({each})", flush=True)
+    return [statistics.mean(f1) for f1 in by_point]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("scratch", type=Path)
+    parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
-    data, scratch = options.data, options.scratch
-    if not (scratch / "test.json").exists():
-        videos = read_truth(Location.of(data / "train.json"))
-        sentences = [text for steps in videos.values() for text in steps.sentences]
-        for name, truth in (videos | read_truth(Location.of(data / "val.json"))).items():
-            write_features(Location.of(scratch / "features" / f"{name}.npy"), simulate(name, truth, sentences))
-        held_out = json.loads((data / "val.json").read_text())
-        tested = read_names(Location.of(data / "poster_test_ids.txt"))
-        (scratch / "test.json").write_text(json.dumps({name: held_out[name] for name in tested}))
-
-    runs = [(matcher, seed) for seed in SEEDS for matcher in MATCHERS]
-    with ProcessPoolExecutor(2) as pool:
-        files = list(pool.map(partial(run, data, scratch, parse_assignments(options.set)), *zip(*runs, strict=True)))
-    print("Simulated features. SODA-D F1 on the poster's test videos: mean, deviation and each seed; then mIoU")
-    for at, matcher in enumerate(MATCHERS):
-        scores = [
-            langview.steps_score(file, scratch / "test.json", soda_c=False) for file in files[at :: len(MATCHERS)]
-        ]
-        f1 = [score.soda_d.f1 for score in scores]
-        each, miou = ", ".join(f"{value:.2f}" for value in f1), statistics.mean(score.miou for score in scores)
-        print(f"{matcher:10} {statistics.mean(f1):.2f} ± {statistics.stdev(f1):.2f}  ({each})  {miou:.2f}")
+    if not (options.scratch / "test.json").exists():
+        write_videos(options.data, options.scratch)
+    given = options.data, options.scratch, parse_assignments(options.set)
+    with ProcessPoolExecutor(options.processes) as pool:
+        means = compare("on the validation videos", partial(validation_f1, *given), SOFT, SEARCH_SEEDS, pool)
+        chosen = SOFT[means.index(max(means))]
+        compare("on the poster's test videos", partial(tested_f1, *given), [*HARD, chosen], SEEDS, pool)
 
 
 if __name__ == "__main__":

@@ -46,15 +46,28 @@ def soft_total(costs: Tensor, counts: Tensor, gamma: float) -> Tensor:
     """Give the last cell of each video's table with a soft minimum: -gamma log sum exp(-x / gamma).
 
     `costs` is videos x rows x columns, of which the first `counts` rows are real. The gradient is each pair's
-    probability of being matched, over all matchings in order.
+    probability of being matched, over all matchings in order. Filling the table from both corners gives that
+    outright, which is quicker than autograd's way back through every row.
     """
-    scaled = -costs / gamma
-    row_of_table = torch.zeros_like(scaled[:, 0])
-    last_cells = [row_of_table[:, -1]]
-    for row, gains in enumerate(scaled.unbind(1)):
-        row_of_table = (row_of_table[:, : gains.shape[1] - row] + gains[:, row:]).logcumsumexp(1)
-        last_cells.append(row_of_table[:, -1])
-    return -gamma * torch.stack(last_cells, 1).gather(1, counts[:, None])[:, 0]
+    gains = -np.nan_to_num(costs.detach().cpu().double().numpy()) / gamma
+    is_real = np.arange(gains.shape[1]) < counts.cpu().numpy()[:, None]
+    before = _soft_table(gains, is_real)
+    after = _soft_table(gains[:, ::-1, ::-1], is_real[:, ::-1])[:, ::-1, ::-1]
+    totals = before[:, -1, -1]
+    log_chances = before[:, :-1, :-1] + gains + after[:, 1:, 1:] - totals[:, None, None]
+    chances = np.exp(np.where(is_real[..., None], log_chances, -np.inf))
+    return costs.new_tensor(-gamma * totals) + (costs.new_tensor(chances) * (costs - costs.detach())).sum((1, 2))
+
+
+def _soft_table(gains: Floats, is_real: NDArray[np.bool_]) -> Floats:
+    """Give at [video, i, j] the log-sum-exp over all matchings of the first i rows within the first j columns."""
+    videos, rows, columns = gains.shape
+    table = np.full((videos, rows + 1, columns + 1), -np.inf)
+    table[:, 0] = 0
+    for row in range(rows):
+        np.logaddexp.accumulate(table[:, row, :-1] + gains[:, row], axis=1, out=table[:, row + 1, 1:])
+        np.copyto(table[:, row + 1], table[:, row], where=~is_real[:, row, None])
+    return table
 
 
 MATCHERS: dict[Matcher, Callable[[Floats], NDArray[np.int64]]] = {
@@ -62,13 +75,11 @@ MATCHERS: dict[Matcher, Callable[[Floats], NDArray[np.int64]]] = {
     "soda": in_order,
     "softsoda": in_order,
 }
-"""SoftSODA pairs as SODA does, and adds `soft_total` to the loss."""
+"""SoftSODA pairs as SODA does, and adds `soft_total` of -IoU to the loss."""
 
 
 WEIGHTS = {"class_loss": 2.0, "giou_loss": 4.0, "count_loss": 0.5, "caption_loss": 2.0}
-SOFT_WEIGHT = {"soda_loss": 1.0}
 _ALPHA = 0.25
-_SUREST_LOGIT = 18.0
 
 
 class Truth(NamedTuple):
@@ -101,12 +112,12 @@ def focal(logits: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def match(proposals: Proposals, truth: Truth, matcher: Matcher, gamma: float) -> tuple[Pairs, Sums]:
-    # SoftSODA minimises the cost itself, which would fall without end as a logit grows.
-    as_step, as_none = focal(proposals.logits.clamp(max=_SUREST_LOGIT))
+    as_step, as_none = focal(proposals.logits)
     overlaps = generalised_iou(truth.spans[:, :, None], proposals.spans[:, None])
     costs = WEIGHTS["class_loss"] * (as_step - as_none)[:, None] - WEIGHTS["giou_loss"] * overlaps
     by_centre = proposals.spans.detach().sum(-1).argsort(dim=1, stable=True)
-    costs = costs.gather(2, by_centre[:, None].expand_as(costs))
+    in_time = by_centre[:, None].expand_as(costs)
+    costs = costs.gather(2, in_time)
 
     # Numbers that are none must reach the loss, where the loop reports them.
     tables, counts = np.nan_to_num(costs.detach().cpu().double().numpy()), truth.counts.tolist()
@@ -123,7 +134,8 @@ def match(proposals: Proposals, truth: Truth, matcher: Matcher, gamma: float) ->
         "count_loss": ((count_loss * weights).sum(), weights.sum()),
     }
     if matcher == "softsoda":
-        soft = soft_total(costs, truth.counts, gamma) / truth.counts.clamp(min=1)
+        # On a line, IoU is gIoU where that is positive. The focal cost stays out: it rewards confidence without end.
+        soft = soft_total(-overlaps.clamp(min=0).gather(2, in_time), truth.counts, gamma) / truth.counts.clamp(min=1)
         sums["soda_loss"] = (soft * weights).sum(), weights.sum()
     return Pairs(videos, queries), sums
 

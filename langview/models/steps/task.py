@@ -74,7 +74,7 @@ class StepTask:
         torch.manual_seed(settings.seed)
         self.network = Learner(StepNetwork(settings, examples.shape), settings).to(device)
         self.loss_weights: Mapping[str, float] = losses.WEIGHTS | (
-            losses.SOFT_WEIGHT if settings.matcher == "softsoda" else {}
+            {"soda_loss": settings.soft_weight} if settings.matcher == "softsoda" else {}
         )
         self.notes: dict[str, Any] = {}
 
