@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from langview.config.section import Presets, Section, Shapes
-from langview.config.train import Choice, Range
+from langview.config.sweep import Choice, Range
 
 Matcher = Literal["hungarian", "soda", "softsoda"]
 
