@@ -1,4 +1,4 @@
-"""Local and S3 paths behind one class. No other module knows the difference."""
+"""Local paths, S3 and other stores behind one class. No other module knows the difference."""
 
 from langview.io.location import Entry, Location, PathLike
 

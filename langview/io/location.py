@@ -1,4 +1,4 @@
-"""A file or folder, on a disk or in a bucket."""
+"""A file or folder, on a disk, in a bucket or in another store."""
 
 import contextlib
 import errno
@@ -14,15 +14,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar, cast
+from urllib.parse import unquote
 
 from langview.errors import InputError, StorageError
 from langview.io import s3
+from langview.io.addresses import S3, normalised, root_of, scheme_of, without_queries
 from langview.io.s3 import LARGEST_RANGE_BYTES, RangeReader
+from langview.io.stores import Store, store_of
 
 T = TypeVar("T")
 PathLike: TypeAlias = "str | os.PathLike[str] | Location"
 
-_S3 = "s3://"
+_MEMBER = re.compile(r"(.+)#bytes=(\d+)-(\d+)/[^/]+", re.DOTALL)
 _MIB = 1 << 20
 FINGERPRINT_BYTES = 2 * _MIB
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -30,26 +33,16 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @dataclass(frozen=True, order=True)
 class Location:
-    """An absolute local path or an `s3://` address. Build one with `Location.of`.
+    """An absolute local path or an address, such as `s3://…` or `hf://…`. Build one with `Location.of`.
 
-    A missing file raises FileNotFoundError. Every other failure raises StorageError.
+    Only disks and S3 are written to. A missing file raises FileNotFoundError. Every other failure raises StorageError.
     """
 
     uri: str
 
     @classmethod
     def of(cls, path: PathLike) -> "Location":
-        if isinstance(path, Location):
-            return path
-        text = os.fspath(path)
-        text = re.sub(r"^s3:/(?!/)", _S3, text)  # pathlib makes one slash of two
-        if text.startswith(_S3):
-            if not text.removeprefix(_S3).strip("/"):
-                raise InputError(f"{text}: the bucket's name is missing. Write s3://BUCKET/PREFIX.")
-            return cls(_S3 + text.removeprefix(_S3).strip("/"))
-        if "://" in text:
-            raise InputError(f"{text}: only local paths and s3:// addresses are supported.")
-        return cls(os.path.abspath(os.path.expanduser(text)))
+        return path if isinstance(path, Location) else cls(normalised(os.fspath(path)))
 
     def __str__(self) -> str:
         return self.uri
@@ -57,9 +50,40 @@ class Location:
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.uri.rstrip('/')}/{name}")
 
+    def inside(self, path: str) -> "Location":
+        """Follow a path out of a dataset's metadata. One that could leave this folder raises InputError."""
+        parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+        plain = unquote("/".join(parts))  # as a web server reads it
+        if re.match(r"[/\\]|\w:", path) or re.search(r"://|::|\0", path) or ".." in plain.split("/"):
+            raise InputError(f"{self}: the path {without_queries(path)[:120]!r} leads outside the dataset.")
+        return Location("/".join([self.uri.rstrip("/"), *parts])) if parts else self
+
+    def member(self, name: str, first: int, size: int) -> "Location":
+        """Stand for some of this file's bytes as a file of their own, such as a video in a tar. It can only be read."""
+        return Location(f"{self.uri}#bytes={first}-{first + size - 1}/{posixpath.basename(name)}")
+
+    @property
+    def archive(self) -> "Location | None":
+        """The file of which this is a `member`, if it is one. Then no other program can open `uri`."""
+        return member[0] if (member := self._member) else None
+
+    @property
+    def _member(self) -> "tuple[Location, range] | None":
+        match = _MEMBER.fullmatch(self.uri) if "#bytes=" in self.uri else None
+        return (Location(match[1]), range(int(match[2]), int(match[3]) + 1)) if match else None
+
     @property
     def is_local(self) -> bool:
-        return not self.uri.startswith(_S3)
+        return scheme_of(self.uri) is None
+
+    @property
+    def is_writable(self) -> bool:
+        """Whether this is on a disk or in S3, which alone are known to replace a file as a whole."""
+        return scheme_of(self.uri) in (None, S3)
+
+    def check_writable(self) -> None:
+        if not self.is_writable:
+            raise InputError(f"{self}: LangView only reads from this store. Name a local path or an s3:// address.")
 
     @property
     def threads(self) -> int:
@@ -81,7 +105,7 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(posixpath.dirname(self.uri))
+        return self if self.uri == root_of(self.uri) else Location(posixpath.dirname(self.uri))
 
     def exists(self) -> bool:
         return self._kind() is not None
@@ -93,12 +117,16 @@ class Location:
         return self._kind() == "directory"
 
     def size(self) -> int:
-        return int(self._do(os.path.getsize, lambda fs, uri: fs.size(uri)))
+        if member := self._member:
+            return len(member[1])
+        return int(
+            self._read(os.path.getsize, lambda fs, uri: fs.size(uri), lambda store, uri: store.info(uri)["size"])
+        )
 
     def entries(self) -> "list[Entry]":
         """List a folder by name, without hidden files. A missing folder is empty."""
         try:
-            found = self._do(_list_disk, _list_bucket)
+            found = self._read(_list_disk, _list_bucket, lambda store, uri: store.entries(uri))
         except FileNotFoundError:
             return []
         return [Entry(self / name, is_dir) for name, is_dir in sorted(found) if not name.startswith(".")]
@@ -109,7 +137,13 @@ class Location:
             yield from entry.location.walk() if entry.is_dir else [entry.location]
 
     def read_bytes(self) -> bytes:
-        return self._do(lambda path: Path(path).read_bytes(), lambda fs, uri: fs.cat_file(uri))
+        if self.archive:
+            return self.read_range(0, self.size())
+        return self._read(
+            lambda path: Path(path).read_bytes(),
+            lambda fs, uri: fs.cat_file(uri),
+            lambda store, uri: store.read_bytes(uri),
+        )
 
     def read_range(self, start: int, stop: int) -> bytes:
         def from_disk(path: str) -> bytes:
@@ -119,11 +153,20 @@ class Location:
 
         if stop <= start:
             return b""
-        return self._do(from_disk, lambda fs, uri: s3.read_range(fs, uri, start, stop))
+        if member := self._member:
+            archive, within = member[0], member[1][start:stop]
+            return archive.read_range(within.start, within.stop)
+        return self._read(
+            from_disk,
+            lambda fs, uri: s3.read_range(fs, uri, start, stop),
+            lambda store, uri: store.read_range(uri, start, stop),
+        )
 
     def open(self) -> BinaryIO:
         """Open for seeking and reading. An object is read by ranges, and only the latest is kept."""
-        if self.is_local:
+        if archive := self.archive:
+            archive.size()  # so that a missing one raises here, as a file does
+        elif self.is_local:
             return self._do(lambda path: open(path, "rb"), None)
         return cast(BinaryIO, io.BufferedReader(RangeReader(self.read_range, self.size())))
 
@@ -134,7 +177,9 @@ class Location:
             status = os.stat(path)  # the change time, unlike the modification time, cannot be set back
             return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
-        return self._do(on_disk, lambda fs, uri: str(fs.info(uri).get("ETag", "")))
+        return (self.archive or self)._read(
+            on_disk, lambda fs, uri: str(fs.info(uri).get("ETag", "")), lambda store, uri: store.version(uri)
+        )
 
     def fingerprint(self, whole: bool = False) -> str:
         """Know a file by its size and its first and last MiB, or by all its bytes, wherever it lies."""
@@ -162,6 +207,7 @@ class Location:
     @contextlib.contextmanager
     def staged(self) -> Iterator[Path]:
         """Give a local path with the same ending to fill. It becomes this file only if the block succeeds."""
+        self.check_writable()
         with contextlib.ExitStack() as stack:
             if self.is_local:
                 self.parent.make_dir()
@@ -205,11 +251,21 @@ class Location:
             return "directory" if os.path.isdir(path) else "file" if os.path.exists(path) else None
 
         try:
-            return self._do(on_disk, lambda fs, uri: str(fs.info(uri)["type"]))
+            return (self.archive or self)._read(
+                on_disk, lambda fs, uri: str(fs.info(uri)["type"]), lambda store, uri: str(store.info(uri)["type"])
+            )
         except FileNotFoundError:
             return None
 
+    def _read(
+        self, on_disk: Callable[[str], T], in_bucket: Callable[[Any, str], T], elsewhere: Callable[[Store, str], T]
+    ) -> T:
+        if self.is_writable:
+            return self._do(on_disk, in_bucket)
+        return store_of(self.uri).call(self.uri, lambda store: elsewhere(store, self.uri))
+
     def _do(self, on_disk: Callable[[str], T], in_bucket: Callable[[Any, str], T] | None) -> T:
+        self.check_writable()
         if in_bucket and not self.is_local:
             return s3.with_retries(self.uri, lambda: in_bucket(s3.filesystem(), self.uri))
         try:
@@ -249,7 +305,7 @@ def _list_disk(path: str) -> list[tuple[str, bool]]:
 
 
 def _list_bucket(fs: Any, uri: str) -> list[tuple[str, bool]]:
-    prefix = uri.removeprefix(_S3) + "/"
+    prefix = uri.removeprefix(f"{S3}://") + "/"
     found = {(item["name"].rstrip("/"), item["type"] == "directory") for item in fs.ls(uri, detail=True)}
     return [(name.removeprefix(prefix), is_dir) for name, is_dir in found if name.startswith(prefix)]
 

@@ -100,8 +100,9 @@ def _hash(file: Location) -> bytes:
 
 
 def check_persistent(path: PathLike) -> None:
-    """Refuse a relative path as a place for a submitted job's results."""
+    """Refuse a store that is only read as a place for results, and a relative path for those of a submitted job."""
     place = Location.of(path)
+    place.check_writable()
     if not is_a_job() or not place.is_local:
         return
     if _RAYS_COPIES in f"{place}/" or not os.path.isabs(os.path.expanduser(str(path))):

@@ -13,7 +13,13 @@ from langview.runtime.progress import is_verbose, log
 from langview.runtime.ray_internals import init_ray, start_private_ray
 
 # Ray shows and logs a runtime environment, so credentials never travel in one.
-_FORWARDED = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "LANGVIEW_STORE_PATIENCE_SECONDS")
+_FORWARDED = (
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_DEFAULT_REGION",
+    "HF_ENDPOINT",
+    "LANGVIEW_STORE_PATIENCE_SECONDS",
+)
 _AUTOSCALER_LABEL = "ray.io/node-group"
 _SECONDS_TO_ASK_A_NODE = 60
 # For a node whose driver does not answer: the accelerator types of Ray that are too small or too old for `gpu`.

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 
 from langview.errors import InputError, LangViewError, RunError, describe
-from langview.io.retries import with_retries
+from langview.io.retries import HUB_PATIENCE_SECONDS, causes, http_status, is_transient, with_retries
 from langview.runtime.environment import send_no_reports
 
 T = TypeVar("T")
@@ -17,9 +17,6 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 _INDEX = "model.safetensors.index.json"
 # Weights come as safetensors only: the other formats are pickles, which can run code.
 _MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
-_PATIENCE_SECONDS = 360  # the Hub counts requests in windows of five minutes
-# By name, since the Hub's library has changed its HTTP client within the versions that we admit.
-_CUT_SHORT = {"ReadError", "ReadTimeout", "RemoteProtocolError", "XetDownloadError", "ConnectionResetError"}
 
 
 def commit_of(model: str, revision: str | None) -> str:
@@ -82,7 +79,7 @@ def _ask(model: str, action: Callable[[Any], T]) -> T:
 
     disable_progress_bars()
     try:
-        return with_retries(lambda: action(huggingface_hub), _is_transient, "The Hugging Face Hub", _PATIENCE_SECONDS)
+        return with_retries(lambda: action(huggingface_hub), is_transient, "The Hugging Face Hub", HUB_PATIENCE_SECONDS)
     except LangViewError:
         raise
     except errors.GatedRepoError as error:
@@ -104,7 +101,7 @@ def _ask(model: str, action: Callable[[Any], T]) -> T:
 
 
 def _failure(model: str, error: Exception) -> RunError:
-    status = _status(error)
+    status = http_status(error)
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         return RunError(f"{model}: could not be downloaded (HTTP {status}). Check HF_TOKEN and its rights.")
     if status == HTTPStatus.TOO_MANY_REQUESTS:
@@ -112,28 +109,9 @@ def _failure(model: str, error: Exception) -> RunError:
             f"{model}: could not be downloaded, since the Hugging Face Hub limits your requests (HTTP 429). "
             "Set HF_TOKEN on every node, which raises the limit, or try again later."
         )
-    *_, first = _causes(error)  # the library's own error says only that the file is not in the cache
+    *_, first = causes(error)  # the library's own error says only that the file is not in the cache
     cause = f"HTTP {status}" if status else describe(first)[:200]
     return RunError(
         f"{model}: could not be downloaded ({cause}). Check the name and the network. "
         "`langview download`, on a machine that has a network, serves those that have none."
     )
-
-
-def _is_transient(error: Exception) -> bool:
-    """Tell a busy Hub from a final answer, and from a machine with no network, which should hear so at once."""
-    status = _status(error)
-    if status >= 400:
-        return status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-    return any(type(cause).__name__ in _CUT_SHORT for cause in _causes(error))
-
-
-def _status(error: Exception) -> int:
-    statuses = (getattr(getattr(cause, "response", None), "status_code", 0) for cause in _causes(error))
-    return int(next(filter(None, statuses), 0))
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__
