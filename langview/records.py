@@ -4,11 +4,11 @@ import bisect
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, SerializationInfo, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel, ConfigDict, Field, SerializationInfo, SerializerFunctionWrapHandler, model_serializer
 
 from langview.keys import digest
 
@@ -38,8 +38,31 @@ class Segment(Record):
     duration: float
 
 
+class Excerpt(Record):
+    """The place of a span in a file that holds more, such as many episodes."""
+
+    start: float
+    """Seconds from the file's first frame."""
+    file_duration: float
+    column: str | None = None
+    """Where the file is Parquet: the column that holds a picture in each row."""
+
+
+def excerpt_tag(start: float, column: str | None) -> str:
+    """Tell apart the spans of one file. One that begins with the file counts as the file."""
+    return f"@{start:.6f}{column or ''}" if start or column else ""
+
+
+class FileSpan(NamedTuple):
+    """Seconds of one file, from its first frame."""
+
+    uri: str
+    start: float
+    end: float
+
+
 class Footage(Record):
-    """One video or sound file, or one folder of numbered frames."""
+    """One video or sound file, a span of one, or one folder of numbered frames."""
 
     uri: str
     fingerprint: str
@@ -62,6 +85,33 @@ class Footage(Record):
     is_interlaced: bool = False
     segments: tuple[Segment, ...] = ()
     """Empty unless the file's clock starts again."""
+    excerpt: Excerpt | None = Field(default=None, exclude_if=lambda excerpt: excerpt is None)
+    """Set where only a span of the file is used. `duration` is then that span's."""
+
+    @property
+    def file_start(self) -> float:
+        """The second of the file at which what is used begins."""
+        return self.excerpt.start if self.excerpt else 0.0
+
+    @property
+    def file_duration(self) -> float:
+        return self.excerpt.file_duration if self.excerpt else self.duration
+
+    @property
+    def column(self) -> str | None:
+        return self.excerpt.column if self.excerpt else None
+
+    @property
+    def is_stills(self) -> bool:
+        """Whether it is single pictures, which have no sound and which no editor plays."""
+        return bool(self.frame_names or self.column)
+
+    @property
+    def identity(self) -> str:
+        """Names what is used of the file, wherever that lies."""
+        if not self.excerpt:
+            return self.fingerprint
+        return f"{self.fingerprint}{excerpt_tag(self.file_start, self.column)}+{self.duration:.6f}"
 
     @property
     def stretches(self) -> list[tuple[float, float, range | None]]:
@@ -70,7 +120,7 @@ class Footage(Record):
         return [
             (start, each.duration, range(each.first, each.stop))
             for start, each in zip(starts, self.segments, strict=False)
-        ] or [(0.0, self.duration, None)]
+        ] or [(0.0, self.file_duration, None)]
 
     @property
     def ends(self) -> str:
@@ -96,7 +146,7 @@ class Pose(Record):
 class Track(Record):
     """One device's files in order of time, and how its clock relates to the take's.
 
-    That clock starts at the first file's first frame, and runs on through any gaps between the files.
+    That clock starts at the first frame that is used of the first file, and runs on through any gaps between the files.
     """
 
     files: tuple[Footage, ...]
@@ -161,8 +211,18 @@ class Track(Record):
         return np.asarray(np.searchsorted(np.ravel(self.spans), times, side="right") % 2 == 1)
 
     def file_time(self, time: float) -> float:
-        """Turn a time of the take into one of the track's clock."""
+        """Turn a time of the take into one of the track's clock. `file_spans` gives the files' own seconds."""
         return self.offset + time * (1 + self.drift)
+
+    def file_spans(self, start: float, end: float) -> list[FileSpan]:
+        """Give the files that hold a span of the take, and its seconds in each. None, where nothing was recorded."""
+        found = []
+        for file, begins in zip(self.files, self.starts, strict=True):
+            first = round(max(self.file_time(start) - begins, 0.0), 6)
+            last = round(min(self.file_time(end) - begins, file.duration), 6)
+            if self.placed and (first < last or (first == last and start == end and not found)):
+                found.append(FileSpan(file.uri, round(file.file_start + first, 6), round(file.file_start + last, 6)))
+        return found
 
     def take_time(self, seconds: float) -> float:
         return (seconds - self.offset) / (1 + self.drift)
@@ -193,7 +253,7 @@ class View(Track):
         """Names the pictures and their timing, and neither the view's name nor its place on disk."""
         gaps = [self.starts] if any(file.start is not None for file in self.files) else []
         offset = self.offset if self.placed else None
-        return digest([file.fingerprint for file in self.files], offset, self.drift, *gaps, *self._framing)
+        return digest([file.identity for file in self.files], offset, self.drift, *gaps, *self._framing)
 
     @property
     def _framing(self) -> list[object]:
@@ -245,6 +305,16 @@ class Step(Record):
     text: str
 
 
+class Episode(Record):
+    """A take's place in the LeRobot dataset that it came from."""
+
+    number: int
+    frames: int
+    fps: float
+    cameras: tuple[tuple[str, str], ...]
+    """Each view's name, and the dataset's key for it."""
+
+
 class Take(Record):
     """One recording. Its clips are sorted by span, and no two share one."""
 
@@ -256,6 +326,7 @@ class Take(Record):
     """A separate sound recording: the longest, where there are several."""
     other_sounds: tuple[Track, ...] = ()
     """Further recordings, such as a recorder's other inputs. All are heard together."""
+    episode: Episode | None = Field(default=None, exclude_if=lambda episode: episode is None)
 
     @property
     def view_keys(self) -> list[tuple[str, str]]:

@@ -9,12 +9,12 @@ from langview.config.section import UNKEYED, PluginName, PluginOptions, Section,
 
 class ImportSettings(Section):
     layout: Annotated[PluginName | None, UNKEYED] = None
-    """`folder`, `tables`, `Ego-Exo4D`, `LEMMA` or a plug-in. `auto` tells it from the source.
+    """`folder`, `tables`, a dataset's name such as `LeRobot`, or a plug-in. `auto` tells it from the source.
 
     Unset, a source is read as it last was, and a new one gets `auto`.
     """
     options: Annotated[PluginOptions, UNKEYED] = Field(default_factory=dict)
-    """The settings of a plug-in layout."""
+    """The layout's own settings."""
     sync: Annotated[Literal["auto", "audio", "none"] | None, Shapes("sync")] = None
     """Whether to find offsets from sound. `auto` does for a take with cards, a recorder or a camera in several files.
 
@@ -27,7 +27,9 @@ class ImportSettings(Section):
     language: Annotated[str | None, Shapes("speech")] = None
     """The code of the language spoken, such as `de`. Unset, it is detected for each take."""
     window_seconds: Annotated[float, Shapes("takes")] = Field(default=2.0, ge=0.1)
-    """The length of the clips of a take that has no narrations."""
+    """The length of the clips of a take that has no narrations, or one for the whole of it."""
+    split_whole_takes: Annotated[bool | None, Shapes("takes")] = Field(default=None, exclude_if=lambda on: on is None)
+    """Whether a narration that covers a whole take becomes windows. Unset, it does unless it was imported as one clip."""
     broken_takes: Annotated[Literal["stop", "set_aside"], UNKEYED] = "stop"
     """What to do about a take with no video, or with a narration or camera file that cannot be read."""
     prefer_videos: Annotated[Literal["downscaled", "full"], Shapes("takes")] = "downscaled"

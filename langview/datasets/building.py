@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from langview.config import Settings
 from langview.config.footage import ImportSettings
 from langview.datasets import limits
-from langview.datasets.clips import is_within, mean_gap, narrated_clips, window_clips
+from langview.datasets.clips import in_windows, is_within, mean_gap, narrated_clips, window_clips
 from langview.datasets.layouts import read_source
 from langview.datasets.manifest import AnalysisCache
 from langview.datasets.plan import TakePlan, TakeSplit, ViewPlan
@@ -33,7 +33,9 @@ def read_one_take(
     _, plans = read_source(location, settings.import_)
     if len(plans) > 1:
         advice = f"Name one, such as {location / plans[0].name}."
-        if not any(plan.narrations for plan in plans):
+        if not (location / plans[0].name).is_dir():
+            advice = "Import it, and cut the workspace."
+        elif not any(plan.narrations for plan in plans):
             advice += f" If these are the cameras of one take, put its narrations, or one of its videos, in {location}."
         raise InputError(f"{location}: this holds {len(plans):,} takes. {advice}")
     (plan,), cache = plans, cache or AnalysisCache()
@@ -71,7 +73,7 @@ def probe_take(plan: TakePlan, cache: AnalysisCache) -> list[View]:
 def reclassify_sounds(plan: TakePlan, views: Sequence[View]) -> None:
     """Make recordings of the planned views that hold only sound, as phones and browsers write .mp4, .3gp and .webm."""
     found = {view.name for view in views}
-    for planned in [one for one in plan.views if views and one.name not in found and not one.frame_rate]:
+    for planned in [one for one in plan.views if views and one.name not in found and not (one.frame_rate or one.spans)]:
         if all(map(holds_only_sound, planned.files)):
             plan.views.remove(planned)
             plan.problems = [problem for problem in plan.problems if problem.view != planned.name]
@@ -108,17 +110,23 @@ def build_take(
             f"{plan.origin}: {len(late):,} of {len(narrations):,} narrations begin after the take ends "
             f"({duration:.2f} s), the first at {min(late):g} s."
         )
+    if settings.split_whole_takes is not False and not wants_speech:
+        narrations = in_windows(narrations, duration, settings.window_seconds)
     clips = narrated_clips(narrations, alpha, duration) or window_clips(duration, settings.window_seconds)
     poses = plan.poses()
     for view in views:
         _note_clips_lacked(plan, view, clips)
     return Take(
         name=plan.name,
-        views=tuple(view.model_copy(update={"poses": _per_clip(poses.get(view.name, ()), clips)}) for view in views),
+        views=tuple(
+            view.model_copy(update={"poses": _per_clip(poses[view.name], clips)}) if view.name in poses else view
+            for view in views
+        ),
         clips=with_split(clips, split),
         steps=tuple(plan.steps),
         sound=recordings[0] if recordings else None,
         other_sounds=tuple(recordings[1:]),
+        episode=plan.episode,
     )
 
 

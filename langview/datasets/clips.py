@@ -1,5 +1,6 @@
 """From narrations to clips. See docs/footage.md for the rule."""
 
+import dataclasses
 import itertools
 import math
 import statistics
@@ -8,6 +9,9 @@ from collections.abc import Iterable, Sequence
 
 from langview.datasets.plan import Narration
 from langview.records import Clip, Span
+
+_WHOLE_TAKE = 0.95
+"""A narration that lasts for this share of its take covers all of it."""
 
 
 def mean_gap(narrations: Iterable[Narration]) -> float | None:
@@ -60,5 +64,25 @@ def _clip(span: Span, narrations: list[Narration]) -> Clip:
 
 def window_clips(duration: float, seconds: float) -> list[Clip]:
     """Cover a take with clips of one length. The last takes up what is left over."""
-    edges = [index * seconds for index in range(max(1, round(duration / seconds)))] + [duration]
-    return [Clip(start=round(start, 6), end=round(end, 6)) for start, end in itertools.pairwise(edges)]
+    return [Clip(start=round(start, 6), end=round(end, 6)) for start, end in _windows(0.0, duration, seconds)]
+
+
+def _windows(start: float, end: float, seconds: float) -> Iterable[Span]:
+    edges = [start + index * seconds for index in range(max(1, round((end - start) / seconds)))]
+    return itertools.pairwise([*edges, end])
+
+
+def is_whole(start: float, end: float, duration: float) -> bool:
+    return min(end, duration) - start >= _WHOLE_TAKE * duration
+
+
+def in_windows(narrations: Iterable[Narration], duration: float, seconds: float) -> list[Narration]:
+    """Repeat a narration of the whole take for each of its windows, so that the best view can change within it."""
+    found: list[Narration] = []
+    for each in narrations:
+        if each.end is not None and is_whole(each.start, each.end, duration):
+            windows = _windows(each.start, min(each.end, duration), seconds)
+            found += (dataclasses.replace(each, start=start, end=end) for start, end in windows)
+        else:
+            found.append(each)
+    return found

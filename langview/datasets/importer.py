@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from langview.config.footage import ImportSettings
 from langview.datasets.building import FROZEN_ALPHA, build_take, check_limits, probe_take
-from langview.datasets.clips import mean_of_gaps
+from langview.datasets.clips import is_whole, mean_of_gaps
 from langview.datasets.manifest import AnalysisCache, ImportManifest
 from langview.datasets.matching import StoredTake, TakeMatcher, relocated, what_is_lost
 from langview.datasets.plan import STAGE, TakePlan, TakeSplit
@@ -68,6 +68,8 @@ class Importer:
         names = set(matching([plan.name for plan in self._plans], pattern, self._source))
         for plan in self._plans:
             check_limits(plan)
+            if plan.is_damaged:
+                self._broken.add(plan.name)
             if plan.fault and plan.name in names:
                 if self._settings.broken_takes == "stop":
                     raise plan.fault
@@ -146,7 +148,7 @@ class Importer:
         """A second card has the first one's names, and may have its address too."""
         stay = self._stored.keys() - self.renames.keys()
         found = self._matcher.files(plan for plan in chosen if plan.name in stay)
-        self._replaced = {name for name, files in found.items() if files and not files & self._stored[name].files}
+        self._replaced = {name for name, files in found.items() if files and not self._stored[name].shares_a_file(files)}
         self._replaced |= stay & set(self.renames.values())
         for name in sorted(() if self._overwrite else self._replaced):
             if not self._is_ours(name) or self.workspace.has_results(name):
@@ -222,7 +224,10 @@ class Importer:
             return Outcome(name, "missing", problems=plan.problems)
         was_listening = self._manifest.listening(name, cache, old)
         listening = was_listening | self._settings.listening()
-        take = build_take(plan, views, cache, self._settings.model_copy(update=listening), alpha, split)
+        settings = self._settings.model_copy(update=listening)
+        if settings.split_whole_takes is None and old and name not in self._replaced and _has_a_whole_clip(old):
+            settings = settings.model_copy(update={"split_whole_takes": False})
+        take = build_take(plan, views, cache, settings, alpha, split)
         self._manifest.save_cache(name, cache, listening if views else None)
         if views or name not in self._existing:
             self._manifest.update(name, source=self._source.uri, listening=listening)
@@ -248,8 +253,9 @@ class Importer:
         return outcome
 
     def _deal_with_what_left(self) -> Iterator[Outcome]:
+        may_prune = self._prune and not any(plan.holds_takes for plan in self._plans)
         for name in sorted(self._gone()):
-            if self._prune:
+            if may_prune:
                 self._remove(name)
                 yield Outcome(name, "removed")
             else:
@@ -271,6 +277,11 @@ class Importer:
             self._manifest.update(name, source=None)
         self.workspace.delete_take(name)
         self._existing.remove(name)
+
+
+def _has_a_whole_clip(take: Take) -> bool:
+    duration = take.duration
+    return any(clip.narrations and is_whole(clip.start, clip.end, duration) for clip in take.clips)
 
 
 def _kept(lost: list[str]) -> str:

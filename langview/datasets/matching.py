@@ -1,20 +1,21 @@
 """Which of a workspace's takes each take of a source is. Footage decides, and the name only breaks ties."""
 
 import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from langview.datasets.plan import TakePlan, TakeSplit
+from langview.datasets.plan import TakePlan, TakeSplit, ViewPlan
 from langview.io import Location
 from langview.parallel import thread_map
-from langview.records import Footage, Take, Track
+from langview.records import Footage, Span, Take, Track, excerpt_tag
 from langview.video.footage import Unreadable, as_unreadable, fingerprint_at, folder_fingerprint, numbered_frames
 
 AnyTrack = TypeVar("AnyTrack", bound=Track)
 Files = frozenset[str]
-"""A take's videos, each by the fingerprint of its ends."""
+"""A take's videos, each by the fingerprint of its ends, and by where it starts if it is a span of a file."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,11 @@ class StoredTake:
 
     @property
     def files(self) -> Files:
-        return frozenset(file.ends for file in self.footage)
+        return frozenset(file.ends + excerpt_tag(file.file_start, file.column) for file in self.footage)
+
+    def shares_a_file(self, files: Files) -> bool:
+        """Another span of the same file is a correction, and not other footage."""
+        return not {file.ends for file in self.footage}.isdisjoint(file.partition("@")[0] for file in files)
 
     def is_in_place(self) -> bool:
         """Say whether most of its videos still lie where they were imported from."""
@@ -47,18 +52,26 @@ class TakeMatcher:
         self._threads = threads
         self._known = {(file.uri, file.version): file.ends for take in stored.values() for file in take.footage}
         self._files: dict[str, Files] = {}
+        self._ends_of_packed = functools.cache(lambda file: _ends(file, False, self._known))
 
     def files(self, plans: Iterable[TakePlan]) -> dict[str, Files]:
         """Give the readable videos of each plan."""
 
+        def identify(view: ViewPlan, file: Location, span: Span | None) -> str | None:
+            is_packed = span and not view.is_folder
+            ends = self._ends_of_packed(file) if is_packed else _ends(file, view.is_folder, self._known)
+            return ends and ends + excerpt_tag(round(span[0], 6) if span else 0, view.column)
+
         def read(plan: TakePlan) -> Files:
             if plan.name not in self._files:
-                found = (_ends(file, bool(view.frame_rate), self._known) for view in plan.views for file in view.files)
+                found = (identify(view, *part) for view in plan.views for part in view.parts)
                 self._files[plan.name] = frozenset(filter(None, found))
             return self._files[plan.name]
 
         plans = list(plans)
-        return dict(zip((plan.name for plan in plans), thread_map(read, plans, self._threads), strict=True))
+        # Takes of packed files mostly wait for nothing, and threads would only read a file several times.
+        threads = 1 if all(view.spans for plan in plans for view in plan.views) else self._threads
+        return dict(zip((plan.name for plan in plans), thread_map(read, plans, threads), strict=True))
 
     def renames(self, plans: Collection[TakePlan], gone: Collection[str]) -> dict[str, str]:
         """Give the new name of each take that has one. `gone` are the takes that the source no longer lists."""
@@ -126,7 +139,7 @@ def relocated(old: Take, new: Take | None) -> Take:
 
     def moved(track: AnyTrack) -> AnyTrack:
         files = (
-            found.get(f.fingerprint, f).model_copy(update={"duration": f.duration, "start": f.start})
+            found.get(f.fingerprint, f).model_copy(update={"duration": f.duration, "start": f.start, "excerpt": f.excerpt})
             for f in track.files
         )
         return track.model_copy(update={"files": tuple(files)})

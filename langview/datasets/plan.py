@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from langview.errors import InputError
 from langview.io import Location
-from langview.records import Pose, Problem, Split, Step
+from langview.records import Episode, Pose, Problem, Span, Split, Step
 
 STAGE = "import"
 
@@ -38,7 +38,20 @@ class ViewPlan:
     offset: float | None = None
     """None unless the user gave one."""
     frame_rate: float | None = None
-    """Set where the one file is a folder of numbered frames."""
+    """Set where the one file is a folder of numbered frames, or has the pictures in a `column`."""
+    spans: tuple[Span | None, ...] = ()
+    """For each file, the seconds of it that are used, or None for all. `offset` counts from the first of those."""
+    column: str | None = None
+    """Where the one file is Parquet: the column that holds a picture in each row. It needs a span."""
+
+    @property
+    def is_folder(self) -> bool:
+        return bool(self.frame_rate) and not self.column
+
+    @property
+    def parts(self) -> list[tuple[Location, Span | None]]:
+        """Each file, with its span."""
+        return list(zip(self.files, self.spans or [None] * len(self.files), strict=True))
 
 
 @dataclass
@@ -59,6 +72,19 @@ class TakePlan:
     problems: list[Problem] = field(default_factory=list)
     fault: InputError | None = None
     """A mistake for the user to put right. It stops the import unless the settings say otherwise."""
+    episode: Episode | None = None
+    is_damaged: bool = False
+    holds_takes: bool = False
+
+    def skip(self, reason: str, *, holds_takes: bool = False) -> None:
+        """Leave out a damaged take. It is named, the import goes on, and `--prune` keeps what was imported of it.
+
+        Args:
+            reason: The file and the cause.
+            holds_takes: The plan stands for a file of many takes, whose names cannot be known.
+        """
+        self.views, self.narrations, self.is_damaged, self.holds_takes = [], [], True, holds_takes
+        self.note(reason)
 
     def note(self, reason: str, view: str | None = None) -> None:
         self.problems.append(Problem(take=self.name, view=view, stage=STAGE, reason=reason))

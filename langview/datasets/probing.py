@@ -1,6 +1,7 @@
 """From planned files to views and sound tracks. A bad file costs only what depends on it."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 
 from langview.datasets.device_files import follows_a_gap
@@ -8,7 +9,7 @@ from langview.datasets.manifest import AnalysisCache
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.io import Location
 from langview.keys import digest
-from langview.records import Footage, Track, View
+from langview.records import Excerpt, Footage, Span, Track, View
 from langview.runtime.progress import log
 from langview.video.decoder import read_picture
 from langview.video.footage import (
@@ -20,7 +21,11 @@ from langview.video.footage import (
     numbered_frames,
     sample_frames,
 )
+from langview.video.picture_column import probe_column
 from langview.video.probe import INFO_FORMAT, MediaInfo, probe_sound, probe_video
+
+_SPARE_FRAMES = 1.5
+"""A span may end this far past its file, since datasets count the last frame differently."""
 
 
 def probe_view(plan: TakePlan, view: ViewPlan, cache: AnalysisCache) -> View | None:
@@ -30,12 +35,12 @@ def probe_view(plan: TakePlan, view: ViewPlan, cache: AnalysisCache) -> View | N
     """
     found: list[tuple[Footage, MediaInfo]] = []
     in_a_row = len(view.files)
-    for index, file in enumerate(view.files):
+    for index, (file, span) in enumerate(view.parts):
         if index and follows_a_gap(view.files[index - 1], file):
             plan.note(f"{file}: the chapter before this one is missing.", view.name)
             in_a_row = min(in_a_row, index)
         try:
-            footage, info = _probe_frames(plan, view) if view.frame_rate else _probe_file(file, cache, is_video=True)
+            footage, info = _probe_part(plan, view, file, span, cache)
         except Unreadable as error:
             plan.note(f"{file}: {error}.", view.name)
             in_a_row = min(in_a_row, index)
@@ -86,14 +91,52 @@ def probe_recording(
     )
 
 
+def _probe_part(
+    plan: TakePlan, view: ViewPlan, file: Location, span: Span | None, cache: AnalysisCache
+) -> tuple[Footage, MediaInfo]:
+    if view.is_folder:
+        whole, info = _probe_frames(plan, view)
+    elif span is None:
+        whole, info = _probe_file(file, cache, is_video=True)
+    else:
+        name = (file.uri, view.column, view.frame_rate)
+        whole, info = cache.packed.analysed(name, functools.partial(_probe_packed, file, view))
+    if span is None:
+        return whole, info
+    start, end = round(span[0], 6), min(span[1], info.duration)
+    if (duration := round(end - start, 6)) <= 0:
+        raise Unreadable(f"the file ends at {info.duration:.2f} s, and the view starts at {start:.2f} s of it")
+    excerpt = Excerpt(start=start, file_duration=info.duration, column=view.column)
+    is_short = span[1] > info.duration + _SPARE_FRAMES / info.fps
+    footage = whole.model_copy(update={"duration": duration, "excerpt": excerpt})
+    if is_short:
+        plan.note(f"{file}: the file ends at {end:.2f} s, and the view should last until {span[1]:.2f} s.", view.name)
+    return footage, info if info.promised is None else info.model_copy(update={"promised": None})
+
+
+def _probe_packed(file: Location, view: ViewPlan, cache: AnalysisCache) -> tuple[Footage, MediaInfo]:
+    if not (view.column and view.frame_rate):
+        return _probe_file(file, cache, is_video=True)
+    with as_unreadable(file):
+        version = file.version()
+        fingerprint, checksum = _identify(file, version, cache)
+    info = probe_column(file, view.column, view.frame_rate)
+    footage = Footage(uri=file.uri, fingerprint=fingerprint, duration=info.duration, version=version, checksum=checksum)
+    return footage, info
+
+
+@functools.lru_cache(maxsize=64)
+def _measured(file: Location, version: str, is_video: bool) -> MediaInfo:
+    """An import tries its first files before it writes anything, and must not open them again."""
+    return probe_video(file) if is_video else probe_sound(file)
+
+
 def _probe_file(file: Location, cache: AnalysisCache, is_video: bool) -> tuple[Footage, MediaInfo]:
     with as_unreadable(file):
         version = file.version()
         fingerprint, checksum = _identify(file, version, cache)
-    probe = probe_video if is_video else probe_sound
-    info = MediaInfo(
-        **cache.get_or_compute(["facts", INFO_FORMAT, is_video, fingerprint], lambda: probe(file).model_dump())
-    )
+    inputs = ["facts", INFO_FORMAT, is_video, fingerprint]
+    info = MediaInfo(**cache.get_or_compute(inputs, lambda: _measured(file, version, is_video).model_dump()))
     footage = Footage(uri=file.uri, fingerprint=fingerprint, duration=info.duration, version=version, checksum=checksum)
     return footage.model_copy(update=info.of_the_file if is_video else {"segments": info.segments}), info
 
@@ -145,11 +188,16 @@ def _picture_size(samples: list[Location]) -> tuple[int, int]:
 
 def longest_view(plan: TakePlan) -> float:
     """Give the seconds of footage in the longest view. A file that cannot be read is named later, by probing."""
-    return max((sum(map(_seconds, view.files)) for view in plan.views), default=0.0)
+    return max(map(view_seconds, plan.views), default=0.0)
+
+
+def view_seconds(view: ViewPlan) -> float:
+    """Give 0 where no file can be read."""
+    return sum(span[1] - span[0] if span else _seconds(file) for file, span in view.parts)
 
 
 def _seconds(file: Location) -> float:
     with contextlib.suppress(Unreadable), as_unreadable(file):
-        info = probe_video(file)
+        info = _measured(file, file.version(), True)
         return info.promised or info.duration
     return 0.0

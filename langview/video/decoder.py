@@ -94,7 +94,11 @@ def _to_rgb(geometry: Geometry, request: Request) -> Callable[[av.VideoFrame], N
 def read_picture(location: Location, shape: tuple[int, int] | None = None) -> Image.Image:
     """Read one picture as RGB, at a width and height if one is given. Raises Unreadable."""
     with as_unreadable(location):
-        data = location.read_bytes()
+        return decode_picture(location.read_bytes(), shape)
+
+
+def decode_picture(data: bytes, shape: tuple[int, int] | None = None) -> Image.Image:
+    """Raises Unreadable."""
     try:
         with Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as image:
             image.draft("RGB", shape)  # a JPEG decodes several times faster at a fraction of its size

@@ -12,6 +12,7 @@ from langview.records import Footage, View
 from langview.video.decoder import Decoder, MissingFrame, Picture, Request, decode_folder, decode_with_pyav
 from langview.video.decord_decoder import decode_with_decord
 from langview.video.footage import Replaced, check_footage
+from langview.video.picture_column import decode_column
 from langview.video.reader import SLACK_SECONDS
 
 # PyAV is the faster of the two on every file measured (benchmarks/decoders.py), and reads them all rightly.
@@ -54,14 +55,24 @@ def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], deco
             continue
         location = Location.of(file.uri)
         for part, seconds in in_stretches(file, within):
-            if file.frame_names:
-                yield from decode_folder(location, file.frame_names, view.fps, seconds, shape)
+            if file.is_stills:
+                yield from decode_stills(file, view.fps, seconds, shape)
             else:
                 yield from DECODERS[decoder](Request(location, seconds, shape, size, part))
 
 
+def decode_stills(file: Footage, fps: float, seconds: Sequence[float], shape: tuple[int, int]) -> Iterator[Picture]:
+    """Yield the pictures of a folder of frames or of a Parquet column, at ascending seconds of the whole of it."""
+    if file.column:
+        return decode_column(Location.of(file.uri), file.column, fps, seconds, shape)
+    assert file.frame_names
+    return decode_folder(Location.of(file.uri), file.frame_names, fps, seconds, shape)
+
+
 def in_stretches(file: Footage, seconds: NDArray[np.float64]) -> Iterator[tuple[range | None, list[float]]]:
-    """Divide ascending seconds of a file among the stretches that have a clock of their own, and count them in each."""
+    """Divide ascending seconds of footage among its file's stretches with a clock of their own, and count in each."""
+    if file.excerpt:  # the frames on either side are another take's
+        seconds = file.file_start + np.clip(seconds, 0, max(0.0, file.duration - 2 * SLACK_SECONDS))
     stretches = file.stretches
     bounds = np.searchsorted(seconds + SLACK_SECONDS, [start for start, _, _ in stretches[1:]])
     for (start, duration, part), within in zip(stretches, np.split(seconds, bounds), strict=True):

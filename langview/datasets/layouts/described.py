@@ -29,9 +29,10 @@ from langview.datasets.readers.values import (
 from langview.datasets.splits import parse_split
 from langview.errors import InputError
 from langview.io import Location, provenance
+from langview.records import Span
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
-_VIEW_COLUMNS = Columns((("take", "view", "uri"),), optional=("ego", "offset", "split", "world_to_camera"))
+_VIEW_COLUMNS = Columns((("take", "view", "uri"),), optional=("ego", "offset", "end", "split", "world_to_camera"))
 
 
 class Tables(Layout):
@@ -90,25 +91,39 @@ def _by_take(
 
 
 def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location) -> None:
-    """Rows that name the same view are its files in a row. The first gives its other columns."""
+    """Rows that name the same view are its files in a row. The first gives its other columns, but for `end`."""
     _refuse_two_spellings(rows, "view")
     views: dict[str, ViewPlan] = {}
     poses = {}
     for row in rows:
         name, files = row.need("view", parse_name), _files(row, folder)
+        offset, span = row.get("offset", parse_seconds), _span(row, files)
         if name not in views:
-            views[name] = ViewPlan(name, (), row.get("ego", parse_flag) or False, row.get("offset", parse_seconds))
+            offset = min(offset, 0.0) if span and offset else offset
+            views[name] = ViewPlan(name, (), row.get("ego", parse_flag) or False, offset)
             if (matrix := row.get("world_to_camera", _parse_matrix)) is not None:
                 poses[name] = (as_pose(matrix),)
         if files[0] in views[name].files:
             raise row.error(f"the view {name!r} already has this file.")
-        views[name] = dataclasses.replace(views[name], files=views[name].files + files)
+        spans = views[name].spans + (span,) * len(files)
+        views[name] = dataclasses.replace(views[name], files=views[name].files + files, spans=spans)
         split = row.get("split", parse_split)
         if split and plan.split not in (None, split):
             raise row.error(f"the take {plan.name!r} is already in another split.")
         plan.split = plan.split or split
-    plan.views = list(views.values())
+    plan.views = [view if any(view.spans) else dataclasses.replace(view, spans=()) for view in views.values()]
     plan.poses = lambda: poses
+
+
+def _span(row: Row, files: Sequence[Location]) -> Span | None:
+    if (end := row.get("end", parse_seconds)) is None:
+        return None
+    start = max(row.get("offset", parse_seconds) or 0.0, 0.0)
+    if end <= start:
+        raise row.error(f"the view ends ({end:g} s) no later than it starts ({start:g} s). Both are seconds of the file.")
+    if len(files) > 1:
+        raise row.error("`end` is a second of one file, and this folder holds several. Give each a row.")
+    return start, end
 
 
 def _files(row: Row, folder: Location) -> tuple[Location, ...]:

@@ -75,16 +75,20 @@ def _between_samples(samples: Samples, positions: NDArray[np.float64]) -> Sample
 
 def _track_chunks(track: Track, start: float, end: float, rate: int, channels: int) -> Generator[Chunk, None, None]:
     for file, begin in zip(track.files, track.starts, strict=True):
-        if file.frame_names or begin >= end or begin + file.duration <= start:
+        if file.is_stills or begin >= end or begin + file.duration <= start:
             continue
         check_footage(file)
         for second, duration, part in file.stretches:
-            first, length = begin + second, round(duration * rate)
-            if first >= end or first + duration <= start:
+            first, skipped, length = begin + second - file.file_start, 0, round(duration * rate)
+            if file.excerpt:
+                skipped = max(0, round((begin - first) * rate))
+                length = min(length, round((begin + file.duration - first) * rate))
+            if first >= end or first + duration <= start or skipped >= length:
                 continue
             with contextlib.suppress(Unreadable):
                 mix = mix_of(file, duration, part)
-                for at, stream, samples in file_chunks(file, part, mix, start - first, rate, channels):
+                for at, stream, samples in file_chunks(file, part, mix, max(start, begin) - first, rate, channels):
                     if at >= length:
                         break
-                    yield Chunk(round(first * rate) + max(at, 0), stream, samples[:, max(-at, 0) : length - at])
+                    kept = samples[:, max(skipped - at, 0) : length - at]
+                    yield Chunk(round(first * rate) + max(at, skipped), stream, kept)

@@ -19,10 +19,10 @@ from langview.io import Location
 from langview.records import Footage, View
 from langview.video.colours import BT601, BT709, is_hdr, is_high_definition, matrix_of
 from langview.video.container import open_media
-from langview.video.decoder import MissingFrame, Picture, decode_file, decode_folder
+from langview.video.decoder import MissingFrame, Picture, decode_file
 from langview.video.filters import Filter, FilterGraph, RgbConverter
 from langview.video.footage import Unreadable
-from langview.video.frames import in_stretches, read_frames
+from langview.video.frames import decode_stills, in_stretches, read_frames
 from langview.video.geometry import Box, Geometry, fitted
 from langview.video.reader import VideoReader
 from langview.video.render.edit import Canvas, Edit, grid_for, in_files
@@ -68,8 +68,8 @@ def _view_frames(edit: Edit, view: View) -> Iterator[av.VideoFrame]:
         if not (inside := files == index).any():
             continue
         frames = itertools.chain.from_iterable(
-            _folder_frames(view, file, within, canvas)
-            if file.frame_names
+            _still_frames(view, file, within, canvas)
+            if file.is_stills
             else decode_file(Location.of(file.uri), part, within, lambda geometry: _fitting(geometry, canvas))
             for part, within in in_stretches(file, seconds[inside])
         )
@@ -79,13 +79,12 @@ def _view_frames(edit: Edit, view: View) -> Iterator[av.VideoFrame]:
             yield frame
 
 
-def _folder_frames(
-    view: View, folder: Footage, seconds: list[float], canvas: Canvas
+def _still_frames(
+    view: View, file: Footage, seconds: list[float], canvas: Canvas
 ) -> Iterator[av.VideoFrame | MissingFrame]:
-    assert folder.frame_names
     box = fitted((view.width, view.height), canvas.width, canvas.height)
     scaler = Scaler(canvas, box)
-    for picture in decode_folder(Location.of(folder.uri), folder.frame_names, view.fps, seconds, box[2:]):
+    for picture in decode_stills(file, view.fps, seconds, box[2:]):
         yield picture if isinstance(picture, MissingFrame) else scaler.fit_rgb(picture)
 
 
@@ -107,7 +106,7 @@ def matrix_for(edit: Edit) -> int:
     for shot in edit.shots:
         shown[shot.view.files[0]] += shot.stop - shot.first
     ((file, _),) = shown.most_common(1)
-    if not file.frame_names:
+    if not file.is_stills:
         with contextlib.suppress(Unreadable), open_media(Location.of(file.uri)) as media:
             return BT601 if matrix_of(VideoReader(media, threads=1).first_frame) == BT601 else BT709
     return BT709
