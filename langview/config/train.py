@@ -1,11 +1,10 @@
-"""The `train` and `sweep` sections."""
+"""The `train` section."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field
 
-from langview.config.section import UNKEYED, PluginOptions, Presets, Section, Shapes
+from langview.config.section import UNKEYED, PluginOptions, Presets, Section
 
 Precision = Literal["auto", "bfloat16", "float16", "float32"]
 Device = Literal["auto", "cuda", "mps", "cpu"]
@@ -94,61 +93,6 @@ class TrainSettings(Section):
     """How often to save within an epoch. Every epoch's end is saved too."""
     retries: Annotated[int, UNKEYED] = Field(default=3, ge=0)
     """How often to start again from the checkpoint after a worker is lost."""
-
-
-class Range(Section):
-    """Every number from `low` to `high`. Only Optuna can search it."""
-
-    low: float
-    high: float
-    log: bool = False
-
-    @model_validator(mode="after")
-    def _is_not_empty(self) -> Self:
-        if self.low >= self.high or (self.log and self.low <= 0):
-            raise ValueError("`low` must be below `high`, and above 0 with `log`")
-        return self
-
-
-Choice = bool | int | float | str | None
-_SEARCHED_BY_DEFAULT = {"pose_bin_degrees": (15, 30, 45, 60, 90), "pose_weight": (0, 0.1, 0.5, 1)}
-
-
-class SweepSettings(Section):
-    space: Annotated[dict[str, tuple[Choice, ...] | Range | None], Shapes("selector")] = Field(
-        default_factory=dict, validate_default=True
-    )
-    """Keys of `train`, each with its values. They join the default two; null takes a key out."""
-    search: Literal["grid", "optuna"] = "grid"
-    """`optuna` is TPE, after five random trials."""
-    trials: Annotated[int | None, UNKEYED] = Field(default=None, ge=1)
-    """With none, the whole grid, or 16 for Optuna. A part of a grid is spread over all values."""
-    metric: Annotated[Literal["accuracy", "probability", "score"], Shapes("selector")] = "accuracy"
-    """The measure on the validation clips that ranks the trials."""
-    grace_epochs: int | None = Field(default=4, ge=1)
-    """The worse half of the trials stops after this many epochs, again after twice as many, and so on."""
-    concurrent: Annotated[int | None, UNKEYED] = Field(default=None, ge=1)
-    """With none, as many trials at once as the cluster holds."""
-    seed: int = Field(default=0, ge=0)
-    """Optuna's. Every trial trains with `train.seed`, unless that is searched."""
-
-    @field_validator("space", mode="before")
-    @classmethod
-    def _joins_the_default(cls, given: object) -> object:
-        return _SEARCHED_BY_DEFAULT | _by_dotted_key(given) if isinstance(given, Mapping) else given
-
-
-def _by_dotted_key(space: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, values in space.items():
-        key = f"{prefix}{name}".removeprefix("train.")
-        if not isinstance(values, Mapping):
-            flat[key] = (values,) if isinstance(values, int | float | str) else values
-        elif values.keys() & Range.model_fields.keys():
-            flat[key] = Range.model_validate(values)
-        else:
-            flat |= _by_dotted_key(values, f"{key}.")
-    return flat
 
 
 PRESETS: Presets = {

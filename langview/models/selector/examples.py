@@ -84,19 +84,19 @@ def examples_for(workspace: Workspace, run: Run, settings: TrainSettings, picked
     return examples
 
 
-def collect_examples(workspace: Workspace, labelled: Run, picked: Picked) -> Examples:
-    """Gather the picked clips that have a label. Those of the test split are left out."""
+def collect_examples(workspace: Workspace, labelled: Run, picked: Picked, validating: str = "val") -> Examples:
+    """Gather the picked clips that have a label, of the train split and of the split `validating`."""
+
+    splits = ("train", validating)
 
     def read(name: str) -> dict[str, TakeExamples] | None:
         labels = labelled.labels(name)
-        return None if labels is None else dict(_by_split(workspace.take(name), labels, picked[name]))
+        return None if labels is None else dict(_by_split(workspace.take(name), labels, picked[name], splits))
 
     names = workspace.first_names().in_order(picked)
     found = list(thread_map(read, names, workspace.threads))
-    train, validation = (
-        [splits[split] for splits in found if splits and split in splits] for split in ("train", "val")
-    )
-    used = {name: picked[name] for name, splits in zip(names, found, strict=True) if splits is not None}
+    train, validation = ([each[split] for each in found if each and split in each] for split in splits)
+    used = {name: picked[name] for name, each in zip(names, found, strict=True) if each is not None}
     return Examples(train, validation, used, digest([*map(_key, train)], [*map(_key, validation)]))
 
 
@@ -116,12 +116,14 @@ def _require_something_to_learn(examples: Examples, labelled: Run) -> None:
     )
 
 
-def _by_split(take: Take, labels: TakeLabels, limit: int | None) -> Iterator[tuple[str, TakeExamples]]:
+def _by_split(
+    take: Take, labels: TakeLabels, limit: int | None, splits: tuple[str, ...]
+) -> Iterator[tuple[str, TakeExamples]]:
     # The take may have changed since it was labelled, so clips are matched by span and views by name.
     columns = [labels.views.index(view.name) for view in take.views if view.name in labels.views]
     views = [view for view in take.views if view.name in labels.views]
     row_of = {span: row for row, span in enumerate(labels.spans) if labels.best[row, columns].any()}
-    for split in ("train", "val"):
+    for split in splits:
         spans = [clip.span for clip in take.clips[:limit] if clip.split == split and clip.span in row_of]
         if spans:
             rows = [row_of[span] for span in spans]
