@@ -29,7 +29,7 @@ class ImportSettings(Section):
     window_seconds: Annotated[float, Shapes("takes")] = Field(default=2.0, ge=0.1)
     """The length of the clips of a take that has no narrations, or one for the whole of it."""
     split_whole_takes: Annotated[bool | None, Shapes("takes")] = Field(default=None, exclude_if=lambda on: on is None)
-    """Whether a narration that covers a whole take becomes windows. Unset, it does unless it was imported as one clip."""
+    """Whether a narration that covers a whole take becomes windows. Unset, it does, unless it is one clip already."""
     broken_takes: Annotated[Literal["stop", "set_aside"], UNKEYED] = "stop"
     """What to do about a take with no video, or with a narration or camera file that cannot be read."""
     prefer_videos: Annotated[Literal["downscaled", "full"], Shapes("takes")] = "downscaled"

@@ -148,7 +148,9 @@ class Importer:
         """A second card has the first one's names, and may have its address too."""
         stay = self._stored.keys() - self.renames.keys()
         found = self._matcher.files(plan for plan in chosen if plan.name in stay)
-        self._replaced = {name for name, files in found.items() if files and not self._stored[name].shares_a_file(files)}
+        self._replaced = {
+            name for name, files in found.items() if files and not self._stored[name].shares_a_file(files)
+        }
         self._replaced |= stay & set(self.renames.values())
         for name in sorted(() if self._overwrite else self._replaced):
             if not self._is_ours(name) or self.workspace.has_results(name):

@@ -139,7 +139,9 @@ def relocated(old: Take, new: Take | None) -> Take:
 
     def moved(track: AnyTrack) -> AnyTrack:
         files = (
-            found.get(f.fingerprint, f).model_copy(update={"duration": f.duration, "start": f.start, "excerpt": f.excerpt})
+            found.get(f.fingerprint, f).model_copy(
+                update={"duration": f.duration, "start": f.start, "excerpt": f.excerpt}
+            )
             for f in track.files
         )
         return track.model_copy(update={"files": tuple(files)})

@@ -233,7 +233,7 @@ def not_held_out(workspace: Workspace, scope: Scope, runs: dict[str, Card | None
 
 
 def _files(take: Take) -> set[str]:
-    return {file.fingerprint for view in take.views for file in view.files}
+    return {file.identity for view in take.views for file in view.files}
 
 
 def _some(names: list[str]) -> str:

@@ -120,7 +120,9 @@ def _span(row: Row, files: Sequence[Location]) -> Span | None:
         return None
     start = max(row.get("offset", parse_seconds) or 0.0, 0.0)
     if end <= start:
-        raise row.error(f"the view ends ({end:g} s) no later than it starts ({start:g} s). Both are seconds of the file.")
+        raise row.error(
+            f"the view ends ({end:g} s) no later than it starts ({start:g} s). Both are seconds of the file."
+        )
     if len(files) > 1:
         raise row.error("`end` is a second of one file, and this folder holds several. Give each a row.")
     return start, end

@@ -131,7 +131,7 @@ class CaptionerSpec(TrainSpec[Card]):
             history=state.history,
             kept_epoch=state.kept_epoch,
             problems=state.problems,
-            footage=tuple(digest(file.fingerprint) for _, view in views for file in view.files),
+            footage=tuple(digest(file.identity) for _, view in views for file in view.files),
         )
         tuned = {name: weights[f"weights.{at}"] for at, name in enumerate(state.notes["names"])}
         data, target = tensor_bytes(tuned), folder / WEIGHTS
