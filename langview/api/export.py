@@ -1,21 +1,33 @@
 """`langview.export`."""
 
+import itertools
 import os
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import pyarrow as pa
 
 from langview.errors import InputError
-from langview.io import Location, PathLike, provenance
+from langview.io import Location, PathLike
 from langview.labeling.current import completion, make_current
 from langview.runtime.progress import log
 from langview.studying.store import Store
 from langview.studying.summary import answers_table
-from langview.workspace import Workspace
+from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import command
-from langview.workspace.tables import SCHEMAS, WRITERS, read_table, write_table
+from langview.workspace.exports import SCHEMAS, read_table, with_clip_ids
+from langview.workspace.tables import WRITERS, TableFile, check_format
 
 _TABLES = [*SCHEMAS, "answers"]
+_MADE_BY = {
+    "scores": ["label"],
+    "labels": ["label"],
+    "selections": ["select"],
+    "dataset": ["label", "select"],
+    "corrections": ["review"],
+    "trials": ["sweep"],
+    "answers": ["study"],
+}
 
 
 def export(
@@ -31,39 +43,54 @@ def export(
 
     Args:
         work: The workspace.
-        table: views, clips, steps, scores, labels, selections, trials, answers or problems.
+        table: views, clips, steps, scores, labels, selections, dataset, corrections, trials, answers or problems.
         out: A path or a binary stream to write to.
         format: jsonl, csv or parquet. By default the path's ending decides.
         name: The run.
         overwrite: Replace a file that LangView did not write.
 
     Returns:
-        The table, or None where it was written to `out`.
+        The table, or None where it was written to `out`. One that has not been made has no rows, with a warning.
 
     Raises:
-        InputError: There is no such run, table or format, the table is stale, or `out` may not be replaced.
+        InputError: There is no such run, table or format, the table is stale, or `out` may not be replaced
+            or would be a file of a table that has not been made.
     """
     workspace = Workspace.open(work)
     run = workspace.existing_run(name)
     if table not in _TABLES:
         raise InputError(f"there is no table {table!r}. Choose from {', '.join(_TABLES)}.")
-    some = make_current(workspace, run, labels=table in ("labels", "scores"), selections=table == "selections")
-    if partial := some.labels | some.selections:
-        rest = completion(workspace, run, min(partial)) if some.labels else command("select", workspace, run)
-        log.warning("%d take(s) lack some clips, such as %r. %s adds them.", len(partial), min(partial), rest)
-    pieces = answers_table(Store(run)) if table == "answers" else read_table(workspace, run, table)
-    if out is None:
+    check_format(format)
+    sink = TableFile.of(out, format, overwrite) if isinstance(out, str | os.PathLike | Location) else out
+    pieces = _pieces(workspace, run, table)
+    first = next(pieces)
+    if not len(first):
+        first = next(filter(len, pieces), first)
+    if not len(first) and table != "problems":  # having none of those is a result
+        if isinstance(sink, TableFile):
+            raise InputError(f"{sink.location} was not written: {_absence(workspace, run, table)}")
+        log.warning(_absence(workspace, run, table))
+    pieces = itertools.chain([first], pieces)
+    if sink is None:
         return pa.concat_tables(pieces)
-    if format is not None and format not in WRITERS:
-        raise InputError(f"there is no format {format!r}. Choose from {', '.join(WRITERS)}.")
-    if not isinstance(out, str | os.PathLike | Location):
-        WRITERS[format or "jsonl"](pieces, out)
-        return None
-    file = Location.of(out)
-    format = format or file.suffix.removeprefix(".")
-    if format not in WRITERS:
-        raise InputError(f"{file}: end the name in .jsonl, .csv or .parquet, or give a format.")
-    provenance.check_replaceable(file, overwrite)
-    with provenance.staged(file) as scratch:
-        write_table(Location.of(scratch), pieces, format)
+    if isinstance(sink, TableFile):
+        sink.write(pieces)
+    else:
+        WRITERS[format or "jsonl"](pieces, sink)
     return None
+
+
+def _pieces(workspace: Workspace, run: Run, table: str) -> Iterator[pa.Table]:
+    labels, selections = table in ("labels", "scores", "dataset"), table in ("selections", "dataset")
+    some = make_current(workspace, run, labels=labels, selections=selections)
+    if partial := some.labels | some.selections:
+        rest = completion(workspace, run, min(some.labels)) if some.labels else command("select", workspace, run)
+        log.warning("%d take(s) lack some clips, such as %r. %s adds them.", len(partial), min(partial), rest)
+    return map(with_clip_ids, answers_table(Store(run))) if table == "answers" else read_table(workspace, run, table)
+
+
+def _absence(workspace: Workspace, run: Run, table: str) -> str:
+    if table not in _MADE_BY:
+        return f"the workspace has no {table}. `langview import` reads them from the source."
+    commands = " or ".join(command(verb, workspace, run) for verb in _MADE_BY[table])
+    return f"the run {run.name!r} has no {table} yet. Run {commands}."

@@ -69,7 +69,8 @@ def export(
     table: Annotated[
         str,
         typer.Argument(
-            metavar="TABLE", help="views, clips, steps, scores, labels, selections, trials, answers or problems."
+            metavar="TABLE",
+            help="views, clips, steps, scores, labels, selections, dataset, corrections, trials, answers or problems.",
         ),
     ],
     format: Annotated[str | None, typer.Option(metavar="jsonl|csv|parquet", help="JSON Lines unless given.")] = None,

@@ -1,6 +1,7 @@
 """A run's labels with people's corrections laid over them. The stored labels stay the model's own."""
 
 import dataclasses
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ from langview.workspace.results import TakeLabels, aligned
 from langview.workspace.runs import Run
 from langview.workspace.workspace import Workspace
 
+_JUST_ABOVE = 1e-3
+
 
 @dataclass(frozen=True)
 class CorrectedLabels:
@@ -26,6 +29,13 @@ class CorrectedLabels:
     """Changes whenever the take's corrections do. Empty where it has none, and `labels` is then as stored."""
     own: TakeLabels | None
     """What the model said."""
+
+
+@dataclass(frozen=True)
+class CorrectionStatus:
+    in_use: int
+    unused: dict[str, str]
+    """By `clip_id`, why a correction is not in use. It is kept, and comes into use again if its clip comes back."""
 
 
 def corrected_labels(workspace: Workspace, run: Run, take: Take) -> CorrectedLabels | None:
@@ -64,6 +74,25 @@ def all_corrections(workspace: Workspace) -> list[tuple[Judgement, str]]:
         last = {each.span: (each, why) for each, why in [*unused, *((each, "") for each in fitting)]}
         found += [last[span] for span in sorted(last)]
     return found
+
+
+def correction_status(workspace: Workspace) -> CorrectionStatus:
+    found = all_corrections(workspace)
+    unused = {each.clip_id: why for each, why in found if why}
+    return CorrectionStatus(len(found) - len(unused), unused)
+
+
+def best_views(labels: TakeLabels) -> dict[Span, tuple[str, ...]]:
+    marks = zip(labels.spans, labels.best.tolist(), strict=True)
+    return {span: tuple(itertools.compress(labels.views, best)) for span, best in marks}
+
+
+def deciding_scores(labels: TakeLabels) -> NDArray[np.float64]:
+    """Give the combined scores. Where a vote overruled them, its winners are raised until they are just on top."""
+    combined = labels.combined
+    worst_in = np.fmin.reduce(np.where(labels.best, combined, np.nan), axis=1, keepdims=True)
+    best_out = np.fmax.reduce(np.where(labels.best, np.nan, combined), axis=1, keepdims=True)
+    return np.where(labels.best & (worst_in <= best_out), combined + best_out - worst_in + _JUST_ABOVE, combined)
 
 
 def _no_labels(take: Take) -> TakeLabels:

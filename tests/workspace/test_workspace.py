@@ -80,7 +80,8 @@ def test_exports_keep_text_as_text(tmp_path):
         (row,) = csv.DictReader(file)
     assert (row["take"], json.loads(row["narrations"])) == ("'=cmd()", ['say "é",\nthen'])
     langview.export(tmp_path / "work", "selections", stream := io.BytesIO())
-    assert json.loads(stream.getvalue()) == {"take": "=cmd()", "start": 0, "end": 1, "view": "-a", "scores": {"-a": 1}}
+    clip = {"take": "=cmd()", "start": 0, "end": 1, "clip_id": "%3Dcmd()_0-1"}
+    assert json.loads(stream.getvalue()) == clip | {"view": "-a", "scores": {"-a": 1}}
 
 
 def test_an_empty_table_has_its_columns_and_a_misspelt_run_is_refused(tmp_path):

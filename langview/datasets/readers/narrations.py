@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from langview.datasets import limits
 from langview.datasets.plan import Narration
+from langview.datasets.readers.judgements import typed_names
 from langview.datasets.readers.subtitles import Cue, each_line_once, in_seconds, lines_of, read_cues, speech_only
 from langview.datasets.readers.tables import TABLE_SUFFIXES, read_rows, read_text
 from langview.datasets.readers.values import Columns, Row, parse_seconds, tidy
@@ -14,7 +15,9 @@ from langview.io import Location
 from langview.records import Step
 
 NARRATION_SUFFIXES = (*TABLE_SUFFIXES, ".srt", ".vtt")
-NARRATION_COLUMNS = Columns((("start", "end", "text"), ("timestamp", "text"), ("start", "duration", "text")))
+NARRATION_COLUMNS = Columns(
+    (("start", "end", "text"), ("timestamp", "text"), ("start", "duration", "text")), optional=("good", "poor")
+)
 STEP_COLUMNS = Columns((("start", "end", "text"),))
 
 
@@ -50,8 +53,10 @@ def _narrations_in(row: Row) -> list[Narration]:
     """Read one row, whose text may be a list of several narrations of one clip."""
     start, end = (_time(row, "timestamp"), None) if _is_a_moment(row) else span_in(row)
     texts = row.cells["text"]
+    good, poor = typed_names(row, "good"), typed_names(row, "poor")
     return [
-        Narration(start, end, _text(row, text)) for text in (texts if isinstance(texts, list) and texts else [texts])
+        Narration(start, end, _text(row, text), good=good, poor=poor)
+        for text in (texts if isinstance(texts, list) and texts else [texts])
     ]
 
 
