@@ -38,9 +38,10 @@ def take_units(scores: Scores, typical: Sequence[float | None]) -> Scores:
 
     By its own deviation alone, a take of one clip would set two nearly equal views as far apart as any two.
     """
-    compared = (~np.isnan(scores)).sum(axis=2) > 1
-    squares = np.where(compared, nan_mean(centred(scores) ** 2, axis=2), 0.0).sum(axis=0)
     usual = np.array([unit or 0.0 for unit in typical])
+    # A lone view says nothing of a deviation. Without a typical one it counts as 0, as in the paper's recipe.
+    compared = (~np.isnan(scores)).sum(axis=2) > (usual > 0)
+    squares = np.where(compared, nan_mean(centred(scores) ** 2, axis=2), 0.0).sum(axis=0)
     prior = PRIOR_CLIPS * (usual > 0)
     return np.asarray(np.sqrt(in_units(squares + prior * usual**2, compared.sum(axis=0) + prior)))
 

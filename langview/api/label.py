@@ -26,11 +26,13 @@ class LabelResult:
     stale_takes: int
     """Takes that were not up to date before the call."""
     computed: dict[str, int]
-    """By captioner, the clip-views that it ran on."""
+    """By model, the clip-views that it ran on."""
     left: dict[str, int]
-    """By captioner, the clip-views that it would run on. Only a dry run fills this in."""
+    """By model, the clip-views that it would run on. Only a dry run fills this in."""
+    is_upper_bound: bool
+    """Whether the captioners' counts in `left`, and the estimate, include views that the cascade is yet to drop."""
     estimated_hours: float | None
-    """For a dry run: what is left, at the rates measured in this workspace. None where a captioner has none yet."""
+    """For a dry run: what is left, at the rates measured in this workspace. None where a model has none yet."""
     problems: int
     path: str
     name: str
@@ -51,7 +53,7 @@ def label(
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> LabelResult:
-    """Score every view of every narrated clip, and label each clip with its best views.
+    """Score the views of every narrated clip, and label each clip with its best views.
 
     Only what is missing or stale is computed. What would cost the run labels that it does not make anew goes into
     the run `NAME+trial`.
@@ -74,7 +76,7 @@ def label(
 
     Raises:
         InputError: The workspace, a file or a setting is wrong, or two arguments exclude each other.
-        RunError: A captioner or the storage failed. What was finished is kept.
+        RunError: A model or the storage failed. What was finished is kept.
     """
     if captions is not None and scores is not None:
         raise InputError("give --captions or --scores, not both.")
@@ -120,6 +122,7 @@ def _result(workspace: Workspace, run: Run, picked: Picked, done: Work) -> Label
         stale_takes=done.stale_takes,
         computed=done.computed,
         left=done.left,
+        is_upper_bound=done.is_upper_bound,
         estimated_hours=done.hours,
         problems=problems,
         path=run.label_files.folder.uri,

@@ -25,7 +25,8 @@ def _set_verbose(verbose: bool) -> bool:
 
 Work = Annotated[str, typer.Argument(metavar="WORK", help="The workspace: a folder or an s3:// prefix.")]
 Config = Annotated[
-    str | None, typer.Option("--config", metavar="PRESET_OR_YAML", help="cpu, gpu, gpu-small, paper, or a YAML file.")
+    str | None,
+    typer.Option("--config", metavar="PRESET_OR_YAML", help="cpu, fast, gpu, gpu-small, paper, or a YAML file."),
 ]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -63,6 +63,7 @@ def _plan(result: "LabelResult") -> list[str]:
         f"{counted(result.stale_takes, 'take')} to label.",
         *(f"  {name}: {counted(count, 'clip-view')} left" for name, count in result.left.items()),
         *([_estimate(result.estimated_hours)] if any(result.left.values()) else []),
+        *(["That is at most: the captioners see only the views that can still win."] if result.is_upper_bound else []),
     ]
 
 

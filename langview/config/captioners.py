@@ -148,6 +148,7 @@ _ON_SMALL_GPUS = [
 
 PRESETS: Presets = {
     "cpu": {"captioners": [{"name": "smolvlm2", "model": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"}]},
+    "fast": {"captioners": []},
     "gpu": {"captioners": _ON_GPUS},
     "gpu-small": {"captioners": [captioner | FOR_SMALL_GPUS for captioner in _ON_SMALL_GPUS]},
     "paper": {"captioners": _ON_GPUS},  # vLLM runs none of the paper's own three

@@ -19,6 +19,7 @@ _ADVICE = {
     "selecting": "This runs in the driver. Share the takes among several jobs with `--takes`.",
 }
 _CAPTIONER_ADVICE = "Add GPUs or CPUs for more replicas (`captioners.{name}.replicas`), or lower `label.frames`."
+_CUE_ADVICE = {"encoder": "Add GPUs or CPUs, or name a smaller `label.encoder`.", "motion": "Add CPUs."}
 _ENCODER_ADVICE = "Add GPUs or CPUs, or lower `train.encoder.frames` or `train.encoder.size`."
 _KEPT_BUSY = 0.5
 
@@ -60,7 +61,7 @@ def bottleneck(times: Mapping[str, StageTime]) -> Bottleneck | None:
         return None
     seconds, stage, part = max(parts)
     labeling = stage == "label"
-    advice = _ADVICE.get(part, _CAPTIONER_ADVICE if labeling else _ENCODER_ADVICE)
+    advice = _ADVICE.get(part, _CUE_ADVICE.get(part, _CAPTIONER_ADVICE) if labeling else _ENCODER_ADVICE)
     advice = advice.format(name=part, frames="label.frames" if labeling else "train.encoder.frames")
     return Bottleneck(stage, part, seconds / sum(time.seconds for time in times.values()), advice)
 

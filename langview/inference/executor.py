@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from langview import runtime
 from langview.errors import RunError, describe
 from langview.inference.monitor import ExecutionResult, PassMonitor, PassTimer
-from langview.inference.placement import Pass, Pool, plan_pass, schedule_passes
+from langview.inference.placement import Pass, Pool, in_turns, plan_pass, schedule_passes
 from langview.inference.ray_data import run_on_ray
 from langview.inference.stage import ModelLost, Stage
 from langview.inference.units import Backlog, Clips, find_backlog
@@ -70,7 +70,7 @@ class Executor:
             RunError: A model loads nowhere, or fails on clip after clip.
         """
         result = ExecutionResult({stage.name: 0 for stage in stages})
-        stages = list({(stage.key, stage.queries): stage for stage in reversed(stages)}.values())[::-1]
+        stages = list({(stage.key, stage.queries, stage.views): stage for stage in reversed(stages)}.values())[::-1]
         backlog = self.backlog(stages, clips)
         result.problems = {take: list(problems) for take, problems in backlog.problems.items()}
         if backlog.units and self.in_process:
@@ -137,17 +137,20 @@ class Executor:
     ) -> None:
         """Run one model after another. With `hardware`, the timings say what its replicas on Ray would do."""
         send_no_reports()
-        for stage in (stage for stage in stages if backlog.left[stage.name]):
-            todo = backlog if len(stages) == 1 else self.backlog([stage], clips)
-            log.info("Running %s on %s clip-views.", stage.name, f"{todo.left.total():,}")
+        for group in in_turns([stage for stage in stages if backlog.left[stage.name]]):
+            stage, names = group[-1], [stage.name for stage in group]
+            todo = backlog if len(group) == len(stages) else self.backlog(group, clips)
+            log.info("Running %s on %s clip-views.", ", ".join(names), f"{todo.left.total():,}")
             replicas = plan_pass([stage], hardware, sys.maxsize).pools[0].replicas if hardware else 1
             cpus = replicas * stage.resources.cpus if stage.resources.cpus else this_machine().cpus
             threads = max(1, int(cpus))
-            timer = PassTimer(Pass([Pool(stage, replicas, threads, cpus=0)], decoders=1, decoder_cpus=0))
+            timer = PassTimer(
+                Pass([Pool(each, replicas, threads, cpus=0) for each in group], decoders=1, decoder_cpus=0)
+            )
             blocks = (
                 block
                 for pieces in input_blocks(todo, clips.picked, decoders=1)
-                for block in decode_units(pieces, self.cache, clips.read_take, [stage], self.decoder)
+                for block in decode_units(pieces, self.cache, clips.read_take, group, self.decoder)
             )
             with (
                 variables(ENGINES_ON_LOOPBACK),
@@ -156,7 +159,7 @@ class Executor:
                 contextlib.closing(StageWorker(self.cache, stage)) as worker,
             ):
                 reports = (from_block(block)[0] for block in thread_map(worker, blocks, stage.resources.concurrency))
-                PassMonitor([stage.name], todo, result).follow(map(timer.see, reports), todo, {stage.name: 1})
+                PassMonitor(names, todo, result).follow(map(timer.see, reports), todo, dict.fromkeys(names, 1))
             timer.stop(replicas)
 
     def _compact(self, stages: Sequence[Stage], clips: Clips) -> None:
@@ -174,7 +177,8 @@ def _is_small(stages: Sequence[Stage], backlog: Backlog) -> bool:
     requests = [stage.resources for stage in stages]
     if any(request.gpus or request.isolated or (request.replicas or 1) > 1 for request in requests):
         return False
-    pixels = sum(backlog.left[stage.name] * stage.frames.count * stage.frames.size**2 for stage in stages)
+    models = [stage for stage in stages if not stage.resources.in_decoder]
+    pixels = sum(backlog.left[stage.name] * stage.frames.count * stage.frames.size**2 for stage in models)
     return pixels <= _SMALL_JOB_PIXELS and backlog.unit_count <= _SMALL_JOB_UNITS
 
 

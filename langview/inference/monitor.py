@@ -31,6 +31,12 @@ class ExecutionResult:
     problems: dict[str, list[Problem]] = field(default_factory=dict)
     """By take."""
 
+    def add(self, later: "ExecutionResult") -> None:
+        """Take in the result of other stages."""
+        self.computed |= later.computed
+        for problems in later.problems.values():
+            self.add_problems(problems)
+
     def add_problems(self, problems: Sequence[Problem]) -> None:
         for problem in problems:
             known = self.problems.setdefault(problem.take, [])

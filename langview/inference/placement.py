@@ -55,7 +55,7 @@ def is_elastic(stage: Stage, hardware: Hardware) -> bool:
 def schedule_passes(stages: Sequence[Stage], hardware: Hardware) -> list[list[Stage]]:
     """Group the stages so that each group fits on the cluster at once. Refuse one that never fits."""
     groups: list[list[Stage]] = []
-    for stage in stages:
+    for stage in _with_replicas(stages):
         if not fit_together([stage], hardware):
             raise InputError(_cannot_place(stage, hardware))
         if stage.resources.gpus and stage.resources.misfit:
@@ -66,7 +66,22 @@ def schedule_passes(stages: Sequence[Stage], hardware: Hardware) -> list[list[St
             groups.append([stage])
         else:
             group.append(stage)
-    return groups
+    return _joined_by_the_rest(groups, stages)
+
+
+def in_turns(stages: Sequence[Stage]) -> list[list[Stage]]:
+    """Group the stages for one process, which holds one model at a time. That is each group's last."""
+    return _joined_by_the_rest([[stage] for stage in _with_replicas(stages)], stages)
+
+
+def _with_replicas(stages: Sequence[Stage]) -> list[Stage]:
+    return [stage for stage in stages if not stage.resources.in_decoder]
+
+
+def _joined_by_the_rest(groups: list[list[Stage]], stages: Sequence[Stage]) -> list[list[Stage]]:
+    """What runs in the decoder needs no room, and so no pass of its own."""
+    first = [stage for stage in stages if stage.resources.in_decoder] + (groups[0] if groups else [])
+    return [first, *groups[1:]] if first else []
 
 
 def fit_together(stages: Sequence[Stage], hardware: Hardware) -> bool:
@@ -75,6 +90,9 @@ def fit_together(stages: Sequence[Stage], hardware: Hardware) -> bool:
 
 def plan_pass(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
     """Give each stage of a group the replicas that it asks for, and deal out the rest of the cluster in turn."""
+    decoders = max(1, int(hardware.cpus))
+    pools = [Pool(stage, decoders, 1, 0.0) for stage in stages if stage.resources.in_decoder]
+    stages = _with_replicas(stages)
     room = _least_placement(stages, hardware)
     if room is None:
         raise RunError(f"{', '.join(stage.name for stage in stages)} no longer fit on {hardware}. Run the job again.")
@@ -89,7 +107,6 @@ def plan_pass(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
             replicas[index] += 1
 
     crowding = room.crowding()
-    pools = []
     for stage, count, limit in zip(stages, replicas, most, strict=True):
         cpus = room.cpus_of(stage)
         if is_elastic(stage, hardware):
@@ -103,7 +120,7 @@ def plan_pass(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
     decoder_cpus = 1.0 if on_gpus else _DECODE_CPUS_BESIDE_CPU_MODELS
     if any(pool.cpus == decoder_cpus for pool in pools):
         decoder_cpus -= 0.01  # with equal resources, Ray Data would move the decoding into the actor
-    return Pass(pools, max(1, int(hardware.cpus)), decoder_cpus)
+    return Pass(pools, decoders, decoder_cpus)
 
 
 class _FreeResources:
@@ -159,7 +176,9 @@ def _usable_memory(node: Node) -> float:
 
 def _least_placement(stages: Sequence[Stage], hardware: Hardware) -> _FreeResources | None:
     room = _FreeResources(hardware)
-    largest_first = sorted(stages, key=lambda stage: (stage.resources.gpus, stage.resources.memory_bytes), reverse=True)
+    largest_first = sorted(
+        _with_replicas(stages), key=lambda stage: (stage.resources.gpus, stage.resources.memory_bytes), reverse=True
+    )
     wanted = [stage for stage in largest_first for _ in range(_least_replicas(stage, hardware))]
     return room if all(map(room.place, wanted)) else None
 

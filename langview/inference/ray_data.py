@@ -37,7 +37,7 @@ def run_on_ray(
     if len(groups) > 1:
         log.info("The models take turns, in %d passes.", len(groups))
     for group in groups:
-        todo = backlog if group == stages else find_backlog(cache, group, clips)
+        todo = backlog if len(group) == len(stages) else find_backlog(cache, group, clips)
         _run_group(cache, group, clips, decoder, todo, result)
 
 
@@ -127,6 +127,8 @@ def _build_dataset(
         )
         for pool in plan.pools:
             resources = pool.stage.resources
+            if resources.in_decoder:
+                continue
             dataset = dataset.map_batches(
                 StageActor,
                 fn_constructor_args=(cache, pool.stage, pool.threads),

@@ -72,6 +72,8 @@ class ReplicaResources:
     """Units that one replica works on at once. An engine that batches by itself wants several."""
     isolated: bool = False
     """Whether even a small job goes to Ray, where the model has a process of its own."""
+    in_decoder: bool = False
+    """Whether the model has no weights and costs about what decoding does, so that each decoding task runs it."""
     misfit: Callable[[Gpu], str | None] | None = field(default=None, compare=False)
     """Says why the model cannot run on a kind of GPU. It is asked once the cards are known, before any download."""
 
@@ -94,3 +96,5 @@ class Stage:
     resources: ReplicaResources = field(default_factory=ReplicaResources)
     queries: Callable[[Take], Sequence[Sequence[str]]] = one_query_per_clip
     """What to ask about each clip of a take, the same for every view."""
+    views: Callable[[Take], NDArray[np.bool_]] | None = None
+    """Marks, as clips x views, which views to ask about. With none, all."""

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from langview.inference.stage import Stage
 from langview.io import Location
 from langview.parallel import thread_map
@@ -61,14 +63,26 @@ class PendingQueries:
         # Captioners mostly share their queries, which take some reading to work out.
         by_source = {source: source(take) for source in {stage.queries for stage in stages}}
         self._queries = [by_source[stage.queries] for stage in stages]
+        self._columns = {view.name: column for column, view in enumerate(take.views)}
+        every = np.ones((len(take.clips), len(take.views)), bool)
+        self._marks = {views: views(take) if views else every for views in {stage.views for stage in stages}}
+
+    def _queries_about(self, view: View) -> list[list[Sequence[str]]]:
+        """Give, for each stage, the queries of each clip."""
+        marks = (self._marks[stage.views][: len(self._spans), self._columns[view.name]] for stage in self._stages)
+        return [
+            [asked if is_wanted else () for asked, is_wanted in zip(queries, wanted.tolist(), strict=False)]
+            for queries, wanted in zip(self._queries, marks, strict=True)
+        ]
 
     def missing(self, view: View, units: Sequence[Unit]) -> Iterator[list[Asked]]:
         """Give, for each of the units and each stage, the queries with no answer yet."""
         windows = {unit.window for unit in units}
         answered = [Outputs(self._cache / stage.key).answered(view, windows) for stage in self._stages]
+        about_the_view = self._queries_about(view)
         for unit in units:
             per_stage = []
-            for stage, queries, known in zip(self._stages, self._queries, answered, strict=True):
+            for stage, queries, known in zip(self._stages, about_the_view, answered, strict=True):
                 asked: Asked = {}
                 for index in unit.clips:
                     start, end = span = self._spans[index]
@@ -78,19 +92,20 @@ class PendingQueries:
                 per_stage.append(asked)
             yield per_stage
 
-    def wanted(self) -> list[int]:
-        """Count, for each stage, the clips that it has any query about."""
-        return [sum(map(bool, queries[: len(self._spans)])) for queries in self._queries]
+    def wanted(self, view: View) -> list[int]:
+        """Count, for each stage, the view's clips that it has any query about."""
+        return [sum(map(bool, queries)) for queries in self._queries_about(view)]
 
     def unrecorded(self, view: View) -> list[Span]:
         """List the wanted clips during which a camera was not recording."""
+        about_the_view = self._queries_about(view)
         return [
             span
             for index, span in enumerate(self._spans)
             if not view.covers(*span)
             and any(
                 queries[index] and not stage.frames.sees(view, span)
-                for stage, queries in zip(self._stages, self._queries, strict=True)
+                for stage, queries in zip(self._stages, about_the_view, strict=True)
             )
         ]
 
@@ -131,7 +146,7 @@ def _backlog_of_take(cache: Location, stages: Sequence[Stage], clips: Clips, nam
         if unrecorded:
             gaps = dict.fromkeys(unrecorded, "the camera was not recording")
             found.problems.setdefault(name, []).extend(problems_by_reason(name, view.name, "decode", gaps))
-        for stage, wanted in zip(stages, plan.wanted(), strict=True):
+        for stage, wanted in zip(stages, plan.wanted(view), strict=True):
             found.done[stage.name] += max(0, wanted - len(unrecorded))
         for position, per_stage in enumerate(plan.missing(view, plan.units)):
             if any(per_stage):

@@ -130,11 +130,12 @@ def input_blocks(todo: Backlog, picked: Picked, decoders: int) -> Iterator[pa.Ta
 def decode_units(
     pieces: pa.Table, cache: Location, read_take: Callable[[str], Take], stages: Sequence[Stage], decoder: str
 ) -> Iterator[pa.Table]:
-    """Yield a block for each unit of each piece.
+    """Yield a block for each unit of each piece, once the stages that run in the decoder have had it.
 
     Ray matches a retried task's outputs to the first try's by position. So a unit that has
     been finished meanwhile still yields a block, with nothing in it.
     """
+    workers = [StageWorker(cache, stage) for stage in stages if stage.resources.in_decoder]
     for piece in pieces.to_pylist():
         left = list(piece["units"])
         last = UnitReport(take=piece["take"], view=piece["view"])
@@ -150,7 +151,10 @@ def decode_units(
                     )
                     with report.timing("decode"), report.timing("decode cpu", time.process_time):
                         pixels = _decode(report, view, stages, asked, decoder)
-                    yield to_block(report, pixels)
+                    block = to_block(report, pixels)
+                    for worker in workers:
+                        block = worker(block)
+                    yield block
                     del left[0]
         except LangViewError as error:
             last.stop(error)

@@ -1,11 +1,9 @@
 """Labels from a file of scores or captions, and how they join those that a run has."""
 
-import bisect
 import dataclasses
 import shlex
-from collections.abc import Callable, Collection
-from operator import itemgetter
-from typing import Literal, TypeVar
+from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
 import pyarrow.compute as pc
@@ -19,14 +17,12 @@ from langview.keys import digest
 from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics, take_labels
 from langview.labeling.scorers import Cider
 from langview.parallel import thread_map
-from langview.records import Problem, Span, Take
+from langview.records import Problem, Take
 from langview.runtime.progress import log
 from langview.workspace import Picked, Run, TakeLabels, Workspace
 from langview.workspace.artifacts import RunRequest
+from langview.workspace.clip_ids import SpanIndex
 from langview.workspace.settings import RunSettings
-
-_SAME_TIME_SECONDS = 0.0051  # a spreadsheet may have rounded to hundredths
-_Item = TypeVar("_Item")
 
 
 class GivenFile:
@@ -59,7 +55,7 @@ class GivenFile:
         views = {view.name: index for index, view in enumerate(take.views)}
         shape = len(take.clips), len(self.captioners), len(views)
         scores, captions = np.full(shape, np.nan), np.full(shape, None, object)
-        spans = _SpanIndex([clip.span for clip in take.clips])
+        spans = SpanIndex([clip.span for clip in take.clips])
         clips: dict[tuple[float, float], int | None] = {}
         seen: dict[tuple[int, int, int], object] = {}
         known = [*views, *filter(None, views_set_aside)]
@@ -136,7 +132,7 @@ class FileLabels:
         rules, file = self._settings.label, self._file
         # The labels of other takes are judged by the stored settings.
         if run.settings("label") is None or set(run.label_files.names()) <= set(self.takes):
-            recipe = digest(file.location.fingerprint(), file.holds_captions and rules.cider, rules.aggregate)
+            recipe = digest(file.location.fingerprint(), file.holds_captions and rules.cider, rules.rule())
             run.save_settings("label", self._settings.dump("label") | {"file": file.location.uri, "recipe": recipe})
         last = LabelRecipe.last_used(self._workspace, run)
         for name in self.takes:
@@ -161,7 +157,7 @@ class FileLabels:
         if (limit := self._picked[name]) is not None:
             scores[limit:] = np.nan
         scored = scores, texts if np.not_equal(texts, np.array(None)).any() else None
-        return take, take_labels(take, self._file.captioners, scored, self._settings.label.aggregate), problems
+        return take, take_labels(take, self._file.captioners, scored, self._settings.label.rule()), problems
 
 
 def note_the_file(workspace: Workspace, run: Run) -> None:
@@ -195,12 +191,13 @@ def _joined(take: Take, old: TakeLabels, new: TakeLabels) -> TakeLabels:
     row_of, shape = {span: row for row, span in enumerate(spans)}, (len(spans), len(captioners), len(new.views))
     scores, captions = np.full(shape, np.nan), np.full(shape, None, object)
     best, confidence = np.zeros(shape[::2], bool), np.zeros(len(spans))
+    combined = np.full(shape[::2], np.nan)
     for part in (old, new):
         rows = [row_of[span] for span in part.spans]
         cells = np.ix_(rows, [captioners.index(name) for name in part.captioners])
         scores[rows], captions[rows] = np.nan, None
         scores[cells], captions[cells] = part.scores, part.captions
-        best[rows], confidence[rows] = part.best, part.confidence
+        best[rows], confidence[rows], combined[rows] = part.best, part.confidence, part.combined
     return dataclasses.replace(
         new,
         spans=spans,
@@ -209,27 +206,5 @@ def _joined(take: Take, old: TakeLabels, new: TakeLabels) -> TakeLabels:
         captions=None if old.captions is None and new.captions is None else captions,
         best=best,
         confidence=confidence,
+        weighted=None if old.weighted is None and new.weighted is None else combined,
     )
-
-
-class _SpanIndex:
-    """Finds a clip by its span, give or take rounding, in logarithmic time."""
-
-    def __init__(self, spans: list[Span]) -> None:
-        self._by_start: dict[float, list[tuple[float, int]]] = {}
-        for start, end, index in sorted((*span, index) for index, span in enumerate(spans)):
-            self._by_start.setdefault(start, []).append((end, index))
-        self._starts = list(self._by_start)
-
-    def nearest(self, span: Span) -> int | None:
-        near = [
-            (max(abs(start - span[0]), abs(end - span[1])), index)
-            for start in _around(self._starts, span[0], float)
-            for end, index in _around(self._by_start[start], span[1], itemgetter(0))
-        ]
-        return min(near)[1] if near else None
-
-
-def _around(items: list[_Item], seconds: float, key: Callable[[_Item], float]) -> list[_Item]:
-    first = bisect.bisect_left(items, seconds - _SAME_TIME_SECONDS, key=key)
-    return items[first : bisect.bisect_right(items, seconds + _SAME_TIME_SECONDS, key=key)]

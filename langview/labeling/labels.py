@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.keys import digest
-from langview.labeling.consensus import RULES, confidence
+from langview.labeling.combination import Combination, Source
 from langview.models.selector.card import read_card
 from langview.records import Problem, Take
 from langview.scores import Scores
@@ -23,12 +23,16 @@ _TRIAL_IMPORT = "import/trial"
 
 
 def take_labels(
-    take: Take, captioners: list[str], scored: tuple[Scores, NDArray[np.object_] | None], rule: str
+    take: Take, captioners: list[str], scored: tuple[Scores, NDArray[np.object_] | None], rule: Combination | str
 ) -> TakeLabels:
-    """Label the clips of which at least one view has a score. `LabelsArtifact.save` stamps the result."""
+    """Label the clips of which at least one view has a score. `LabelsArtifact.save` stamps the result.
+
+    A rule's name alone merges sources of equal weight.
+    """
     scores, captions = scored
     kept = np.asarray(~np.isnan(scores).all(axis=(1, 2)))
-    best = RULES[rule](scores[kept])
+    combination = Combination([Source()] * len(captioners), rule) if isinstance(rule, str) else rule
+    best, confidence, weighted = combination.decide(scores[kept])
     return TakeLabels(
         take=take.name,
         spans=[clip.span for clip, keep in zip(take.clips, kept, strict=True) if keep],
@@ -37,8 +41,10 @@ def take_labels(
         scores=scores[kept],
         captions=None if captions is None else captions[kept],
         best=best,
-        confidence=confidence(scores[kept], best),
+        confidence=confidence,
         stamp="",
+        scorers=[source.scorer for source in combination.sources if source.scorer],
+        weighted=weighted,
     )
 
 

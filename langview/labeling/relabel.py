@@ -1,4 +1,4 @@
-"""Bringing a run's labels up to date, take by take, from its captioners."""
+"""Bringing a run's labels up to date, take by take, from its scorers' models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,14 +14,14 @@ from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
 from langview.inference.monitor import record_timing
 from langview.inference.stage import Stage
-from langview.keys import digest
 from langview.labeling.forecast import captioning_seconds, measured_rates
-from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics, take_labels
-from langview.labeling.scorers import SCORERS, Queries, Scored, Scorer, make_scorer, own_models, scorer_recipe
-from langview.models.captioners.engines import ENGINES, captioner_stage, resolve
+from langview.labeling.labeler import Labeler
+from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics
+from langview.labeling.scorers import SCORERS, Scored, Scorer, asked_captioners, label_models, own_models
+from langview.models.captioners.engines import ENGINES, resolve
 from langview.models.captioners.finetuning.card import can_be_tuned, with_tuning
 from langview.parallel import thread_map
-from langview.records import Take
+from langview.records import Problem, Take
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log, progress
 from langview.video.footage import has_returned, with_absences
@@ -32,29 +32,42 @@ from langview.workspace.settings import RunSettings
 
 @dataclass
 class Work:
-    """What a call did, or in a dry run would do. The counts are clip-views by captioner."""
+    """What a call did, or in a dry run would do. The counts are clip-views by model."""
 
     stale_takes: int
     computed: dict[str, int] = field(default_factory=dict)
     left: dict[str, int] = field(default_factory=dict)
     hours: float | None = None
+    is_upper_bound: bool = False
+    """Whether the cascade is yet to drop some of what is `left`."""
 
 
 class Captioning:
-    """The models with which a run would label: the scorer's own, or the captioners, resolved and tuned."""
+    """The models with which a run would label: the scorers' own and the captioners, resolved and tuned."""
 
     def __init__(self, workspace: Workspace, run: Run, settings: Settings, hardware: Hardware) -> None:
         self.settings, self.hardware = settings, hardware
-        self.queries = Queries(workspace, settings.label)
-        own = own_models(settings.label)
-        untuned = tuple(resolve(each, settings.label, workspace, hardware) for each in own or settings.captioners)
-        self.captioners = untuned if own else with_tuning(untuned, settings, workspace, run)
-        self.untuned = [each.name for each in untuned if not own and can_be_tuned(each) and each in self.captioners]
-        self.stages = [captioner_stage(captioner, None, self.queries, workspace) for captioner in self.captioners]
-        self.recipe = _recipe(self.stages, settings.label)
+        untuned = tuple(resolve(each, settings.label, workspace, hardware) for each in asked_captioners(settings))
+        own = tuple(resolve(each, settings.label, workspace, hardware) for each in own_models(settings.label))
+        captioners = with_tuning(untuned, settings, workspace, run) if untuned else ()
+        self.untuned = [each.name for each in untuned if can_be_tuned(each) and each in captioners]
+        self.labeler = Labeler(workspace, settings.label, [*own, *captioners])
 
     def outdates(self, run: Run) -> bool:
-        return bool(self.recipe != (run.settings("label") or {}).get("recipe", self.recipe))
+        recipe = self.labeler.recipe
+        return bool(recipe != (run.settings("label") or {}).get("recipe", recipe))
+
+
+def label_one_take(workspace: Workspace, take: Take, settings: Settings) -> tuple[TakeLabels, list[Problem]]:
+    """Label a take that the workspace holds, for no run and with no tuning. Only the models' outputs are stored."""
+    hardware = runtime.current_hardware(settings.wants_gpus)
+    models = [resolve(model, settings.label, workspace, hardware) for model in label_models(settings)]
+    labeler, executor = (
+        Labeler(workspace, settings.label, models),
+        Executor(workspace.output_cache, settings.media.decoder),
+    )
+    result = labeler.run(executor, Clips(workspace.take, {take.name: None}), hardware)
+    return labeler.labels(take, labeler.scored(take)[0]), with_absences(take, result.problems.get(take.name, []))
 
 
 def label_with_captioners(
@@ -100,9 +113,8 @@ def from_captioners(
     workspace: Workspace, run: Run, picked: Picked, captioning: Captioning, *, dry_run: bool, overwrite: bool
 ) -> Work:
     """Label what is missing or stale. Only `overwrite` replaces what a file gave, other than in a trial."""
-    settings, hardware, scorer = captioning.settings, captioning.hardware, captioning.queries.scorer
-    captioners, stages, recipe = captioning.captioners, captioning.stages, captioning.recipe
-    names, wanted = [stage.name for stage in stages], LabelRecipe.of(workspace, recipe)
+    settings, hardware, labeler = captioning.settings, captioning.hardware, captioning.labeler
+    wanted = LabelRecipe.of(workspace, labeler.recipe)
 
     def state(name: str) -> str:
         labels = LabelsArtifact(run, workspace.take(name), wanted)
@@ -116,19 +128,14 @@ def from_captioners(
             return Work(0)
     executor, clips = Executor(workspace.output_cache, settings.media.decoder), Clips(workspace.take, due)
     if dry_run:
-        todo, rates = executor.backlog(stages, clips), measured_rates([workspace], settings.label.scorer)
-        seconds = captioning_seconds(captioners, todo.left, todo.unit_count, rates, hardware, workspace)
-        return Work(len(due), left=dict(todo.left), hours=None if seconds is None else seconds / 3600)
-    if due:
-        stages = [captioner_stage(captioner, hardware, captioning.queries, workspace) for captioner in captioners]
-    streamed = executor.run(stages, clips)
-    resolved = settings.model_copy(update={"captioners": captioners}).dump("captioners", "label", "media")
-    run.save_settings("label", resolved | {"recipe": recipe})
+        return _forecast(workspace, captioning, executor, clips)
+    streamed = labeler.run(executor, clips, hardware)
+    resolved = settings.model_copy(update={"captioners": labeler.models}).dump("captioners", "label", "media")
+    run.save_settings("label", resolved | {"recipe": labeler.recipe})
 
     def finish(name: str) -> None:
         take = workspace.take(name)
-        scored = scores_from_outputs(workspace, take, stages, scorer)
-        unfinished = unfinished_clips(take, stages, scored[0])
+        scored, unfinished = labeler.scored(take)
         problems = with_absences(take, streamed.problems.get(name, []))
         if (limit := due[name]) is not None:
             # Past the limit, a clip would be labelled by whichever of its views happen to have outputs.
@@ -138,7 +145,7 @@ def from_captioners(
             scored[0][untried & ~stays] = np.nan
             if (untried & stays).any():
                 problems = list(dict.fromkeys([*run.problems.read("label", name), *problems]))
-        labels = take_labels(take, names, scored, settings.label.aggregate)
+        labels = labeler.labels(take, scored)
         run.problems.replace("label", name, problems)
         LabelsArtifact(run, take, wanted).save(labels, whole=not unfinished.any())
 
@@ -148,22 +155,39 @@ def from_captioners(
     return Work(len(due), computed=streamed.computed)
 
 
+def _forecast(workspace: Workspace, captioning: Captioning, executor: Executor, clips: Clips) -> Work:
+    """Count what is left. In a clip that the cheap scorers are yet to see, every view counts for the captioners."""
+    labeler, rates = captioning.labeler, measured_rates([workspace], captioning.settings.label.scorer)
+    backlogs = [executor.backlog(stages, clips) for stages in labeler.passes()]
+    seconds = [
+        captioning_seconds(labeler.models, todo.left, todo.unit_count, rates, captioning.hardware, workspace)
+        for todo in backlogs
+    ]
+    return Work(
+        len(clips.picked),
+        left={name: count for todo in backlogs for name, count in todo.left.items()},
+        hours=None if None in seconds else sum(filter(None, seconds)) / 3600,
+        is_upper_bound=labeler.has_cascade and bool(backlogs[0].units),
+    )
+
+
 def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[str]:
     """Label stale takes again as the run last did, asking no model. Give those for which outputs are lacking."""
     stored = without_implied_key(run.settings("label") or {})
     if "captioners" not in stored:
         return list(takes)
     settings = LabelSettings.model_validate(stored["label"])
-    captioners = [CaptionerSettings(**each) for each in stored["captioners"]]
+    models = [CaptionerSettings(**each) for each in stored["captioners"]]
     # This runs for `export`, and the workspace may be anybody's.
-    if not SCORERS.is_trusted(settings.scorer) or not all(ENGINES.is_trusted(each.engine) for each in captioners):
+    if not all(map(SCORERS.is_trusted, settings.scorers)) or not all(
+        ENGINES.is_trusted(each.engine) for each in models
+    ):
         return list(takes)
     try:
-        scorer = make_scorer(workspace, settings)
-        stages = [captioner_stage(each, None, scorer.queries, workspace) for each in captioners]
+        labeler = Labeler(workspace, settings, models)
     except InputError:  # the weights or a plug-in are not on this machine
         return list(takes)
-    if _recipe(stages, settings) != stored["recipe"]:
+    if labeler.recipe != stored["recipe"]:
         return list(takes)
     wanted = LabelRecipe.of(workspace, stored["recipe"])
 
@@ -171,39 +195,18 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
         take, old = workspace.take(name), run.labels(name)
         if old is None or old.given or has_returned(take, run.problems.read("label", name)):
             return False
-        scores, captions = scores_from_outputs(workspace, take, stages, scorer)
-        unfinished = unfinished_clips(take, stages, scores)
+        (scores, captions), unfinished = labeler.scored(take)
         had = _scores_had(take, old)
         for index in np.flatnonzero(unfinished):
             if old.stamp or np.isfinite(scores[index]).sum() < had[index]:
                 return False
             if not had[index]:
                 scores[index] = np.nan
-        labels = take_labels(take, [stage.name for stage in stages], (scores, captions), settings.aggregate)
+        labels = labeler.labels(take, (scores, captions))
         LabelsArtifact(run, take, wanted).save(labels, whole=not unfinished.any())
         return True
 
     return [name for name, done in zip(takes, thread_map(rebuild, takes, workspace.threads), strict=True) if not done]
-
-
-def scores_from_outputs(workspace: Workspace, take: Take, stages: Sequence[Stage], scorer: Scorer) -> Scored:
-    """Score a take by its stored model outputs: clips x captioners x views."""
-    answers = (workspace.outputs(stage.key).read(view) for stage in stages for view in take.views)
-    scores, captions = scorer.score(take, answers)
-    shape = len(stages), len(take.views), len(take.clips)
-    return (
-        scores.reshape(shape).transpose(2, 0, 1),
-        None if captions is None else captions.reshape(shape).transpose(2, 0, 1),
-    )
-
-
-def unfinished_clips(take: Take, stages: Sequence[Stage], scores: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Mark the narrated clips that lack a score which another try could bring."""
-    unfinished = np.zeros(len(take.clips), bool)
-    for index, captioner, view in np.argwhere(np.isnan(scores)).tolist():
-        clip = take.clips[index]
-        unfinished[index] |= bool(clip.narrations) and stages[captioner].frames.sees(take.views[view], clip.span)
-    return unfinished
 
 
 def _scores_had(take: Take, labels: TakeLabels | None) -> NDArray[np.int_]:
@@ -212,6 +215,7 @@ def _scores_had(take: Take, labels: TakeLabels | None) -> NDArray[np.int_]:
     return np.array([counts.get(clip.span, 0) for clip in take.clips], int)
 
 
-def _recipe(stages: Sequence[Stage], settings: LabelSettings) -> str:
-    rules = scorer_recipe(settings)
-    return digest([(stage.name, stage.key) for stage in stages], rules)
+def scores_from_outputs(workspace: Workspace, take: Take, stages: Sequence[Stage], scorer: Scorer) -> Scored:
+    answers = (workspace.outputs(stage.key).read(view) for stage in stages for view in take.views)
+    scores, _ = scorer.score(take, answers)
+    return scores.reshape(len(stages), len(take.views), len(take.clips)).transpose(2, 0, 1), None

@@ -1,19 +1,22 @@
-"""The scorers: what each asks a captioner about a clip, and how it turns the answers into a score."""
+"""The scorers: what each asks a model about a clip, and how it turns the answers into a score."""
 
 import functools
 import inspect
 import reprlib
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from langview.config import Settings
 from langview.config.captioners import CaptionerSettings
 from langview.config.label import LabelSettings
+from langview.config.load import explain
 from langview.errors import InputError
 from langview.inference.stage import is_finite_number
 from langview.labeling.negatives import OtherNarrations, stock_others
@@ -42,9 +45,15 @@ class Scorer(Plugin):
         workspace: For statistics of the whole dataset, which belong in `workspace.frozen`.
         settings: The `label` section.
 
+    Attributes:
+        unit: How far a score typically lies from its clip's mean. With it, a take of few clips is not judged by its
+            own deviation alone, which would make two nearly equal views seem far apart.
+
     Raises:
         InputError: The options are wrong.
     """
+
+    unit: ClassVar[float | None] = None
 
     def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
         self.options = self.read_options(settings.options, _OPTIONS)
@@ -60,6 +69,20 @@ class Scorer(Plugin):
             Settings as for a captioner. Frames that they leave open are those of the `label` section.
         """
         return ()
+
+    @classmethod
+    def _models_for(cls, settings: LabelSettings) -> Sequence[CaptionerSettings]:
+        if list(inspect.signature(cls.models).parameters)[:1] == ["self"]:
+            raise InputError(f"{cls.__name__}.models must be a @classmethod.")
+        try:
+            models = cls.models(cls.read_options(settings.options, _OPTIONS))
+        except ValidationError as error:
+            fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            cause = explain(".".join(map(str, fault["loc"])), fault, CaptionerSettings)
+            raise InputError(f"{cls.__name__}.models: in its {error.title}, {cause}") from None
+        if not (isinstance(models, Sequence) and all(isinstance(model, CaptionerSettings) for model in models)):
+            raise InputError(f"{cls.__name__}.models must return a list of CaptionerSettings.")
+        return models
 
     def queries(self, take: Take) -> list[tuple[str, ...]]:
         """Say what to ask about every view.
@@ -114,11 +137,21 @@ class Scorer(Plugin):
 
 
 SCORERS: Registry[Scorer] = Registry(
-    "scorer", Scorer, {name.lower(): f"{__name__}:{name}" for name in ("Contrast", "Likelihood", "Cider")}
+    "scorer",
+    Scorer,
+    {
+        "contrast": f"{__name__}:Contrast",
+        "likelihood": f"{__name__}:Likelihood",
+        "cider": f"{__name__}:Cider",
+        "match": "langview.labeling.cue_scorers:Match",
+        "close_up": "langview.labeling.cue_scorers:CloseUp",
+        "motion": "langview.labeling.cue_scorers:Motion",
+    },
 )
 
 
 def make_scorer(workspace: Workspace, settings: LabelSettings) -> Scorer:
+    """Make the scorer of settings that name only one."""
     return SCORERS.get(settings.scorer)(workspace, settings)
 
 
@@ -158,24 +191,74 @@ def scorer_recipe(settings: LabelSettings) -> dict[str, Any]:
     return recipe
 
 
+@dataclass(frozen=True)
+class ChosenScorer:
+    name: str
+    weight: float
+    settings: LabelSettings
+    """As if it were the only scorer: with its name, its own options, and the rule spelt out."""
+    models: tuple[CaptionerSettings, ...]
+    """With none, the captioners answer it."""
+
+
+def scorer_weights(settings: LabelSettings) -> dict[str, float]:
+    """Give the weight of each scorer in use, importing none. Raise InputError for an unknown name, or for none."""
+    names, weights = dict[str, str](), dict[str, float]()
+    for name, weight in settings.scorers.items():
+        weights[names.setdefault(SCORERS.path(name), name)] = weight  # `close-up` and `close_up` are one
+    if not any(weights.values()):
+        raise InputError("`label.weights` leaves no scorer: give one a weight above 0.")
+    return {name: weight for name, weight in weights.items() if weight}
+
+
+def chosen_scorers(settings: LabelSettings) -> list[ChosenScorer]:
+    """Give the scorers in use. Each gets the options that it declares, and one refuses those that none does."""
+    weights = scorer_weights(settings)
+    classes = {name: SCORERS.get(name) for name in weights}
+    declared = {key for scorer in classes.values() for key in scorer.Options.model_fields}
+    catch_all = max(classes, key=lambda name: len(classes[name].Options.model_fields))
+    chosen = []
+    for name, scorer in classes.items():
+        options = {
+            key: value
+            for key, value in settings.options.items()
+            if key in scorer.Options.model_fields or (key not in declared and name == catch_all)
+        }
+        changes = {"scorer": name, "weights": {}, "options": options, "aggregate": settings.rule(len(weights))}
+        own = settings.model_copy(update=changes)
+        chosen.append(ChosenScorer(name, weights[name], own, tuple(scorer._models_for(own))))
+    return chosen
+
+
 def own_models(settings: LabelSettings) -> tuple[CaptionerSettings, ...]:
-    """Give the models that the scorer brings with it. Ours bring none."""
-    scorer = SCORERS.get(settings.scorer)
-    if list(inspect.signature(scorer.models).parameters)[:1] == ["self"]:
-        raise InputError(f"{scorer.__name__}.models must be a @classmethod.")
-    models = scorer.models(scorer.read_options(settings.options, _OPTIONS))
-    if not (isinstance(models, Sequence) and all(isinstance(model, CaptionerSettings) for model in models)):
-        raise InputError(f"{scorer.__name__}.models must return a list of CaptionerSettings.")
-    return tuple(models)
+    """Give the models that the scorers bring with them, each once."""
+    models: dict[str, CaptionerSettings] = {}
+    for model in (model for chosen in chosen_scorers(settings) for model in chosen.models):
+        if models.setdefault(model.name, model) != model:
+            raise InputError(f"two different models of the scorers {settings.scorer} are named {model.name!r}.")
+    return tuple(models.values())
+
+
+def asked_captioners(settings: Settings) -> tuple[CaptionerSettings, ...]:
+    """Give the captioners, or none where every scorer has a model of its own."""
+    askers = [chosen.name for chosen in chosen_scorers(settings.label) if not chosen.models]
+    if askers and not settings.captioners:
+        raise InputError(f"the scorer {askers[0]} needs a captioner, and `captioners` is empty. Use --config cpu.")
+    captioners = settings.captioners if askers else ()
+    if taken := {each.name for each in captioners} & {each.name for each in own_models(settings.label)}:
+        raise InputError(f"captioner {min(taken)}: a scorer's own model has that name. Give the captioner another.")
+    return captioners
 
 
 def label_models(settings: Settings) -> tuple[CaptionerSettings, ...]:
     """Give the models that labeling asks."""
-    return own_models(settings.label) or settings.captioners
+    return own_models(settings.label) + asked_captioners(settings)
 
 
 class Likelihood(Scorer):
     """log p(narration | view), averaged over the clip's narrations."""
+
+    unit = 2.0
 
     def queries(self, take: Take) -> list[tuple[str, ...]]:
         return [tuple(weights) for weights in self._weights(take)]

@@ -227,11 +227,16 @@ def _without_keys(memory: Memory, captioners: Collection[str]) -> Memory:
 
 
 def _without_options(memory: Memory, before: Settings, now: Settings) -> Memory:
-    """Forget the options of a scorer or an encoder that another has replaced."""
+    """Forget what was set for a scorer or an encoder that another has replaced, or joined."""
     memory = copy.deepcopy(memory)
     for entry in memory.values():
+        label = entry.get("label", {})
         if before.label.scorer != now.label.scorer:
-            entry.get("label", {}).pop("options", None)
+            label.pop("weights", None)
+            if not set(before.label.scorers) <= set(now.label.scorer.split("+")):
+                label.pop("options", None)
+        if len(before.label.scorers) == 1 < len(now.label.scorers) and label.get("aggregate") == "vote":
+            del label["aggregate"]
         if before.train.encoder.model != now.train.encoder.model:
             entry.get("train", {}).get("encoder", {}).pop("options", None)
     return memory

@@ -69,7 +69,7 @@ def test_a_model_that_cannot_run_on_the_card_is_refused_before_its_download(
     large = {"name": "large", "engine": "vllm", "model": "maker/large", "revision": "0" * 40, "precision": precision}
 
     with pytest.raises(InputError, match=message):
-        langview.label(work, config={"preset": "gpu", "captioners": [large]})
+        langview.label(work, config={"preset": "gpu", "captioners": [large], "label": {"scorer": "likelihood"}})
 
 
 def test_a_private_ray_with_no_gpu_refuses_at_once(monkeypatch, work):

@@ -1,7 +1,7 @@
 import pytest
 
 import langview
-from langview.labeling.from_file import _SpanIndex
+from langview.workspace.clip_ids import SpanIndex
 from tests.support.workspaces import paper_take, workspace_of
 
 
@@ -79,6 +79,6 @@ def test_a_span_finds_its_clip_among_thousands_by_looking_at_few():
             looks.append(self)
             return float(self) - other
 
-    index = _SpanIndex([(Seconds(at // 2), Seconds(at // 2 + 1 + at % 2)) for at in range(4000)])
+    index = SpanIndex([(Seconds(at // 2), Seconds(at // 2 + 1 + at % 2)) for at in range(4000)])
     assert [index.nearest(span) for span in [(700.004, 701), (700, 701.996), (700, 701.01)]] == [1400, 1401, None]
     assert len(looks) < 100

@@ -91,7 +91,14 @@ class BrokenMeter(Engine):
 def test_verbose_shows_where_an_engine_failed(work):
     engine = f"captioners.0.engine={__name__}:BrokenMeter"
     call = ["label", work, "--verbose", "--config", "cpu", "--set", engine, "--set", "captioners.0.size=32"]
+    call += ["--set", "label.scorer=likelihood"]
     program = "from langview.cli.main import main; main()"
     ended = subprocess.run([sys.executable, "-c", program, *call], capture_output=True, text=True, check=False)
     assert "no attribute 'frame'" in ended.stderr
     assert "return requests[0].frame" in ended.stderr
+
+
+def test_a_model_that_lacks_a_setting_is_named(work, monkeypatch):
+    monkeypatch.setattr(Light, "models", classmethod(lambda *_: [CaptionerSettings(name="meter", engine=Meter)]))
+    with pytest.raises(InputError, match=r"Light.models: in its CaptionerSettings, `model` is needed\."):
+        label(work)

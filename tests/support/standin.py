@@ -1,6 +1,7 @@
 """A stand-in captioner, for tests of faults and of speed. Its answers are a hash of the pixels and the query.
 
-`python -m tests.support.standin ARGUMENTS` is the `langview` program in which this plug-in is named `standin`. It reads
+`python -m tests.support.standin ARGUMENTS` is the `langview` program in which this plug-in is named `standin`, and the
+default scorer is `contrast` alone, so that no real model loads and every view is asked about. The engine reads
 `engine_args`: `gpus`, `gib` and `concurrency` (what it claims to need), and `control`, a folder. There it adds a
 line to `loads` or `refusals` for each load and to `answers` for each clip-view, and obeys these files while they exist:
 
@@ -15,9 +16,11 @@ import time
 import zlib
 from pathlib import Path
 
+from langview.models.cues import EMBEDDING
 from langview.plugins import CAPTION, ENGINES, Engine, ModelLost, ReplicaResources, RunError, Section
 
 ENGINES.register("standin", "tests.support.standin:StandIn")
+SCORER = "contrast"
 WORDS = ["the", "person", "cuts", "stirs", "holds", "an", "onion", "a", "pot", "wheel"]
 
 
@@ -28,9 +31,15 @@ def captioner(name="standin", **engine_args):
 
 
 def config(*names, **engine_args):
-    """Give whole settings with small frames."""
+    """Give whole settings with small frames, in which the stand-ins alone label."""
     captioners = [captioner(name, **engine_args) for name in names or ["standin"]]
-    return {"preset": "cpu", "captioners": captioners, "label": {"size": 32, "frames": 2}}
+    return {"preset": "cpu", "captioners": captioners, "label": {"size": 32, "frames": 2, "scorer": SCORER}}
+
+
+def for_the_cues(monkeypatch):
+    """Have stand-ins answer for the encoder and the motion model."""
+    monkeypatch.setitem(ENGINES._registered, "image_text", "tests.support.standin:Cue")
+    monkeypatch.setitem(ENGINES._registered, "motion", "tests.support.standin:CueInDecoder")
 
 
 def lines(control, name):
@@ -100,7 +109,24 @@ class StandIn(Engine):
                 file.write(f"{os.getpid()} {self.model} {seen}\n")
 
 
+class Cue(StandIn):
+    def _answer(self, request):
+        answers = super()._answer(request)
+        return {query: bytes(8) if query == EMBEDDING else value for query, value in answers.items()}
+
+
+class CueInDecoder(Cue):
+    @classmethod
+    def resources(cls, captioner, hardware):
+        return ReplicaResources(in_decoder=True)
+
+
 if __name__ == "__main__":
     from langview.cli.main import main
+    from langview.config import Settings
+    from langview.config.label import LabelSettings
 
+    LabelSettings.model_fields["scorer"].default = SCORER
+    for section in LabelSettings, Settings:
+        section.model_rebuild(force=True)
     main()
