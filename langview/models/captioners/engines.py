@@ -131,7 +131,7 @@ def captioner_stage(
     captioner: CaptionerSettings,
     hardware: Hardware | None,
     queries: Callable[[Take], Sequence[Sequence[str]]],
-    workspace: Workspace,
+    workspace: Workspace | None,
 ) -> Stage:
     """Make the stage that puts `queries` to a resolved captioner. With no hardware, it serves only for planning."""
     engine = _engine(captioner)
