@@ -13,7 +13,7 @@ from langview.api.train import TrainResult, train
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.io import Location, PathLike
 from langview.labeling.relabel import Captioning
-from langview.labeling.scorers import SCORERS
+from langview.labeling.scorers import scorer_weights
 from langview.models.selector.artifacts import SelectorArtifact
 from langview.workspace import Workspace
 from langview.workspace.artifacts import RunRequest
@@ -69,7 +69,7 @@ def run(
     asked = workspace.run(name)  # a wrong name should fail before anything is written
     # Import knows no run, and so none of the captioners that a run remembers.
     for_import = {key: value for key, value in (overrides or {}).items() if not key.startswith("captioners.")}
-    SCORERS.path(load_settings(config, for_import).label.scorer)  # a wrong scorer too
+    scorer_weights(load_settings(config, for_import).label)  # a wrong scorer too
     imported = import_(
         source, work, takes=takes, limit=limit, prune=prune, overwrite=overwrite, config=config, overrides=for_import
     )

@@ -49,8 +49,8 @@ class StepPredictor:
 
     def gpus(self, settings: Settings, hardware: Hardware) -> float:
         """Give what one take must reserve: with no step model, a captioner summarises its steps in its own process."""
-        captioner = settings.captioners[0]
-        if not settings.steps.summaries or captioner.engine == "server" or self._card() is not None:
+        captioner = settings.captioners[0] if settings.captioners and settings.steps.summaries else None
+        if captioner is None or captioner.engine == "server" or self._card() is not None:
             return 0
         return min(hardware.gpus, 1 if captioner.gpus is None else captioner.gpus)
 

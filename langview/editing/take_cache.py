@@ -1,17 +1,13 @@
 """What `cut` works out about one take: its offsets, its speech and its narrations' scores. No model runs twice."""
 
-from langview import runtime
 from langview.config import Settings, load_settings
 from langview.datasets.building import read_one_take
 from langview.datasets.manifest import ImportManifest
 from langview.editing.scores import Scores, from_labels
 from langview.errors import InputError
-from langview.inference.executor import Clips, Executor
 from langview.io import Location, pretrained
 from langview.keys import digest
-from langview.models.captioners.engines import captioner_stage, resolve
 from langview.records import Clip, Problem, Take
-from langview.video.footage import with_absences
 from langview.workspace import Workspace
 
 
@@ -36,9 +32,7 @@ class TakeCache:
     def scored(self, settings: Settings) -> tuple[Take, Scores, list[Problem]]:
         """Score the views by the take's narrations, or else by its speech. One take has nothing to fine-tune on."""
         # The scorers need SciPy, which is slow to load.
-        from langview.labeling.labels import take_labels
-        from langview.labeling.relabel import scores_from_outputs
-        from langview.labeling.scorers import Queries, label_models
+        from langview.labeling.relabel import label_one_take
 
         take, problems = self._read(settings)
         if not has_narrations(take):
@@ -49,14 +43,7 @@ class TakeCache:
         # A scorer draws on a dataset and freezes what it drew, so that a new narration changes no other's queries.
         dataset = Workspace.create(self._folder)
         dataset.save_take(take)
-        queries, hardware = Queries(dataset, settings.label), runtime.current_hardware(settings.wants_gpus)
-        models = [resolve(model, settings.label, dataset, hardware) for model in label_models(settings)]
-        stages = [captioner_stage(model, hardware, queries, dataset) for model in models]
-        executor = Executor(dataset.output_cache, settings.media.decoder)
-        result = executor.run(stages, Clips(dataset.take, {take.name: None}))
-        unscored = with_absences(take, result.problems.get(take.name, []))
-        scored = scores_from_outputs(dataset, take, stages, queries.scorer)
-        labels = take_labels(take, [stage.name for stage in stages], scored, settings.label.aggregate)
+        labels, unscored = label_one_take(dataset, take, settings)
         if not labels.best.any():
             cause = unscored[0].reason if unscored else ""
             raise InputError(f"{self._source}: no clip could be scored. {cause}".strip())
