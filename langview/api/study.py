@@ -1,6 +1,5 @@
 """`langview.study`."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,16 +51,15 @@ def study(
     run = workspace.existing_run(name)
     store = Store(run)
     if not summary:
+        from langview.serving.server import Server
         from langview.studying.pairs import prepare
-        from langview.studying.server import Server
         from langview.studying.session import Session
 
-        comparisons = prepare(workspace, run, store, settings.study, functools.partial(make_method_current, workspace))
-        with Server(Session(workspace, store, comparisons, settings), port) as server:
+        with Server(port) as server:
+            make_current = functools.partial(make_method_current, workspace)
+            comparisons = prepare(workspace, run, store, settings.study, make_current)
             for each in comparisons:
                 drawn = f"{len(each.pairs):,} of the {each.clips - each.same:,} clips in which they differ"
                 log.info("%s vs %s: %s.", each.method, each.against, drawn)
-            with contextlib.suppress(KeyboardInterrupt):
-                ready(server.url)
-                server.serve_forever()
+            server.serve(Session(workspace, store, comparisons, settings), ready)
     return StudyResult(verdicts(store))

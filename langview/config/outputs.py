@@ -1,4 +1,4 @@
-"""The sections for what people watch: `cut`, `report` and `study`."""
+"""The sections for what people watch: `cut`, `report`, `review` and `study`."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -61,14 +61,22 @@ class ReportSettings(Section):
     """The longer side of each picture, in pixels."""
 
 
+class ReviewSettings(Section):
+    min_seconds: float = Field(default=2.0, ge=0.1, le=60)
+    """A shorter clip is shown with what comes before and after it."""
+    size: int = Field(default=640, ge=32, le=2048)
+    """The longer side of each view at most, in pixels. Over four views share the pixels of four such squares."""
+
+
 class StudySettings(Section):
     compare: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """Each is `METHOD vs METHOD`. With none, the paper's two: the labels' best and worst view, and the selector
     and the best baseline."""
     pairs: int | None = Field(default=None, ge=1, le=10_000)
     """For each comparison. With none, the paper's 70, or as many as a comparison had when judges began on it."""
-    seed: int = Field(default=0, ge=0)
-    """Decides the pairs, their order and their sides. Another begins a new study beside the old one."""
+    seed: int | None = Field(default=None, ge=0)
+    """Decides the pairs, their order and their sides. Another begins a new study beside the old one. With none, that
+    of the run's latest study, and at first 0."""
     min_seconds: float = Field(default=2.0, ge=0.1, le=60)
     """A shorter clip is shown with what comes before and after it."""
     max_seconds: float = Field(default=10.0, ge=0.1, le=60)

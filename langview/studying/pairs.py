@@ -28,8 +28,9 @@ def prepare(
     workspace: Workspace, run: Run, store: Store, settings: StudySettings, make_current: MakeCurrent
 ) -> list[Comparison]:
     """Draw and save each comparison's pairs. Once judges have begun, they stay, and can only be added to."""
-    begun = {(each.method, each.against): each for each in store.begun() if each.seed == settings.seed}
-    drawing, count = _Drawing(workspace, settings.seed, make_current), settings.pairs or _PAPERS_PAIRS
+    seed, all_begun = store.latest_seed() if settings.seed is None else settings.seed, store.begun()
+    begun = {(each.method, each.against): each for each in all_begun if each.seed == seed}
+    drawing, count = _Drawing(workspace, seed, make_current), settings.pairs or _PAPERS_PAIRS
 
     def comparison(methods: tuple[str, str]) -> Comparison:
         earlier = begun.get(methods)
@@ -48,6 +49,10 @@ def prepare(
     ]
     for each in comparisons:
         store.save(each)
+    store.save_latest_seed(seed)
+    others = ", ".join(map(str, sorted({each.seed for each in all_begun} - {seed})))
+    beside = f" The answers under `study.seed` {others} stay apart." if others else ""
+    log.info("%s study, with seed %d.%s", "Going on with the" if begun else "Beginning a new", seed, beside)
     return comparisons
 
 

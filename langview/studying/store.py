@@ -1,5 +1,6 @@
 """What a study keeps: each comparison's pairs, and a file for each answer, so that none is ever half written."""
 
+from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from pydantic import Field, ValidationError
@@ -65,6 +66,8 @@ class Answer(Record):
     choice: Choice
     seconds: float
     """From the start of playing to the answer."""
+    number: int = 0
+    """Counts the judge's pairs in the order in which they were first answered. Older files have none."""
 
     @property
     def outcome(self) -> Literal["win", "loss", "tie"]:
@@ -73,13 +76,27 @@ class Answer(Record):
         return "win" if (self.choice == "left") == (self.left == self.pair.view) else "loss"
 
 
+class _Latest(Record):
+    seed: int
+
+
 class Store:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, on_unreadable: Callable[[InputError], object] | None = None) -> None:
+        """With `on_unreadable`, a file that cannot be read is passed over, and that function gets the error."""
         self.folder = run.folder / "study"
+        self._on_unreadable = on_unreadable
+
+    def latest_seed(self) -> int:
+        """Give the seed of the study that was served last. Older ones do not say, and then it is the lowest."""
+        latest = self._read(self.folder / "latest.json", _Latest)
+        return latest.seed if latest else min((each.seed for each in self.begun()), default=0)
+
+    def save_latest_seed(self, seed: int) -> None:
+        (self.folder / "latest.json").write_bytes(json_bytes(_Latest(seed=seed).model_dump()))
 
     def comparisons(self) -> list[Comparison]:
         files = (entry.location / "pairs.json" for entry in self.folder.entries() if entry.is_dir)
-        found = filter(None, (_read(file, Comparison) for file in files))
+        found = filter(None, (self._read(file, Comparison) for file in files))
         return sorted(found, key=lambda each: (each.method, each.against, each.seed))
 
     def save(self, comparison: Comparison) -> None:
@@ -94,7 +111,7 @@ class Store:
     def answers(self, comparison: Comparison, judge: str | None = None) -> list[Answer]:
         prefix = "" if judge is None else digest(judge)
         files = [file for file in self._answer_files(comparison) if file.name.startswith(prefix)]
-        return list(filter(None, thread_map(lambda file: _read(file, Answer), files, self.folder.threads)))
+        return list(filter(None, thread_map(lambda file: self._read(file, Answer), files, self.folder.threads)))
 
     def record(self, comparison: Comparison, answer: Answer) -> None:
         """Save an answer, in place of the judge's earlier one to that pair."""
@@ -104,6 +121,15 @@ class Store:
     def _answer_files(self, comparison: Comparison) -> list[Location]:
         files = (entry.location for entry in (self.folder / comparison.key / "answers").entries())
         return [file for file in files if file.suffix == ".json"]
+
+    def _read(self, file: Location, kind: type[Stored]) -> Stored | None:
+        try:
+            return _read(file, kind)
+        except InputError as error:
+            if self._on_unreadable is None:
+                raise
+            self._on_unreadable(error)
+            return None
 
 
 def _read(file: Location, kind: type[Stored]) -> Stored | None:

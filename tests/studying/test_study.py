@@ -20,7 +20,8 @@ from langview.cli.main import build_app
 from langview.records import Problem, Step
 from langview.studying.store import Store
 from tests.support import reports
-from tests.support.studies import NARRATION, VIEWS, cameras, client, make_work, serving
+from tests.support.pages import client
+from tests.support.studies import NARRATION, VIEWS, cameras, make_work, serving
 from tests.support.videos import frame_number
 
 pytestmark = pytest.mark.slow

@@ -1,20 +1,17 @@
 """A small labelled workspace, and its study served from a thread."""
 
-import contextlib
-import threading
 from functools import partial
 
-import httpx
 import numpy as np
 
 from langview.config import load_settings
 from langview.labeling.current import make_method_current
 from langview.records import Clip, Take
 from langview.studying.pairs import prepare
-from langview.studying.server import Server
 from langview.studying.session import Session
 from langview.studying.store import Store
 from langview.workspace import TakeLabels, TakeSelections, Workspace
+from tests.support.pages import served
 from tests.support.videos import view_of, write_video
 
 VIEWS = ("kitchencam", "doorcam", "headcam")
@@ -53,20 +50,6 @@ def draw(workspace, **study):
     )
 
 
-@contextlib.contextmanager
 def serving(workspace, port=0, **study):
-    sitting = Session(
-        workspace, Store(workspace.run("main")), draw(workspace, **study), load_settings({"study": study})
-    )
-    with Server(sitting, port) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server.url
-        finally:
-            server.shutdown()
-
-
-def client(url):
-    """Send the address's token with every request. It is plain HTTP, and certificates load slowly."""
-    base, _, query = url.partition("?")
-    return httpx.Client(base_url=base, params=query, trust_env=False, verify=False, timeout=60)
+    store, settings = Store(workspace.run("main")), load_settings({"study": study})
+    return served(Session(workspace, store, draw(workspace, **study), settings), port)

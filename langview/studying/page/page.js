@@ -1,15 +1,15 @@
 "use strict";
 
-const byId = (id) => document.getElementById(id);
 const videos = [byId("left"), byId("right")];
-const choices = [...document.querySelectorAll("[data-choice]")];
-const container = videos[0].canPlayType('video/mp4; codecs="avc1.640028"') ? "mp4" : "webm";
+const choices = [...document.querySelectorAll("[data-do=answer]")];
 const KEYS = { ArrowLeft: "left", ArrowRight: "right", ArrowDown: "tie", 1: "left", 2: "right", 0: "tie" };
 const DRIFT_SECONDS = 0.02;
 
 let judge = sessionStorage.getItem("judge");
 let turn = null;
 let shownAt = null; // null until both videos play, so that nobody answers what they have not seen
+let seen = false;
+let seenTimer;
 let busy = false;
 let paused = false;
 let retry = null;
@@ -18,66 +18,67 @@ function show(screen) {
   for (const id of ["welcome", "question", "finished"]) byId(id).hidden = id !== screen;
 }
 
+const canAnswer = () => !busy && seen;
+
+function mark(choice) {
+  for (const button of choices) button.setAttribute("aria-pressed", button.dataset.value === choice);
+}
+
+function forgetVideos() {
+  clearTimeout(seenTimer);
+  shownAt = retry = null;
+  seen = false;
+  showTrouble("");
+}
+
 function setBusy(now) {
   busy = now;
-  byId("question").classList.toggle("waiting", shownAt === null);
-  for (const button of choices) button.disabled = busy || shownAt === null;
+  byId("question").classList.toggle("loading", shownAt === null);
+  for (const button of choices) button.disabled = !canAnswer();
   for (const button of document.querySelectorAll("[data-do=back]")) button.disabled = busy || !turn?.previous;
   for (const button of document.querySelectorAll("[data-do=stop]")) button.disabled = busy;
 }
 
 // Sends an answer or a wish, and shows the turn that comes back. What fails can be sent again as it was.
 async function ask(request) {
-  shownAt = retry = null;
+  forgetVideos();
   setBusy(true);
-  byId("trouble").hidden = true;
-  let advice = "Is the study still running?";
   try {
-    const response = await fetch(`turn${location.search}`, {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify({ judge, container, ...request }),
-    });
-    if (response.status === 409) return await ask({}); // the pair is not this judge's
-    if (response.status === 403) advice = "The study has been started again: open its new address.";
-    if (!response.ok) throw new Error(response.statusText);
-    turn = await response.json();
+    turn = await post("turn", { judge, ...request });
     request = { again: turn.ticket };
-    for (const button of choices) button.classList.remove("given");
+    mark(turn.choice);
     await (turn.ticket ? play() : finish());
-  } catch {
-    const what = request.answer ? "Your answer may not have been saved." : "The videos could not be loaded.";
-    byId("trouble").firstChild.textContent = `${what} ${advice}`;
-    byId("trouble").hidden = false;
+  } catch (error) {
+    if (error.status === 409) return ask({}); // the pair is not this judge's
+    showTrouble(`${request.answer ? "Your answer may not have been saved." : "The videos could not be loaded."} ${error.message}`);
     retry = request;
   }
   setBusy(false);
 }
 
-const next = (video, event) =>
-  new Promise((resolve, reject) => {
-    video.addEventListener(event, resolve, { once: true });
-    video.addEventListener("error", reject, { once: true });
-  });
-
 async function play() {
   show("question");
+  byId("name").textContent = judge.trim();
   byId("count").textContent = `${turn.done + 1} of ${turn.total}`;
   Object.assign(byId("progress"), { max: turn.total, value: turn.done });
   for (const video of videos) {
-    video.src = `videos/${turn.ticket}-${video.id}.${container}${location.search}`;
+    video.src = videoAddress(`${turn.ticket}-${video.id}`);
     video.load(); // phones may ignore `preload`
   }
-  await Promise.all(videos.map((video) => next(video, "loadeddata")));
+  await Promise.all(videos.map((video) => nextEvent(video, "loadeddata")));
   setPaused(false);
   shownAt = performance.now();
+  seenTimer = setTimeout(() => {
+    seen = true;
+    setBusy(false);
+  }, SEEN_AFTER_MS);
 }
 
 function finish() {
   show("finished");
   setPaused(true);
   const lost = turn.unplayable ? ` ${turn.unplayable} could not be played: please tell whoever runs the study.` : "";
-  byId("thanks").textContent = turn.total ? "Thank you" : "Nothing to show";
+  byId("thanks").textContent = turn.total ? `Thank you, ${judge.trim()}` : "Nothing to show";
   byId("outcome").textContent = (turn.total ? `You have judged all ${turn.total} pairs, and your answers are saved.` : "No pair is left.") + lost;
 }
 
@@ -93,7 +94,7 @@ function setPaused(now) {
 async function rewind() {
   if (!videos.every((video) => video.ended)) return;
   for (const video of videos) video.currentTime = 0;
-  await Promise.allSettled(videos.map((video) => next(video, "seeked")));
+  await Promise.allSettled(videos.map((video) => nextEvent(video, "seeked")));
   if (shownAt !== null) setPaused(paused);
 }
 
@@ -103,20 +104,21 @@ function keepInStep() {
 }
 
 function answer(choice) {
-  if (busy || shownAt === null) return;
-  choices.find((button) => button.dataset.choice === choice).classList.add("given");
+  if (!canAnswer()) return;
+  mark(choice);
   const seconds = Math.round(performance.now() - shownAt) / 1000;
   ask({ answer: { ticket: turn.ticket, choice, seconds } });
 }
 
 const actions = {
+  answer,
   back: () => !busy && turn?.previous && ask({ again: turn.previous }),
   pause: () => shownAt !== null && setPaused(!paused),
   retry: () => retry && ask(retry),
   stop() {
     sessionStorage.removeItem("judge");
-    turn = shownAt = retry = null;
-    byId("trouble").hidden = true;
+    turn = null;
+    forgetVideos();
     setPaused(true);
     show("welcome");
     byId("judge").value = "";
@@ -134,20 +136,9 @@ byId("welcome").addEventListener("submit", (event) => {
   if (!busy) ask({});
 });
 
-document.addEventListener("click", (event) => {
-  const button = event.target.closest("[data-choice], [data-do]");
-  if (!button) return;
-  if (event.detail) button.blur(); // or Space would press it again
-  button.dataset.choice ? answer(button.dataset.choice) : actions[button.dataset.do]();
-});
-
-document.addEventListener("keydown", (event) => {
-  if (!byId("welcome").hidden || event.altKey || event.ctrlKey || event.metaKey) return;
-  const pauses = event.key === " " && !event.target.closest("button");
-  const act = event.key in KEYS ? () => answer(KEYS[event.key]) : pauses ? actions.pause : event.key === "Backspace" && actions.back;
-  if (!act) return;
-  event.preventDefault();
-  if (!event.repeat) act();
+listen(actions, ({ key, ctrlKey, metaKey }) => {
+  if (!byId("welcome").hidden || ctrlKey || metaKey) return null;
+  return key in KEYS ? () => answer(KEYS[key]) : { " ": actions.pause, Backspace: actions.back }[key];
 });
 
 if (judge) ask({});

@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 
-from langview.studying import videos
+from langview.serving import videos
 from tests.support.videos import frame_number, view_of, write_video
 
 
