@@ -65,7 +65,7 @@ class ReviewSettings(Section):
     min_seconds: float = Field(default=2.0, ge=0.1, le=60)
     """A shorter clip is shown with what comes before and after it."""
     size: int = Field(default=640, ge=32, le=2048)
-    """The longer side of each view at most, in pixels. Over four views share the pixels of four such squares."""
+    """The longer side of each view at most, in pixels. All together have at most the pixels of four such squares."""
 
 
 class StudySettings(Section):

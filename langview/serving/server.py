@@ -24,9 +24,9 @@ from langview.runtime.progress import log
 Request = TypeVar("Request", bound=BaseModel)
 
 _MAX_BODY_BYTES = 4096
-_SHARED_FILES = {"/style.css": ("style.css", "text/css"), "/common.js": ("common.js", "text/javascript")}
-_OWN_FILES = {"/": ("page.html", "text/html"), "/page.css": ("page.css", "text/css")}
-_OWN_FILES["/page.js"] = ("page.js", "text/javascript")
+_SHARED_FILES = ("style.css", "common.js")
+_FILE = re.compile(r"/(\w+\.(html|css|js))")
+_KINDS = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 # Any port, because a tunnel may change it. Any other name is a site that has pointed its own at this machine.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 _VIDEO = re.compile(r"/videos/([\w-]+)\.(mp4|webm)")
@@ -50,7 +50,7 @@ class Site(Protocol):
     """What stands behind a page. It is called from many threads at once."""
 
     package: str
-    """Its folder `page` holds page.html, page.css and page.js."""
+    """Its folder `page` holds page.html, and what that loads beside the shared files."""
 
     def respond(self, path: str, body: bytes) -> object:
         """Answer a request of the page with what becomes JSON, or raise Refusal."""
@@ -122,10 +122,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _get(self, path: str) -> None:
         self._check_access()
-        if file := _SHARED_FILES.get(path) or _OWN_FILES.get(path):
-            package = self.server.site.package if path in _OWN_FILES else "langview.serving"
-            data = (resources.files(package) / "page" / file[0]).read_bytes()
-            self._send(HTTPStatus.OK, f"{file[1]}; charset=utf-8", data.replace(b"{token}", self.server.token.encode()))
+        if (name := _FILE.fullmatch("/page.html" if path == "/" else path)) and (text := self._read(name[1])):
+            self._send(HTTPStatus.OK, f"{_KINDS[name[2]]}; charset=utf-8", text)
         elif (asked := _VIDEO.fullmatch(path)) and (video := self.server.site.video(asked[1], asked[2])):
             self._send_video(video, f"video/{asked[2]}")
         else:
@@ -142,6 +140,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers.get("Origin", origin) != origin or self.headers.get_content_type() != "application/json":
             raise Refusal(HTTPStatus.FORBIDDEN)
         self._send(HTTPStatus.OK, "application/json", to_json(self.server.site.respond(path, body), inf_nan_mode="null"))
+
+    def _read(self, name: str) -> bytes | None:
+        file = resources.files("langview.serving" if name in _SHARED_FILES else self.server.site.package) / "page" / name
+        return file.read_bytes().replace(b"{token}", self.server.token.encode()) if file.is_file() else None
 
     def _check_access(self) -> None:
         if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
