@@ -14,6 +14,7 @@ from langview.evaluation.record import Evaluation, save_evaluation
 from langview.reporting.attention import Insight, overlay
 from tests.support import reports, studies
 from tests.support.browser import LAPTOP, PHONE, chromium, overflows, tab
+from tests.support.pages import client
 from tests.support.videos import frame_number, view_of, write_video
 
 pytestmark = pytest.mark.slow
@@ -98,7 +99,7 @@ def start(page, url, judge="Ada"):
 
 
 def reach(page, count):
-    page.locator(f"#question:not(.waiting) #count:text-is('{count}')").wait_for()
+    page.locator(f"#question:has(.choices button:enabled) #count:text-is('{count}')").wait_for()
 
 
 def frames_on_show(page):
@@ -187,7 +188,7 @@ def test_on_a_phone_both_videos_and_the_buttons_fit_and_a_tap_answers(browser, t
 def test_a_page_from_another_origin_cannot_answer(browser, tmp_path):
     workspace = studies.make_work(tmp_path)
     (tmp_path / "other.html").write_text("<p>Another page</p>")
-    with studies.serving(workspace) as url, studies.client(url) as judge, tab(browser) as page:
+    with studies.serving(workspace) as url, client(url) as judge, tab(browser) as page:
         ticket = judge.post("/turn", json={"judge": "a"}).json()["ticket"]
         body = {"judge": "a", "answer": {"ticket": ticket, "choice": "left", "seconds": 1}}
         post = """([url, body]) => Promise.allSettled(["cors", "no-cors"].map(mode => fetch(url,

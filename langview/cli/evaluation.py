@@ -6,7 +6,7 @@ import typer
 
 import langview
 from langview.cli import common
-
+from langview.cli.viewing import study as study
 
 
 def evaluate(

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from langview.api.review import ReviewResult
     from langview.api.study import StudyResult
 
-Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="Any free one unless given.", show_default=False)]
+Port = Annotated[
+    int, typer.Option(min=0, max=65535, metavar="N", help="Any free one unless given.", show_default=False)
+]
 
 
 def _announcing(what: str, as_json: bool) -> Callable[[str], None]:

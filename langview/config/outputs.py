@@ -62,7 +62,7 @@ class ReportSettings(Section):
 
 
 class ReviewSettings(Section):
-    min_seconds: float = Field(default=2.0, ge=0.1, le=60)
+    min_seconds: float = Field(default=1.5, ge=0.1, le=60)
     """A shorter clip is shown with what comes before and after it."""
     size: int = Field(default=640, ge=32, le=2048)
     """The longer side of each view at most, in pixels. All together have at most the pixels of four such squares."""

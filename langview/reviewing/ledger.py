@@ -19,7 +19,9 @@ class Ledger:
     def __init__(self, workspace: Workspace, names: Sequence[str]) -> None:
         self._store = workspace.judgements
         judged = sorted(set(self._store.takes()).intersection(names))
-        found = thread_map(lambda name: sort_out(workspace.take(name), self._store.read(name))[0], judged, workspace.threads)
+        found = thread_map(
+            lambda name: sort_out(workspace.take(name), self._store.read(name))[0], judged, workspace.threads
+        )
         self._takes = dict(zip(judged, found, strict=True))
         self._earlier: dict[str, tuple[Place, bool, Judgement | None]] = {}
         self._sampled: dict[str, tuple[Array, Marks, Marks] | None] = {}

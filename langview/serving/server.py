@@ -139,10 +139,14 @@ class _Handler(BaseHTTPRequestHandler):
         origin = f"http://{self.headers['Host']}"
         if self.headers.get("Origin", origin) != origin or self.headers.get_content_type() != "application/json":
             raise Refusal(HTTPStatus.FORBIDDEN)
-        self._send(HTTPStatus.OK, "application/json", to_json(self.server.site.respond(path, body), inf_nan_mode="null"))
+        self._send(
+            HTTPStatus.OK, "application/json", to_json(self.server.site.respond(path, body), inf_nan_mode="null")
+        )
 
     def _read(self, name: str) -> bytes | None:
-        file = resources.files("langview.serving" if name in _SHARED_FILES else self.server.site.package) / "page" / name
+        file = (
+            resources.files("langview.serving" if name in _SHARED_FILES else self.server.site.package) / "page" / name
+        )
         return file.read_bytes().replace(b"{token}", self.server.token.encode()) if file.is_file() else None
 
     def _check_access(self) -> None:

@@ -5,6 +5,7 @@ const COLOURS = ["#56b4e9", "#e69f00", "#cc79a7", "#4cc9a0", "#f0e442", "#f2845c
 const GAP = 8; // these three are as in the style sheet
 const BORDERS = 4;
 const CAPTION = 34;
+const LEAST_WIDTH = 100;
 const MOST_NUMBERED_CLIPS = 60;
 
 // Kept by the address, whose token is new at each start of the server. So a reload loses neither place nor undo.
@@ -154,9 +155,9 @@ function arrange() {
     if (area > best.area) best = { area, columns, width, height };
   }
   if (!count) return;
-  // Narrower tiles have no bars at their sides, but must not let one more into the row.
-  const snug = Math.max(best.height * Math.max(...shapes), (stage.clientWidth + GAP) / (best.columns + 1) - GAP - BORDERS + 2);
-  stage.style.setProperty("--width", `${Math.floor(Math.min(best.width, snug)) + BORDERS}px`);
+  const width = Math.floor(Math.min(best.width, Math.max(best.height * Math.max(...shapes), LEAST_WIDTH))) + BORDERS;
+  stage.style.paddingInline = `${(stage.clientWidth - 1 + GAP - best.columns * (width + GAP)) / 2}px`;
+  stage.style.setProperty("--width", `${width}px`);
   stage.style.setProperty("--height", `${Math.floor(best.height) + BORDERS + CAPTION}px`);
 }
 
@@ -241,7 +242,7 @@ function toggle(kind, index) {
   marks[kind === "good" ? "poor" : "good"].delete(view);
   marks.several ||= kind === "good";
   marks.awaitsPoor = false;
-  say("Not saved yet: choose a view, or press Save.");
+  say("Not saved yet.");
   refresh();
 }
 
@@ -279,7 +280,7 @@ const actions = {
 function awaitPoor(now) {
   if (!turn?.clip) return;
   marks.awaitsPoor = now;
-  say(now ? "Now press the number of the poor view." : "");
+  say(now ? "Which view is poor? Press its number." : "");
   refresh();
 }
 
@@ -315,7 +316,7 @@ byId("order").addEventListener("change", ({ target }) => {
   target.blur();
   ask({ action: "resume", order, against: against || null, position: 0, place: null });
 });
-new ResizeObserver(arrange).observe(byId("stage"));
+new ResizeObserver(arrange).observe(byId("stage"), { box: "border-box" });
 
 async function start() {
   try {
@@ -331,7 +332,7 @@ async function start() {
     byId("order").replaceChildren(...orders.map(([value, textContent]) => make("option", { value, textContent })));
     const action = kept.where?.place ? "show" : "resume";
     kept.where ??= { order, against, position: 0 };
-    await ask({ action }, "A number key or a tap chooses a view.");
+    await ask({ action }, "Choose the best view.");
   } catch (error) {
     showTrouble(`The clips could not be read. ${error.message}`);
     retry = start;
