@@ -129,7 +129,7 @@ class _Pretrained(nn.Module):
         config = self.model.config
         if not hasattr(config, "num_frames"):
             hidden = self.model(pixel_values=pixels.flatten(0, 1), **self._options).last_hidden_state
-            grid = _as_grid(hidden, pixels.shape[-1], getattr(config, "patch_size", None))
+            grid = as_grid(hidden, pixels.shape[-1], getattr(config, "patch_size", None))
             return torch.unflatten(grid, 0, pixels.shape[:2])
         hidden = self.model(pixel_values=pixels, **self._options).last_hidden_state
         tubelet = getattr(config, "tubelet_size", 1)
@@ -141,7 +141,8 @@ class _Pretrained(nn.Module):
         return torch.unflatten(patches, 1, (times, side, side))
 
 
-def _as_grid(hidden: Tensor, size: int, patch: object) -> Tensor:
+def as_grid(hidden: Tensor, size: int, patch: object) -> Tensor:
+    """Lay a picture model's last hidden state out as pictures x rows x columns x channels."""
     if hidden.ndim == 4:
         return hidden.permute(0, 2, 3, 1)
     side = math.isqrt(hidden.shape[1])

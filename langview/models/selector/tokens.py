@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from langview.config.train import Device, Precision
 from langview.inference.stage import Answer, Model, ReplicaResources, Request, Stage
 from langview.models.encoders.pinned import PinnedEncoder
+from langview.models.encoders.tokens import Tokens, pack, unpack
 from langview.records import Span, View
 from langview.workspace import Outputs
 
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from langview.models.encoders.encoder import Encoder
     from langview.models.selector.network import Network
 
-Tokens: TypeAlias = NDArray[np.float16]
-"""1 x grid x grid x channels."""
+__all__ = ["FeatureExtractor", "Tokens", "encoder_stage", "read_tokens", "token_stage", "unpack"]
 
 _REPLICA_BYTES = 2 << 30
 _FRAMES_AT_ONCE = {"cpu": 8, "mps": 32, "cuda": 128}
@@ -34,17 +33,6 @@ def encoder_stage(key: str, encoder: PinnedEncoder, load: Callable[[Device], Mod
 def token_stage(encoder: PinnedEncoder, device: Device) -> Stage:
     """Give the stage that fills the cache from a frozen pretrained encoder."""
     return encoder_stage(encoder.token_key, encoder, functools.partial(_load, encoder), device)
-
-
-def pack(tokens: NDArray[np.floating]) -> bytes:
-    """Encode tokens. The first number is the side of the grid."""
-    limit = np.finfo(np.float16).max
-    return np.concatenate([[tokens.shape[1]], tokens.ravel().clip(-limit, limit)]).astype("<f2").tobytes()
-
-
-def unpack(blob: bytes) -> Tokens:
-    numbers = np.frombuffer(blob, "<f2")
-    return numbers[1:].reshape(1, int(numbers[0]), int(numbers[0]), -1)
 
 
 def read_tokens(outputs: Outputs, views: Sequence[View], spans: Sequence[Span]) -> list[list[Tokens | None]]:
