@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from langview.api.export import export
     from langview.api.finetune import finetune
     from langview.api.importing import import_
+    from langview.api.judgements import compare, correct
     from langview.api.label import label
     from langview.api.report import report
     from langview.api.run import run
@@ -27,12 +28,16 @@ if TYPE_CHECKING:
     from langview.api.steps_train import steps_sweep, steps_train
     from langview.api.study import study
     from langview.api.train import sweep, train
+    from langview.labeling.clip_dataset import ClipDataset
 
 __version__ = "0.1.0"
 __all__ = [
+    "ClipDataset",
     "InputError",
     "LangViewError",
     "RunError",
+    "compare",
+    "correct",
     "cut",
     "cut_all",
     "demo",
@@ -59,6 +64,8 @@ __all__ = [
 ]
 
 _MODULES = {
+    "compare": "judgements",
+    "correct": "judgements",
     "import_": "importing",
     "load_selector": "select",
     "steps_baseline": "steps",
@@ -72,7 +79,8 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'langview' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"langview.api.{_MODULES.get(name, name)}"), name)
+    module = "labeling.clip_dataset" if name == "ClipDataset" else f"api.{_MODULES.get(name, name)}"
+    return getattr(importlib.import_module(f"langview.{module}"), name)
 
 
 def __dir__() -> list[str]:
