@@ -147,7 +147,7 @@ def lamps(cluster, tmp_path):
     config |= {
         "preset": "gpu",
         "captioners": [tiny],
-        "label": {"frames": 2, "size": 56},
+        "label": {"frames": 2, "size": 56, "scorer": "likelihood"},
         "finetune": {"epochs": 1, "max_steps": 2, "batch_size": 1},
         "sweep": {"space": {"pose_bin_degrees": None, "pose_weight": [0, 0.5]}},
         "evaluate": {"judges": [standin.captioner(gpus=1)], "metrics": ["cider_paper"], "detector_baselines": []},
@@ -206,7 +206,7 @@ def test_the_owners_job_from_no_worker_to_selections_in_the_bucket(
     Location.of(footage).copy_to(prefix / "footage")
     # No preset is named. These stand for the parts of `gpu` that cannot be downloaded, or would take hours on a CPU.
     small = {
-        "label": {"frames": 1, "size": 512, "fit": "squash"},
+        "label": {"frames": 1, "size": 512, "fit": "squash", "scorer": "likelihood"},
         "train": {"epochs": 2, "min_epoch_steps": 4, "precision": "float32"}
         | {"encoder": {"model": "facebook/dinov2-small", "frames": 1}},
     }

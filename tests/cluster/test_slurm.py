@@ -40,6 +40,7 @@ def test_the_script_runs_a_command_on_a_ray_of_the_allocations_size(tmp_path, ou
         tmp_path / "work",
         "--set",
         f"captioners={json.dumps(too_large)}",
+        "--set=label.scorer=likelihood",
     ]
 
     done = subprocess.run(

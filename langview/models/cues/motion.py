@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from langview.inference.stage import Answer, Request
+from langview.config.captioners import CaptionerSettings
+from langview.inference.stage import Answer, ReplicaResources, Request
 from langview.models.captioners.engines import Engine
+from langview.runtime.hardware import Hardware
 
 Pictures: TypeAlias = NDArray[np.float32]
 
@@ -27,6 +29,10 @@ _PENALTY = 2.0
 
 
 class MotionEngine(Engine):
+    @classmethod
+    def resources(cls, captioner: CaptionerSettings, hardware: Hardware) -> ReplicaResources:
+        return ReplicaResources(in_decoder=True)
+
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
         return [dict.fromkeys(each.queries, measure(each.frames, each.seconds).score) for each in requests]
 
