@@ -16,6 +16,8 @@ CLOSE_UP = "<close-up>"
 """Asks the encoder how much more the view is like work seen close up than like an empty room."""
 EMBEDDING = ""
 """Asks the encoder for its vector, which `embedding` reads. Any other query gets its cosine with the view."""
+TOKENS = "<tokens>"
+"""Asks the encoder for its patch tokens, pooled and packed as the selector's cache holds them."""
 
 UNITS = {"motion": 0.6, "close_up": 0.025, "match": 0.025}
 """How far each cue typically lies from its clip's mean, in real footage and with the default encoder."""

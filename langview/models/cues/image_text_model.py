@@ -1,6 +1,6 @@
 """The model of the `image_text` engine, apart from it so that the driver need not import torch."""
 
-import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +12,8 @@ from langview.errors import InputError
 from langview.inference.stage import Answer, Request
 from langview.io import pretrained
 from langview.models.captioners.loading import load_errors, load_processor, load_weights, model_folder
-from langview.models.cues import CLOSE_UP, EMBEDDING
+from langview.models.cues import CLOSE_UP, EMBEDDING, TOKENS
+from langview.models.encoders.encoder import pool
 from langview.runtime.hardware import cpu_has_bfloat16
 from langview.workspace import Value
 
@@ -47,13 +48,16 @@ class ImageTextModel:
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
         self._learn([_NEAR, _FAR, *(query for request in requests for query in request.queries)])
-        views = itertools.chain.from_iterable(map(self._encode_views, _batches(requests, self._batch)))
         return [
-            {query: self._reply(view, query) for query in request.queries}
-            for request, view in zip(requests, views, strict=True)
+            {query: self._reply(view, patches, query) for query in request.queries}
+            for batch in _batches(requests, self._batch)
+            for request, view, patches in zip(batch, *self._encode_views(batch), strict=True)
         ]
 
-    def _reply(self, view: torch.Tensor, query: str) -> Value:
+    def _reply(self, view: torch.Tensor, patches: torch.Tensor, query: str) -> Value:
+        if query == TOKENS:
+            tokens = pool(patches[None])[0].cpu().numpy()
+            return np.concatenate([[tokens.shape[1]], tokens.ravel()]).astype("<f2").tobytes()
         if query == EMBEDDING:
             return view.numpy().astype("<f2").tobytes()
         return float(view @ (self._texts[_NEAR] - self._texts[_FAR] if query == CLOSE_UP else self._texts[query]))
@@ -62,7 +66,11 @@ class ImageTextModel:
         """Encode the texts that are new. Every view of a take asks about the same ones."""
         if len(self._texts) > _TEXTS_KEPT:
             self._texts.clear()
-        new = [text for text in dict.fromkeys(queries) if text not in self._texts and text not in (CLOSE_UP, EMBEDDING)]
+        new = [
+            text
+            for text in dict.fromkeys(queries)
+            if text not in self._texts and text not in (CLOSE_UP, EMBEDDING, TOKENS)
+        ]
         for texts in _batches(new, self._batch):
             # SigLIP was trained on lower case, padded in full and not masked. CLIP's tokenizer lowers it anyway.
             tokens = self._tokenizer(
@@ -75,13 +83,18 @@ class ImageTextModel:
             vectors = self._model.get_text_features(input_ids=tokens["input_ids"].to(self._device))
             self._texts.update(zip(texts, _of_length_one(vectors), strict=True))
 
-    def _encode_views(self, requests: Sequence[Request]) -> torch.Tensor:
+    def _encode_views(self, requests: Sequence[Request]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Give each view's vector, and its patches: frames x rows x columns x channels."""
         frames = torch.from_numpy(np.stack([request.frames for request in requests])).to(self._device)
         pixels = ((frames.permute(0, 1, 4, 2, 3) - self._mean) / self._deviation).to(self._model.dtype)
         if self._takes_video:
-            return _of_length_one(self._model.get_video_features(pixel_values=pixels))
-        each = _of_length_one(self._model.get_image_features(pixel_values=pixels.flatten(0, 1)))
-        return _of_length_one(each.unflatten(0, (len(requests), -1)).mean(dim=1))
+            output = self._model.get_video_features(pixel_values=pixels)
+        else:
+            output = self._model.get_image_features(pixel_values=pixels.flatten(0, 1))
+        vectors = _of_length_one(output).reshape(len(requests), -1, output.pooler_output.shape[-1]).mean(dim=1)
+        side = math.isqrt(output.last_hidden_state.shape[1])  # a class token comes first
+        patches = output.last_hidden_state[:, -side * side :]
+        return _of_length_one(vectors), patches.reshape(*pixels.shape[:2], side, side, -1)
 
 
 def _of_length_one(output: Any) -> torch.Tensor:
