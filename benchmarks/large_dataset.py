@@ -34,7 +34,7 @@ def write_workspace(folder: Path, takes: int, pixels: int) -> Workspace:
 
 
 def write_config(folder: Path, frames: int, size: int) -> Path:
-    config = standin.config(*CAPTIONERS, control=folder / "control") | {"label": {"frames": frames, "size": size}}
+    config = standin.config(*CAPTIONERS, control=folder / "control") | {"label": {"frames": frames, "size": size, "scorer": standin.SCORER}}
     (folder / "config.yaml").write_text(json.dumps(config))
     return folder / "config.yaml"
 

@@ -60,6 +60,7 @@ def made(tmp_path_factory):
     save_file(SpaceTimeTransformer(2, 32, width=64, depth=1).state_dict(), folder / "encoder.safetensors")
     encoder = {"model": "egovlpv2", "checkpoint": str(folder / "encoder.safetensors"), "frames": 2, "size": 32}
     config = standin.config(control=folder / "control") | {
+        "label": {"size": 32, "frames": 2},  # it names no scorer, and today's default is another
         "train": {"epochs": 2, "min_epoch_steps": 2, "batch_size": 4, "precision": "float32"}
         | {"encoder": encoder | {"precision": "float32"}},
         "sweep": {"space": {"pose_bin_degrees": None, "pose_weight": None, "seed": [1, 2]}, "concurrent": 1},
@@ -85,8 +86,11 @@ def found(made):
 
 
 def table(work, name):
-    rows = langview.export(work, name, name="swept" if name == "trials" else "main").to_pylist()
-    return json.loads(json.dumps(rows))
+    """Give the rows in the columns that the release had. Newer ones must come after those."""
+    exported = langview.export(work, name, name="swept" if name == "trials" else "main")
+    columns = list(json.loads((work.parent / "found.json").read_text())[name][0])
+    assert exported.column_names[: len(columns)] == columns
+    return json.loads(json.dumps(exported.select(columns).to_pylist()))
 
 
 @pytest.mark.parametrize("name", TABLES)

@@ -32,7 +32,7 @@ def feed(inputs: Inputs) -> Race:
     ]
     take = inputs.narrated(views, dense_spans(min(view.duration for view in views)))
     units = [[take.clips[at].span for at in unit.clips] for unit in units_of(take, [SPEC], None)]
-    config = standin.config() | {"label": {"frames": SPEC.count, "size": SPEC.size}}
+    config = standin.config() | {"label": {"frames": SPEC.count, "size": SPEC.size, "scorer": standin.SCORER}}
     work = [(view, spans) for view in views for spans in units[1:]]
     runtime.connect()
 
@@ -61,6 +61,8 @@ def feed(inputs: Inputs) -> Race:
 def engine(inputs: Inputs) -> Race:
     """Ours is charged for all its decoding on top, since some of that is done while the model loads."""
     take, settings, hardware = inputs.for_a_model(), load_settings(inputs.config), runtime.current_hardware()
+    if "+" in settings.label.scorer:  # the race is the captioner's
+        settings = load_settings(settings, {"label.scorer": "contrast"})
     settings = settings.model_copy(update={"captioners": settings.captioners[:1]})
     workspace = inputs.workspace(take)
     captioner = engines.resolve(settings.captioners[0], settings.label, workspace, hardware)

@@ -12,7 +12,7 @@ _NAME: TypeAdapter[str] = TypeAdapter(PluginName)
 
 
 class LabelSettings(Section):
-    scorer: str = "contrast"
+    scorer: str = "likelihood+match+close_up+motion"
     """What scores a view: `likelihood`, `contrast`, `cider`, `match`, `close_up`, `motion` or a plug-in.
 
     Join several with `+`.
@@ -21,7 +21,7 @@ class LabelSettings(Section):
     """By scorer, how much each of its models counts, where that is not 1. This also adds a scorer, and 0 drops one."""
     options: Annotated[PluginOptions, UNKEYED] = Field(default_factory=dict)
     """The settings of plug-in scorers. They say themselves which of them shape the labels."""
-    aggregate: Literal["auto", "weighted", "vote", "borda", "mean"] = "vote"
+    aggregate: Literal["auto", "weighted", "vote", "borda", "mean"] = "auto"
     """How the scores become one label. `auto` is `weighted` for several scorers, and `vote` for one."""
     encoder: Annotated[str | None, Shapes("combination")] = Field(default=None, min_length=1)
     """The image-text or video-text model of `match` and `close_up`, on the Hub or in a folder. With none, SigLIP 2."""

@@ -13,11 +13,10 @@ from langview.config.label import LabelSettings
 from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
 from langview.inference.monitor import record_timing
-from langview.inference.stage import Stage
 from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labeler import Labeler
 from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics
-from langview.labeling.scorers import SCORERS, Scored, Scorer, asked_captioners, label_models, own_models
+from langview.labeling.scorers import SCORERS, asked_captioners, label_models, own_models
 from langview.models.captioners.engines import ENGINES, resolve
 from langview.models.captioners.finetuning.card import can_be_tuned, with_tuning
 from langview.parallel import thread_map
@@ -213,9 +212,3 @@ def _scores_had(take: Take, labels: TakeLabels | None) -> NDArray[np.int_]:
     """Count, for each clip of the take, the scores in its stored label."""
     counts = dict(zip(labels.spans, np.isfinite(labels.scores).sum(axis=(1, 2)), strict=True)) if labels else {}
     return np.array([counts.get(clip.span, 0) for clip in take.clips], int)
-
-
-def scores_from_outputs(workspace: Workspace, take: Take, stages: Sequence[Stage], scorer: Scorer) -> Scored:
-    answers = (workspace.outputs(stage.key).read(view) for stage in stages for view in take.views)
-    scores, _ = scorer.score(take, answers)
-    return scores.reshape(len(stages), len(take.views), len(take.clips)).transpose(2, 0, 1), None

@@ -35,7 +35,7 @@ def nltk_site(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("transcribe", [False, True])
 def test_download_gets_each_model_that_the_settings_need_once(tmp_path, transcribe):
-    names = "captioner", "adapter", "encoder", "speech", "judge", "boxes", "pose"
+    names = "captioner", "adapter", "encoder", "speech", "judge", "boxes", "pose", "cues"
     folders = {name: str(tmp_path / name) for name in names}
     for folder in folders.values():
         os.mkdir(folder)
@@ -46,6 +46,7 @@ def test_download_gets_each_model_that_the_settings_need_once(tmp_path, transcri
             {"name": "tuned", "engine": "vllm", "model": folders["captioner"], "adapter": folders["adapter"]},
             SERVED,
         ],
+        "label": {"encoder": folders["cues"]},
         "train": {"encoder": {"model": folders["encoder"]}},
         "import": {"transcribe": transcribe, "speech_model": folders["speech"]},
         "evaluate": {"detector_baselines": ["body_area"], "objects": folders["boxes"], "pose": folders["pose"]},
@@ -54,12 +55,13 @@ def test_download_gets_each_model_that_the_settings_need_once(tmp_path, transcri
 
     got = [Path(model.path).name for model in langview.download(config=config).models]
 
-    assert got == ["captioner", "adapter", "encoder", *["speech"] * transcribe, "judge", "boxes", "pose"]
+    assert got == ["cues", "captioner", "adapter", "encoder", *["speech"] * transcribe, "judge", "boxes", "pose"]
 
 
 def test_wordnet_is_fetched_and_what_needs_an_installer_is_only_named(tmp_path, nltk_site, monkeypatch):
     def missing():
         overrides = {"captioners": [SERVED], "train.encoder.model": str(tmp_path), "evaluate.judge": "remote"}
+        overrides |= {"label.encoder": str(tmp_path)}
         overrides |= {"evaluate.objects": str(tmp_path), "evaluate.detector_baselines": ["body_area"]}
         warnings = langview.download(config="cpu", overrides=overrides).warnings
         assert all("`make metrics`" in line for line in warnings)
@@ -80,7 +82,7 @@ def test_wordnet_is_fetched_and_what_needs_an_installer_is_only_named(tmp_path, 
 
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(InputError, match="absent: there is no model here"):
-        langview.download(config="cpu", overrides={"captioners.0.model": str(tmp_path / "absent")})
+        langview.download(config="cpu", overrides={"label.encoder": str(tmp_path / "absent")})
 
 
 @pytest.mark.slow
@@ -88,6 +90,7 @@ def test_a_node_with_no_network_finds_what_was_downloaded(tmp_path):
     need_resources(resources.find_wordnet)
     arguments = "download", "--json", "--config", "cpu", "--set", f"captioners={json.dumps([SERVED])}"
     arguments += "--set", "evaluate.detector_baselines=[]", "--set", "evaluate.judge=remote"
+    arguments += "--set", "label.scorer=cider"
     (online,) = json.loads(program.langview(*arguments).stdout)["models"]
 
     node = os.environ | {"HF_HUB_OFFLINE": "1", "LANGVIEW_CACHE": str(tmp_path)}

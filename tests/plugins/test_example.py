@@ -35,13 +35,13 @@ def test_a_package_adds_a_layout_and_a_scorer_whose_model_runs_on_ray_and_is_cac
 
     imported = langview("import", write_shoot(tmp_path / "footage"), work, "--json", env=installed)
     assert json.loads(imported.stdout)["layout"] == "shoot"
-    assert label("label.scorer=movement", "label.options.replicas=2") == ({"motion": 8}, True)
+    assert label("label.scorer=movement", "label.options.replicas=2") == ({"movement": 8}, True)
 
     # Whoever lacks the package can still read the results.
     labels = [json.loads(line) for line in langview("export", work, "labels").stdout.splitlines()]
     assert [row["best"] for row in labels] == [["moving"]] * 4
 
-    assert label("label.options.enough=0.001", "label.options.replicas=1") == ({"motion": 0}, False)
+    assert label("label.options.enough=0.001", "label.options.replicas=1") == ({"movement": 0}, False)
     scores = [json.loads(line) for line in langview("export", work, "scores").stdout.splitlines()]
     assert {(row["view"], row["score"]) for row in scores} == {("moving", 0.001), ("frozen", 0)}
 

@@ -128,7 +128,7 @@ def test_wrong_options_are_refused(work, scorer, options, message):
 def test_each_option_redoes_only_what_it_shapes(work, monkeypatch):
     def redone(**options):
         result = label(work, scorer=MOTION, options=options)
-        return result.stale_takes, result.computed["motion"]
+        return result.stale_takes, result.computed["movement"]
 
     assert redone() == (2, 8)
     assert redone(replicas=1) == (0, 0)
@@ -142,7 +142,7 @@ def test_each_option_redoes_only_what_it_shapes(work, monkeypatch):
 
 def test_a_run_remembers_its_plugin_and_forgets_the_options_with_it(work):
     label(work, scorer=SCORERS.get(MOTION), options={"threshold": 30})
-    assert langview.label(work).computed == {"motion": 0}
+    assert langview.label(work).computed == {"movement": 0}
 
     config = standin.config() | {"captioners": [standin.captioner() | {"engine": "tests.support.standin:StandIn"}]}
     assert langview.label(work, config=config, overrides={"label.scorer": "cider"}).computed == {"standin": 8}

@@ -34,7 +34,7 @@ class Motion(Scorer):
     def models(cls, options):
         return [
             CaptionerSettings(
-                name="motion",
+                name="movement",
                 engine=FrameDifference,
                 model="frame-difference",
                 engine_args={"threshold": options.threshold},
