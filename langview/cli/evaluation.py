@@ -1,5 +1,6 @@
 """The commands that measure quality: `evaluate` and `score`."""
 
+import sys
 from typing import Annotated
 
 import typer
