@@ -124,6 +124,7 @@ def _by_source(result: "CompareResult") -> list[str]:
     rows = [
         [name, *(f"{of[name].pair_accuracy:.1%} of {of[name].clips:,}" if name in of else "-" for of in sources)]
         for name in dict.fromkeys([*result.methods, *(name for of in sources for name in of)])
+        if not name.startswith("view:")  # most cameras are in one source only
     ]
     return ["Pair accuracy and clips, by source:", *_table([["", *result.by_source], *rows])]
 

@@ -88,7 +88,7 @@ class Scoreboard:
         self._taught = {method.name for method in methods if own and _learnt_corrections(method)}
         views = {view.name for each in judged for view in each.take.views}
         fixed = [f"view:{view}" for view in sorted(views, key=natural_order)]
-        self._names = [*(method.name for method in methods), _MOTION, *fixed, _CHANCE]
+        self._names = [*(method.name for method in methods), _MOTION, _CHANCE, *fixed]
 
     def measure(self, judged: Sequence[JudgedTake]) -> dict[str, Accuracy]:
         """Give the figures of each method that has a score for any of these judgements."""

@@ -52,7 +52,7 @@ def test_the_figures_are_the_models_own_whatever_is_corrected(work):
     own = {
         name: [each[key] for key in ("pair_accuracy", "poor_first", "clips")] for name, each in found["methods"].items()
     }
-    assert list(own) == ["labels:main", "labels:other", "view:ego", "view:left", "view:right", "chance"]
+    assert list(own) == ["labels:main", "labels:other", "chance", "view:ego", "view:left", "view:right"]
     assert own["labels:main"] == pytest.approx([(0.5 + 1 + 0.5 + 0) / 4, (1 + 0 + 1 / 3 + 1) / 4, 4])
     assert own["view:left"] == pytest.approx([(1 + 1 + 0 + 0.5) / 4, 1 / 4, 4])
     assert own["chance"] == pytest.approx([0.5, (2 / 3 + 1) / 4, 4])
