@@ -76,8 +76,9 @@ def checked_canvas(take: Take, out: Location, settings: CutSettings) -> Canvas:
         if settings.review:
             raise InputError(f"{out}: a review is a video, so its name must end in {VIDEO}.")
         for view in take.views:
-            if view.files[0].frame_names:
-                raise InputError(f"{view.uri}: a timeline cannot point at a folder of frames. Cut to {VIDEO}.")
+            if view.files[0].is_stills:
+                what = "a table's pictures" if view.files[0].column else "a folder of frames"
+                raise InputError(f"{view.uri}: a timeline cannot point at {what}. Cut to {VIDEO}.")
     return canvas_for(take, settings, for_an_editor=out.suffix != VIDEO)
 
 

@@ -47,7 +47,11 @@ class Source:
 
     def frames(self, rate: Fraction) -> int:
         """Count the whole frames at a rate that the file fills."""
-        return max(1, math.floor((self.seconds + _ROUNDING_SECONDS) * rate))
+        return _frames(self.seconds, rate)
+
+
+def _frames(seconds: float, rate: Fraction) -> int:
+    return max(1, math.floor((seconds + _ROUNDING_SECONDS) * rate))
 
 
 @dataclass(frozen=True)
@@ -150,29 +154,33 @@ class _Pieces:
 
         Where it starts with the file already, the last frame is shown twice.
         """
-        for piece in self._divided(track, first, stop):
-            frames = piece.source.frames(self._rate)
-            for done in range(0, piece.length, frames):
-                length, start = min(frames, piece.length - done), piece.first + done
-                yield Piece(start, start + length, piece.source, min(piece.into + done, frames - length))
+        for piece, used in self._divided(track, first, stop):
+            for done in range(0, piece.length, len(used)):
+                length, start = min(len(used), piece.length - done), piece.first + done
+                yield Piece(start, start + length, piece.source, min(piece.into + done, used.stop - length))
 
     def within(self, track: Track, first: int, stop: int) -> Iterator[Piece]:
         """Cover the frames that the files fill."""
         for span in track.spans:
             start, end = (round(time * self._rate) for time in span)
-            for piece in self._divided(track, max(first, start), min(stop, end)):
-                if (length := min(piece.length, piece.source.frames(self._rate) - piece.into)) > 0:
+            for piece, used in self._divided(track, max(first, start), min(stop, end)):
+                if (length := min(piece.length, used.stop - piece.into)) > 0:
                     yield Piece(piece.first, piece.first + length, piece.source, piece.into)
 
-    def _divided(self, track: Track, first: int, stop: int) -> Iterator[Piece]:
+    def _divided(self, track: Track, first: int, stop: int) -> Iterator[tuple[Piece, range]]:
+        """Give each piece with the frames of its file that the track uses."""
         if first >= stop:
             return
         rate, frames = float(self._rate), np.arange(first, stop)
         files, seconds = in_files(track, (frames + 0.5) / rate)
+        seconds += np.array([file.file_start for file in track.files])[files]
         into = np.floor((seconds + SLACK_SECONDS) * rate).astype(np.int64)
         breaks = np.flatnonzero((np.diff(files) != 0) | (np.diff(into) != 1)) + 1
         for low, high in itertools.pairwise([0, *breaks.tolist(), len(frames)]):
-            yield Piece(first + low, first + high, self._source(track, track.files[files[low]]), int(into[low]))
+            file = track.files[files[low]]
+            begins = round(file.file_start * rate)
+            used = range(begins, max(begins + 1, _frames(file.file_start + file.duration, self._rate)))
+            yield Piece(first + low, first + high, self._source(track, file), int(into[low])), used
 
     def _source(self, track: Track, file: Footage) -> Source:
         if file.uri not in self._sources:
@@ -185,7 +193,7 @@ class _Pieces:
                 raise InputError(f"{location}: {error}.") from error
             if self._for_final_cut and header.in_quicktime_tag:  # it sees no timecode in such a file
                 header = replace(header, start=Fraction(0), drops=False)
-            self._sources[file.uri] = Source(location, header, rate or self._rate, file.duration)
+            self._sources[file.uri] = Source(location, header, rate or self._rate, file.file_duration)
         return self._sources[file.uri]
 
 
