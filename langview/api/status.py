@@ -10,6 +10,7 @@ from langview.labeling.labels import LabelRecipe, LabelsArtifact
 from langview.models.selector.artifacts import SelectionsArtifact, SelectorArtifact
 from langview.models.selector.card import read_card
 from langview.parallel import thread_map
+from langview.training.ranking import rankings
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import State
 
@@ -27,6 +28,8 @@ class RunStatus:
     select: dict[str, int]
     steps: str | None
     """The step model: done, stale or left. None where its training was never begun."""
+    sweeps: dict[str, dict[str, int]]
+    """For each of `sweep`, `step-sweep` and `label-sweep` that was begun, how many trials are done, failed and left."""
     problems: int
     time: dict[str, StageTime]
     """By stage, the last call that had work to do."""
@@ -86,9 +89,8 @@ def _run_status(workspace: Workspace, run: Run) -> RunStatus:
     train = SelectorArtifact(run).state()
     timings = run.timings()
     times = {stage: stage_time(timings[stage]) for stage in _STAGES if stage in timings}
-    return RunStatus(
-        label, clips, train, select, _steps(workspace, run), sum(1 for _ in run.problems), times, bottleneck(times)
-    )
+    sweeps, problems = {kind: ranking.counts for kind, ranking in rankings(run).items()}, sum(1 for _ in run.problems)
+    return RunStatus(label, clips, train, select, _steps(workspace, run), sweeps, problems, times, bottleneck(times))
 
 
 def _steps(workspace: Workspace, run: Run) -> str | None:

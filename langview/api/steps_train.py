@@ -1,10 +1,11 @@
 """`langview.steps_train` and `langview.steps_sweep`."""
 
+import dataclasses
+import functools
 from dataclasses import dataclass
-from typing import Any
 
 from langview import runtime
-from langview.config import ConfigLike, Overrides, load_settings
+from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.config.steps import StepsSettings
 from langview.errors import InputError
 from langview.io import Location, PathLike
@@ -13,14 +14,18 @@ from langview.models.steps.artifacts import StepModelArtifact
 from langview.models.steps.card import StepCard, folder_in
 from langview.models.steps.examples import Examples, Source
 from langview.models.steps.formats import VideoFilter
-from langview.models.steps.spec import SEARCHED, StepSpec, resources_for, search_space, trials_that_fit
+from langview.models.steps.spec import SEARCHED, StepSpec, resources_for, search_space
 from langview.records import Problem
 from langview.runtime.progress import log
-from langview.training.artifacts import SweepResult, changes_of_search, unsearched
-from langview.training.sweep import Sweep
+from langview.training.artifacts import HeldOut
+from langview.training.ranking import SweepResult
+from langview.training.sweep import Search, Sweep, last_sweep
+from langview.training.tracking import Trackers
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import Change, differences, resolve
+
+_METRIC = "soda_d"
 
 
 @dataclass(frozen=True)
@@ -79,22 +84,21 @@ def steps_train(
     chosen = resolve(Workspace(Location.of(work)).run(name), "steps", config, overrides)
     settings, source = chosen.settings, Source(work, features, annotations, validation, VideoFilter(takes, limit))
     resources = resources_for(settings, runtime.current_hardware(settings.wants_gpus))
+    trackers = Trackers(settings.track, name)
     run, examples = source.prepare(name, settings)
     request = _request(run, source, examples, overwrite)
-
-    def spec_in(run: Run) -> StepSpec:
-        folder, logs = run.folder / "step-checkpoints", run.folder / "logs" / "steps"
-        return StepSpec(settings.steps, settings.train, examples, folder=folder, logs=logs)
-
-    spec_in(run).check()
-    if (card := StepModelArtifact(run).whole_card()) and card.inputs != spec_in(run).inputs:
-        run = StepModelArtifact(run).destination(request, _changes_to(card, settings.steps, examples))
-        card = StepModelArtifact(run).whole_card()
-    card = card if card and card.inputs == spec_in(run).inputs else None
-    trained = card is None
+    artifact, spec = _with_spec(run, settings, examples)
+    spec.check()
+    if (card := artifact.whole_card()) and card.inputs != spec.inputs:
+        run = artifact.destination(request, _changes_to(card, settings.steps, examples))
+        artifact, spec = _with_spec(run, settings, examples)
+        card = artifact.whole_card()
+    trained = card is None or card.inputs != spec.inputs
     with chosen.remembered_by(run):
         run.save_settings("steps", settings.dump("steps"))
-        card = card or StepModelArtifact(run).train(request, spec_in(run), resources)
+        if card is None or trained:
+            track = functools.partial(trackers.start, f"{run.name}/steps", settings.dump("steps"))
+            card = artifact.train(request, spec, resources, track=track)
     return StepsTrainResult(
         trained=trained,
         train_videos=len(examples.train),
@@ -118,12 +122,13 @@ def steps_sweep(
     takes: str | None = None,
     limit: int | None = None,
     overwrite: bool = False,
+    dry_run: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> SweepResult:
     """Train a step model for each point of `steps.space`, and keep the best by SODA-D on the validation videos.
 
-    The search is by the `sweep` section, as for the selector. An interrupted call goes on where it stopped.
+    The search and its seeds are by the `sweep` section. It goes on, grows and is scored on test videos as `sweep` is.
 
     Args:
         work: The workspace. For files, it is made if need be.
@@ -134,22 +139,25 @@ def steps_sweep(
         takes: A glob of the videos to learn from. With it or `limit`, the result may go into the run `NAME+trial`.
         limit: At most so many training videos.
         overwrite: Lets other settings replace the run's step model or sweep, and deletes earlier sweeps' checkpoints.
+        dry_run: Only lists the trials, and which are left to run.
         config: A preset's name, a YAML file, or settings.
         overrides: Values for dotted keys, over `config`.
 
     Returns:
-        The trials, and the best one's settings and folder.
+        The trials, the settings by rank, what can be told apart, and the chosen setting and its folder.
 
     Raises:
         InputError: There is no validation video, the space is faulty, or `overwrite` is needed.
         RunError: Every trial failed.
     """
-    run = Workspace(Location.of(work)).run(name)
+    run, kind = Workspace(Location.of(work)).run(name), StepModelArtifact.SWEEP
     chosen, last = resolve(run, "steps", config, overrides), _last_sweep(run)
-    base = SEARCHED.as_in(chosen.settings, chosen.settings.steps.space, last)
-    space, source = search_space(base), Source(work, features, annotations, validation, VideoFilter(takes, limit))
-    search, hardware = Sweep(base, SEARCHED, space), runtime.current_hardware(base.wants_gpus)
-    resources = resources_for(base, hardware, search.concurrent(trials_that_fit(base, hardware)))
+    base, trackers = SEARCHED.as_in(chosen.settings, last), Trackers(chosen.settings.track, name)
+    search = Search(base, SEARCHED, search_space(base), last)
+    if dry_run and last is None:
+        return search.unbegun(_METRIC).result(run)
+    resources = resources_for(base, runtime.current_hardware(base.wants_gpus))
+    source = Source(work, features, annotations, validation, VideoFilter(takes, limit))
     run, examples = source.prepare(name, base)
     if not examples.validation:
         raise InputError(
@@ -158,23 +166,33 @@ def steps_sweep(
         )
     for problem in examples.problems:
         log.warning("%s", problem.reason)
-    request, now = _request(run, source, examples, overwrite), base.dump()
-    if card := StepModelArtifact(run).whole_card():
-        changes = unsearched(_changes_to(card, base.steps, examples), SEARCHED.overrides(space.values))
-        if last and StepModelArtifact(run).has_sweep():
-            changes += changes_of_search(last, now)
-            changes += differences(*({"steps.space": each["steps"]["space"]} for each in (last, now)))
-        run = StepModelArtifact(run).destination(request, changes)
+    request = dataclasses.replace(_request(run, source, examples, overwrite), dry_run=dry_run)
+    if card := (artifact := StepModelArtifact(run)).whole_card():
+        run = artifact.sweep_destination(request, search, _changes_to(card, base.steps, examples))
+        artifact, search = StepModelArtifact(run), dataclasses.replace(search, last=_last_sweep(run))
 
-    spec = StepSpec(base.steps, base.train, examples, **StepModelArtifact(run).sweep_folders())
+    spec = StepSpec(base.steps, base.train, examples, **artifact.sweep_folders())
     if base.steps.space.get("queries") is None:
         spec.check()
+
+    def key_of(about: Settings) -> str:
+        return digest(spec.inputs, (about.sweep.recipe(), about.dump("steps")["steps"]["space"]))
+
+    sweep = Sweep(search, run, kind, spec, key_of, _METRIC)
+    if dry_run:
+        return sweep.ranking().result(run)
     with chosen.remembered_by(run):
-        run.save_settings(StepModelArtifact.SWEEP, base.dump("steps", "sweep"))
-        key = digest(spec.inputs, (base.sweep.recipe(), now["steps"]["space"]))
-        outcome = search.run(spec, key, resources, "soda_d")
+        outcome = sweep.run_trials(resources, trackers, base.dump("steps", "sweep"))
     run.save_settings("steps", outcome.settings.dump("steps", "sweep"))
-    return StepModelArtifact(run).promote(request, chosen, outcome, len(examples.problems))
+    artifact.promote(request, chosen, sweep, outcome)
+    test = source.held_out(name, outcome.settings, examples)
+    held_out = HeldOut(len(test), dataclasses.replace(examples, validation=test))
+    return artifact.conclude(sweep, outcome, held_out, resources, len(examples.problems))
+
+
+def _with_spec(run: Run, settings: Settings, examples: Examples) -> tuple[StepModelArtifact, StepSpec]:
+    folder, logs = run.folder / "step-checkpoints", run.folder / "logs" / "steps"
+    return StepModelArtifact(run), StepSpec(settings.steps, settings.train, examples, folder=folder, logs=logs)
 
 
 def _request(run: Run, source: Source, examples: Examples, overwrite: bool) -> RunRequest:
@@ -194,9 +212,9 @@ def _changes_to(card: StepCard, settings: StepsSettings, examples: Examples) -> 
     return differences(old, new)
 
 
-def _last_sweep(run: Run) -> dict[str, Any] | None:
+def _last_sweep(run: Run) -> Settings | None:
     """An older run has only its best trial's settings. The searched keys then most likely had the preset's values."""
-    last, best = run.settings(StepModelArtifact.SWEEP), run.settings("steps") or {}
+    last, best = last_sweep(run, StepModelArtifact.SWEEP), run.settings("steps") or {}
     if last or "sweep" not in best:
         return last
-    return best | {"steps": load_settings(best["preset"]).dump()["steps"] | {"space": best["steps"]["space"]}}
+    return load_settings(best | {"steps": {"space": best["steps"]["space"]}})

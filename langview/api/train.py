@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from dataclasses import dataclass
 
 from langview import runtime
@@ -14,7 +15,14 @@ from langview.labeling.current import make_lessons_current
 from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.artifacts import SelectorArtifact
 from langview.models.selector.card import Card
-from langview.models.selector.examples import count_clips, examples_for, inputs_key, labels_run
+from langview.models.selector.examples import (
+    Examples,
+    collect_examples,
+    count_clips,
+    examples_for,
+    inputs_key,
+    labels_run,
+)
 from langview.models.selector.spec import (
     SEARCHED,
     SelectorSpec,
@@ -23,13 +31,14 @@ from langview.models.selector.spec import (
     fill_cache,
     resources_for,
     search_space,
-    trials_that_fit,
 )
 from langview.records import Problem
-from langview.training.artifacts import SweepResult, changes_of_search, unsearched
+from langview.training.artifacts import HeldOut
 from langview.training.checkpoints import TrainState, read_state
+from langview.training.ranking import SweepResult
 from langview.training.resources import device_for
-from langview.training.sweep import Sweep
+from langview.training.sweep import Search, Sweep, last_sweep
+from langview.training.tracking import Trackers
 from langview.video.footage import is_absence
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import RunRequest
@@ -88,7 +97,7 @@ def train(
     workspace = Workspace.open(work)
     request = RunRequest.of(workspace, name, takes, limit, overwrite)
     run, chosen = request.run, resolve(request.run, "train", config, overrides)
-    whole = chosen.settings
+    whole, trackers = chosen.settings, Trackers(chosen.settings.track, name)
     settings, decoder, hardware = whole.train, whole.media.decoder, runtime.current_hardware(whole.wants_gpus)
     make_lessons_current(workspace, run, settings.labels, request.picked)
     examples = examples_for(workspace, run, settings, request.picked)
@@ -116,9 +125,9 @@ def train(
         if card is None:
             folder, logs = run.folder / "checkpoints", run.folder / "logs" / "train"
             spec = SelectorSpec(workspace, whole.train, encoder, examples, decoder, problems, folder=folder, logs=logs)
-            card = SelectorArtifact(run).train(
-                request, spec, resources, functools.partial(_save_problems, run, problems)
-            )
+            track = functools.partial(trackers.start, f"{run.name}/train", whole.dump("train"))
+            save_problems = functools.partial(_save_problems, run, problems)
+            card = SelectorArtifact(run).train(request, spec, resources, save_problems, track)
             problems = _stored_problems(run)
     return TrainResult(
         trained=trained,
@@ -141,12 +150,14 @@ def sweep(
     takes: str | None = None,
     limit: int | None = None,
     overwrite: bool = False,
+    dry_run: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> SweepResult:
-    """Train a selector for each of many settings, and make the best on the validation split the run's selector.
+    """Train selectors for many settings and seeds, and keep one of the setting with the highest mean on validation.
 
-    An interrupted call goes on where it stopped, and a larger `sweep.trials` adds to the trials there are.
+    That setting is then scored on the test takes. An interrupted call goes on where it stopped, and more values, keys,
+    seeds or `sweep.trials` add to the trials there are.
 
     Args:
         work: The workspace.
@@ -154,21 +165,21 @@ def sweep(
         takes: A glob of the takes to learn from. With it or `limit`, the result may go into the run `NAME+trial`.
         limit: At most so many clips of each take.
         overwrite: Lets other settings replace the run's selector or sweep, and deletes earlier sweeps' checkpoints.
+        dry_run: Only lists the trials, and which are left to run.
         config: A preset's name, a YAML file, or settings.
         overrides: Values for dotted keys, over `config`.
 
     Returns:
-        The trials, and the best one's settings and folder.
+        The trials, the settings by rank, what can be told apart, and the chosen setting and its folder.
 
     Raises:
         InputError: No validation clip has a label, the space is faulty, or `overwrite` is needed.
         RunError: Every trial failed.
     """
-    workspace = Workspace.open(work)
-    request = RunRequest.of(workspace, name, takes, limit, overwrite)
+    workspace, kind = Workspace.open(work), SelectorArtifact.SWEEP
+    request = dataclasses.replace(RunRequest.of(workspace, name, takes, limit, overwrite), dry_run=dry_run)
     run, chosen = request.run, resolve(request.run, "train", config, overrides)
-    last = run.settings(SelectorArtifact.SWEEP)
-    base = SEARCHED.as_in(chosen.settings, chosen.settings.sweep.space, last)
+    base, trackers = SEARCHED.as_in(chosen.settings, last_sweep(run, kind)), Trackers(chosen.settings.track, name)
     make_lessons_current(workspace, run, base.train.labels, request.picked)
     examples = examples_for(workspace, run, base.train, request.picked)
     if not examples.judged:
@@ -176,35 +187,58 @@ def sweep(
             f"{run.folder}: a sweep ranks its trials on validation clips, and none has a label to judge by."
         )
     space = search_space(base, has_poses=examples.has_poses)
-    old = SelectorArtifact(run)
+    pose = {"pose_bin_degrees": base.train.pose_bin_degrees, "pose_weight": base.train.pose_weight}
+    search, old = Search(base, SEARCHED, space, last_sweep(run, kind), pose), SelectorArtifact(run)
     if card := old.whole_card():
-        changes = unsearched(old.changes(base.train), SEARCHED.overrides(space.values))
-        if last and old.has_sweep():
-            changes += changes_of_search(last, base.dump(), "selector")
-        run = old.destination(request, changes)
+        run = old.sweep_destination(request, search, old.changes(base.train), "selector")
         base = _settings_in(workspace, run, request, base)
+        search = dataclasses.replace(search, base=base, last=last_sweep(run, kind))
+    if dry_run and search.last is None:
+        return search.unbegun(base.sweep.metric).result(run)
+    artifact = SelectorArtifact(run)
     encoders = {settings: pin_encoder(workspace, settings) for settings in encoders_of(base, space)}
     absent = absent_footage(workspace, encoders.values(), examples)
     if card:
-        SelectorArtifact(run).check_footage(request, absent, "train")
+        artifact.check_footage(request, absent, "train")
 
-    search, hardware = Sweep(base, SEARCHED, space), runtime.current_hardware(base.wants_gpus)
+    hardware, decoder, pinned = runtime.current_hardware(base.wants_gpus), base.media.decoder, [*encoders.values()]
     heaviest = SEARCHED.settings_at(base, {"encoder.learn": any(encoder.learn for encoder in encoders)}).train
-    resources = resources_for(heaviest, hardware, search.concurrent(trials_that_fit(heaviest, hardware)))
-    decoder, pinned = base.media.decoder, list(encoders.values())
-    problems = fill_cache(workspace, pinned, examples, decoder, device_for(base.train, hardware))[1] + absent
+    resources = resources_for(heaviest, hardware)
+    if dry_run:
+        problems = _stored_problems(run)
+    else:
+        problems = fill_cache(workspace, pinned, examples, decoder, device_for(base.train, hardware))[1] + absent
     spec = SelectorSpec(
-        workspace, base.train, pinned[0], examples, decoder, problems, encoders, **SelectorArtifact(run).sweep_folders()
+        workspace, base.train, pinned[0], examples, decoder, problems, encoders, **artifact.sweep_folders()
     )
-    names = [dataclasses.replace(spec, encoder=encoder).checkpoint.name for encoder in pinned]
+
+    def key_of(about: Settings) -> str:
+        used = dict.fromkeys(encoders_of(about, search_space(about, has_poses=examples.has_poses)))
+        names = [dataclasses.replace(spec, encoder=encoders[each]).checkpoint.name for each in used]
+        return digest(names, about.sweep.recipe("selector"))
+
+    sweep = Sweep(search, run, kind, spec, key_of, base.sweep.metric, tie_break="probability")
+    if dry_run:
+        return sweep.ranking().result(run)
     with chosen.remembered_by(run):
-        run.save_settings(SelectorArtifact.SWEEP, base.dump("train", "sweep", "media"))
-        key = digest(names, base.sweep.recipe("selector"))
-        outcome = search.run(spec, key, resources, base.sweep.metric, tie_break="probability")
+        outcome = sweep.run_trials(resources, trackers, base.dump("train", "sweep", "media"))
     _save_problems(run, problems, read_state(outcome.specs[outcome.best].checkpoint))
     run.save_settings("train", outcome.settings.dump("train", "media"))
-    pose = {"pose_bin_degrees": base.train.pose_bin_degrees, "pose_weight": base.train.pose_weight}
-    return SelectorArtifact(run).promote(request, chosen, outcome, len(_stored_problems(run)), pose)
+    artifact.promote(request, chosen, sweep, outcome)
+    held_out = _held_out(workspace, labels_run(workspace, run, base.train.labels), examples, outcome.settings)
+    return artifact.conclude(sweep, outcome, held_out, resources, len(_stored_problems(run)))
+
+
+def _held_out(workspace: Workspace, labelled: Run, examples: Examples, chosen: Settings) -> HeldOut:
+    """Gather the labelled takes of which no clip taught or chose. The paper's head takes only so many views."""
+    seen, found = examples.train + examples.validation, collect_examples(workspace, labelled, examples.picked, "test")
+    most = max(len(take.views) for take in seen) if chosen.train.head == "paper" else math.inf
+    names = {take.take for take in seen}
+    test = [take for take in found.validation if take.take not in names and len(take.views) <= most]
+    # With no clips, the validation takes still say how wide the paper's head is.
+    sizing = [dataclasses.replace(take, spans=[]) for take in examples.validation]
+    tested = dataclasses.replace(examples, validation=test + sizing, key=found.key)
+    return HeldOut(len(test), tested)
 
 
 def _settings_in(workspace: Workspace, run: Run, request: RunRequest, settings: Settings) -> Settings:

@@ -2,7 +2,9 @@
 
 import json
 import shlex
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 import langview
 from langview.cli import common
@@ -11,8 +13,9 @@ from langview.cli.common import counted
 if TYPE_CHECKING:
     from langview.api.select import SelectResult
     from langview.api.train import TrainResult
-    from langview.training.artifacts import SweepResult
+    from langview.training.ranking import SweepResult
 
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only list the trials, and which are left to run.")]
 _ROWS_SHOWN = 20
 
 
@@ -50,6 +53,7 @@ def sweep(
     name: common.Name = "main",
     takes: common.Takes = None,
     limit: common.Limit = None,
+    dry_run: DryRun = False,
     strict: common.Strict = False,
     overwrite: common.Overwrite = False,
     config: common.Config = None,
@@ -58,34 +62,58 @@ def sweep(
     verbose: common.Verbose = False,
 ) -> None:
     """Search the settings of the selector, and keep the best selector."""
-    result = langview.sweep(
-        work, name=name, takes=takes, limit=limit, overwrite=overwrite, **common.settings_of(config, assignments)
-    )
+    options = common.settings_of(config, assignments)
+    result = langview.sweep(work, name=name, takes=takes, limit=limit, overwrite=overwrite, dry_run=dry_run, **options)
     lines = sweep_summary(result) + common.set_aside(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems + result.failed > 0)
 
 
 def sweep_summary(result: "SweepResult", judged: str = "clips", model: str = "Selector") -> list[str]:
-    keys = [key.partition(".")[2] for key in result.best]
-    columns = ["trial", *keys, "metric", "epochs_run", "status"]
-    ranked = sorted(result.trials, key=lambda row: (not row["best"], row["metric"] is None, -(row["metric"] or 0)))
-    table = [[result.metric if name == "metric" else name for name in columns]]
-    table += [[_cell(row[name], name) for name in columns] for row in ranked[:_ROWS_SHOWN]]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    settings = (f"--set {shlex.quote(f'{key}={_as_typed(value)}')}" for key, value in result.best.items())
+    if result.best_trial is None:
+        return _dry_run_summary(result)
+    table = [[*result.keys, result.metric, "seeds", "trials", ""]]
+    for row in result.settings[:_ROWS_SHOWN]:
+        score = "-" if row["mean"] is None else f"{row['mean']:.3f}" + f" ± {row['std'] or 0:.3f}" * (row["seeds"] > 1)
+        states = sorted({result.trials[number]["status"] for number in row["trials"]} - {"finished"})
+        marks = ["chosen"] if row["best"] else ["cannot be told from the best"] * bool(row["tied_with_best"])
+        cells = [*(_cell(row[key]) for key in result.keys), score, str(row["seeds"])]
+        table.append([*cells, ",".join(map(str, row["trials"])), ", ".join(marks + states)])
+    hidden = len(result.settings) - _ROWS_SHOWN
+    settings = "".join(f" --set {shlex.quote(f'{key}={_as_typed(value)}')}" for key, value in result.best.items())
     return [
-        *("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in table),
-        f"Trial {result.best_trial} is the best of {counted(len(ranked), 'trial')} on the validation {judged}"
-        f" ({result.ran:,} ran now, {result.failed:,} failed): {' '.join(settings)}",
+        *_aligned(table),
+        *[f"And {hidden:,} more: `langview export` has the table `settings`."] * (hidden > 0),
+        f"{counted(len(result.trials), 'trial')} on the validation {judged}: "
+        f"{result.ran:,} ran now, {result.failed:,} failed.",
+        *result.verdict,
+        f"Trial {result.best_trial} is kept{':' * bool(settings) or '.'}{settings}",
         f"Plot: {result.plot}",
         f"{model}: {result.path}",
     ]
 
 
-def _cell(value: object, column: str) -> str:
-    if isinstance(value, float):
-        return f"{value:.3f}" if column == "metric" else f"{value:.4g}"
-    return _as_typed(value)
+def _dry_run_summary(result: "SweepResult") -> list[str]:
+    table = [["trial", *result.keys, "seed", ""]]
+    for row in result.trials:
+        state = "to run" if row["metric"] is None else f"{row['status']} at {row['metric']:.3f}"
+        table.append([*(_cell(row[name]) for name in table[0][:-1]), state])
+    done = sum(row["metric"] is not None for row in result.trials)
+    unlisted = done + result.left - len(result.trials)
+    return [
+        *(_aligned(table) if result.trials else ()),
+        f"Would run {counted(result.left, 'trial')}, and keep {done:,}."
+        + f" Optuna has yet to propose {unlisted:,} of them." * (unlisted > 0),
+    ]
+
+
+def _aligned(table: list[list[str]]) -> list[str]:
+    """The last column is of words."""
+    widths = [*(max(map(len, column)) for column in zip(*table, strict=True))][:-1]
+    return ["  ".join([*map(str.rjust, row, widths), row[-1]]).rstrip() for row in table]
+
+
+def _cell(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else _as_typed(value)
 
 
 def _as_typed(value: object) -> str:

@@ -15,7 +15,7 @@ from langview.config.label import LabelSettings
 from langview.config.outputs import CutSettings, ReportSettings, StudySettings
 from langview.config.section import Section
 from langview.config.steps import StepsSettings
-from langview.config.sweep import SweepSettings
+from langview.config.sweep import SweepSettings, TrackSettings
 from langview.config.train import TrainSettings
 from langview.errors import InputError
 from langview.runtime import capacity
@@ -35,6 +35,7 @@ class Settings(Section):
     label: LabelSettings = Field(default_factory=LabelSettings)
     train: TrainSettings = Field(default_factory=TrainSettings)
     sweep: SweepSettings = Field(default_factory=SweepSettings)
+    track: TrackSettings = Field(default_factory=TrackSettings)
     evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
     cut: CutSettings = Field(default_factory=CutSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)

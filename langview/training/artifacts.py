@@ -1,44 +1,34 @@
 """A run's selector or step model as an artifact: putting a newly trained one in its place."""
 
+import dataclasses
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic
 
-import pyarrow as pa
-
-from langview.config.sweep import SweepSettings
 from langview.io import Location
+from langview.keys import digest
 from langview.runtime.progress import log
 from langview.training.checkpoints import TrainState
 from langview.training.figures import sweep_png
+from langview.training.ranking import HeldOutScore, Ranking, SweepResult
 from langview.training.resources import Resources
-from langview.training.search import Point, shown
+from langview.training.search import shown
 from langview.training.spec import PortableCardT, PortableSpec
-from langview.training.sweep import SweepOutcome, trial_rows
-from langview.training.trainer import fit, publish
+from langview.training.sweep import Search, Sweep, SweepOutcome
+from langview.training.trainer import Track, fit, measure, publish
+from langview.workspace import Run
 from langview.workspace.artifacts import ModelArtifact, RunRequest
-from langview.workspace.files import parquet_bytes
-from langview.workspace.settings import Change, RunSettings, differences
+from langview.workspace.settings import Change, RunSettings
 
 
 @dataclass(frozen=True)
-class SweepResult:
-    trials: list[dict[str, Any]]
-    """The rows of the `trials` table."""
-    ran: int
-    """Trials that this call had to train."""
-    failed: int
-    metric: str
-    best_trial: int
-    best: dict[str, Any]
-    """The best trial's settings, as overrides."""
-    problems: int
-    plot: str
-    path: str
-    """The portable folder of the best trial, which is now the run's own."""
-    name: str
-    """That run: the one named, or the one beside it for trials."""
+class HeldOut:
+    """The test takes or videos, which play no part in a sweep's choice."""
+
+    takes: int
+    examples: Any
+    """A spec's `examples`, with these in place of the validation data."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +57,17 @@ class PortableArtifact(ModelArtifact, Generic[PortableCardT]):
         return {"folder": self.run.folder / self.SWEEP, "logs": self.run.folder / "logs" / self.SWEEP}
 
     def has_sweep(self) -> bool:
-        return (self.run.folder / self.TABLE).exists()
+        """Say whether some trial has a result to lose."""
+        ranking = Ranking.read(self.run, self.SWEEP)
+        return bool(ranking and ranking.counts["done"])
+
+    def sweep_destination(
+        self, request: RunRequest, search: Search, changes: Sequence[Change], result: str | None = None
+    ) -> Run:
+        """Give the run for a sweep whose base differs from this model by `changes`. The searched keys may differ."""
+        keys = search.keys
+        changes = [change for change in changes if not any(f"{change.key}.".startswith(f"{key}.") for key in keys)]
+        return self.destination(request, changes + (search.changes(result) if self.has_sweep() else []))
 
     def train(
         self,
@@ -75,47 +75,46 @@ class PortableArtifact(ModelArtifact, Generic[PortableCardT]):
         spec: PortableSpec[PortableCardT],
         resources: Resources,
         before_publishing: Callable[[TrainState], None] = lambda state: None,
+        track: Track | None = None,
     ) -> PortableCardT:
         """Train a spec, and make the result the run's model. One that a sweep chose is copied aside first."""
         if (old := self.whole_card()) and old.swept is not None:
             chosen = ", ".join(f"{key}={shown(value)}" for key, value in old.swept.items())
             self._keep_aside("swept", f"a sweep chose ({chosen})")
-        before_publishing(fit(spec, resources))
+        before_publishing(fit(spec, resources, track))
         card = self._publish(request, spec)
         spec.folder.delete_tree() if request.overwrite else spec.checkpoint.delete()
         return card
 
-    def promote(
-        self,
-        request: RunRequest,
-        chosen: RunSettings,
-        outcome: SweepOutcome,
-        problems: int,
-        columns: Point | None = None,
-    ) -> SweepResult:
-        """Make a sweep's best trial the run's model, and write its table and plot. `columns` are in every row."""
+    def promote(self, request: RunRequest, chosen: RunSettings, sweep: Sweep, outcome: SweepOutcome) -> None:
+        """Make a sweep's best trial the run's model, and write its table and plot."""
         if not request.may_replace and (old := self.whole_card()) and old.swept is None:
             self._keep_aside("unswept", f"`{self.COMMAND}` made")
-        card = self._publish(request, outcome.specs[outcome.best])
+        self._publish(request, outcome.specs[outcome.best])
         chosen.save(self.run, outcome.settings)
-        table = pa.Table.from_pylist(trial_rows(outcome.trials, outcome.best, columns))
-        plot = self.run.folder / f"{self.SWEEP}.png"
-        (self.run.folder / self.TABLE).write_bytes(parquet_bytes(table))
-        plot.write_bytes(sweep_png(outcome.trials, outcome.best, outcome.metric))
+        curves = [trial.metrics for trial in outcome.trials]
+        self._plot.write_bytes(sweep_png(outcome.ranking, curves, sweep.search.space.identity))
+        outcome.ranking.write(self.run, self.SWEEP)
         if request.may_replace:
             outcome.clear_away_others()
-        return SweepResult(
-            trials=table.to_pylist(),
-            ran=outcome.ran,
-            failed=sum(not trial.is_settled for trial in outcome.trials),
-            metric=outcome.metric,
-            best_trial=outcome.best,
-            best=card.swept or {},
-            problems=problems,
-            plot=plot.uri,
-            path=self.folder.uri,
-            name=self.run.name,
-        )
+
+    def conclude(
+        self, sweep: Sweep, outcome: SweepOutcome, held_out: HeldOut, resources: Resources, problems: int
+    ) -> SweepResult:
+        """Score the chosen setting's trials on the test data, unless that is done, and give the result."""
+        ranking = outcome.ranking
+        [rows] = [each.rows for each in ranking.settings if each.is_chosen]
+        specs = [outcome.specs[row["trial"]] for row in rows if row["metric"] is not None]
+        test = _score(specs, held_out, resources, sweep.metric, ranking.notes.test) if held_out.takes else None
+        if test != ranking.notes.test:
+            ranking = Ranking(ranking.rows, ranking.notes.model_copy(update={"test": test}))
+            ranking.write(self.run, self.SWEEP)
+        best = outcome.specs[outcome.best].swept or {}
+        return ranking.result(self.run, outcome.ran, best, problems, self._plot.uri, self.folder.uri)
+
+    @property
+    def _plot(self) -> Location:
+        return self.run.folder / f"{self.SWEEP}.png"
 
     def _publish(self, request: RunRequest, spec: PortableSpec[PortableCardT]) -> PortableCardT:
         card = publish(spec, self.folder)
@@ -129,12 +128,12 @@ class PortableArtifact(ModelArtifact, Generic[PortableCardT]):
         log.warning("This replaces the %s that %s. That one is kept in %s.", self.WHAT, origin, aside)
 
 
-def unsearched(changes: list[Change], searched: Collection[str]) -> list[Change]:
-    """Leave out the changes to the searched keys, and to what lies below them."""
-    return [change for change in changes if not any(f"{change.key}.".startswith(f"{key}.") for key in searched)]
-
-
-def changes_of_search(old: Mapping[str, Any], new: Mapping[str, Any], result: str | None = None) -> list[Change]:
-    """Compare the `sweep` sections of dumped settings, in what shapes the search for `result`."""
-    shaping = SweepSettings().recipe(result)
-    return differences(*({"sweep": {key: each["sweep"].get(key) for key in shaping}} for each in (old, new)))
+def _score(
+    specs: Sequence[PortableSpec[Any]], held_out: HeldOut, resources: Resources, metric: str, known: HeldOutScore | None
+) -> HeldOutScore | None:
+    trained = [(dataclasses.replace(spec, examples=held_out.examples), spec.checkpoint) for spec in specs]
+    key = digest(metric, [(spec.inputs, checkpoint.name) for spec, checkpoint in trained])
+    if known and known.key == key:
+        return known
+    values = [measures[metric] for measures in measure(trained, resources) if metric in measures]
+    return HeldOutScore(key=key, takes=held_out.takes, values=tuple(values)) if values else None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import BaseModel
 
@@ -18,11 +18,13 @@ _MAX_HEADER_BYTES = 100_000_000  # the limit of the format
 _STATE_KEY = "standing"  # its name in stored checkpoints
 _UNREADABLE = "unreadable "
 
+History: TypeAlias = list[dict[str, int | float | None]]
+
 
 class TrainState(BaseModel):
     """How far a run has come."""
 
-    history: list[dict[str, int | float | None]] = []
+    history: History = []
     """For each epoch, from 1: `epoch`, `kept_epoch`, `steps`, `seconds`, and the `train_` and `validation_` means."""
     kept_epoch: int = 0
     """The epoch whose weights are the result so far."""

@@ -48,7 +48,7 @@ def launch(
     `retries` counts the losses with no checkpoint between them.
     """
     if resources.workers == 1 and not (resources.fed or runtime.is_connected() or runtime.joins_a_cluster()):
-        return _run_without_ray(function, resources, on_report)
+        return run_here(function, resources, on_report)
     runtime.connect()
     import ray.train
 
@@ -79,6 +79,19 @@ def launch(
             log.warning("A training worker was lost. Going on from the last checkpoint.")
 
 
+def release(mark_bytes: int) -> None:
+    """End the workers that bear this mark, and free what they reserved.
+
+    Where their launcher is killed, Ray Train does so only through the dashboard's API, which a private Ray lacks.
+    """
+    import ray
+    from ray.util.placement_group import PlacementGroup
+
+    for name, group in ray.util.placement_group_table().items():
+        if group["state"] != "REMOVED" and any(each.get("memory") == mark_bytes for each in group["bundles"].values()):
+            ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(bytes.fromhex(name))))
+
+
 def run_in_actor(
     function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None], rank: int = 0
 ) -> None:
@@ -87,10 +100,8 @@ def run_in_actor(
     function(Worker(rank, resources.workers, on_report, functools.partial(_stream, cpus=resources.feed_cpus)))
 
 
-def _run_without_ray(
-    function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]
-) -> None:
-    """The process is the caller's, so it gets its threads, its random numbers and its GPU's memory back."""
+def run_here(function: Callable[[Worker], object], resources: Resources, on_report: Callable[[Report], None]) -> None:
+    """Be the one worker. The process is the caller's, so it gets its threads, random numbers and GPU memory back."""
     import torch
 
     threads = torch.get_num_threads()
@@ -155,12 +166,13 @@ def _run_on_ray_train(
 
     from langview.training.rendezvous import NoProcessGroup
 
+    amounts = {"CPU": resources.cpus} | ({"memory": resources.mark_bytes} if resources.mark_bytes else {})
     with tempfile.TemporaryDirectory(prefix="langview-", ignore_cleanup_errors=True) as scratch, _mailbox() as mailbox:
         trainer = TorchTrainer(
             functools.partial(_work, function, resources, mailbox),
             torch_config=NoProcessGroup(),
             scaling_config=ScalingConfig(
-                num_workers=resources.workers, use_gpu=resources.gpu, resources_per_worker={"CPU": resources.cpus}
+                num_workers=resources.workers, use_gpu=resources.gpu, resources_per_worker=amounts
             ),
             run_config=RunConfig(name="train", storage_path=scratch),
         )

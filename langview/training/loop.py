@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from langview.errors import RunError
 from langview.io import Location
-from langview.training.checkpoints import TrainState, read_checkpoint, snapshot, write_checkpoint
+from langview.training.checkpoints import TrainState, read_checkpoint, read_result, snapshot, write_checkpoint
 from langview.training.config import TrainerConfig
 from langview.training.devices import choose_device, choose_dtype, mixed_precision
 from langview.training.worker import Worker
@@ -74,6 +74,20 @@ def train(
     """
     device = choose_device(config.device, alone=worker.count == 1)
     return _Loop(make_task(worker, device), config, checkpoint, logs, worker, device).run()
+
+
+def measure_weights(
+    make_task: Callable[[Worker, torch.device], Task[Batch]],
+    config: TrainerConfig,
+    checkpoint: Location,
+    worker: Worker,
+) -> dict[str, float]:
+    """Give the means over a task's validation batches, with the weights that a checkpoint has kept."""
+    device = choose_device(config.device, alone=worker.count == 1)
+    task = make_task(worker, device)
+    task.network.load_state_dict(read_result(checkpoint)[1])
+    totals, _ = _validation_totals(task, worker, device, choose_dtype(config.precision, device))
+    return {name: total / weight for name, (total, weight) in totals.items() if weight}
 
 
 class _Loop(Generic[Batch]):
@@ -159,19 +173,11 @@ class _Loop(Generic[Batch]):
         return totals
 
     def _validate(self) -> dict[str, float | None]:
-        network = self.task.network.eval()
         if self.worker.count > 1:
-            for buffer in network.buffers():  # rank 0's running statistics are the ones that are saved
+            for buffer in self.task.network.buffers():  # rank 0's running statistics are the ones that are saved
                 torch.distributed.broadcast(buffer, 0)
-        own: dict[str, tuple[float, float]] = {}
-        with torch.no_grad(), mixed_precision(self.device, self.dtype):
-            for batch in self.task.validation_batches():
-                sums = self.task.measure(network, batch)
-                _add(own, _by_name(sums, _stacked(sums)))
-        totals: dict[str, tuple[float, float]] = {}
-        for part, notes in self.worker.gather((own, self.task.notes)):
-            _add(totals, part)
-            self.state.notes |= notes
+        totals, notes = _validation_totals(self.task, self.worker, self.device, self.dtype)
+        self.state.notes |= notes
         return self._means(totals)
 
     def _close_epoch(self, validation: dict[str, float | None]) -> None:
@@ -229,6 +235,24 @@ class _Loop(Generic[Batch]):
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": states})
         if self.state.loss_scale:
             self.scaler.load_state_dict(self.state.loss_scale)
+
+
+def _validation_totals(
+    task: Task[Batch], worker: Worker, device: torch.device, dtype: torch.dtype
+) -> tuple[dict[str, tuple[float, float]], dict[str, Any]]:
+    """Give all workers' sums, and their notes."""
+    network = task.network.eval()
+    own: dict[str, tuple[float, float]] = {}
+    with torch.no_grad(), mixed_precision(device, dtype):
+        for batch in task.validation_batches():
+            sums = task.measure(network, batch)
+            _add(own, _by_name(sums, _stacked(sums)))
+    totals: dict[str, tuple[float, float]] = {}
+    notes: dict[str, Any] = {}
+    for part, its_notes in worker.gather((own, task.notes)):
+        _add(totals, part)
+        notes |= its_notes
+    return totals, notes
 
 
 def _stacked(sums: Sums) -> Tensor:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import operator
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -15,6 +14,7 @@ from langview.config import Settings, load_settings
 from langview.config.sweep import Choice, Range
 from langview.errors import InputError
 from langview.io import Location
+from langview.training.checkpoints import History
 from langview.training.resources import Resources
 from langview.training.spec import TrainSpec
 from langview.workspace.files import json_bytes, read_json
@@ -22,6 +22,7 @@ from langview.workspace.files import json_bytes, read_json
 Point: TypeAlias = dict[str, Any]
 """A value for each searched key."""
 
+SEED = "seed"
 _TRIES_FOR_A_NEW_POINT = 200
 
 
@@ -72,8 +73,10 @@ class TuneJob:
     next_point: Callable[[Sequence[Trial]], Point | None]
     """Given the trials so far, the next to try, or None if there is no other."""
     trials: int
-    record: Location
     grace_epochs: int | None
+    on_epoch: Callable[[Trial, History], None]
+    on_change: Callable[[Trial], None]
+    """Called when a trial is added, and when it ends."""
 
 
 def read_trials(file: Location) -> list[Trial]:
@@ -82,6 +85,14 @@ def read_trials(file: Location) -> list[Trial]:
 
 def write_trials(file: Location, trials: Sequence[Trial]) -> None:
     file.write_bytes(json_bytes([trial.model_dump() for trial in trials]))
+
+
+def covers(values: Sequence[Any] | Interval, others: Sequence[Any] | Interval) -> bool:
+    """Say whether all of `others` are among `values`."""
+    if not isinstance(values, Interval):
+        return not isinstance(others, Interval) and all(value in values for value in others)
+    ends = (others.low, others.high) if isinstance(others, Interval) else others
+    return all(value is not None and values.low <= value <= values.high for value in ends)
 
 
 def grid(space: Space, limit: int | None = None) -> list[Point]:
@@ -147,19 +158,39 @@ class Searched:
         except InputError as error:
             raise InputError(f"{self.listed_in}: {str(error).removeprefix('--set: ')}") from None
 
-    def as_in(
-        self, base: Settings, space: Mapping[str, tuple[Choice, ...] | Range | None], earlier: Mapping[str, Any] | None
-    ) -> Settings:
-        """Give the searched keys the values that they have in `earlier`, some dumped settings.
+    def as_in(self, base: Settings, earlier: Settings | None) -> Settings:
+        """Give the keys in which trials differ the values that they have in `earlier`.
 
         No trial uses those values, but they name the sweep, and a run takes on those of its best trial.
         """
         if earlier is None:
             return base
-        values = self.values(base, space)
-        return self.settings_at(
-            base, {key: functools.reduce(operator.getitem, key.split("."), earlier[self.section]) for key in values}
-        )
+        keys = [*self.values(base, self.space_of(base)), *[SEED] * bool(self.named_seeds(base))]
+        return self.settings_at(base, {key: self.value_of(earlier, key) for key in keys})
+
+    def space_of(self, settings: Settings) -> Mapping[str, tuple[Choice, ...] | Range | None]:
+        space: Mapping[str, Any] = functools.reduce(getattr, self.listed_in.split("."), settings)  # type: ignore[arg-type]
+        return space
+
+    def with_space(self, settings: Settings, space: Mapping[str, Any]) -> Settings:
+        section, _, name = self.listed_in.partition(".")
+        return settings.model_copy(update={section: getattr(settings, section).model_copy(update={name: space})})
+
+    def value_of(self, settings: Settings, key: str) -> Any:
+        node: Any = getattr(settings, self.section)
+        for part in key.split("."):
+            node = node.get(part) if isinstance(node, Mapping) else getattr(node, part)
+        return node
+
+    def named_seeds(self, settings: Settings) -> tuple[int, ...]:
+        """Give `sweep.seeds`. A seed is no setting to choose, so those in the space are repeats too."""
+        given = settings.sweep.seeds or self.space_of(settings).get(SEED) or ()
+        if isinstance(given, Range):
+            raise InputError(f"{self.listed_in}: a seed is not searched. List some in `sweep.seeds`.")
+        return tuple(dict.fromkeys(self._checked(settings, SEED, seed) for seed in given))
+
+    def seeds(self, settings: Settings) -> tuple[int, ...]:
+        return self.named_seeds(settings) or (self.value_of(settings, SEED),)
 
     def overrides(self, point: Mapping[str, Any]) -> dict[str, Any]:
         return {f"{self.section}.{key}": value for key, value in point.items()}
@@ -170,7 +201,7 @@ class Searched:
         """Check every value before any trial starts."""
         values: dict[str, Sequence[Any] | Interval] = {}
         for key, given in space.items():
-            if given is None:
+            if given is None or key == SEED:
                 continue
             if key in self.shared_keys:
                 raise InputError(f"{self.listed_in}: `{key}` cannot be searched. All trials share their {self.shared}.")
@@ -185,12 +216,12 @@ class Searched:
             else:
                 low, high = self._checked(base, key, given.low), self._checked(base, key, given.high)
                 values[key] = Interval(low, high, given.log, whole=isinstance(low, int))
-        if not values:
+        if not values and not self.named_seeds(base):
             raise InputError(f"{self.listed_in}: there is no key to search.")
         return values
 
     def _checked(self, base: Settings, key: str, value: object) -> Any:
-        return functools.reduce(getattr, [self.section, *key.split(".")], self.settings_at(base, {key: value}))
+        return self.value_of(self.settings_at(base, {key: value}), key)
 
 
 def shown(value: object) -> str:

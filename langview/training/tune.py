@@ -11,6 +11,7 @@ import io
 import math
 import os
 import queue
+import secrets
 import sys
 import tempfile
 import threading
@@ -28,9 +29,9 @@ from langview.errors import RunError, describe
 from langview.runtime import capacity
 from langview.runtime.progress import progress
 from langview.training.checkpoints import TrainState, read_state
-from langview.training.launch import StopTraining, launch, run_in_actor
+from langview.training.launch import StopTraining, launch, release, run_in_actor
 from langview.training.resources import acquire
-from langview.training.search import Point, Trial, TrialPlan, TuneJob, write_trials
+from langview.training.search import Point, Trial, TrialPlan, TuneJob
 from langview.training.worker import Report
 
 _TUNE_SWITCHES = {
@@ -38,23 +39,24 @@ _TUNE_SWITCHES = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
 }
 _NEVER = 1 << 30
+_TRIAL_BYTES = 1 << 20
 
 
 def run_trials(job: TuneJob, trials: list[Trial]) -> None:
-    """Settle the given trials and add new ones, keeping `trials` and the record up to date."""
+    """Settle the given trials and add new ones, keeping `trials` up to date."""
     for name, value in _TUNE_SWITCHES.items():
         os.environ.setdefault(name, value)
     runtime.silence_loggers("ray", "ray.tune", "ray.air")
     resources = acquire(job.plan.resources)
     plan = dataclasses.replace(job.plan, resources=dataclasses.replace(resources, request=None))
-    bundle = capacity.Bundle(resources.gpu, resources.cpus)
+    bundle = capacity.Bundle(resources.gpus, resources.cpus)
     watches = (
         [_NodeWatch(capacity.CapacityWait("for the trials", bundle, resources.workers))] if resources.request else []
     )
     # One worker is the trial's own process, which is used again. Several are Ray Train's, and the trial only waits:
     # it must reserve something, and the least fraction of a CPU could keep its own workers from being placed.
     alone = resources.workers == 1
-    needs = {"CPU": resources.cpus, "GPU": float(resources.gpu)} if alone else {"memory": float(1 << 20)}
+    needs = {"CPU": resources.cpus, "GPU": resources.gpus} if alone else {"memory": float(_TRIAL_BYTES)}
     left = job.trials - sum(trial.is_settled for trial in trials)
     with (
         tempfile.TemporaryDirectory(prefix="langview-", ignore_cleanup_errors=True) as scratch,
@@ -62,11 +64,11 @@ def run_trials(job: TuneJob, trials: list[Trial]) -> None:
         contextlib.redirect_stdout(sys.stderr if runtime.is_verbose() else io.StringIO()),
         warnings.catch_warnings(action=None if runtime.is_verbose() else "ignore"),
     ):
-        trainable = tune.with_parameters(_Trainable, plan=plan)
+        trainable, searcher = tune.with_parameters(_Trainable, plan=plan), _Searcher(job, trials, advance)
         tuner = tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([needs])),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(job, trials, advance),
+                search_alg=searcher,
                 scheduler=scheduler_after(trials, job.grace_epochs),
                 num_samples=left,
                 max_concurrent_trials=resources.runs,
@@ -91,6 +93,8 @@ def run_trials(job: TuneJob, trials: list[Trial]) -> None:
             raise
         except tune.TuneError as error:
             raise RunError(f"the sweep failed: {describe(error.__cause__ or error)[:400]}") from error
+        finally:
+            searcher.release_all()
 
 
 def scheduler_after(trials: Sequence[Trial], grace_epochs: int | None) -> tune.schedulers.TrialScheduler:
@@ -109,7 +113,7 @@ def scheduler_after(trials: Sequence[Trial], grace_epochs: int | None) -> tune.s
 
 
 class _Searcher(Searcher):
-    """Hands out the record's unsettled trials and then new ones, and writes down how each ends.
+    """Hands out the record's unsettled trials and then new ones, and tells the job how each does.
 
     `OptunaSearch` would hand out points again (TPE gave 11 distinct ones in 16 trials on a grid of 20), and two trials
     that train alike would write one checkpoint.
@@ -120,6 +124,7 @@ class _Searcher(Searcher):
         self._job, self._trials, self._advance = job, trials, advance
         self._waiting = [trial for trial in trials if not trial.is_settled]
         self._running: dict[str, Trial] = {}
+        self._marks: dict[str, int] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its searcher for a restore that never comes, and a progress bar cannot be pickled."""
@@ -132,19 +137,32 @@ class _Searcher(Searcher):
                 return Searcher.FINISHED
             self._trials.append(Trial(point=point))
             self._waiting.append(self._trials[-1])
-            write_trials(self._job.record, self._trials)
+            self._job.on_change(self._trials[-1])
         self._running[trial_id] = self._waiting.pop(0)
-        return {"trial": self._running[trial_id].model_dump_json()}
+        if self._job.plan.resources.workers > 1:
+            self._marks[trial_id] = _TRIAL_BYTES + 1 + secrets.randbelow(1 << 24)  # unlike that of any other job
+        return {"trial": self._running[trial_id].model_dump_json(), "mark": self._marks.get(trial_id, 0)}
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        if trial_id in self._running and result.get("history"):
+            self._job.on_epoch(self._running[trial_id], result["history"])
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        self.on_trial_result(trial_id, result or {})
         trial = self._running.pop(trial_id, None)
         if trial is None:
             return
+        if error and trial_id in self._marks:
+            release(self._marks[trial_id])
         result = {"failure": "its process kept dying"} if error or not result else result
         trial.failure, trial.metrics = result.get("failure"), list(result.get("metrics", []))
         trial.status = "failed" if trial.failure else "finished" if result["finished"] else "stopped"
-        write_trials(self._job.record, self._trials)
+        self._job.on_change(trial)
         self._advance(1)
+
+    def release_all(self) -> None:
+        for mark in self._marks.values():
+            release(mark)
 
 
 class _NodeWatch(tune.Callback):
@@ -167,7 +185,10 @@ class _Trainable(tune.Trainable):
     def setup(self, config: dict[str, Any], plan: TrialPlan | None = None) -> None:
         assert plan is not None
         self._plan = plan
-        self._run = TrialRun(plan, Trial.model_validate_json(config["trial"]).point)
+        if config["mark"]:
+            release(config["mark"])  # what the trial's last process held, if that was killed
+        marked = dataclasses.replace(plan, resources=dataclasses.replace(plan.resources, mark_bytes=config["mark"]))
+        self._run = TrialRun(marked, Trial.model_validate_json(config["trial"]).point)
 
     def step(self) -> dict[str, Any]:
         return self._run.next_result()
@@ -227,12 +248,12 @@ class TrialRun:
     def _on_report(self, report: Report) -> None:
         if not (state := report.get("state")):
             return
-        metrics = _kept_metrics(state, self._plan.metric)
+        metrics, history = _kept_metrics(state, self._plan.metric), list(state.history)
         while self._epoch < len(metrics):
             self._epoch += 1
             done = state.finished and self._epoch == len(metrics)
             epoch = {"epoch": self._epoch, "metric": metrics[self._epoch - 1], "done": done}
-            self._results.put(epoch | {"metrics": metrics, "finished": state.finished})
+            self._results.put(epoch | {"metrics": metrics, "finished": state.finished, "history": history})
             if not done:
                 self._wait()
 

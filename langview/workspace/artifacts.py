@@ -58,6 +58,7 @@ class RunRequest:
     """Whether `--takes` or `--limit` left anything out."""
     files: Mapping[str, str | None] = field(default_factory=dict)
     """By option, the files that it learns from."""
+    dry_run: bool = False
 
     @classmethod
     def of(cls, workspace: Workspace, name: str, takes: str | None, limit: int | None, overwrite: bool) -> "RunRequest":
@@ -76,7 +77,8 @@ class RunRequest:
             self.run.name,
             trial.name,
         )
-        trial.selection_files.folder.delete_tree()  # the last trial's, which would be stale
+        if not self.dry_run:
+            trial.selection_files.folder.delete_tree()  # the last trial's, which would be stale
         return trial
 
     def beside_the_labels(self) -> Run:

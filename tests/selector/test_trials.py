@@ -12,7 +12,6 @@ import psutil
 import pytest
 import torch
 
-from langview.io import Location
 from langview.training.checkpoints import read_state
 from langview.training.resources import Resources
 from langview.training.search import Trial, TrialPlan, TuneJob
@@ -82,10 +81,10 @@ def test_ctrl_c_ends_a_sweep_with_one_line_and_no_process_and_fails_no_trial(tmp
     assert "Error" not in messages and "Traceback" not in messages
     assert not [each for each in psutil.wait_procs(family, 10)[1] if each.status() != psutil.STATUS_ZOMBIE]
     [record] = folder.glob("*.json")
-    assert [trial["status"] for trial in json.loads(record.read_text())] == ["unfinished"]
+    assert [trial["status"] for trial in json.loads(record.read_text())] == ["unfinished"] * 16
 
 
-def test_ctrl_c_in_a_notebook_gives_the_trials_resources_back(private_ray, tmp_path):
+def test_ctrl_c_in_a_notebook_gives_the_trials_resources_back(private_ray):
     import ray
 
     def states():
@@ -98,7 +97,7 @@ def test_ctrl_c_in_a_notebook_gives_the_trials_resources_back(private_ray, tmp_p
         signal.raise_signal(signal.SIGINT)
 
     plan = TrialPlan(lambda _: time.sleep(600), "validation_probability", Resources(1, 1), 0)
-    job = TuneJob(plan, lambda _: {}, 1, Location.of(tmp_path / "record.json"), None)
+    job = TuneJob(plan, lambda _: {}, 1, None, print, print)
     with pytest.raises(KeyboardInterrupt) as kept_by_the_notebook:
         threading.Thread(target=interrupt_once_the_trial_is_placed, daemon=True).start()
         run_trials(job, [])

@@ -1,5 +1,7 @@
 """Running the verbs' models and training in the test's own process, with no Ray."""
 
+import itertools
+
 import pytest
 
 from langview import runtime
@@ -20,17 +22,22 @@ def without_models(monkeypatch):
 def train_here(monkeypatch):
     """Train, and run a sweep's trials one after another to their ends."""
     from langview.training.checkpoints import read_state
-    from langview.training.search import Trial, write_trials
+    from langview.training.search import Trial
     from langview.training.worker import Worker
 
     def run_sweep(sweep, trials):
-        while len(trials) < sweep.trials and (point := sweep.next_point(trials)) is not None:
-            trials.append(Trial(point=point))
-        for trial in (trial for trial in trials if not trial.is_settled):
+        def proposed():
+            while len(trials) < sweep.trials and (point := sweep.next_point(trials)) is not None:
+                trials.append(Trial(point=point))
+                yield trials[-1]
+
+        for trial in itertools.chain([trial for trial in trials if not trial.is_settled], proposed()):
             job = sweep.plan.spec_at(trial.point)
             job(Worker())
-            trial.metrics, trial.status = [read_state(job.checkpoint).kept[sweep.plan.metric]], "finished"
-        write_trials(sweep.record, trials)
+            state = read_state(job.checkpoint)
+            trial.metrics, trial.status = [state.kept[sweep.plan.metric]], "finished"
+            sweep.on_epoch(trial, state.history)
+            sweep.on_change(trial)
 
-    monkeypatch.setattr("langview.training.trainer.launch", lambda job, *_: job(Worker()))
+    monkeypatch.setattr("langview.training.trainer.launch", lambda job, _, report, *__: job(Worker(report=report)))
     monkeypatch.setattr("langview.training.sweep.run_sweep", run_sweep)

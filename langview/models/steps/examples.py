@@ -107,23 +107,40 @@ class Source:
         examples = from_files(FeatureFolder(Location.of(self.features)), train, held_out)
         return Workspace.create(self.work).run(name), examples
 
-    def _of_workspace(self, workspace: Workspace, run: Run, settings: Settings) -> Examples:
+    def held_out(self, name: str, settings: Settings, seen: Examples) -> tuple[Example, ...]:
+        """Give the test videos that a model of `seen` can be scored on. Published ones often have no steps or files."""
+        if self.features is None or self.annotations is None:
+            workspace = Workspace.open(self.work)
+            takes = [take for take in self._takes(workspace) if split_of(take) == "test"]
+            truth = {take.name: true_steps(take) for take in takes}
+            files = _pool(workspace, takes, _watcher(workspace, workspace.run(name), settings))[0] if takes else {}
+        else:
+            truth, folder = dict(read_truth(Location.of(self.annotations))), FeatureFolder(Location.of(self.features))
+            videos = self.choice.matching({video: steps for video, steps in truth.items() if steps.split == "test"})
+            files = {video: file for video in videos if (file := folder.find(video))}
+        known = {example.name for example in seen.train + seen.validation}
+        files = {video: file for video, file in files.items() if video not in known}
+        if fuller := [video for video in files if len(truth[video]) > settings.steps.queries]:
+            log.warning("%d test video(s) have more steps than `steps.queries`, and are left out.", len(fuller))
+        return tuple(_read({video: files[video] for video in files if video not in fuller}, truth, [])[0].values())
+
+    def _takes(self, workspace: Workspace) -> list[Take]:
         names = workspace.first_names().in_order(workspace.pick(self.choice.glob))
-        takes = [take for take in map(workspace.take, names) if take.steps][: self.choice.limit]
-        if not takes:
+        return [take for take in map(workspace.take, names) if take.steps][: self.choice.limit]
+
+    def _of_workspace(self, workspace: Workspace, run: Run, settings: Settings) -> Examples:
+        if not (takes := self._takes(workspace)):
             raise InputError(f"{workspace.root}: no take has steps. Import some with a steps.csv, or give --features.")
-        folder = selector_folder(workspace, run)
-        selector = selectors.read_card(folder)
-        if selector is None and any(len(take.views) > 1 for take in takes):
+        watcher = _watcher(workspace, run, settings)
+        if not watcher.spec.selector and any(len(take.views) > 1 for take in takes):
             log.info("There is no selector, so all views count alike. `langview train` makes one.")
-        executor = Executor(workspace.output_cache, settings.media.decoder)
-        device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
-        return from_takes(
-            workspace,
-            takes,
-            TakeEncoder(FeatureSpec.of(selector, workspace, settings), folder, executor, device),
-            folder,
-        )
+        return from_takes(workspace, takes, watcher, selector_folder(workspace, run))
+
+
+def _watcher(workspace: Workspace, run: Run, settings: Settings) -> TakeEncoder:
+    folder, executor = selector_folder(workspace, run), Executor(workspace.output_cache, settings.media.decoder)
+    device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
+    return TakeEncoder(FeatureSpec.of(selectors.read_card(folder), workspace, settings), folder, executor, device)
 
 
 def from_files(folder: FeatureFolder, train: Mapping[str, Segments], validation: Mapping[str, Segments]) -> Examples:
@@ -149,6 +166,14 @@ def from_takes(workspace: Workspace, takes: list[Take], watcher: TakeEncoder, se
     )
     if not train:
         raise InputError(f"{workspace.root}: none of the takes that have steps is in the train split.")
+    (files, problems), sight = _pool(workspace, takes, watcher), watcher.spec
+    found = _collect(files, train, validation, problems)
+    return dataclasses.replace(
+        found, sight=sight, selector=selector if sight.selector else None, takes=takes_stamp(takes)
+    )
+
+
+def _pool(workspace: Workspace, takes: list[Take], watcher: TakeEncoder) -> tuple[dict[str, Location], list[Problem]]:
     problems, sight, files = watcher.encode(takes), watcher.spec, {}
     folder = workspace.outputs(digest("step features", 1, sight.model_dump(mode="json"))).folder
     with progress("Pooling", len(takes), "takes") as advance:
@@ -160,10 +185,7 @@ def from_takes(workspace: Workspace, takes: list[Take], watcher: TakeEncoder, se
             if file.exists():
                 files[take.name] = file
             advance(1)
-    found = _collect(files, train, validation, problems)
-    return dataclasses.replace(
-        found, sight=sight, selector=selector if sight.selector else None, takes=takes_stamp(takes)
-    )
+    return files, problems
 
 
 def takes_stamp(takes: Iterable[Take]) -> str:
@@ -187,7 +209,19 @@ def _collect(
     validation: Mapping[str, Segments],
     problems: list[Problem],
 ) -> Examples:
-    """Read every file once, so that a bad one is named before any worker starts."""
+    examples, width = _read(files, {**validation, **train}, problems)
+    training, validating = (
+        tuple(examples[name] for name in split if name in examples) for split in (train, validation)
+    )
+    if not training:
+        raise InputError(f"no training video can be used. {problems[-1].reason}")
+    return Examples(training, validating, width, tuple(problems))
+
+
+def _read(
+    files: Mapping[str, Location], truths: Mapping[str, Segments], problems: list[Problem]
+) -> tuple[dict[str, Example], int]:
+    """Read every file once, so that a bad one is named before any worker starts. Also give the features' width."""
     examples: dict[str, Example] = {}
     first, width = None, 0
 
@@ -198,7 +232,7 @@ def _collect(
         first, width = first or file, width or shape[1]
         if shape[1] != width:
             raise InputError(f"{file}: the features are {shape[1]:,} wide, and those of {first.name} are {width:,}.")
-        truth = train[name] if name in train else validation[name]
+        truth = truths[name]
         if not truth.duration:
             problems.append(Problem(take=name, stage=STAGE, reason=f"{name}: the annotations give no duration."))
             continue
@@ -210,9 +244,4 @@ def _collect(
         if len(kept):
             steps = Segments(spans[kept], tuple(truth.sentences[at] for at in kept.tolist()))
             examples[name] = Example(name, file, fingerprint, shape[0], truth.duration, steps)
-    training, validating = (
-        tuple(examples[name] for name in split if name in examples) for split in (train, validation)
-    )
-    if not training:
-        raise InputError(f"no training video can be used. {problems[-1].reason}")
-    return Examples(training, validating, width, tuple(problems))
+    return examples, width
