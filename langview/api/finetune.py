@@ -85,6 +85,8 @@ def finetune(
     settings = chosen.settings
     if settings.finetune.enabled is False:  # remembered, it would keep `label` from using the result
         settings = load_settings(settings, {"finetune.enabled": None})
+    if not settings.captioners:
+        raise InputError(f"there is no captioner to fine-tune, on the preset {settings.preset}. Use --config cpu.")
     left_out = [captioner.name for captioner in settings.captioners if not can_be_tuned(captioner)]
     if len(left_out) == len(settings.captioners):
         raise InputError(f"captioner {left_out[0]}: {_WHO_CAN}.")

@@ -13,6 +13,7 @@ from langview.parallel import thread_map
 from langview.training.ranking import rankings
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import State
+from langview.workspace.corrections import CorrectionStatus, correction_status
 
 _STATES = get_args(State)
 _STAGES = ("finetune", "label", "train", "select")
@@ -44,6 +45,7 @@ class Status:
     problems: int
     """Those of import."""
     runs: dict[str, RunStatus]
+    corrections: CorrectionStatus
 
 
 def status(work: PathLike, *, name: str | None = None) -> Status:
@@ -70,6 +72,7 @@ def status(work: PathLike, *, name: str | None = None) -> Status:
         clips=sizes["clips"],
         problems=sum(1 for _ in workspace.problems),
         runs={name: _run_status(workspace, workspace.existing_run(name)) for name in names},
+        corrections=correction_status(workspace),
     )
 
 

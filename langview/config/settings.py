@@ -12,7 +12,7 @@ from langview.config.evaluate import EvaluateSettings
 from langview.config.finetune import FinetuneSettings
 from langview.config.footage import ImportSettings, MediaSettings
 from langview.config.label import LabelSettings
-from langview.config.outputs import CutSettings, ReportSettings, StudySettings
+from langview.config.outputs import CutSettings, ReportSettings, ReviewSettings, StudySettings
 from langview.config.section import Section
 from langview.config.steps import StepsSettings
 from langview.config.sweep import SweepSettings, TrackSettings
@@ -22,13 +22,14 @@ from langview.runtime import capacity
 from langview.runtime.hardware import GIB, Gpu
 from langview.runtime.progress import log
 
-PRESET_NAMES = ("cpu", "gpu", "gpu-small", "paper")
+PRESET_NAMES = ("cpu", "fast", "gpu", "gpu-small", "paper")
+_BASES = {"fast": "cpu", "gpu-small": "gpu"}
 _PRESET_PARTS = [module.PRESETS for module in (captioners, evaluate, finetune, label, steps, train)]
 
 
 class Settings(Section):
     preset: str
-    captioners: tuple[CaptionerSettings, ...] = Field(min_length=1)
+    captioners: tuple[CaptionerSettings, ...]
     import_: ImportSettings = Field(default_factory=ImportSettings, alias="import")
     media: MediaSettings = Field(default_factory=MediaSettings)
     finetune: FinetuneSettings = Field(default_factory=FinetuneSettings)
@@ -39,6 +40,7 @@ class Settings(Section):
     evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
     cut: CutSettings = Field(default_factory=CutSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
+    review: ReviewSettings = Field(default_factory=ReviewSettings)
     study: StudySettings = Field(default_factory=StudySettings)
     steps: StepsSettings = Field(default_factory=StepsSettings)
 
@@ -53,7 +55,7 @@ class Settings(Section):
     @property
     def wants_gpus(self) -> bool:
         """Whether to ask a cluster that has no GPU yet for one."""
-        return self.preset != "cpu"
+        return self.preset not in ("cpu", "fast")
 
     def dump(self, *sections: str) -> dict[str, Any]:
         """Give the named sections, or all, as plain data that loads again."""
@@ -62,8 +64,8 @@ class Settings(Section):
 
 
 def preset_values(name: str) -> dict[str, Any]:
-    """Give what a preset changes from the defaults. Where a module has no part for `gpu-small`, that of `gpu` holds."""
-    parts = [part.get(name) or part.get(name.removesuffix("-small"), {}) for part in _PRESET_PARTS]
+    """Give what a preset changes from the defaults. Where a module has no part for a variant, its base's holds."""
+    parts = [part.get(name) or part.get(_BASES.get(name, name), {}) for part in _PRESET_PARTS]
     return {key: value for part in parts for key, value in part.items()} | {"preset": name}
 
 
