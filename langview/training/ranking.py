@@ -19,7 +19,17 @@ Row: TypeAlias = dict[str, Any]
 
 SWEEPS = ("sweep", "step-sweep", "label-sweep")
 """The kinds that a run may have. Each names its settings, its folder and its plot."""
-TABLES = tuple(kind.replace("sweep", table) for kind in SWEEPS for table in ("trials", "settings"))
+SWEEP_TABLES = tuple(kind.replace("sweep", table) for kind in SWEEPS for table in ("trials", "settings"))
+_NO_ROWS = {
+    "trials": {
+        "trial": "int64",
+        "pose_bin_degrees": "double",
+        "pose_weight": "double",
+        "metric": "double",
+        SEED: "int64",
+    },
+    "settings": {"rank": "int64", "mean": "double", "std": "double", "seeds": "int64"},
+}
 _OUTCOME = ("trial", SEED, "metric", "status", "epochs_run", "best")
 
 
@@ -270,11 +280,13 @@ def rankings(run: Run) -> dict[str, Ranking]:
     return {kind: ranking for kind in SWEEPS if (ranking := Ranking.read(run, kind))}
 
 
-def sweep_rows(run: Run, table: str) -> list[Row]:
-    """Give one of `TABLES`. `trials` and `settings` are of the first kind of sweep that the run has."""
+def sweep_table(run: Run, table: str) -> pa.Table:
+    """Give one of `SWEEP_TABLES`. `trials` and `settings` are of the first kind of sweep that the run has."""
     prefix, _, what = table.rpartition("-")
     found = Ranking.read(run, f"{prefix}-sweep") if prefix else next(iter(rankings(run).values()), None)
-    return [] if found is None else found.rows if what == "trials" else found.setting_rows()
+    if found is None:
+        return pa.schema(_NO_ROWS[what].items()).empty_table()
+    return pa.Table.from_pylist(found.rows if what == "trials" else found.setting_rows())
 
 
 def named(point: Point) -> str:
