@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from langview.api.judgements import compare, correct
     from langview.api.label import label
     from langview.api.report import report
+    from langview.api.review import review
     from langview.api.run import run
     from langview.api.score import score
     from langview.api.select import load_selector, select
@@ -49,6 +50,7 @@ __all__ = [
     "label",
     "load_selector",
     "report",
+    "review",
     "run",
     "score",
     "select",

@@ -14,7 +14,11 @@ import typer
 from typer.core import TyperCommand
 
 import langview
+<<<<<<< ours
 from langview.cli import cutting, evaluation, importing, judgements, labeling, pipeline, results, steps, training
+=======
+from langview.cli import cutting, evaluation, importing, labeling, pipeline, results, steps, training, viewing
+>>>>>>> theirs
 from langview.cli.common import Verbose, printable
 from langview.errors import InputError, LangViewError, describe
 from langview.runtime.environment import send_no_reports
@@ -24,7 +28,8 @@ _COMMANDS: list[Callable[..., None]] = [
     *(pipeline.demo, pipeline.run, importing.import_, labeling.finetune, labeling.label),
     *(judgements.correct, judgements.compare),
     *(training.train, training.sweep, training.select, results.report, cutting.cut),
-    *(labeling.download, evaluation.evaluate, results.export, evaluation.score, results.status, evaluation.study),
+    *(labeling.download, evaluation.evaluate, results.export, evaluation.score, results.status),
+    *(viewing.review, viewing.study),
 ]
 _STEPS_COMMANDS: list[Callable[..., None]] = [steps.score, steps.baseline, steps.train, steps.sweep, steps.predict]
 
