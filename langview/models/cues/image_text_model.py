@@ -14,6 +14,7 @@ from langview.io import pretrained
 from langview.models.captioners.loading import load_errors, load_processor, load_weights, model_folder
 from langview.models.cues import CLOSE_UP, EMBEDDING, TOKENS
 from langview.models.encoders.encoder import pool
+from langview.models.encoders.tokens import pack
 from langview.runtime.hardware import cpu_has_bfloat16
 from langview.workspace import Value
 
@@ -56,8 +57,7 @@ class ImageTextModel:
 
     def _reply(self, view: torch.Tensor, patches: torch.Tensor, query: str) -> Value:
         if query == TOKENS:
-            tokens = pool(patches[None])[0].cpu().numpy()
-            return np.concatenate([[tokens.shape[1]], tokens.ravel()]).astype("<f2").tobytes()
+            return pack(pool(patches[None])[0].cpu().numpy())
         if query == EMBEDDING:
             return view.numpy().astype("<f2").tobytes()
         return float(view @ (self._texts[_NEAR] - self._texts[_FAR] if query == CLOSE_UP else self._texts[query]))

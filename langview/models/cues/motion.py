@@ -23,7 +23,7 @@ _STILL = 0.05
 """Less change than this is none. It keeps the logarithm finite, and still views tied."""
 _SLACK_PIXELS = 0.25
 _NOISE_DEVIATIONS = 2.0
-_STEADY_SHAKE, _STEADY_SPEED, _STEADY_FLICKER = 0.01, 0.5, 0.03
+_STEADY_SHAKE, _STEADY_SPEED, _STEADY_FLICKER = 0.015, 0.5, 0.02
 """A worn camera at work stays under these. Each doubling beyond one costs `_PENALTY`."""
 _PENALTY = 2.0
 
@@ -77,10 +77,13 @@ def measure(frames: NDArray[np.uint8], seconds: float) -> Motion:
 
 
 def _going_back(steps: NDArray[np.floating]) -> float:
-    """Give half of what two steps in a row are longer than their sum, which is 0 along any straight path."""
+    """Give half of what two steps in a row are longer than their sum, which is 0 along any straight path.
+
+    It is the upper quartile, so that one knock or one flash counts for nothing.
+    """
     lengths = np.linalg.norm(steps, axis=1)
     detours = lengths[:-1] + lengths[1:] - np.linalg.norm(steps[:-1] + steps[1:], axis=1)
-    return float(np.median(detours)) / 2 if len(detours) else 0.0
+    return float(np.quantile(detours, 0.75)) / 2 if len(detours) else 0.0
 
 
 def _shifts(grey: Pictures) -> NDArray[np.float64]:
