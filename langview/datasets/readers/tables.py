@@ -220,7 +220,7 @@ def _fitted(file: Location, line: int, cells: list[str], header: _Header) -> lis
         cells.pop()
     if len(cells) <= width:
         return cells + [""] * (width - len(cells))
-    ends_in_text = width - 1 in (header.positions.get("text"), header.positions.get("caption"))
+    ends_in_text = width - 1 in map(header.positions.get, ("text", "caption", "best"))
     if ends_in_text and len(header.cells) > width and not cells[width].startswith(" "):
         return cells[:width]  # a spreadsheet's column of remarks, which has no name
     if ends_in_text and not re.fullmatch(_A_TIME, cells[width - 1]):
