@@ -14,11 +14,18 @@ import typer
 from typer.core import TyperCommand
 
 import langview
-<<<<<<< ours
-from langview.cli import cutting, evaluation, importing, judgements, labeling, pipeline, results, steps, training
-=======
-from langview.cli import cutting, evaluation, importing, labeling, pipeline, results, steps, training, viewing
->>>>>>> theirs
+from langview.cli import (
+    cutting,
+    evaluation,
+    importing,
+    judgements,
+    labeling,
+    pipeline,
+    results,
+    steps,
+    training,
+    viewing,
+)
 from langview.cli.common import Verbose, printable
 from langview.errors import InputError, LangViewError, describe
 from langview.runtime.environment import send_no_reports
