@@ -11,7 +11,7 @@ import functools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -48,7 +48,7 @@ def read_rows(
         return (Row(file, f"row {number}", record) for number, record in enumerate(records, 1))
     text = read_text(file, limit, encoding)
     if file.suffix in (".json", ".jsonl", ".ndjson"):
-        return _json_rows(file, text, columns)
+        return rows_of_records(file, _json_records(file, text), columns)
     return read_delimited(file, text, columns)
 
 
@@ -70,9 +70,10 @@ def read_parquet_columns(file: Location, columns: Columns, limit: int) -> pa.Tab
     return pa.table({column: table[names[positions[0]]] for column, positions in found.items()})
 
 
-def _json_rows(file: Location, text: str, columns: Columns) -> Iterator[Row]:
+def rows_of_records(file: Location, records: Iterable[tuple[str, Any]], columns: Columns) -> Iterator[Row]:
+    """`records` are JSON objects, each with its place in the file."""
     known: dict[tuple[str, ...], dict[str, list[int]]] = {}
-    for place, record in _json_records(file, text):
+    for place, record in records:
         if isinstance(record, dict) and isinstance(record.get("timestamps"), dict):
             record = record["timestamps"] | record  # whisper.cpp's `from` and `to`
         elif isinstance(record, dict) and isinstance(record.get("timestamp"), list):  # Whisper in transformers

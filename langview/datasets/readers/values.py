@@ -90,6 +90,14 @@ def parse_seconds(value: object) -> float:
     return round(seconds, 6) + 0.0
 
 
+def parse_rate(value: object) -> float:
+    """Read frames a second, such as `29.97`, `25 fps` or `30000/1001`."""
+    frames, _, seconds = _typed(value).removesuffix("fps").partition("/")
+    if (period := parse_number(seconds or 1)) <= 0 or not 0.01 <= (rate := parse_number(frames) / period) <= 10_000:
+        raise ValueError("is not a rate from 0.01 to 10,000 frames a second")
+    return rate
+
+
 def parse_flag(value: object) -> bool:
     try:
         return _FLAGS[_typed(value)]
