@@ -70,8 +70,12 @@ def test_the_report_opens_offline_fits_the_screen_and_runs_no_users_text(browser
 def test_the_reports_clips_can_be_filtered_sorted_and_reached_by_links(browser, report):
     with tab(browser) as page:
         page.goto(report)
+        page.get_by_role("searchbox").fill("stew")  # a take's name, which no clip says
+        assert not visible_clips(page)
         page.get_by_role("searchbox").fill("crème add")
         assert (visible_clips(page), page.locator("output").inner_text()) == ([("stew", 3)], "1 of 8")
+        page.locator(".timeline .links a").last.click()
+        assert "CRÈME" in page.locator("article:target").inner_text()
         page.locator(".timeline a").first.click()
         assert visible_clips(page) == [("other", at) for at in range(4)]
         page.get_by_label("Take", exact=True).select_option("stew")
@@ -139,10 +143,11 @@ def test_two_views_that_no_browser_could_play_loop_in_step(browser, tmp_path, co
 
 def test_a_judge_answers_by_key_goes_back_and_goes_on_after_a_restart(browser, tmp_path):
     workspace = studies.make_work(tmp_path)
-    with tab(browser) as page:
+    with tab(browser, {"viewport": {"width": 1280, "height": 800}}) as page:
         with studies.serving(workspace, compare="selector vs ego") as url:
             start(page, url)
             reach(page, "1 of 3")
+            assert page.locator("header").get_by_text("Ada").is_visible()
             left_is_the_selectors = frames_on_show(page)[0] // 1000 == 1
             assert not any(secret in page.content() for secret in (*studies.VIEWS, "selector", studies.NARRATION))
             page.keyboard.press("ArrowLeft" if left_is_the_selectors else "ArrowRight")
@@ -150,12 +155,17 @@ def test_a_judge_answers_by_key_goes_back_and_goes_on_after_a_restart(browser, t
             assert answers(workspace, "outcome") == ["win"]
             page.keyboard.press("Backspace")
             reach(page, "1 of 3")
+            assert ("Left" if left_is_the_selectors else "Right") in page.get_by_role(
+                "button", pressed=True
+            ).inner_text()
             page.keyboard.press("ArrowRight" if left_is_the_selectors else "ArrowLeft")
             reach(page, "2 of 3")
             page.reload()
             reach(page, "2 of 3")
         page.keyboard.press("ArrowDown")
         page.get_by_text("Your answer may not have been saved").wait_for()
+        bar, question, last = (page.locator(part).bounding_box() for part in ("#trouble", "#question", "footer"))
+        assert bar["y"] + bar["height"] <= question["y"] and last["y"] + last["height"] <= 800
         with studies.serving(workspace, port=urlsplit(url).port) as url:
             page.get_by_role("button", name="Try again").click()
             page.get_by_text("open its new address").wait_for()
@@ -166,6 +176,25 @@ def test_a_judge_answers_by_key_goes_back_and_goes_on_after_a_restart(browser, t
             page.keyboard.press("ArrowDown")
             page.get_by_text("You have judged all 3 pairs").wait_for()
     assert answers(workspace, "outcome") == ["loss", "tie", "tie"]
+
+
+@pytest.mark.parametrize(
+    "act",
+    [
+        'document.querySelector("[data-value=tie]").click()',
+        'document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "0", bubbles: true}))',
+    ],
+    ids=["click", "key"],
+)
+def test_the_second_half_of_a_double_click_or_press_does_not_answer_the_next_pair(browser, tmp_path, act):
+    workspace = studies.make_work(tmp_path)
+    with studies.serving(workspace, compare="selector vs ego") as url, tab(browser) as page:
+        start(page, url)
+        reach(page, "1 of 3")
+        playing = 'new Promise((done) => document.addEventListener("play", done, {capture: true}))'
+        page.evaluate(f"async () => {{ {act}; await {playing}; {act}; }}")
+        reach(page, "2 of 3")
+    assert answers(workspace, "choice") == ["tie"]
 
 
 def test_on_a_phone_both_videos_and_the_buttons_fit_and_a_tap_answers(browser, tmp_path):

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from langview.config import ConfigLike, Overrides, load_settings
+from langview.errors import InputError
 from langview.io import PathLike
 from langview.labeling.current import make_current
 from langview.models.selector.card import read_card
@@ -45,5 +46,7 @@ def report(
     card = read_card(run.selector)
     make_current(workspace, labels_run(workspace, run, card.settings.get("labels")) if card else run, selections=False)
     make_current(workspace, run, labels=False)
-    written = write_report(workspace, run, settings, [asdict(verdict) for verdict in verdicts(Store(run))])
+    unreadable: list[InputError] = []
+    studied = [asdict(verdict) for verdict in verdicts(Store(run, unreadable.append))]
+    written = write_report(workspace, run, settings, studied, unreadable)
     return ReportResult(written.summary.takes, written.summary.clips, written.shown, run.report.uri)

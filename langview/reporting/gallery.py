@@ -35,8 +35,10 @@ class ViewCard:
     attention: str | None
     """A PNG in base 64, to lay over it."""
     scores: list[Score]
+    combined: float
     probability: float
     best: bool
+    own_best: bool
     chosen: bool
 
     @property
@@ -90,8 +92,10 @@ def clip_cards(results: TakeResults, insight: Insight, size: int, decoder: str) 
                 pictures[column][time],
                 insight.overlays.get((take.name, clip.span, view.name)),
                 list(map(Score, results.captioners, results.scores[row, :, column], results.captions[row, :, column])),
+                results.combined[row, column],
                 results.probabilities[row, column],
                 best=results.best[row, column],
+                own_best=results.own_best[row, column],
                 chosen=chosen[row, column],
             )
             for column, view in enumerate(take.views)
@@ -101,6 +105,7 @@ def clip_cards(results: TakeResults, insight: Insight, size: int, decoder: str) 
         kinds = {
             "agrees": both and (results.best[row] & chosen[row]).any(),
             "differs": both and not (results.best[row] & chosen[row]).any(),
+            "corrected": results.corrected[row],
             "tied": results.best[row].sum() > 1,
             "disputed": not opinions.all(axis=0).any(),
         }

@@ -8,14 +8,14 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
+from typing import Any, TypeVar
 
 import jinja2
 import numpy as np
 
 from langview.config import Settings
 from langview.config.outputs import ReportSettings
-from langview.errors import InputError, StorageError
+from langview.errors import InputError, StorageError, describe
 from langview.evaluation.record import last_evaluation
 from langview.io import Location
 from langview.keys import digest
@@ -28,8 +28,10 @@ from langview.reporting.attention import ENCODER_RUNS, Insight, look_inside
 from langview.reporting.gallery import ClipCard, by_confidence, clip_cards, sample
 from langview.reporting.summary import Summary, TakeResults
 from langview.reporting.timelines import COLOURS, timeline
-from langview.runtime.progress import progress
+from langview.runtime.progress import log, progress
 from langview.workspace import Run, Workspace
+
+T = TypeVar("T")
 
 _MOST_PROBLEMS = 200
 _TAKES_DECODED_AT_ONCE = 4
@@ -42,8 +44,24 @@ class Written:
     shown: int
 
 
-def write_report(workspace: Workspace, run: Run, settings: Settings, verdicts: Sequence[Mapping[str, Any]]) -> Written:
-    """`verdicts` are those of the run's viewing study."""
+def write_report(
+    workspace: Workspace,
+    run: Run,
+    settings: Settings,
+    verdicts: Sequence[Mapping[str, Any]],
+    unreadable: Sequence[InputError] = (),
+) -> Written:
+    """`verdicts` are those of the run's viewing study, and `unreadable` names the files that they lack."""
+    left_out = list(unreadable)
+
+    def optional(read: Callable[[], T]) -> T | None:
+        """A damaged file costs only its own part of the page."""
+        try:
+            return read()
+        except InputError as error:
+            left_out.append(error)
+            return None
+
     if not run.folder.exists():
         others = f" Its runs are: {', '.join(names)}." if (names := workspace.run_names()) else ""
         raise InputError(
@@ -53,7 +71,9 @@ def write_report(workspace: Workspace, run: Run, settings: Settings, verdicts: S
     labelled = labels_run(workspace, run, card.settings.get("labels")) if card else run
 
     def read(names: Sequence[str]) -> Iterator[TakeResults]:
-        return thread_map(lambda name: TakeResults.read(workspace.take(name), run, labelled), names, workspace.threads)
+        return thread_map(
+            lambda name: TakeResults.read(workspace, workspace.take(name), run, labelled), names, workspace.threads
+        )
 
     summary, names = Summary(), workspace.take_names()
     with progress("Summing up", len(names), "takes") as advance:
@@ -62,7 +82,9 @@ def write_report(workspace: Workspace, run: Run, settings: Settings, verdicts: S
             advance(1)
     shown = _draw_clips(read, summary, wanted)
     count = sum(len(results.take.clips) for results in shown)
-    takes_shown = dict.fromkeys(results.take.name for results in shown)
+    takes_shown: dict[str, list[Clip]] = {}
+    for results in shown:
+        takes_shown.setdefault(results.take.name, []).extend(results.take.clips)
     colours = {view: colour for colour, view in enumerate(sorted(summary.views_by_use()[:COLOURS]))}
     insight = look_inside(workspace, run, card, shown, settings) if card and wanted.attention else Insight()
     problems = itertools.chain(workspace.problems, run.problems)
@@ -77,22 +99,31 @@ def write_report(workspace: Workspace, run: Run, settings: Settings, verdicts: S
                 yield from some
                 advance(len(some))
 
+    evaluation = optional(lambda: last_evaluation(workspace))
+    training = optional(lambda: charts.training_charts(run, card) if card else None)
+    sweep = optional(lambda: charts.sweep_charts(run))
+    for error in left_out:
+        log.warning("Left out of the report: %s", describe(error))
     pieces = render(
+        left_out=list(map(describe, left_out)),
         workspace=workspace.root.name,
         run=run.name,
         labels_of=labelled.name,
         settings=wanted,
         summary=summary,
         colours=colours,
-        evaluation=last_evaluation(workspace),
+        evaluation=evaluation,
         verdicts=verdicts,
         card=card,
-        training=charts.training_charts(run, card) if card else [],
-        sweep=charts.sweep_charts(run),
+        training=training,
+        sweep=sweep,
         insight=insight,
         encoder_runs=ENCODER_RUNS,
         dots=_dots(shown, insight),
-        timelines=[timeline(results, colours) for results in read(_draw_takes(summary, takes_shown, wanted))],
+        timelines=[
+            timeline(results, colours, takes_shown.get(results.take.name, ()))
+            for results in read(_draw_takes(summary, takes_shown, wanted))
+        ],
         takes_shown=takes_shown,
         views_shown=sorted({view.name for results in shown for view in results.take.views}),
         cards=cards(),
@@ -118,7 +149,7 @@ def _draw_clips(
     return [results.only(places) for results, (_, places) in zip(takes, drawn, strict=True)]
 
 
-def _draw_takes(summary: Summary, shown: Mapping[str, None], settings: ReportSettings) -> list[str]:
+def _draw_takes(summary: Summary, shown: Mapping[str, object], settings: ReportSettings) -> list[str]:
     """Choose the takes that get a timeline: those of the shown clips, and then others at random."""
     names = [name for name, clips in summary.showable.items() if clips]
     shuffled = [names[at] for at in np.random.default_rng(settings.seed).permutation(len(names))]

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from langview.labeling.consensus import top_views
 from langview.records import Take
-from langview.workspace import Run
+from langview.workspace import Run, Workspace
+from langview.workspace.corrections import corrections
 from langview.workspace.results import aligned
 
 CONFIDENCE_BINS = 10
@@ -26,11 +27,16 @@ class TakeResults:
     """Clips x captioners x views."""
     captions: NDArray[np.object_]
     best: NDArray[np.bool_]
+    """The label in use, which is the correction where there is one. The scores are always the model's."""
     confidence: NDArray[np.float64]
     probabilities: NDArray[np.float64]
+    combined: NDArray[np.float64]
+    """Clips x views, where the label comes from a weighted mean of scorers."""
+    own_best: NDArray[np.bool_]
+    corrected: NDArray[np.bool_]
 
     @classmethod
-    def read(cls, take: Take, run: Run, labelled: Run) -> "TakeResults":
+    def read(cls, workspace: Workspace, take: Take, run: Run, labelled: Run) -> "TakeResults":
         labels, selections = labelled.labels(take.name), run.selections(take.name)
         captioners = labels.captioners if labels else []
         clips, views = len(take.clips), len(take.views)
@@ -42,16 +48,26 @@ class TakeResults:
             best=np.zeros((clips, views), bool),
             confidence=np.full(clips, math.nan),
             probabilities=np.full((clips, views), math.nan),
+            combined=np.full((clips, views), math.nan),
+            own_best=np.zeros((clips, views), bool),
+            corrected=np.zeros(clips, bool),
         )
         if labels:
             results.scores[:] = aligned(take, labels, labels.scores)
             if labels.captions is not None:
                 results.captions[:] = aligned(take, labels, labels.captions, None)
-            results.best[:] = aligned(take, labels, labels.best, False)
+            if labels.weighted is not None:
+                results.combined[:] = aligned(take, labels, labels.weighted)
+            results.best[:] = results.own_best[:] = aligned(take, labels, labels.best, False)
             by_span = dict(zip(labels.spans, labels.confidence, strict=True))
             results.confidence[:] = [by_span.get(clip.span, math.nan) for clip in take.clips]
         if selections:
             results.probabilities[:] = aligned(take, selections, selections.probabilities)
+        chosen = corrections(workspace, take)
+        for row, clip in enumerate(take.clips if chosen else ()):
+            if clip.span in chosen:
+                results.best[row] = [view.name in chosen[clip.span] for view in take.views]
+                results.corrected[row], results.confidence[row] = True, math.nan
         return results
 
     def only(self, places: NDArray[np.int64]) -> "TakeResults":
@@ -60,8 +76,8 @@ class TakeResults:
         rows = showable[places[places < len(showable)]]  # another job may have changed the run since it was counted
         views = tuple(view.model_copy(update={"poses": ()}) for view in self.take.views)
         take = Take(name=self.take.name, views=views, clips=tuple(self.take.clips[row] for row in rows))
-        labels = self.scores[rows], self.captions[rows], self.best[rows], self.confidence[rows]
-        return TakeResults(take, self.captioners, *labels, self.probabilities[rows])
+        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return TakeResults(take, self.captioners, **arrays)
 
     @property
     def labelled(self) -> NDArray[np.bool_]:
@@ -132,6 +148,9 @@ class Summary:
     labelled: int = 0
     selected: int = 0
     ties: int = 0
+    corrected: int = 0
+    is_weighted: bool = False
+    """Whether any label is a weighted mean of scorers."""
     views: defaultdict[str, ViewShare] = field(default_factory=lambda: defaultdict(ViewShare))
     splits: defaultdict[str, Agreement] = field(default_factory=lambda: defaultdict(Agreement))
     """The selector against the labels."""
@@ -150,6 +169,8 @@ class Summary:
         self.clips += len(take.clips)
         self.labelled += labelled
         self.selected += selected
+        self.corrected += int(results.corrected.sum())
+        self.is_weighted |= not np.isnan(results.combined).all()
         self.ties += int((winners > 1).sum())
         self.showable[take.name] = int((results.labelled | results.selected).sum())
 
@@ -168,7 +189,7 @@ class Summary:
         self._add_labels(results)
 
     def _add_labels(self, results: TakeResults) -> None:
-        winners, scored, tops = results.best.sum(axis=1), ~np.isnan(results.scores), results.tops
+        winners, scored = results.best.sum(axis=1), ~np.isnan(results.scores)
         self.winners.update(winners[winners > 0].tolist())
         self.all_tie += int(((winners > 1) & (winners == scored.any(axis=1).sum(axis=1))).sum())
         known = results.confidence[results.labelled & np.isfinite(results.confidence)]
@@ -176,7 +197,9 @@ class Summary:
         self.confidence += np.bincount(bins, minlength=CONFIDENCE_BINS)
         by_name = sorted((name, at) for at, name in enumerate(results.captioners))
         for (one, first), (other, second) in itertools.combinations(by_name, 2):
-            self.captioners[one, other].add(tops[:, first], tops[:, second], scored[:, first] & scored[:, second])
+            both = scored[:, first] & scored[:, second]  # after a cascade, a captioner has seen only some views
+            tops = top_views(np.where(both[:, None], results.scores[:, [first, second]], np.nan))
+            self.captioners[one, other].add(tops[:, 0], tops[:, 1], both)
 
     def views_by_use(self) -> list[str]:
         """Name the views, those that most clips have first."""

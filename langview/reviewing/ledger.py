@@ -1,14 +1,15 @@
-"""The judgements that the review shows and makes, and the accuracy that follows from the blind ones."""
+"""The judgements that the review shows and makes."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from langview.metrics.ranking import Accuracy, Marks, accuracy
+from langview.evaluation.agreement import scores_of
+from langview.metrics.ranking import Marks
 from langview.parallel import thread_map
 from langview.records import Span
-from langview.reviewing.queues import Array, Choices, Place
+from langview.reviewing.queues import Array, Place, read_results
 from langview.workspace import Workspace
 from langview.workspace.judgements import Judgement, sort_out
 
@@ -16,8 +17,8 @@ from langview.workspace.judgements import Judgement, sort_out
 class Ledger:
     """Every change is stored before it shows here. It is for one thread at a time."""
 
-    def __init__(self, workspace: Workspace, names: Sequence[str]) -> None:
-        self._store = workspace.judgements
+    def __init__(self, workspace: Workspace, names: Sequence[str], method: str | None) -> None:
+        self._workspace, self._store, self._method = workspace, workspace.judgements, method
         judged = sorted(set(self._store.takes()).intersection(names))
         found = thread_map(
             lambda name: sort_out(workspace.take(name), self._store.read(name))[0], judged, workspace.threads
@@ -51,12 +52,23 @@ class Ledger:
         self._put(*self._earlier[ticket])
         return self._earlier[ticket][0]
 
-    def accuracy(self, choices_of: Callable[[str], Choices | None]) -> Accuracy:
-        for take in self._takes.keys() - self._sampled.keys():
-            judgements = self.shown(take, blind=True)
-            choices = choices_of(take) if judgements else None
-            self._sampled[take] = choices and _marked(choices, judgements)
-        return accuracy([marked for _, marked in sorted(self._sampled.items()) if marked])
+    def sample(self) -> list[tuple[Array, Marks, Marks]]:
+        """Give, for each take, the method's scores of the clips that were judged blind, and their good and poor views."""
+        changed = sorted(self._takes.keys() - self._sampled.keys())
+        self._sampled |= zip(changed, thread_map(self._marked, changed, self._workspace.threads), strict=True)
+        return [marked for _, marked in sorted(self._sampled.items()) if marked]
+
+    def _marked(self, name: str) -> tuple[Array, Marks, Marks] | None:
+        judged = self.shown(name, blind=True)
+        if not judged or (results := read_results(self._workspace, self._method, name)) is None:
+            return None
+        take = self._workspace.take(name)
+        rows = {row: judged[clip.span] for row, clip in enumerate(take.clips) if clip.span in judged}
+        good, poor = np.zeros((2, len(rows), len(take.views)), bool)
+        for row, each in enumerate(rows.values()):
+            worse = each.worse(view.name for view in take.views if view.covers(sum(each.span) / 2))
+            good[row], poor[row] = ([view.name in names for view in take.views] for names in (each.good, worse))
+        return scores_of(take, results)[list(rows)], good, poor
 
     def _put(self, place: Place, blind: bool, judgement: Judgement | None) -> None:
         if judgement:
@@ -66,12 +78,3 @@ class Ledger:
         others = [each for each in self._takes.get(place.take, ()) if (each.span, each.is_blind) != (place.span, blind)]
         self._takes[place.take] = [*others, judgement] if judgement else others
         self._sampled.pop(place.take, None)
-
-
-def _marked(choices: Choices, judgements: dict[Span, Judgement]) -> tuple[Array, Marks, Marks]:
-    rows = {row: judgements[span] for row, span in enumerate(choices.spans) if span in judgements}
-    good, poor = np.zeros((2, len(rows), len(choices.views)), bool)
-    for row, judgement in enumerate(rows.values()):
-        good[row] = np.isin(choices.views, judgement.good)
-        poor[row] = np.isin(choices.views, judgement.worse(choices.views))
-    return choices.scores[list(rows)], good, poor

@@ -1,21 +1,23 @@
 """The orders in which clips are offered. A queue holds three numbers a clip, so it fits for any workspace."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from langview.evaluation.agreement import differing
 from langview.keys import digest
 from langview.labeling.current import make_method_current
 from langview.parallel import thread_map
 from langview.records import Span
 from langview.runtime.progress import progress
-from langview.workspace import Workspace
+from langview.workspace import TakeLabels, TakeSelections, Workspace
 
 Order: TypeAlias = Literal["doubtful", "differ", "sample", "take"]
 Array: TypeAlias = NDArray[np.float64]
+Results: TypeAlias = TakeLabels | TakeSelections
 
 
 class Place(NamedTuple):
@@ -28,21 +30,6 @@ class Place(NamedTuple):
         return self.start, self.end
 
 
-@dataclass(frozen=True)
-class Choices:
-    """What a run's own labels, or its selector, make of a take. Corrections have no part in it."""
-
-    spans: list[Span]
-    views: list[str]
-    scores: Array
-    best: NDArray[np.bool_]
-    confidence: Array
-
-    def by_span(self) -> dict[Span, list[str]]:
-        rows = zip(self.spans, self.best.tolist(), strict=True)
-        return {span: [view for view, is_best in zip(self.views, row, strict=True) if is_best] for span, row in rows}
-
-
 def methods(workspace: Workspace) -> list[str]:
     """Name what has results, as `labels:RUN` and `selector:RUN`."""
     return [
@@ -53,16 +40,23 @@ def methods(workspace: Workspace) -> list[str]:
     ]
 
 
-def read_choices(workspace: Workspace, method: str, take: str) -> Choices | None:
-    kind, _, name = method.partition(":")
-    if kind == "labels":
-        labels = workspace.run(name).labels(take)
-        return labels and Choices(labels.spans, labels.views, labels.combined, labels.best, labels.confidence)
-    if (selections := workspace.run(name).selections(take)) is None:
+def read_results(workspace: Workspace, method: str | None, take: str) -> Results | None:
+    """Give a run's own labels or its selections. Corrections have no part in them."""
+    if method is None:
         return None
-    top = np.fmax.reduce(selections.probabilities, axis=1)
-    best = selections.probabilities == top[:, None]
-    return Choices(selections.spans, selections.views, selections.probabilities, best, top)
+    kind, _, name = method.partition(":")
+    return workspace.run(name).labels(take) if kind == "labels" else workspace.run(name).selections(take)
+
+
+def confidences(results: Results | None) -> dict[Span, float]:
+    """Give that of each clip for which a view was chosen. A selector's is the probability of its choice."""
+    if results is None:
+        return {}
+    if isinstance(results, TakeLabels):
+        values, chosen = results.confidence, results.best.any(axis=1)
+    else:
+        chosen = ~np.isnan(values := np.fmax.reduce(results.probabilities, axis=1))
+    return dict(itertools.compress(zip(results.spans, values.tolist(), strict=True), chosen))
 
 
 class Queue:
@@ -103,7 +97,7 @@ class Queues:
         self._workspace, self._names, self._method = workspace, names, method
         if method:
             make_method_current(workspace, method, names)
-        self._clips = self._scan(self._with_confidence)
+        self._clips = self._scan(self._offered)
 
     def build(self, order: Order, against: str | None) -> Queue:
         if order == "differ":
@@ -124,27 +118,23 @@ class Queues:
         rows = np.column_stack([takes, np.concatenate(clips)[:, :2]])
         return Queue(self._names, rows[np.argsort(np.concatenate(lots), kind="stable")])
 
-    def _scan(self, read: Callable[[str], Iterator[tuple[float, float, float]]]) -> list[Array]:
+    def _scan(self, read: Callable[[str], dict[Span, float]]) -> list[Array]:
         """Give each take's clips as rows of start, end and confidence."""
         found = []
         with progress("Reading", len(self._names), "takes") as advance:
-            for rows in thread_map(lambda name: list(read(name)), self._names, self._workspace.threads):
-                found.append(np.array(rows, float).reshape(-1, 3))
+            for clips in thread_map(read, self._names, self._workspace.threads):
+                found.append(np.array([(*span, value) for span, value in clips.items()], float).reshape(-1, 3))
                 advance(1)
         return found
 
-    def _with_confidence(self, take: str) -> Iterator[tuple[float, float, float]]:
+    def _offered(self, take: str) -> dict[Span, float]:
         if self._method is None:
-            yield from ((*clip.span, 0.0) for clip in self._workspace.take(take).clips)
-        elif choices := read_choices(self._workspace, self._method, take):
-            rows = zip(choices.spans, choices.confidence.tolist(), choices.best.any(axis=1).tolist(), strict=True)
-            yield from ((*span, confidence) for span, confidence, has_a_view in rows if has_a_view)
+            return {clip.span: 0.0 for clip in self._workspace.take(take).clips}
+        return confidences(read_results(self._workspace, self._method, take))
 
-    def _differing(self, take: str, against: str) -> Iterator[tuple[float, float, float]]:
-        assert self._method
-        ours, theirs = (read_choices(self._workspace, method, take) for method in (self._method, against))
-        if ours and theirs:
-            others = theirs.by_span()
-            for (span, best), confidence in zip(ours.by_span().items(), ours.confidence.tolist(), strict=True):
-                if best and others.get(span) and set(best).isdisjoint(others[span]):
-                    yield *span, confidence
+    def _differing(self, take: str, against: str) -> dict[Span, float]:
+        ours, theirs = (read_results(self._workspace, method, take) for method in (self._method, against))
+        if ours is None or theirs is None:
+            return {}
+        confidence = confidences(ours)
+        return {span: confidence[span] for span in differing(self._workspace.take(take), ours, theirs)}

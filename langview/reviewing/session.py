@@ -1,6 +1,7 @@
 """The review's requests. In the random sample, nothing that leaves here tells what a model chose for a clip."""
 
 import functools
+import itertools
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ from pydantic import BaseModel, Field
 
 from langview.config import Settings
 from langview.errors import InputError, LangViewError, describe
+from langview.evaluation.agreement import choices
 from langview.keys import digest
-from langview.metrics.ranking import Accuracy
-from langview.records import Clip, Take
+from langview.metrics.ranking import Accuracy, accuracy
+from langview.records import Clip, Span, Take
 from langview.reviewing import mosaic
 from langview.reviewing.ledger import Ledger
-from langview.reviewing.queues import Choices, Order, Place, Queue, Queues, methods, read_choices
+from langview.reviewing.queues import Order, Place, Queue, Queues, Results, confidences, methods, read_results
 from langview.serving.server import Refusal, parsed
 from langview.serving.videos import Container
 from langview.workspace import Run, Workspace
@@ -99,12 +101,12 @@ class Session:
         self._method = _method_of(run.name, available)
         self._rivals = [each for each in available if self._method and each != self._method]
         self._first = self._checked(order, against)
-        self._queues, self._ledger = Queues(workspace, names, self._method), Ledger(workspace, names)
+        self._queues, self._ledger = Queues(workspace, names, self._method), Ledger(workspace, names, self._method)
         self._built: dict[tuple[Order, str | None], Queue] = {}
         self._videos: dict[str, Place] = {}
         self._lock = threading.Lock()
         self._take = functools.lru_cache(_TAKES_IN_MEMORY)(workspace.take)
-        self._choices = functools.lru_cache(2 * _TAKES_IN_MEMORY)(self._read_choices)
+        self._results = functools.lru_cache(2 * _TAKES_IN_MEMORY)(functools.partial(read_results, workspace))
         self._mosaic = functools.lru_cache(_VIDEOS_IN_MEMORY)(self._encode)
         self._queue(*self._first)
 
@@ -134,7 +136,8 @@ class Session:
 
     def accuracy(self) -> Accuracy:
         with self._lock:
-            return self._ledger.accuracy(lambda take: self._choices(self._method, take))
+            sample = self._ledger.sample()
+        return accuracy(sample)
 
     def corrected(self) -> int:
         with self._lock:
@@ -222,8 +225,8 @@ class Session:
 
     def _shown(self, place: Place, against: str | None, blind: bool) -> Shown:
         take, clip = self._clip(place)
-        ours, theirs = (None if blind else self._choices(method, take.name) for method in (self._method, against))
-        model, judged = ours.by_span() if ours else {}, self._ledger.shown(take.name, blind)
+        ours, theirs = (None if blind else self._results(method, take.name) for method in (self._method, against))
+        model, judged = _best_views(take, ours), self._ledger.shown(take.name, blind)
         good = {span: each.good for span, each in judged.items()}
         return Shown(
             place=place,
@@ -231,15 +234,12 @@ class Session:
             narrations=clip.narrations,
             views=[view.name for view in take.views],
             model=model.get(clip.span, []),
-            rival=theirs.by_span().get(clip.span, []) if theirs else [],
-            confidence=float(ours.confidence[ours.spans.index(clip.span)]) if ours and clip.span in model else None,
+            rival=_best_views(take, theirs).get(clip.span, []),
+            confidence=confidences(ours).get(clip.span),
             judged=judged[clip.span].model_dump(include={"good", "poor"}) if clip.span in judged else None,
             duration=max(take.duration, *(each.end for each in take.clips)),
             timeline=[TimelineClip(*each.span, model.get(each.span, []), good.get(each.span)) for each in take.clips],
         )
-
-    def _read_choices(self, method: str | None, take: str) -> Choices | None:
-        return read_choices(self._workspace, method, take) if method else None
 
     def _video_name(self, place: Place) -> str:
         self._videos[name := digest(*place)] = place
@@ -248,6 +248,11 @@ class Session:
     def _encode(self, place: Place, container: str) -> mosaic.Mosaic:
         views, settings = self._take(place.take).views, self._settings
         return mosaic.encode(views, place.span, settings.review, container, settings.media.decoder)
+
+
+def _best_views(take: Take, results: Results | None) -> dict[Span, list[str]]:
+    rows = zip(take.clips, choices(take, results).tolist(), strict=True) if results else ()
+    return {clip.span: [view.name for view in itertools.compress(take.views, row)] for clip, row in rows}
 
 
 def _method_of(run: str, available: Sequence[str]) -> str | None:

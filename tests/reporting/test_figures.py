@@ -76,6 +76,21 @@ def test_a_timeline_draws_each_clips_views_and_ties_share_the_height(tmp_path):
     assert [path.get("d") for path in selector] == ["M0 0h250v12H0z", "M250 0h750v12H250z"]
 
 
+def test_a_timeline_has_a_time_axis_and_a_link_to_each_clip_on_the_page(tmp_path):
+    page = page_of(make_work(tmp_path), clips=2)
+    ticks = [(tick.text, tick.get("style")) for tick in page.root.findall(".//*[@class='axis']/span")]
+    assert ticks == [(f"0:0{second}", f"left: {25.0 * second}%") for second in range(5)]
+    links = [link.get("href") for link in page.root.findall(".//*[@class='links']/a")]
+    assert links == [f"#{clip.get('id')}" for clip in page.root.iter("article")] and len(links) == 2
+
+
+@pytest.mark.parametrize(
+    ("seconds", "ticks"), [(0.4, [0]), (95, [0, 15, 30, 45, 60, 75, 90]), (3e4, range(0, 30000, 7200))]
+)
+def test_a_time_axis_has_a_few_round_ticks(seconds, ticks):
+    assert list(timelines.Timeline("soup", seconds, [], {}, {}, ()).ticks) == list(ticks)
+
+
 def test_a_timeline_shows_clips_of_no_length_and_stays_small_with_any_number():
     assert timelines.lane_paths(np.array([[0.5, 0.5], [1, 1]]), np.eye(2, dtype=bool)) == {
         0: "M500 0h1v12H500z",
@@ -94,7 +109,7 @@ def test_many_takes_give_timelines_of_a_stated_sample_with_those_of_the_shown_cl
     page = page_of(make_work(tmp_path, takes=[f"take{index}" for index in range(8)]), clips=2, timelines=3)
     assert page.texts(".//*[@id='takes-sample']")[0].startswith("3 of the 8 takes")
     assert len(page.texts(".//*[@class='timeline']")) == 3
-    assert set(page.texts(".//*[@class='timeline']//a")) == set(page.texts(".//*[@class='take']"))
+    assert set(page.texts(".//*[@class='timeline']/p/a")) == set(page.texts(".//*[@class='take']"))
 
 
 def test_a_sweep_shows_each_trials_curve_and_each_searched_key(tmp_path):

@@ -9,6 +9,7 @@ import langview
 from langview import InputError
 from langview.records import Clip, Problem, Take
 from langview.reporting import gallery
+from langview.workspace.judgements import Judgement
 from tests.support.program import langview as program
 from tests.support.reports import Page, make_work, page_of
 
@@ -34,6 +35,27 @@ def test_each_clip_shows_its_middle_frames_with_the_winner_and_the_choice_marked
     ]
     assert page.texts(".//figcaption")[0] == "left Best Selected small \N{MINUS SIGN}1.50 A caption: Stir. selector 90%"
     assert page.texts(".//article/header")[1] == "Stir. soup 0:01.0\N{EN DASH}0:02.0 train confidence 75%"
+
+
+def test_a_corrected_clip_is_marked_beside_what_the_model_said_and_the_legend_explains_the_frames(tmp_path):
+    workspace = make_work(tmp_path)
+    assert page_of(workspace).texts(".//*[@id='marks']/span")[0] == "in the label"
+    workspace.judgements.save(Judgement.of(workspace.take("soup"), (0, 1), ["right"]))
+    page = page_of(workspace)
+    assert page.texts(".//*[@class='name']")[:2] == ["left Model's best Selected", "right Corrected"]
+    assert page.texts(".//data")[0] == "\N{MINUS SIGN}1.50" and "confidence" not in page.texts(".//article")[0]
+    assert "Corrected 1" in page.texts(".//dl/div") and "chosen in a correction" in page.texts(".//*[@id='marks']/span")
+    assert page.texts(".//*[@class='lanes']/small") == ["labels", "corrected", "selector"]
+    assert page.texts(".//*[@id='shares']/tr")[1] == "left 38% 25%"
+
+
+def test_the_combined_score_leads_and_a_view_that_the_cascade_dropped_says_so(tmp_path):
+    workspace = make_work(tmp_path, views=("a", "b"), selections=False)
+    run = workspace.run("main")
+    scores, weighted = np.tile([[-3, np.nan], [0.25, 0.125]], (4, 1, 1)), np.tile([0.5, -0.5], (4, 1))
+    changes = {"captioners": ["small", "motion"], "scores": scores, "captions": None, "weighted": weighted}
+    run.save_labels(dataclasses.replace(run.labels("soup"), **changes))
+    assert page_of(workspace).texts(".//figcaption")[1] == "b combined \N{MINUS SIGN}0.50 small not scored motion 0.125"
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,18 @@ def test_pairs_stay_once_answered_and_more_can_be_added(work, caplog):
     assert "no longer what these methods choose" in caplog.text
 
 
+def test_a_restart_without_the_seed_goes_on_with_the_latest_study_and_a_new_one_is_announced(work, caplog):
+    caplog.set_level("INFO", "langview")
+    first = draw(work, seed=3, pairs=5)
+    begin(work, first[0])
+    assert draw(work) == first and caplog.messages[-1] == "Going on with the study, with seed 3."
+    (Store(work.run("main")).folder / "latest.json").delete()  # as an older release left it
+    assert draw(work) == first
+    second = draw(work, seed=0)
+    assert caplog.messages[-1] == "Beginning a new study, with seed 0. The answers under `study.seed` 3 stay apart."
+    assert draw(work) == second != first
+
+
 def test_without_an_evaluation_or_an_ego_view_the_selector_meets_a_random_view(tmp_path):
     workspace = Workspace.create(tmp_path)
     add_take(workspace, "unseen", cameras()[:2], 20)

@@ -15,13 +15,12 @@ from typer.testing import CliRunner
 
 import langview
 from langview import InputError
-from langview.api.export import _TABLES
 from langview.cli.main import build_app
 from langview.records import Problem, Step
 from langview.studying.store import Store
 from tests.support import reports
 from tests.support.pages import client
-from tests.support.studies import NARRATION, VIEWS, cameras, make_work, serving
+from tests.support.studies import NARRATION, VIEWS, add_take, cameras, make_work, serving
 from tests.support.videos import frame_number
 
 pytestmark = pytest.mark.slow
@@ -84,11 +83,61 @@ def test_an_answer_is_saved_at_once_and_a_judge_goes_on_after_a_restart(work):
     assert langview.export(work.root, "answers")["choice"].to_pylist() == ["tie"]
 
 
+def test_going_back_follows_the_judges_own_answers_and_shows_them_after_more_pairs_are_drawn(work):
+    with serving(work, compare=LABELS, pairs=2) as url, client(url) as page:
+        first = turn(page, "a")["ticket"]
+        second = turn(page, "a", first, "left")["ticket"]
+        turn(page, "a", second, "right")
+    add_take(work, "more", work.take("minestrone").views, 4)
+    with serving(work, pairs=8) as url, client(url) as page:
+        given = [(first, "left"), (second, "right")]
+        now = turn(page, "a")
+        while now["ticket"]:
+            assert (now["previous"], now["choice"], now["done"]) == (given[-1][0], None, len(given))
+            given.append((now["ticket"], "tie"))
+            now = turn(page, "a", now["ticket"], "tie")
+        turn(page, "a", first, "left")
+    with serving(work) as url, client(url) as page:
+        now = turn(page, "a")
+        for done, (ticket, choice) in reversed(list(enumerate(given))):
+            now = turn(page, "a", again=now["previous"])
+            assert (now["ticket"], now["choice"], now["done"]) == (ticket, choice, done)
+    assert len(given) == 8
+
+
+def test_a_study_that_cannot_have_its_port_writes_nothing(work):
+    def stored():
+        return {file: file.read_bytes() for file in Store(work.run("main")).folder.walk()}
+
+    with serving(work, pairs=2) as url:
+        before = stored()
+        with pytest.raises(InputError, match=r"port \d+ cannot be used"):
+            langview.study(work.root, port=urlsplit(url).port, overrides={"study.pairs": 3})
+    assert stored() == before
+
+
+def test_the_report_tells_two_seeds_apart_and_names_a_damaged_answer_that_it_leaves_out(work, caplog):
+    for seed in 0, 7:
+        with serving(work, compare=LABELS, seed=seed) as url, client(url) as page:
+            judge_all(page, "a", None)
+    damaged = next(file for file in Store(work.run("main")).folder.walk() if file.parent.name == "answers")
+    damaged.write_bytes(b"{")
+    page = reports.page_of(work, clips=0)
+    titles = [re.search(r"worst (\(seed \d\)) (\d) pairs", text) for text in page.texts(".//*[@class='verdict']")]
+    assert [title[1] for title in titles] == ["(seed 0)", "(seed 7)"]
+    assert sorted(title[2] for title in titles) == ["3", "4"]
+    (warning,) = page.texts(".//*[@class='warning']")
+    assert f"{damaged}: this file of the study is damaged" in warning and damaged.name in caplog.text
+
+
 def test_nothing_that_is_served_names_a_method_a_view_a_take_or_a_narration(work):
     with serving(work) as url, client(url) as page:
         asked = page.post("/turn", json={"judge": "a"})
         videos = [f"/videos/{asked.json()['ticket']}-{side}.mp4" for side in ("left", "right")]
-        served = [asked, *(page.get(path).raise_for_status() for path in ["/", "/page.js", "/page.css", *videos])]
+        served = [
+            asked,
+            *(page.get(path).raise_for_status() for path in ["/", "/page.js", "/page.css", "/common.js", *videos]),
+        ]
     everything = b"".join(each.content + str(each.headers).encode() for each in served)
     for secret in (*VIEWS, "minestrone", NARRATION, "selector:", "labels", "worst"):
         assert secret.encode() not in everything
@@ -138,8 +187,6 @@ def test_only_the_page_and_its_videos_are_served_and_bad_requests_save_nothing(w
         bodies = [{"judge": " "}, {"judge": "a", "answer": answer | {"choice": "both"}}, [], {"judge": "b" * 5000}]
         assert {page.post("/turn", json=body).status_code for body in bodies} == {400}
         assert page.post("/turn", json={"judge": "b", "answer": answer}).status_code == 409
-        with pytest.raises(InputError, match=r"port \d+ cannot be used"):
-            langview.study(work.root, port=urlsplit(url).port)
     assert not len(langview.export(work.root, "answers"))
 
 
@@ -180,7 +227,7 @@ def test_names_and_narrations_stay_text_in_every_exported_csv(tmp_path):
     work.problems.replace("import", "-take", [Problem(take="-take", view="=cam", stage="import", reason=formula)])
     with serving(work, compare="view:=cam vs view:@cam") as url, client(url) as page:
         turn(page, "+judge", turn(page, "+judge")["ticket"], "left")
-    for table in set(_TABLES) - {"trials"}:
+    for table in ("views", "clips", "steps", "scores", "labels", "selections", "problems", "answers"):
         langview.export(work.root, table, tmp_path / "out.csv")
         with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
             cells = [cell for row in csv.reader(file) for cell in row]

@@ -14,7 +14,7 @@ const clips = [...gallery.children].map((article, place) => {
     confidence: Number(article.dataset.confidence),
     probability: Number(article.dataset.probability),
     winners: [...winners].map((figure) => figure.dataset.view),
-    text: folded([...article.querySelectorAll(".narrations p, q, .take")].map((part) => part.textContent).join("\n")),
+    text: folded([...article.querySelectorAll(".narrations p:not(.none), q")].map((part) => part.textContent).join("\n")),
   };
 });
 
