@@ -7,7 +7,6 @@ import typer
 
 import langview
 from langview.cli import common
-from langview.cli.viewing import study as study
 
 
 def evaluate(

@@ -1,15 +1,17 @@
-"""Charts of training and of the sweep. Places are in percent of the plot, so a chart fits any width."""
+"""Charts of training and of sweeps. Places are in percent of the plot, so a chart fits any width."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from langview.io import Location
 from langview.models.selector.card import Card
 from langview.training.cards import HISTORY
-from langview.training.search import read_trials, shown
+from langview.training.ranking import Ranking, named, rankings, with_spread
+from langview.training.search import SEED, read_trials, shown
 from langview.workspace import Run
-from langview.workspace.files import read_json, read_parquet
+from langview.workspace.files import read_json
 
 Point: TypeAlias = tuple[float, float]
 
@@ -20,7 +22,8 @@ _MEASURES = {
     "pose_loss": "Pose loss",
     "pose_accuracy": "Pose accuracy",
 }
-_NOT_SETTINGS = ("trial", "metric", "status", "epochs_run", "best")
+_PLAIN_METRICS = ("score", "soda_d")
+_MOST_SETTINGS = 20
 _STYLES = {"stopped early": "faint", "finished": "selector", "best": "winner"}
 _MOST_CATEGORIES = 8
 
@@ -96,10 +99,15 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Sweep:
+    kind: str
     metric: str
     trials: int
     failed: int
-    best: str
+    best: str | None
+    """None until it has ended."""
+    verdict: list[str]
+    settings: list[tuple[str, str, int, bool, bool]]
+    """The leading ones: name, mean and spread, seeds, whether it is chosen, and whether it ties with the best."""
     charts: list[Chart]
 
 
@@ -119,27 +127,36 @@ def training_charts(run: Run, card: Card) -> list[Chart]:
     return charts
 
 
-def sweep_charts(run: Run) -> Sweep | None:
-    file = run.folder / "trials.parquet"
-    rows: list[Row] = read_parquet(file).to_pylist() if file.exists() else []
+def sweep_charts(run: Run) -> list[Sweep]:
+    """Give each sweep that the run has begun."""
+    return [_sweep(run, kind, ranking) for kind, ranking in rankings(run).items()]
+
+
+def _sweep(run: Run, kind: str, ranking: Ranking) -> Sweep:
+    rows, metric = ranking.rows, ranking.notes.metric
     # Sorted so that the best is drawn on top.
     done = sorted((row for row in rows if _known(row["metric"])), key=lambda row: list(_STYLES).index(_group(row)))
-    if not done:
-        return None
-    metric = (run.settings("sweep") or {}).get("sweep", {}).get("metric", "metric")
-    keys = [key for key in rows[0] if key not in _NOT_SETTINGS and len({shown(row[key]) for row in rows}) > 1]
-    charts = [_key_chart(key, done, keys, metric) for key in keys]
-    if curves := _trial_curves(run, rows):
+    keys = [key for key in (*ranking.notes.keys, SEED) if len({shown(row[key]) for row in rows}) > 1]
+    charts = [_key_chart(key, done, keys, metric) for key in keys if key != SEED and done]
+    if done and (curves := _trial_curves(run.folder / kind, rows)):
         series = [_series(row, keys, list(enumerate(curves[row["trial"]], 1)), joined=True) for row in done]
         epochs = number_axis((x for each in series for x, _ in each.points), whole=True)
-        values = number_axis((y for each in series for _, y in each.points), percent=metric != "score")
+        values = number_axis((y for each in series for _, y in each.points), percent=metric not in _PLAIN_METRICS)
         charts.insert(0, Chart("Each trial", "epoch", epochs, values, series))
-    return Sweep(metric, len(rows), len(rows) - len(done), _describe(done[-1], keys), charts)
+    settings = [
+        (named(each.point), with_spread(each.mean, each.std), len(each.values), each.is_chosen, bool(tied))
+        for each, tied in zip(ranking.settings[:_MOST_SETTINGS], ranking.tied, strict=False)
+        if each.mean is not None
+    ]
+    best = None if ranking.best_trial is None else _describe(done[-1], keys)
+    return Sweep(
+        kind, metric, ranking.notes.planned, ranking.counts["failed"], best, ranking.verdict(), settings, charts
+    )
 
 
-def _trial_curves(run: Run, rows: Sequence[Row]) -> list[list[float]] | None:
+def _trial_curves(folder: Location, rows: Sequence[Row]) -> list[list[float]] | None:
     """Find the record that the table was made from. A later sweep may have begun another, or added to this one."""
-    for file in (entry.location for entry in (run.folder / "sweep").entries() if entry.location.suffix == ".json"):
+    for file in (entry.location for entry in folder.entries() if entry.location.suffix == ".json"):
         curves = [trial.metrics for trial in read_trials(file)]
         pairs = zip(rows, curves, strict=False)
         if len(curves) >= len(rows) and all(row["metric"] in (None, *curve[-1:]) for row, curve in pairs):
@@ -159,7 +176,9 @@ def _key_chart(key: str, rows: Sequence[Row], keys: Sequence[str], metric: str) 
     else:
         places, axis = tried, number_axis(tried)
     series = [_series(row, keys, [(x, row["metric"])], joined=False) for x, row in zip(places, rows, strict=True)]
-    return Chart(key, "", axis, number_axis((row["metric"] for row in rows), percent=metric != "score"), series)
+    return Chart(
+        key, "", axis, number_axis((row["metric"] for row in rows), percent=metric not in _PLAIN_METRICS), series
+    )
 
 
 def _series(row: Row, keys: Sequence[str], points: Sequence[tuple[float, float]], *, joined: bool) -> Series:

@@ -101,7 +101,7 @@ def write_report(
 
     evaluation = optional(lambda: last_evaluation(workspace))
     training = optional(lambda: charts.training_charts(run, card) if card else None)
-    sweep = optional(lambda: charts.sweep_charts(run))
+    sweeps = optional(lambda: charts.sweep_charts(run)) or []
     for error in left_out:
         log.warning("Left out of the report: %s", describe(error))
     pieces = render(
@@ -116,7 +116,7 @@ def write_report(
         verdicts=verdicts,
         card=card,
         training=training,
-        sweep=sweep,
+        sweeps=sweeps,
         insight=insight,
         encoder_runs=ENCODER_RUNS,
         dots=_dots(shown, insight),

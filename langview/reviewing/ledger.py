@@ -53,7 +53,7 @@ class Ledger:
         return self._earlier[ticket][0]
 
     def sample(self) -> list[tuple[Array, Marks, Marks]]:
-        """Give, for each take, the method's scores of the clips that were judged blind, and their good and poor views."""
+        """Give each take's scores of the clips that were judged blind, and their good and poor views."""
         changed = sorted(self._takes.keys() - self._sampled.keys())
         self._sampled |= zip(changed, thread_map(self._marked, changed, self._workspace.threads), strict=True)
         return [marked for _, marked in sorted(self._sampled.items()) if marked]

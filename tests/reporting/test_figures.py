@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,9 +11,8 @@ from hypothesis import strategies as st
 from langview.evaluation.record import Difference, Evaluation, FrequencyBin, FrequencyGain, save_evaluation
 from langview.reporting import charts, timelines
 from langview.reporting.summary import chance_to_meet
+from langview.training.ranking import Notes, Ranking
 from langview.training.search import Trial, write_trials
-from langview.training.sweep import trial_rows
-from langview.workspace.files import parquet_bytes
 from tests.support.reports import make_work, page_of
 
 MINUS = "\N{MINUS SIGN}"
@@ -122,15 +120,24 @@ def test_a_sweep_shows_each_trials_curve_and_each_searched_key(tmp_path):
     ]
     write_trials(run.folder / "sweep" / "a-later-one.json", [trials[1]] * 3)
     write_trials(run.folder / "sweep" / "the-finished-one.json", trials)
-    (run.folder / "trials.parquet").write_bytes(
-        parquet_bytes(pa.Table.from_pylist(trial_rows(trials, 0, {"pose_bin_degrees": 30.0})))
-    )
-    run.save_settings("sweep", {"sweep": {"metric": "accuracy"}})
-    page = page_of(workspace, clips=0)
-    assert page.texts(".//*[@id='sweep']/p") == [
-        "Sweep of 3 trials (1 failed), by validation accuracy. "
-        "The best is trial 0 (pose_weight=0.5, patience=null) at 1.000."
+    rows = [
+        {"trial": number, "seed": 0, "metric": (trial.metrics or [None])[-1], "status": trial.status, "best": False}
+        | trial.point
+        for number, trial in enumerate(trials)
     ]
+    notes = Notes(metric="accuracy", keys=("pose_weight", "patience"), planned=4)
+    Ranking(rows, notes).write(run, "sweep")
+    assert page_of(workspace, clips=0).texts(".//*[@id='sweep']/p") == [
+        "Sweep of 4 trials (1 failed), by validation accuracy.",
+        "2 of 4 trials are done, so the ranks may change.",
+    ]
+
+    Ranking([rows[0] | {"best": True}, *rows[1:]], notes).write(run, "sweep")
+    page = page_of(workspace, clips=0)
+    lead, verdict = page.texts(".//*[@id='sweep']/p")
+    assert lead.endswith("It chose trial 0 (pose_weight=0.5, patience=null) at 1.000.")
+    assert verdict.startswith("With one seed, the settings cannot be told apart.")
+    assert page.texts(".//*[@id='sweep']//tr")[1] == "pose_weight=0.5, patience=null 1.000 1 chosen"
     assert page.texts(".//*[@id='sweep']//h3") == ["Each trial", "pose_weight", "patience"]
     assert page.root.find(".//g[@class='winner']//polyline").get("points") == "4.0,77.6 50.0,40.8 96.0,4.0"
 
