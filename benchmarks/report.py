@@ -22,9 +22,9 @@ from tests.support.browser import chromium, tab
 PIXELS = 256
 
 
-def write_results(folder: Path, takes: int) -> Workspace:
+def write_results(folder: Path, takes: int, pixels: int = PIXELS) -> Workspace:
     """Store one take, with random labels and selections, under many names."""
-    workspace, random = write_workspace(folder, 1, PIXELS), np.random.default_rng(0)
+    workspace, random = write_workspace(folder, 1, pixels), np.random.default_rng(0)
     (take,), run, files = workspace.takes(), workspace.run("main"), TakeFiles(workspace.root / "takes")
     scores = random.poisson(2, (CLIPS_PER_TAKE, len(CAPTIONERS), VIEWS)).astype(float)
     labels = take_labels(take, list(CAPTIONERS), (scores, None), "vote")

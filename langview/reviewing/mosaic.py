@@ -45,7 +45,8 @@ def timing(views: Sequence[View], clip: Span, min_seconds: float) -> videos.Timi
     """Show all of the clip that any view recorded. Lengthen a short one only with what all its views recorded."""
     around = [span for view in views for span in view.spans if span[0] <= clip[1] and clip[0] <= span[1]] or [clip]
     starts, ends = zip(*around, strict=True)
-    covered = max(min(clip[0], max(starts)), min(starts)), min(max(clip[1], min(ends)), max(ends))
+    clip = max(clip[0], min(starts)), min(clip[1], max(ends))
+    covered = min(clip[0], max(starts)), max(clip[1], min(ends))
     start, end = videos.shown_span(clip, covered, min_seconds, math.inf)
     fastest = min(videos.MAX_RATE, round(max(view.fps for view in views)))
     rate = max(1, min(fastest, int(_MOST_FRAMES / max(end - start, 1))))
