@@ -12,9 +12,6 @@ import numpy as np
 import langview
 from benchmarks import selector_rig
 from langview.datasets.rig import VISIBLE, read_visibility
-from langview.models.selector.inference import from_tokens
-from langview.models.selector.spec import fill_cache
-from langview.models.selector.tokens import read_tokens
 from langview.runtime.environment import use_threads
 from langview.training.trainer import publish
 from langview.training.worker import Worker
@@ -22,6 +19,7 @@ from langview.training.worker import Worker
 SEEDS = (0, 1, 2)
 EPOCHS = 6
 NOISE = 1.0
+FROM_SCRATCH = {"start": "scratch"}  # as in the paper; the ready selector would leave the rows little to differ by
 ROWS = {
     "True visibility": ("main", {}),
     "Three captioners": ("three", {}),
@@ -60,16 +58,15 @@ def label_quality(workspace, name: str, truth: dict) -> float:
 
 def measure(workspace, labels: str, overrides: dict, truth: dict) -> float:
     with tempfile.TemporaryDirectory() as scratch:
-        job = selector_rig.job_here(workspace, labels, overrides, Path(scratch))
+        job = selector_rig.job_here(workspace, labels, FROM_SCRATCH | overrides, Path(scratch))
         job(Worker())
         publish(job, job.checkpoint.parent / "selector")
         selector = langview.load_selector(job.checkpoint.parent / "selector")
-    cache = workspace.outputs(job.encoder.token_key)
+    stages = job.start.stages("cpu", None)
 
     def probabilities(take):
-        return from_tokens(
-            selector, read_tokens(cache, take.views, [clip.span for clip in take.clips]), len(take.views)
-        )
+        spans = [clip.span for clip in take.clips]
+        return selector.from_features(stages.read(workspace.output_cache, take.views, spans))
 
     return selector_rig.visible_shares(selector_rig.unseen_takes(workspace), probabilities, truth)["selector"]
 
@@ -79,8 +76,7 @@ def main() -> None:
     workspace = selector_rig.prepare(folder)
     truth = read_visibility(folder / "rig3")
     simulate_captioners(folder, truth)
-    job = selector_rig.job_here(workspace, "main", {}, folder / "work")
-    fill_cache(workspace, [job.encoder], job.examples, "auto", "cpu")
+    selector_rig.encode(selector_rig.job_here(workspace, "main", FROM_SCRATCH, folder / "work"))
     use_threads(1)
     print("| Training | Labels | Selector | By seed |\n|---|---|---|---|")
     for title, (labels, overrides) in ROWS.items():

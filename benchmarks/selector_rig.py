@@ -14,10 +14,11 @@ import numpy as np
 import langview
 from langview.config import load_settings
 from langview.datasets.rig import VISIBLE, read_visibility, render_rig
-from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector import pose
 from langview.models.selector.examples import collect_examples
-from langview.models.selector.spec import SelectorSpec
+from langview.models.selector.spec import SelectorSpec, fill_cache
+from langview.models.selector.start import pin_start
+from langview.runtime import current_hardware
 from langview.workspace import Workspace
 
 FPS = 3
@@ -50,17 +51,21 @@ def job_here(
     workspace: Workspace, labels: str, overrides: dict, scratch: Path, takes: str | None = None
 ) -> SelectorSpec:
     """Make the job that `train` would launch, to run in this process."""
-    settings = load_settings("cpu", {f"train.{key}": value for key, value in overrides.items()}).train
+    settings = load_settings("cpu", {f"train.{key}": value for key, value in overrides.items()})
     examples = collect_examples(workspace, workspace.run(labels), workspace.pick(takes))
     place = Workspace.create(scratch).root
     return SelectorSpec(
         workspace,
-        settings,
-        pin_encoder(workspace, settings.encoder),
+        settings.train,
+        pin_start(workspace, workspace.run("main"), settings),
         examples,
         folder=place / "state",
         logs=place / "logs",
     )
+
+
+def encode(job: SelectorSpec) -> None:
+    fill_cache(job.workspace, [job.start], job.examples, load_settings("cpu"), current_hardware())
 
 
 def visible_shares(takes, probabilities, truth) -> dict[str, float]:

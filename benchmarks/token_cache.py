@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 from benchmarks import selector_rig
-from langview.models.selector.spec import fill_cache
 from langview.training.devices import choose_device
 from langview.training.loop import train
 from langview.training.worker import Worker
@@ -17,9 +16,9 @@ TAKES = "take[01]?"
 def epoch_seconds(workspace, *, encodes: bool) -> float:
     """Time one pass with its validation and its checkpoint. No token is in memory beforehand but one take's."""
     with tempfile.TemporaryDirectory() as scratch:
-        overrides = {"epochs": 1, "min_epoch_steps": 1, "encoder.learn": encodes}
+        overrides = {"epochs": 1, "min_epoch_steps": 1, "start": "scratch", "encoder.learn": encodes}
         job = selector_rig.job_here(workspace, "main", overrides, Path(scratch), TAKES)
-        fill_cache(workspace, [job.encoder], job.examples, "auto", "auto")
+        selector_rig.encode(job)
         device = choose_device()
         task = job.task(Worker(), device)
         if encodes:  # the same frozen encoder: a backward pass through it would flatter the cache

@@ -3,11 +3,8 @@
 from dataclasses import replace
 
 from langview.config import ConfigLike, Overrides, load_settings
-from langview.datasets.building import read_one_take, reclassify_sounds
-from langview.datasets.layouts import read_source
-from langview.datasets.sync import needs_placing
 from langview.editing.rules import check_rules, read_rules
-from langview.editing.scores import from_file, from_selector
+from langview.editing.scores import from_file, from_selector, windows_to_score
 from langview.editing.steps import StepFile, StepPredictor, step_source, with_steps
 from langview.editing.take_cache import TakeCache, has_narrations
 from langview.editing.target import (
@@ -20,6 +17,7 @@ from langview.editing.target import (
 from langview.editing.write import STAGE, CutResult, check_ending, write_cut
 from langview.errors import InputError
 from langview.io import Location, PathLike
+from langview.models.selector.sources import find_selector, names_the_ready_one
 from langview.records import Problem
 from langview.runtime.progress import log
 from langview.workspace import Workspace
@@ -42,14 +40,14 @@ def cut(
 ) -> CutResult:
     """Cut one take so that it shows the best view of each moment.
 
-    With neither `model` nor `scores`, a captioner scores the views against the take's narrations. What a model computes
-    is kept in LangView's cache, so another shot length runs no model. With `import.transcribe`, what is said is
-    written beside the cut as subtitles.
+    With neither `model` nor `scores`, the views are scored against the take's narrations, and by the ready selector
+    wherever there are none. What a model computes is kept in LangView's cache, so another shot length runs no model,
+    and so is `import.sync`. With `import.transcribe`, what is said is written beside the cut as subtitles.
 
     Args:
         take: The take's folder.
         out: A video (.mp4) or a timeline (.otio, .fcpxml, .xml or .edl).
-        model: A trained selector to follow: a workspace or a selector's folder.
+        model: A selector to follow: a workspace, a selector's folder, a name on the Hugging Face Hub, or `ready`.
         scores: A file of scores to follow.
         steps: The chapters, in place of the take's steps.csv: a file, a step model, or the word `predict`.
         name: The run, where `model` or `steps` is a workspace.
@@ -72,41 +70,40 @@ def cut(
     check_ending(target)
     settings = load_settings(config, overrides)
     rules, chapters = read_rules(settings.cut), step_source(steps, model, name, settings.import_.encoding)
-    recorded, problems = read_one_take(
-        source, load_settings(settings, {"import.transcribe": False, "import.sync": "none"})
-    )
+    check_writable(target)
+    cache = TakeCache(source)
+    settings = cache.with_remembered_sync(settings)
+    recorded, problems = cache.read(load_settings(settings, {"import.transcribe": False}))
     check_is_no_input(target, recorded, [source])
     checked_canvas(recorded, target, settings.cut)
     given = chapters.of(recorded.name) if isinstance(chapters, StepFile) else None
     if isinstance(chapters, StepFile) and given is None:
         raise InputError(f"{chapters.location}: the file has no steps for take {recorded.name!r}.")
-    check_writable(target)
     inputs = [chapters.location] if isinstance(chapters, StepFile) else []
     check_replaceable(target, inputs, overwrite)
     if settings.import_.transcribe:
         check_subtitles(target, source, inputs, overwrite)
-
-    cache = TakeCache(source, recorded.name)
-    _, (plan,) = read_source(source, settings.import_)
-    reclassify_sounds(plan, recorded.views)
-    if settings.import_.sync != "none" and needs_placing(plan, settings.import_):
-        recorded, problems = cache.synced(settings)
     check_rules(rules, [recorded])
-    narrated = model is None and scores is None
-    if narrated and not has_narrations(recorded) and not settings.import_.transcribe:
-        raise InputError(
-            f"{source}: the take has no narrations. Use --transcribe, a narrations file, --model or --scores."
-        )
-    if narrated or isinstance(chapters, StepPredictor):
-        settings = settings_for_hardware(config, overrides)
-    if narrated:
-        recorded, scored, problems = cache.scored(settings)
-    elif scores is not None:
-        scored = from_file(recorded, Location.of(scores), settings.import_.encoding)
-    elif model is not None:
-        from langview.api.select import load_selector
 
-        scored = from_selector(recorded, load_selector(model, name), settings, cache.outputs)
+    is_default = model is None and scores is None
+    if is_default and settings.import_.transcribe and not has_narrations(recorded):
+        recorded, problems = cache.read(settings)
+    narrated = is_default and has_narrations(recorded)
+    if narrated or isinstance(chapters, StepPredictor):
+        settings = cache.with_remembered_sync(settings_for_hardware(config, overrides))
+    if scores is not None:
+        follows, scored = "scores", from_file(recorded, Location.of(scores), settings.import_.encoding)
+    elif narrated:
+        follows, (scored, unscored) = "narrations", cache.scored(recorded, settings)
+        problems += unscored
+        if windows_to_score(recorded, settings, scored):
+            log.info("The ready selector scores the gaps between the narrations.")
+            scored = from_selector(recorded, cache.ready(settings), settings, cache.outputs, scored)
+    else:
+        if model is None:
+            log.info("The take has no narrations, so the ready selector chooses, by motion and by close-ups.")
+        selector = cache.ready(settings) if model is None or names_the_ready_one(model) else find_selector(model, name)
+        follows, scored = selector.origin, from_selector(recorded, selector, settings, cache.outputs)
 
     if isinstance(chapters, StepFile):
         recorded = with_steps(recorded, given)
@@ -119,4 +116,4 @@ def cut(
     result, unmet = write_cut(recorded, scored, target, settings, inputs, said)
     for problem in problems + unmet:
         log.warning("%s", problem.reason)
-    return replace(result, problems=len(problems + unmet))
+    return replace(result, follows=follows, problems=len(problems + unmet))

@@ -1,14 +1,15 @@
 """`cut_all`: a cut of every take of a workspace."""
 
 from langview.config import ConfigLike, Overrides, load_settings
-from langview.editing.batch import CutAllResult, cut_takes, output_pattern, score_source
+from langview.editing.batch import CutAllResult, cut_takes, output_pattern
+from langview.editing.following import score_source
 from langview.editing.rules import check_rules, read_rules
 from langview.editing.steps import StepPredictor, step_source
 from langview.errors import InputError
 from langview.io import Location, PathLike
 from langview.parallel import thread_map
 from langview.workspace import Workspace
-from langview.workspace.settings import settings_for_hardware
+from langview.workspace.settings import settings_for_hardware, settings_for_run
 
 
 def cut_all(
@@ -27,12 +28,14 @@ def cut_all(
 ) -> CutAllResult:
     """Cut the takes of a workspace, spread over Ray. Cuts that are up to date are left as they are.
 
-    With neither `model` nor `scores`, each take follows its labels' scores, or else its selections.
+    With neither `model` nor `scores`, each take follows its labels, and the ready selector between narrations. With no
+    labels it follows its selections, and with no narrations either, the selector that `select` would apply. People's
+    corrections win over all of these.
 
     Args:
         work: The workspace.
         out: A folder for videos, or a name with `{take}` in it, such as `cuts/{take}.otio`.
-        model: A trained selector to follow: a workspace or a selector's folder.
+        model: A selector to follow: a workspace, a selector's folder, a name on the Hugging Face Hub, or `ready`.
         scores: A file of scores to follow.
         steps: The chapters, in place of the takes' own steps: a file, a step model, or the word `predict`.
         name: The run.
@@ -59,5 +62,6 @@ def cut_all(
     if isinstance(chapters, StepPredictor):
         settings = settings_for_hardware(config, overrides)
     check_rules(read_rules(settings.cut), thread_map(workspace.take, names, workspace.threads))
-    scores_of = score_source(workspace, run, model, scores, names, settings.import_.encoding)
+    encoder = settings_for_run(run, config, overrides, ask_hardware=False).label.encoder
+    scores_of = score_source(workspace, run, model, scores, names, settings, encoder)
     return cut_takes(workspace, run, names, pattern, scores_of, chapters, settings, overwrite)

@@ -15,8 +15,10 @@ from langview.io import Location, PathLike
 from langview.labeling.relabel import Captioning
 from langview.labeling.scorers import scorer_weights
 from langview.models.selector.artifacts import SelectorArtifact
+from langview.runtime.progress import log
 from langview.workspace import Workspace
 from langview.workspace.artifacts import RunRequest
+from langview.workspace.corrections import corrections
 from langview.workspace.settings import RunSettings, preset_in, resolve
 
 
@@ -24,8 +26,10 @@ from langview.workspace.settings import RunSettings, preset_in, resolve
 class RunResult:
     import_: ImportResult
     finetune: FinetuneResult | None
-    label: LabelResult
-    train: TrainResult
+    label: LabelResult | None
+    """None where no chosen take has narrations."""
+    train: TrainResult | None
+    """None where there is nothing to learn from: no narrations, and no corrections."""
     select: SelectResult
     report: ReportResult
     problems: int
@@ -45,7 +49,8 @@ def run(
 ) -> RunResult:
     """Import, fine-tune if the settings say so, label, train, select and report.
 
-    Each stage does only what is missing or stale.
+    Each stage does only what is missing or stale. Footage with no narrations is neither labelled nor trained on:
+    the ready selector chooses its views, unless the run has another.
 
     Args:
         source: The footage, as for `import_`.
@@ -81,11 +86,16 @@ def run(
 
     options: dict[str, Any] = {"takes": takes, "limit": limit, "overwrite": overwrite}
     options |= {"config": config, "overrides": overrides}
-    tuned = finetune(work, name=name, **options) if is_enabled(labeling.settings) else None
-    labelled = label(work, name=tuned.name if tuned else name, **options)
-    trained = train(work, name=labelled.name, **options)
-    selected = select(work, name=trained.name, **options)
-    reported = report(work, name=trained.name, config=labeling.settings)
+    is_narrated = any(clip.narrations for take in request.picked for clip in workspace.take(take).clips)
+    if not is_narrated:
+        log.info("The footage has no narrations, so nothing is labelled.")
+    tuned = finetune(work, name=name, **options) if is_narrated and is_enabled(labeling.settings) else None
+    labelled = label(work, name=tuned.name if tuned else name, **options) if is_narrated else None
+    name = labelled.name if labelled else name
+    can_learn = is_narrated or any(corrections(workspace, workspace.take(take)) for take in request.picked)
+    trained = train(work, name=name, **options) if can_learn else None
+    selected = select(work, name=trained.name if trained else name, **options)
+    reported = report(work, name=selected.name, config=labeling.settings)
     problems = sum(stage.problems for stage in (imported, tuned, labelled, trained, selected) if stage)
     return RunResult(imported, tuned, labelled, trained, selected, reported, problems)
 

@@ -8,7 +8,7 @@ from langview.inference.bottleneck import Bottleneck, StageTime, bottleneck, sta
 from langview.io import PathLike
 from langview.labeling.labels import LabelRecipe, LabelsArtifact
 from langview.models.selector.artifacts import SelectionsArtifact, SelectorArtifact
-from langview.models.selector.card import read_card
+from langview.models.selector.sources import selector_in_use
 from langview.parallel import thread_map
 from langview.training.ranking import rankings
 from langview.workspace import Run, Workspace
@@ -27,6 +27,8 @@ class RunStatus:
     train: str
     """done, stale or left."""
     select: dict[str, int]
+    selector: str | None
+    """That which the selections follow: `ready`, `own`, or where it came from."""
     steps: str | None
     """The step model: done, stale or left. None where its training was never begun."""
     sweeps: dict[str, dict[str, int]]
@@ -77,11 +79,11 @@ def status(work: PathLike, *, name: str | None = None) -> Status:
 
 
 def _run_status(workspace: Workspace, run: Run) -> RunStatus:
-    recipe, card = LabelRecipe.last_used(workspace, run), read_card(run.selector)
+    recipe, selector = LabelRecipe.last_used(workspace, run), selector_in_use(run)
 
     def look(name: str) -> tuple[str, int, str]:
         take = workspace.take(name)
-        labels, selections = LabelsArtifact(run, take, recipe), SelectionsArtifact(run, take, card)
+        labels, selections = LabelsArtifact(run, take, recipe), SelectionsArtifact(run, take, selector)
         return labels.state(), len(labels.stored.spans) if labels.stored else 0, selections.state()
 
     label, select, clips = dict.fromkeys(_STATES, 0), dict.fromkeys(_STATES, 0), 0
@@ -93,7 +95,8 @@ def _run_status(workspace: Workspace, run: Run) -> RunStatus:
     timings = run.timings()
     times = {stage: stage_time(timings[stage]) for stage in _STAGES if stage in timings}
     sweeps, problems = {kind: ranking.counts for kind, ranking in rankings(run).items()}, sum(1 for _ in run.problems)
-    return RunStatus(label, clips, train, select, _steps(workspace, run), sweeps, problems, times, bottleneck(times))
+    origin, steps = selector.origin if selector else None, _steps(workspace, run)
+    return RunStatus(label, clips, train, select, origin, steps, sweeps, problems, times, bottleneck(times))
 
 
 def _steps(workspace: Workspace, run: Run) -> str | None:

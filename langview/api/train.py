@@ -12,7 +12,6 @@ from langview.inference.monitor import record_timing
 from langview.io import PathLike
 from langview.keys import digest
 from langview.labeling.current import make_lessons_current
-from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.artifacts import SelectorArtifact
 from langview.models.selector.card import Card
 from langview.models.selector.examples import (
@@ -23,20 +22,21 @@ from langview.models.selector.examples import (
     inputs_key,
     labels_run,
 )
+from langview.models.selector.sources import lasting_name
 from langview.models.selector.spec import (
     SEARCHED,
     SelectorSpec,
     absent_footage,
-    encoders_of,
     fill_cache,
     resources_for,
     search_space,
+    start_choices,
 )
+from langview.models.selector.start import pin_start, start_name
 from langview.records import Problem
 from langview.training.artifacts import HeldOut
 from langview.training.checkpoints import TrainState, read_state
 from langview.training.ranking import SweepResult
-from langview.training.resources import device_for
 from langview.training.sweep import Search, Sweep, last_sweep
 from langview.training.tracking import Trackers
 from langview.video.footage import is_absence
@@ -62,11 +62,18 @@ class TrainResult:
     """The portable folder."""
     name: str
     """The run that has it: the one named, or the one beside it for trials."""
+    start: str
+    """`ready`, `scratch`, or the trained selector from which it started."""
+    is_unchanged: bool
+    """Whether it chooses as its start does, since training did no better on the validation clips."""
+    corrected_clips: int
+    """Training clips whose label is a person's correction."""
 
 
 def train(
     work: PathLike,
     *,
+    model: "PathLike | None" = None,
     name: str = "main",
     takes: str | None = None,
     limit: int | None = None,
@@ -76,10 +83,14 @@ def train(
 ) -> TrainResult:
     """Fit a selector to the labels of the train split, and keep the epoch that does best on the validation split.
 
+    By default it learns a correction to the ready selector, and drops it if that does no better on the validation
+    split. People's corrections override the labels.
+
     An interrupted call goes on from its checkpoint. With nothing changed, a second call does nothing.
 
     Args:
         work: The workspace.
+        model: The selector to start from: a workspace, a selector's folder, or a name on the Hugging Face Hub.
         name: The run.
         takes: A glob of the takes to learn from. With it or `limit`, the result may go into the run `NAME+trial`.
         limit: At most so many clips of each take.
@@ -96,17 +107,19 @@ def train(
     """
     workspace = Workspace.open(work)
     request = RunRequest.of(workspace, name, takes, limit, overwrite)
+    if model is not None:
+        overrides = {**(overrides or {}), "train.start": lasting_name(model)}
     run, chosen = request.run, resolve(request.run, "train", config, overrides)
     whole, trackers = chosen.settings, Trackers(chosen.settings.track, name)
+    make_lessons_current(workspace, run, whole.train.labels, request.picked)
+    examples = examples_for(workspace, run, whole.train, request.picked)
+    start = pin_start(workspace, run, whole)
+    whole = start.settings(whole)
     settings, decoder, hardware = whole.train, whole.media.decoder, runtime.current_hardware(whole.wants_gpus)
-    make_lessons_current(workspace, run, settings.labels, request.picked)
-    examples = examples_for(workspace, run, settings, request.picked)
-    encoder, resources = pin_encoder(workspace, settings.encoder), resources_for(settings, hardware)
-    absent = absent_footage(workspace, [encoder], examples)
+    resources, absent = resources_for(settings, hardware), absent_footage(workspace, [start], examples)
 
     def is_current(card: Card) -> bool:
-        is_alike = (card.inputs, card.encoder.identity) == (inputs_key(settings, examples), encoder.identity)
-        return is_alike and not _is_back(run, absent)
+        return card.inputs == inputs_key(settings, examples) and start.made(card) and not _is_back(run, absent)
 
     old = SelectorArtifact(run)
     if (card := old.whole_card()) and not is_current(card):
@@ -116,15 +129,15 @@ def train(
         card = card if card and is_current(card) else None
     encoded, problems = 0, _stored_problems(run)
     with chosen.remembered_by(run, whole), record_timing(run, "train", "fitting", only_with_passes=card is not None):
-        if card is None or (problems and not encoder.learn):
-            encoded, lacking = fill_cache(workspace, [encoder], examples, decoder, device_for(settings, hardware))
+        if card is None or (problems and not start.encoder.learn):
+            encoded, lacking = fill_cache(workspace, [start], examples, whole, hardware)
             card = card if not encoded and len(lacking) == len(problems) else None
             problems = lacking + absent
         run.save_settings("train", whole.dump("train", "media"))
         trained = card is None
         if card is None:
             folder, logs = run.folder / "checkpoints", run.folder / "logs" / "train"
-            spec = SelectorSpec(workspace, whole.train, encoder, examples, decoder, problems, folder=folder, logs=logs)
+            spec = SelectorSpec(workspace, whole.train, start, examples, decoder, problems, folder=folder, logs=logs)
             track = functools.partial(trackers.start, f"{run.name}/train", whole.dump("train"))
             save_problems = functools.partial(_save_problems, run, problems)
             card = SelectorArtifact(run).train(request, spec, resources, save_problems, track)
@@ -140,6 +153,9 @@ def train(
         problems=len(problems),
         path=run.selector.uri,
         name=run.name,
+        start=start_name(settings),
+        is_unchanged=card.is_unchanged,
+        corrected_clips=card.corrected_clips,
     )
 
 
@@ -186,6 +202,7 @@ def sweep(
         raise InputError(
             f"{run.folder}: a sweep ranks its trials on validation clips, and none has a label to judge by."
         )
+    base = pin_start(workspace, run, base).settings(base) if base.train.start else base
     space = search_space(base, has_poses=examples.has_poses)
     pose = {"pose_bin_degrees": base.train.pose_bin_degrees, "pose_weight": base.train.pose_weight}
     search, old = Search(base, SEARCHED, space, last_sweep(run, kind), pose), SelectorArtifact(run)
@@ -196,25 +213,22 @@ def sweep(
     if dry_run and search.last is None:
         return search.unbegun(base.sweep.metric).result(run)
     artifact = SelectorArtifact(run)
-    encoders = {settings: pin_encoder(workspace, settings) for settings in encoders_of(base, space)}
-    absent = absent_footage(workspace, encoders.values(), examples)
+    starts = {choice: pin_start(workspace, run, each) for choice, each in start_choices(base, space).items()}
+    absent = absent_footage(workspace, starts.values(), examples)
     if card:
         artifact.check_footage(request, absent, "train")
 
-    hardware, decoder, pinned = runtime.current_hardware(base.wants_gpus), base.media.decoder, [*encoders.values()]
-    heaviest = SEARCHED.settings_at(base, {"encoder.learn": any(encoder.learn for encoder in encoders)}).train
+    hardware, decoder, pinned = runtime.current_hardware(base.wants_gpus), base.media.decoder, [*starts.values()]
+    heaviest = SEARCHED.settings_at(base, {"encoder.learn": any(start.encoder.learn for start in pinned)}).train
     resources = resources_for(heaviest, hardware)
-    if dry_run:
-        problems = _stored_problems(run)
-    else:
-        problems = fill_cache(workspace, pinned, examples, decoder, device_for(base.train, hardware))[1] + absent
+    problems = _stored_problems(run) if dry_run else fill_cache(workspace, pinned, examples, base, hardware)[1] + absent
     spec = SelectorSpec(
-        workspace, base.train, pinned[0], examples, decoder, problems, encoders, **artifact.sweep_folders()
+        workspace, base.train, pinned[0], examples, decoder, problems, starts, **artifact.sweep_folders()
     )
 
     def key_of(about: Settings) -> str:
-        used = dict.fromkeys(encoders_of(about, search_space(about, has_poses=examples.has_poses)))
-        names = [dataclasses.replace(spec, encoder=encoders[each]).checkpoint.name for each in used]
+        used = start_choices(about, search_space(about, has_poses=examples.has_poses))
+        names = [dataclasses.replace(spec, start=starts[each]).checkpoint.name for each in used]
         return digest(names, about.sweep.recipe("selector"))
 
     sweep = Sweep(search, run, kind, spec, key_of, base.sweep.metric, tie_break="probability")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _SPAN = "VIEW[@START-END]"
 _MOST_WARNINGS = 10
+_READY = "The ready selector chose the views, from the pictures alone. Narrations, or --transcribe, guide it better."
 
 
 def cut(
@@ -30,7 +31,8 @@ def cut(
         ),
     ],
     model: Annotated[
-        str | None, typer.Option(metavar="WORK_OR_FOLDER", help="Follow this trained selector; needs no narrations.")
+        str | None,
+        typer.Option(metavar="SELECTOR", help="Follow this workspace, selector's folder, name on the Hub, or `ready`."),
     ] = None,
     scores: Annotated[str | None, typer.Option(metavar="FILE", help="Follow these scores; load no model.")] = None,
     steps: Annotated[
@@ -53,7 +55,8 @@ def cut(
 ) -> None:
     """Cut a take into a video or a timeline that shows the best view of each moment.
 
-    With neither --model nor --scores, a captioner scores the views against the take's narrations.
+    With neither --model nor --scores, the views are scored against the take's narrations,
+    and by the ready selector wherever there are none.
     The takes of a workspace follow the scores that `label` or `select` left there.
     """
     from langview.config import load_settings
@@ -91,6 +94,7 @@ def cut_summary(result: "CutResult") -> list[str]:
     return [
         f"Cut {result.duration:,.1f} s into {counted(len(result.shots), 'shot')} of {counted(len(views), 'view')}"
         f" ({result.width}x{result.height}, {result.fps:.4g} fps, {sound}{chapters}).",
+        *[_READY] * (result.follows == "ready"),
         *[f"Set aside: {counted(result.problems, 'problem')}. See the warnings."] * bool(result.problems),
         *(f"Chapters: {file}" for file in result.chapter_files),
         *[f"Subtitles: {result.subtitles}"] * bool(result.subtitles),
@@ -100,9 +104,12 @@ def cut_summary(result: "CutResult") -> list[str]:
 
 def _summary_of_all(result: "CutAllResult", work: str) -> list[str]:
     cuts, kept = result.cuts, len(result.cuts) - result.written
+    ready, corrected = sum(cut.follows == "ready" for cut in cuts), sum(len(cut.corrected_shots) for cut in cuts)
     return [
         f"Cut {len(cuts):,} of {counted(result.takes, 'take')} into {counted(sum(cut.shots for cut in cuts), 'shot')}"
         + (f" ({kept:,} up to date already)." if kept else "."),
+        *[f"The ready selector chose the views of {counted(ready, 'take')}."] * bool(ready),
+        *[f"People's corrections decided {counted(corrected, 'shot')}."] * bool(corrected),
         *common.set_aside(result.problems, work),
         f"Cuts: {cuts[0].path}" + (f" and {len(cuts) - 1:,} more" if len(cuts) > 1 else ""),
     ]

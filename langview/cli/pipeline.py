@@ -46,8 +46,8 @@ def run_summary(result: "RunResult") -> list[str]:
     return [
         *import_summary(result.import_),
         *(finetune_summary(result.finetune) if result.finetune else []),
-        *label_summary(result.label),
-        *train_summary(result.train),
+        *(label_summary(result.label) if result.label else []),
+        *(train_summary(result.train) if result.train else []),
         *select_summary(result.select),
         *report_summary(result.report),
     ]

@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from langview.training.ranking import SweepResult
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only list the trials, and which are left to run.")]
+_SELECTOR = "a workspace, a selector's folder, or a name on the Hub"
 _ROWS_SHOWN = 20
 
 
 def train(
     work: common.Work,
+    model: Annotated[str | None, typer.Option(metavar="SELECTOR", help=f"Start from this: {_SELECTOR}.")] = None,
     name: common.Name = "main",
     takes: common.Takes = None,
     limit: common.Limit = None,
@@ -32,20 +34,26 @@ def train(
     verbose: common.Verbose = False,
 ) -> None:
     """Fit the selector to the labels, so that it can choose views from pixels alone."""
-    result = langview.train(
-        work, name=name, takes=takes, limit=limit, overwrite=overwrite, **common.settings_of(config, assignments)
-    )
+    options = common.settings_of(config, assignments)
+    result = langview.train(work, model=model, name=name, takes=takes, limit=limit, overwrite=overwrite, **options)
     lines = train_summary(result) + common.set_aside(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 
 def train_summary(result: "TrainResult") -> list[str]:
     clips, accuracy = counted(result.train_clips, "clip"), result.measures.get("validation_accuracy")
+    clips += f", {result.corrected_clips:,} of them corrected by people" * bool(result.corrected_clips)
     done = f"Trained on {clips}" if result.trained else f"The selector is up to date. It was trained on {clips}"
+    start = "the ready selector" if result.start == "ready" else result.start
     judged = "No validation clip could judge it."
     if accuracy is not None:
         judged = f"Agreement with the labels on {counted(result.validation_clips, 'validation clip')}: {accuracy:.0%}."
-    return [f"{done} (epoch {result.kept_epoch} of {result.epochs} kept). {judged}", f"Selector: {result.path}"]
+    lines = [f"{done} (epoch {result.kept_epoch} of {result.epochs} kept). {judged}"]
+    if result.is_unchanged:
+        lines.append(f"Training did no better than {start}, so it chooses as that does.")
+    elif (before := result.measures.get("validation_start_accuracy")) is not None:
+        lines.append(f"It started from {start}, which agrees on {before:.0%}.")
+    return [*lines, f"Selector: {result.path}"]
 
 
 def sweep(
@@ -122,6 +130,7 @@ def _as_typed(value: object) -> str:
 
 def select(
     work: common.Work,
+    model: Annotated[str | None, typer.Option(metavar="SELECTOR", help=f"Apply this: `ready`, {_SELECTOR}.")] = None,
     name: common.Name = "main",
     takes: common.Takes = None,
     limit: common.Limit = None,
@@ -132,18 +141,18 @@ def select(
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
-    """Choose a view for every clip with the trained selector."""
-    result = langview.select(
-        work, name=name, takes=takes, limit=limit, overwrite=overwrite, **common.settings_of(config, assignments)
-    )
+    """Choose a view for every clip, with the run's selector, another, or the ready one."""
+    options = common.settings_of(config, assignments)
+    result = langview.select(work, model=model, name=name, takes=takes, limit=limit, overwrite=overwrite, **options)
     lines = select_summary(result) + common.set_aside(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 
 def select_summary(result: "SelectResult") -> list[str]:
     clips, takes = counted(result.clips, "clip"), counted(result.takes, "take")
+    by = {"own": "", "ready": ", with the ready selector"}.get(result.selector, f", with {result.selector}")
     remark = "" if result.stale_takes else " All were up to date."
     return [
-        f"Selected a view for {result.selected:,} of {clips} in {takes}.{remark}",
+        f"Selected a view for {result.selected:,} of {clips} in {takes}{by}.{remark}",
         f"Selections: {result.path}",
     ]

@@ -9,13 +9,17 @@ from langview.config.section import UNKEYED, PluginOptions, Presets, Section
 Precision = Literal["auto", "bfloat16", "float16", "float32"]
 Device = Literal["auto", "cuda", "mps", "cpu"]
 
+DINOV2 = "facebook/dinov2-small"
 EGOVLP = "egovlpv2"
 RANDOM_WEIGHTS = "random"
 
 
 class EncoderSettings(Section):
-    model: str = Field(default="facebook/dinov2-small", min_length=1)
-    """A transformers model, by its name on the Hub or its folder, `egovlpv2`, or a plug-in."""
+    model: str | None = Field(default=None, min_length=1)
+    """A transformers model, by its name on the Hub or its folder, `egovlpv2`, or a plug-in.
+
+    With none, a selector that starts from the ready one shares `label.encoder`, and all else uses DINOv2-small.
+    """
     options: PluginOptions = Field(default_factory=dict)
     """The settings of a plug-in encoder."""
     revision: str | None = None
@@ -39,6 +43,10 @@ class EncoderSettings(Section):
 class TrainSettings(Section):
     labels: Annotated[str | None, UNKEYED] = None
     """The run whose labels teach. With none, this run's own if it has any, or else those of `main`."""
+    start: str | None = Field(default=None, min_length=1, exclude_if=lambda start: start is None)
+    """`ready` learns a correction to the ready selector, `scratch` starts from random weights, and all else names a
+    trained selector, as `--model` does. With none, `ready`, but `scratch` with an `encoder.model` or the paper's head.
+    """
     encoder: EncoderSettings = Field(default_factory=EncoderSettings)
     head: Literal["attention", "paper"] = "attention"
     """`attention` takes any number of views in any order. `paper` takes up to the most seen in training."""
@@ -96,7 +104,7 @@ class TrainSettings(Section):
 
 
 PRESETS: Presets = {
-    "gpu": {"train": {"encoder": {"frames": 4}, "batch_size": 64}},
+    "gpu": {"train": {"batch_size": 64}},
     "paper": {
         "train": {
             "encoder": {"model": EGOVLP, "frames": 8, "learn": True},

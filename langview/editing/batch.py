@@ -1,4 +1,4 @@
-"""Cutting many takes of a workspace: where each goes, which scores it follows, and where the work runs."""
+"""Cutting many takes of a workspace: where each goes, and where the work runs."""
 
 import contextlib
 import functools
@@ -7,22 +7,22 @@ from dataclasses import dataclass
 
 from langview import runtime
 from langview.config import Settings
-from langview.datasets.readers.scores import read_score_file
-from langview.editing.jobs import CutArtifact, Job, Model, TakeCut
-from langview.editing.scores import Scores, from_labels, from_selections, from_table
+from langview.editing.following import Followed
+from langview.editing.jobs import CutArtifact, Job, TakeCut
+from langview.editing.scores import windows_to_score
 from langview.editing.steps import StepFile, StepPredictor
 from langview.editing.target import VIDEO, check_is_no_input, check_replaceable, check_writable, checked_canvas
 from langview.editing.write import STAGE, check_ending
 from langview.errors import InputError, LangViewError
+from langview.inference.executor import Executor
 from langview.inference.tasks import call_catching, run_tasks
-from langview.io import Location, PathLike
-from langview.labeling.current import completion, make_current
-from langview.models.selector.card import find_selector
+from langview.io import Location
 from langview.parallel import thread_map
 from langview.records import Problem, Take
-from langview.runtime.progress import each_message_once, progress, quietly
+from langview.runtime.progress import each_message_once, log, progress, quietly
+from langview.training.resources import device_for
 from langview.workspace import Run, Workspace
-from langview.workspace.artifacts import command
+from langview.workspace.corrections import corrections
 from langview.workspace.files import TakeFiles
 
 _TAKE = "{take}"
@@ -46,7 +46,7 @@ def cut_takes(
     run: Run,
     names: Sequence[str],
     pattern: Location,
-    scores_of: Callable[[Take], Scores | Model],
+    scores_of: Callable[[Take], Followed],
     chapters: StepFile | StepPredictor | None,
     settings: Settings,
     overwrite: bool,
@@ -57,7 +57,9 @@ def cut_takes(
     def prepare(name: str) -> Job | TakeCut:
         take, target = workspace.take(name), _target(pattern, name)
         given = chapters.of(name) if isinstance(chapters, StepFile) else chapters
-        job = Job(workspace, name, target, scores_of(take), given, settings, inputs)
+        follows, scores, selector = scores_of(take)
+        chosen = corrections(workspace, take)
+        job = Job(workspace, name, target, scores, given, settings, inputs, selector, chosen, follows)
         if done := CutArtifact(job, take).current():
             return done
         check_is_no_input(target, take, {Location.of(view.uri).parent for view in take.views})
@@ -71,6 +73,7 @@ def cut_takes(
     jobs = [job for job in outcomes.values() if isinstance(job, Job)]
     if jobs:
         check_writable(jobs[0].out)
+        _encode(workspace, jobs, settings)
         with (
             each_message_once(),
             contextlib.closing(_do(jobs)) as finished,
@@ -107,61 +110,23 @@ def _target(pattern: Location, take: str) -> Location:
     return Location(pattern.uri.replace(_TAKE, TakeFiles(pattern).location(take).stem))
 
 
-def score_source(
-    workspace: Workspace,
-    run: Run,
-    model: "PathLike | None",
-    scores: "PathLike | None",
-    names: Sequence[str],
-    encoding: str | None,
-) -> Callable[[Take], Scores | Model]:
-    if scores is not None:
-        file = Location.of(scores)
-        only = names[0] if len(names) == 1 else None
-        table = read_score_file(file, value="score", default_take=only, takes=workspace.take_names(), encoding=encoding)
-        return lambda take: from_table(take, table, file)
-    if model is not None:
-        selector = Model(*find_selector(Location.of(model), run.name))
-        return lambda take: selector
+def _encode(workspace: Workspace, jobs: Sequence[Job], settings: Settings) -> None:
+    """Run the selectors' models over all takes at once, so that each loads once, and on a GPU where there is one."""
+    for source in {job.selector.key: job.selector for job in jobs if job.selector}.values():
+        from langview.models.selector.inference import encode_spans
 
-    return _stored_scores(workspace, run, names)
-
-
-def _stored_scores(workspace: Workspace, run: Run, names: Sequence[str]) -> Callable[[Take], Scores]:
-    """Follow a take's labels if it has all of them, and else its selections if it has all of those."""
-    some_labels = make_current(workspace, run, names, selections=False).labels
-
-    def is_labelled(name: str) -> bool:
-        return name not in some_labels and (labels := run.labels(name)) is not None and bool(labels.best.any())
-
-    others = {
-        name for name, whole in zip(names, thread_map(is_labelled, names, workspace.threads), strict=True) if not whole
-    }
-    some_selections = make_current(workspace, run, others, labels=False).selections
-
-    def stored(take: Take) -> Scores:
-        name = take.name
-        if name not in others and (labels := run.labels(name)):
-            return from_labels(take, labels)
-        if name not in some_selections and (selections := run.selections(name)) and any(selections.chosen()):
-            return from_selections(take, selections)
-        if name in some_labels:
-            raise InputError(
-                f"only some of its clips are labelled. Run {completion(workspace, run, name)}. "
-                "To cut by those alone, export the table `scores` and give it to --scores."
-            )
-        if name in some_selections:
-            raise InputError(f"only some of its clips have a selection. Run {command('select', workspace, run)}.")
-        raise InputError(f"the run {run.name!r} has no scores for it. Run `langview label` or `langview select` first.")
-
-    return stored
+        theirs = [(workspace.take(job.take), job) for job in jobs if job.selector and job.selector.key == source.key]
+        spans = [(take, windows_to_score(take, settings, job.scores)) for take, job in theirs]
+        log.info("Scoring %d take(s) with %s.", len(spans), source.title)
+        hardware = runtime.current_hardware(settings.wants_gpus)
+        executor = Executor(workspace.output_cache, settings.media.decoder)
+        encode_spans(source, spans, executor, device_for(settings.train, hardware), hardware)
 
 
 def _do(jobs: list[Job]) -> Generator[tuple[Job, TakeCut | LangViewError], None, None]:
     """Work that is light, or that is one take on one machine, does not wait for Ray to start."""
     first = jobs[0]
-    runs_a_model = isinstance(first.scores, Model) or isinstance(first.steps, StepPredictor)
-    is_light = first.out.suffix != VIDEO and not runs_a_model
+    is_light = first.out.suffix != VIDEO and not isinstance(first.steps, StepPredictor)
     uses_ray = not is_light and (len(jobs) > 1 or runtime.joins_a_cluster())
     if uses_ray:
         gpus = (

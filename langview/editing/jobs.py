@@ -2,9 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from langview.config import Settings
 from langview.editing.scores import Scores, from_selector
@@ -13,29 +13,13 @@ from langview.editing.write import STAGE, write_cut
 from langview.errors import InputError
 from langview.io import Location
 from langview.keys import digest
-from langview.models.selector.card import Card
-from langview.records import Problem, Step, Take
+from langview.models.selector.sources import SelectorSource
+from langview.records import Problem, Span, Step, Take
 from langview.workspace import Workspace
 from langview.workspace.artifacts import Artifact
 from langview.workspace.files import json_bytes, read_json
 
-if TYPE_CHECKING:
-    from langview.models.selector.inference import Selector
-
 _FORMAT = 2
-
-
-@dataclass(frozen=True)
-class Model:
-    """A selector that is yet to be loaded."""
-
-    folder: Location
-    card: Card
-
-    def load(self) -> "Selector":
-        from langview.models.selector.inference import Selector
-
-        return Selector(self.folder, self.card)
 
 
 @dataclass(frozen=True)
@@ -46,6 +30,10 @@ class TakeCut:
     shots: int
     chapters: int
     problems: tuple[Problem, ...]
+    follows: str = ""
+    """`labels`, `selections`, `scores`, `ready`, `own` for the run's selector, or where another came from."""
+    corrected_shots: Sequence[int] = ()
+    """The places, from 0, of the shots that show a view which people chose."""
 
 
 @dataclass(frozen=True)
@@ -53,24 +41,31 @@ class Job:
     workspace: Workspace
     take: str
     out: Location
-    scores: Scores | Model
+    scores: Scores | None
     steps: list[Step] | StepPredictor | None
     settings: Settings
     inputs: tuple[Location, ...]
+    selector: SelectorSource | None = None
+    """Scores the whole take where there are no `scores`, and otherwise the gaps between them."""
+    corrections: Mapping[Span, Sequence[str]] = field(default_factory=dict)
+    follows: str = ""
 
     def do(self) -> TakeCut:
         take = self.workspace.take(self.take)
         artifact = CutArtifact(self, take)
         stamp = artifact.inputs()
         scores, steps, unnamed = self.scores, self.steps, list[Problem]()
-        if isinstance(scores, Model):
-            scores = from_selector(take, scores.load(), self.settings, self.workspace.output_cache)
+        if self.selector:
+            scores = from_selector(take, self.selector, self.settings, self.workspace.output_cache, scores)
+        assert scores is not None
+        scores = replace(scores, corrections=self.corrections)
         if isinstance(steps, StepPredictor):
             steps, unnamed = steps.of(take, scores, self.settings)
         artifact.file.delete()  # or after a crash, the old record would vouch for the new file
         result, unmet = write_cut(with_steps(take, steps), scores, self.out, self.settings, self.inputs)
         problems = (*unnamed, *_left_out(take), *unmet)
-        cut = TakeCut(self.take, self.out.uri, result.duration, len(result.shots), len(result.chapters), problems)
+        counts = result.duration, len(result.shots), len(result.chapters)
+        cut = TakeCut(self.take, self.out.uri, *counts, problems, self.follows, list(result.corrected_shots))
         if not unnamed and not any(problem.view for problem in problems):  # what could not be read is tried again
             artifact.save(cut, stamp, result.chapter_files)
         return cut
@@ -95,11 +90,13 @@ class CutArtifact(Artifact):
 
     def inputs(self) -> str:
         scores, steps, settings = self.job.scores, self.job.steps, self.job.settings
+        selector, corrections = self.job.selector and self.job.selector.key, self.job.corrections
         return digest(
             self.take.model_dump(mode="json", exclude={"clips": True, "views": {"__all__": {"poses"}}}),
             settings.cut.recipe(),
-            scores.card.key if isinstance(scores, Model) else [scores.spans, scores.values.tolist()],
+            [scores.spans, scores.values.tolist(), *filter(None, [selector])] if scores else selector,
             steps.key(settings) if isinstance(steps, StepPredictor) else steps and [s.model_dump() for s in steps],
+            *([list(corrections.items())] if corrections else []),
         )
 
     def is_whole(self) -> bool:

@@ -99,7 +99,7 @@ def plan_edit(
         pictures[:, index] = view.recorded(times)
         for start, end in damaged.get(view.name, ()):
             pictures[(start <= times) & (times < end), index] = False
-    allowed, unmet = _by_the_rules(take, pictures, canvas, settings)
+    allowed, unmet = _by_the_rules(take, pictures, canvas, settings, scores.corrections)
     least = min(settings.min_shot_seconds, canvas.seconds(canvas.frames))
     planned = plan_shots(
         np.array(scores.spans, np.float64).reshape(-1, 2),
@@ -127,9 +127,16 @@ def plan_edit(
 
 
 def _by_the_rules(
-    take: Take, pictures: NDArray[np.bool_], canvas: Canvas, settings: CutSettings
+    take: Take,
+    pictures: NDArray[np.bool_],
+    canvas: Canvas,
+    settings: CutSettings,
+    corrections: Mapping[Span, Sequence[str]],
 ) -> tuple[NDArray[np.bool_], list[str]]:
-    """Narrow frames x views to what the pins and bans allow. Each covers every frame that its span touches."""
+    """Narrow frames x views to what the pins and bans allow. Each covers every frame that its span touches.
+
+    People's corrections narrow it further, wherever one of their views is left.
+    """
     allowed, unmet = pictures.copy(), []
     rate = float(canvas.rate)
     for rule in read_rules(settings):
@@ -144,7 +151,17 @@ def _by_the_rules(
         allowed[first:stop][recorded] = np.arange(len(take.views)) == view
         if lacking := int((~recorded).sum()):
             unmet.append(f"{rule}: the view has no picture for {canvas.seconds(lacking):g} s of that span.")
+    for span, best in corrections.items():
+        rows = allowed[frames_of(span, canvas)]
+        chosen = rows & [view.name in best for view in take.views]
+        rows[chosen.any(axis=1)] = chosen[chosen.any(axis=1)]
     return allowed, unmet
+
+
+def frames_of(span: Span, canvas: Canvas) -> slice:
+    """Give the frames of a clip: at least one, and none that the next clip has too."""
+    first = min(max(0, round(span[0] * canvas.rate)), canvas.frames - 1)
+    return slice(first, max(first + 1, round(span[1] * canvas.rate)))
 
 
 def sound_sources(take: Take, wanted: str | None) -> list[Track]:

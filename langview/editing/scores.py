@@ -1,9 +1,8 @@
 """The scores that a cut follows, from each of their sources."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +11,16 @@ from numpy.typing import NDArray
 from langview.config import Settings
 from langview.datasets.readers.scores import read_score_file, respelt
 from langview.datasets.readers.values import normalise_name
+from langview.editing.shots import standardised
 from langview.errors import InputError
 from langview.io import Location
+from langview.models.selector.sources import SelectorSource
 from langview.records import Span, Take
+from langview.scores import centred, nan_mean
 from langview.workspace import TakeLabels, TakeSelections
 
-if TYPE_CHECKING:
-    from langview.models.selector.inference import Selector
+_USUAL_LOGIT = 1.5
+"""How far the ready selector's logits usually lie from their mean: those of two cues that mostly agree."""
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,59 @@ class Scores:
     spans: Sequence[Span]
     values: NDArray[np.float64]
     """Spans x captioners x the take's views, NaN where there is none. A selector counts as one captioner."""
+    corrections: Mapping[Span, Sequence[str]] = field(default_factory=dict)
+    """The views that people chose for some clips. They win over any score."""
 
 
 def from_labels(take: Take, labels: TakeLabels) -> Scores:
-    return Scores(labels.spans, _by_view(take, labels.views, labels.scores))
+    scores = labels.scores if labels.weighted is None else labels.weighted[:, None, :]
+    return Scores(labels.spans, _by_view(take, labels.views, scores))
 
 
 def from_selections(take: Take, selections: TakeSelections) -> Scores:
     return Scores(selections.spans, _by_view(take, selections.views, selections.probabilities[:, None, :]))
 
 
-def from_selector(take: Take, selector: "Selector", settings: Settings, cache: Location) -> Scores:
-    """Score sliding windows over a take. What the encoder computes is kept in `cache`."""
-    spans = sliding_windows(take.duration, settings.cut.window_seconds)
-    values = selector.probabilities(take, spans, cache, settings.media.decoder)
-    if np.isnan(values).all():
+def from_selector(
+    take: Take, source: SelectorSource, settings: Settings, cache: Location, narrated: Scores | None = None
+) -> Scores:
+    """Score sliding windows: all through a take, or in the gaps that the `narrated` scores leave.
+
+    What the models compute is kept in `cache`.
+    """
+    from langview.models.selector.inference import Selector
+
+    spans = windows_to_score(take, settings, narrated)
+    shares = Selector.of(source).probabilities(take, spans, cache, settings.media.decoder)
+    if narrated is not None:
+        return with_gaps_filled(narrated, spans, shares)
+    if np.isnan(shares).all():
         raise InputError(f"take {take.name!r}: no view has a picture for the selector to score.")
-    return Scores(spans, values[:, None, :])
+    return Scores(spans, shares[:, None, :])
+
+
+def with_gaps_filled(narrated: Scores, windows: Sequence[Span], shares: NDArray[np.float64]) -> Scores:
+    """Join a selector's windows to the narrations' scores, on their scale.
+
+    The logits are only ever scaled down, so that views which are nearly alike in a gap stay so, and earn no cut.
+    """
+    logits = centred(np.log(shares.clip(min=np.finfo(float).tiny))[:, None, :]) / _USUAL_LOGIT
+    logits /= np.fmax(1, np.sqrt(nan_mean(logits**2, (0, 1, 2))))
+    values = np.concatenate([standardised(narrated.values)[:, None, :], logits])
+    return Scores([*narrated.spans, *windows], values)
+
+
+def windows_to_score(take: Take, settings: Settings, narrated: Scores | None) -> list[Span]:
+    """A gap that is shorter than one window is left to the shots on either side."""
+    seconds = settings.cut.window_seconds
+    if narrated is None:
+        return sliding_windows(take.duration, seconds)
+    windows, done = [], 0.0
+    for start, end in [*sorted(narrated.spans), (take.duration, take.duration)]:
+        if start - done >= seconds:
+            windows += [(done + first, done + last) for first, last in sliding_windows(start - done, seconds)]
+        done = max(done, end)
+    return windows
 
 
 def sliding_windows(duration: float, seconds: float) -> list[Span]:

@@ -12,6 +12,7 @@ from langview.editing.shots import standardised
 from langview.errors import InputError
 from langview.io import Location, PathLike
 from langview.keys import digest
+from langview.models.selector.sources import names_the_ready_one, place_of
 from langview.records import Problem, Step, Take
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
@@ -73,7 +74,7 @@ def step_source(
     if steps is None:
         return None
     if steps == PREDICT:
-        return StepPredictor(None if model is None else Location.of(model), name)
+        return StepPredictor(None if model is None or names_the_ready_one(model) else place_of(model), name)
     location = Location.of(steps)
     if location.is_dir():
         from langview.models.steps.card import has_step_model

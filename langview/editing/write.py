@@ -1,14 +1,14 @@
 """Writing a take's edit to a file of the kind that its ending names, with its chapters beside it."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from langview.config import Settings
-from langview.editing.plan import plan_edit
+from langview.editing.plan import frames_of, plan_edit
 from langview.editing.scores import Scores
 from langview.editing.shots import stretches
 from langview.editing.sidecars import subrip, webvtt, youtube_list
@@ -56,6 +56,10 @@ class CutResult:
     """The chapters as WebVTT, and as a list for YouTube where they can meet its rules."""
     subtitles: str | None = None
     """The transcript as SubRip, where the take was transcribed."""
+    follows: str = ""
+    """`narrations`, `scores`, `ready` for the ready selector, or where a trained one came from."""
+    corrected_shots: tuple[int, ...] = ()
+    """The places in `shots` of those that show a view which people chose. Only a workspace has corrections."""
 
 
 def _write_timeline(
@@ -106,8 +110,16 @@ def write_cut(
         path=out.uri,
         chapter_files=_write_chapters(edit, out, inputs),
         subtitles=_write_subtitles(subrip(said, canvas.seconds(canvas.frames)), out, inputs),
+        corrected_shots=tuple(_corrected_shots(edit, scores)),
     )
     return result, problems
+
+
+def _corrected_shots(edit: Edit, scores: Scores) -> Iterator[int]:
+    corrected = [(frames_of(span, edit.canvas), best) for span, best in scores.corrections.items()]
+    for place, shot in enumerate(edit.shots):
+        if any(at.start < shot.stop and shot.first < at.stop and shot.view.name in best for at, best in corrected):
+            yield place
 
 
 def _write_edit(take: Take, scores: Scores, out: Location, settings: Settings) -> tuple[Edit, list[Problem]]:

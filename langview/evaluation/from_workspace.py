@@ -22,7 +22,7 @@ from langview.evaluation.training_text import (
 )
 from langview.metrics.concepts import concepts_of
 from langview.metrics.resources import MissingResource
-from langview.models.selector.card import read_card
+from langview.models.selector.sources import OWN, SelectorSource, selector_in_use
 from langview.parallel import thread_map
 from langview.runtime.progress import log
 from langview.workspace import Run, Workspace
@@ -37,17 +37,18 @@ def evaluate_workspace(
     settings, text = whole.evaluate, TrainingText(workspace)
     scope = scope_of(workspace, takes, limit, settings)
     rivals = (each for each in map(workspace.run, workspace.run_names()) if not each.is_trial or each.name == run.name)
-    runs = {each.name: read_card(each.selector) for each in rivals}
+    used = {each.name: selector_in_use(each) for each in rivals}
+    runs = {name: source.own_card if source else None for name, source in used.items()}
     eligible = eligible_rows(workspace, run, runs, scope, settings.split != "auto", make_current)
     for warning in eligible.warnings:  # before the judge's hours are spent
         log.warning("%s", warning)
-    cards = {name: card for name, card in runs.items() if card and f"selector:{name}" in eligible.rows}
+    selectors = {name: source for name, source in used.items() if source and f"selector:{name}" in eligible.rows}
     chosen = choose_judge(whole, lambda judge: any(labelled_by(workspace.run(name), judge) for name in runs))
     judged = run_models(workspace, run, scope, whole, chosen, text)
-    for name, card in cards.items():
-        judging.update_selections(workspace, workspace.run(name), card, scope, whole)
+    for name, source in selectors.items():
+        judging.update_selections(workspace, workspace.run(name), source, scope, whole)
     measures, values = measure_captions(workspace, scope, judged.sources, settings.metrics or _METRICS)
-    fewer = judging.with_fewer_views(workspace, cards) if cards and settings.protocol == "single_exo" else None
+    fewer = judging.with_fewer_views(workspace, selectors) if selectors and settings.protocol == "single_exo" else None
 
     def judge(index: int) -> TakeOutcomes:
         take = scope.takes[index]
@@ -73,8 +74,8 @@ def evaluate_workspace(
     shown = {name: card for name, card in runs.items() if {f"selector:{name}", f"labels:{name}"} & there}
     frequency = _frequency(table, baselines, scope, outcomes, text, settings)
     additions = {
-        "descriptions": _descriptions(table, judged, scope),
-        "selectors": {name: card.key for name, card in cards.items() if name in shown},
+        "descriptions": _descriptions(table, judged, scope, selectors),
+        "selectors": {name: source.key for name, source in selectors.items() if name in shown},
         "frequency": frequency,
         "notes": _notes(table, judged, scope) + _sampled(text) * bool(frequency),
         "warnings": [
@@ -125,9 +126,12 @@ def _frequency(
     return found
 
 
-def _descriptions(table: Evaluation, judged: ModelOutputs, scope: Scope) -> dict[str, str]:
+def _descriptions(
+    table: Evaluation, judged: ModelOutputs, scope: Scope, selectors: dict[str, SelectorSource]
+) -> dict[str, str]:
     known = judged.descriptions | IN_HINDSIGHT | ({"ego": scope.ego_note} if scope.ego_note else {})
     known |= {name: "uses the clip's narration" for name in table.methods if name.startswith("labels:")}
+    known |= {f"selector:{name}": source.title for name, source in selectors.items() if source.origin != OWN}
     return {name: known[name] for name in table.methods if name in known}
 
 

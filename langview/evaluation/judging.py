@@ -23,7 +23,7 @@ from langview.models.captioners.chat import CAPTION
 from langview.models.captioners.engines import captioner_stage, resolve
 from langview.models.captioners.finetuning.card import with_tuning
 from langview.models.selector.artifacts import SelectionsArtifact
-from langview.models.selector.card import Card
+from langview.models.selector.sources import SelectorSource
 from langview.parallel import thread_map
 from langview.records import Take
 from langview.runtime.progress import log
@@ -132,40 +132,39 @@ def _kept_or_measured(workspace: Workspace, content: str, corpus: Corpus, metric
     return found
 
 
-def update_selections(workspace: Workspace, run: Run, card: Card, scope: Scope, settings: Settings) -> None:
+def update_selections(workspace: Workspace, run: Run, source: SelectorSource, scope: Scope, settings: Settings) -> None:
     """Select anew in each take whose selections are missing, or come from an earlier selector."""
-    stale = [name for name in scope.picked if SelectionsArtifact(run, workspace.take(name), card).state() != "done"]
+    stale = [name for name in scope.picked if SelectionsArtifact(run, workspace.take(name), source).state() != "done"]
     if stale:
         from langview.models.selector.inference import select_takes
 
-        device = device_for(settings.train, runtime.current_hardware(settings.wants_gpus))
-        select_takes(workspace, run, card, dict.fromkeys(stale), settings.media.decoder, device)
+        hardware = runtime.current_hardware(settings.wants_gpus)
+        device = device_for(settings.train, hardware)
+        select_takes(workspace, run, source, dict.fromkeys(stale), settings.media.decoder, device, hardware)
 
 
-def with_fewer_views(workspace: Workspace, cards: dict[str, Card]) -> Callable[[Take, Mask], dict[str, Ranking]]:
+def with_fewer_views(
+    workspace: Workspace, sources: dict[str, SelectorSource]
+) -> Callable[[Take, Mask], dict[str, Ranking]]:
     """Give a function that asks the selectors again, about some views only.
 
     A selector weighs views against each other, so its stored choices draw on cameras that a smaller rig lacks.
     """
-    from langview.models.selector.inference import Selector, from_tokens, selection_stage, too_many_views
-    from langview.models.selector.tokens import Tokens, read_tokens
+    from langview.models.selector.features import Features
+    from langview.models.selector.inference import Selector, selection_stages, too_many_views
 
-    selectors = {name: Selector(workspace.run(name).selector, card) for name, card in cards.items()}
-    keys = {name: selection_stage(workspace.run(name).selector, card, "cpu").key for name, card in cards.items()}
+    selectors = {name: Selector.of(source) for name, source in sources.items()}
+    stages = {name: selection_stages(source.folder, source.card) for name, source in sources.items()}
 
-    @functools.lru_cache(maxsize=len(cards))
-    def tokens(key: str, take: Take) -> list[list[Tokens | None]]:
-        return read_tokens(workspace.outputs(key), take.views, [clip.span for clip in take.clips])
+    @functools.lru_cache(maxsize=len(sources))
+    def features(name: str, take: Take) -> Features:
+        return stages[name].read(workspace.output_cache, take.views, [clip.span for clip in take.clips])
 
     def rankings(take: Take, present: Mask) -> dict[str, Ranking]:
         found: dict[str, Ranking] = {}
         for name, selector in selectors.items():
-            if not too_many_views(cards[name], take):
-                shown = [
-                    [seen if there else None for seen, there in zip(clip, present, strict=True)]
-                    for clip in tokens(keys[name], take)
-                ]
-                found |= selector_rankings(name, from_tokens(selector, shown, len(take.views)))
+            if not too_many_views(sources[name].card, take):
+                found |= selector_rankings(name, selector.from_features(features(name, take).only(present)))
         return found
 
     return rankings

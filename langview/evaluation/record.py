@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 from langview.errors import InputError
 from langview.io import Location
 from langview.keys import digest
-from langview.models.selector.card import read_card
+from langview.models.selector.sources import selector_in_use
 from langview.parallel import thread_map
 from langview.records import Record
 from langview.runtime.progress import log
@@ -130,9 +130,9 @@ def _read(workspace: Workspace) -> _Stored | None:
 
 
 def _is_current(workspace: Workspace, stored: _Stored) -> bool:
-    cards = {name: read_card(workspace.run(name).selector) for name in stored.selectors}
+    used = {name: selector_in_use(workspace.run(name)) for name in stored.selectors}
     return (
-        all(card is None or card.key == stored.selectors[name] for name, card in cards.items())
+        all(source is None or source.key == stored.selectors[name] for name, source in used.items())
         and _inputs(workspace, stored, stored.inputs.keys() & workspace.take_names()) == stored.inputs
     )
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from langview.errors import StaleError
 from langview.labeling.labels import LabelRecipe, LabelsArtifact, is_partial
 from langview.models.selector.artifacts import SelectionsArtifact
-from langview.models.selector.card import Card, read_card
 from langview.models.selector.examples import labels_run
+from langview.models.selector.sources import SelectorSource, selector_in_use
 from langview.parallel import thread_map
 from langview.runtime.progress import log
 from langview.workspace import Picked, Run, Workspace
@@ -82,38 +82,38 @@ def _labels(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
 
 
 def _selections(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
-    card = read_card(run.selector) if names else None
+    source = selector_in_use(run) if names else None
     partial: set[str] = set()
     stale: Picked = {}
 
     def look(name: str) -> None:
-        selections = SelectionsArtifact(run, workspace.take(name), card)
+        selections = SelectionsArtifact(run, workspace.take(name), source)
         if (found := selections.stored) is None:
             return
         if not selections.is_whole() and len(found.spans) < len(selections.take.clips):
             partial.add(name)
         # An older file whose selector is gone can be judged only by its views.
-        fits = not card and not found.inputs and found.views == [view.name for view in selections.take.views]
+        fits = not source and not found.inputs and found.views == [view.name for view in selections.take.views]
         if selections.is_stale() and not fits:
             stale[name] = len(found.spans) if name in partial else None
 
     list(thread_map(look, names, workspace.threads))
-    if stale and card is None:
+    if stale and source is None:
         advice = f"{command('train', workspace, run)}, and then {command('select', workspace, run)}"
         raise _refusal(run, "selections", sorted(stale), advice)
-    if stale and card:
-        _select_again(workspace, run, card, stale)
+    if stale and source:
+        _select_again(workspace, run, source, stale)
     return frozenset(partial)
 
 
-def _select_again(workspace: Workspace, run: Run, card: Card, stale: Picked) -> None:
+def _select_again(workspace: Workspace, run: Run, source: SelectorSource, stale: Picked) -> None:
     from langview.inference.executor import Clips, Executor
-    from langview.models.selector.inference import select_takes, selection_stage
+    from langview.models.selector.inference import select_takes, selection_stages
 
-    stage = selection_stage(run.selector, card, "cpu")
-    if lacking := Executor(workspace.output_cache).backlog([stage], Clips(workspace.take, stale)).units:
+    stages = selection_stages(source.folder, source.card).all
+    if lacking := Executor(workspace.output_cache).backlog(stages, Clips(workspace.take, stale)).units:
         raise _refusal(run, "selections", sorted({take for take, _ in lacking}), command("select", workspace, run))
-    select_takes(workspace, run, card, stale, "auto", "cpu")
+    select_takes(workspace, run, source, stale)
     log.info("Brought the selections of %d take(s) up to date, from stored model outputs.", len(stale))
 
 

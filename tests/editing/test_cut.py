@@ -8,12 +8,13 @@ from PIL import Image
 
 import langview
 from langview import InputError
-from langview.api import select
 from langview.config import load_settings
 from langview.editing.plan import exact_rate
 from langview.editing.scores import Scores, sliding_windows
 from langview.editing.write import write_cut
 from langview.io import Location
+from langview.models.selector.inference import Selector
+from langview.models.selector.sources import SelectorSource
 from langview.records import Footage, Take, View
 from langview.video import render
 from langview.workspace import Workspace
@@ -248,7 +249,7 @@ def test_scores_that_do_not_fit_the_take_are_refused(take, tmp_path, text, messa
         ("out.mov", {}, "out.mov: the name of a cut must end in .mp4"),
         ("out.mp4", {"model": "work", "scores": "scores.csv"}, "either --model or --scores"),
         ("out.mp4", {"overrides": {"cut.sound": "left"}}, "no view 'left' with sound"),
-        ("out.mp4", {}, "has no narrations"),
+        ("out.mp4", {"model": "/no/folder"}, "neither a workspace nor a selector's folder"),
     ],
 )
 def test_a_wrong_call_is_refused_before_any_model_loads(tmp_path, out, options, message):
@@ -279,7 +280,8 @@ def test_a_selector_cuts_a_take_without_narrations(tmp_path, monkeypatch):
         )
 
     take = write_take(tmp_path / "take", clips=0, seconds=8)
-    monkeypatch.setattr(select, "load_selector", lambda path, name: SwitchesAtThreeSeconds())
+    monkeypatch.setattr("langview.api.cut.find_selector", lambda path, name: SelectorSource(path, None))
+    monkeypatch.setattr(Selector, "of", lambda source: SwitchesAtThreeSeconds())
     assert cut_with(2) == [(0, 3, "left"), (3, 8, "right")]
     assert cut_with(5) == [(0, 8, "right")]
 
@@ -315,7 +317,7 @@ def test_after_a_narration_is_added_only_its_clip_is_scored(tmp_path, monkeypatc
         assert len(standin.lines(tmp_path / "control", "answers")) == answers
 
 
-def test_sync_audio_places_a_camera_that_started_early(tmp_path, monkeypatch):
+def test_sync_audio_places_a_camera_that_started_early_and_is_remembered(tmp_path, monkeypatch):
     take, noise = tmp_path / "take", np.random.default_rng(0).uniform(-0.5, 0.5, 16000 * 13)
     noise *= np.repeat(np.random.default_rng(1).random(130) ** 2, 1600)
     write_video(take / "left.mp4", 12, sound=noise[16000:])
@@ -325,12 +327,14 @@ def test_sync_audio_places_a_camera_that_started_early(tmp_path, monkeypatch):
     assert numbers(tmp_path / "out.mp4") == [*range(60), *range(1070, 1130)]
 
     monkeypatch.setattr("langview.video.audio.sync.match", lambda *_: pytest.fail("the offsets are sought again"))
-    langview.cut(take, tmp_path / "again.mp4", scores=scores, overrides={"import.sync": "audio"})
+    langview.cut(take, tmp_path / "again.mp4", scores=scores)
     assert numbers(tmp_path / "again.mp4") == numbers(tmp_path / "out.mp4")
+    langview.cut(take, tmp_path / "again.mp4", scores=scores, overrides={"import.sync": "none"})
+    assert numbers(tmp_path / "again.mp4")[60] == 1060
 
 
 def test_a_file_that_cannot_be_written_is_refused_before_any_model_loads(take, tmp_path, monkeypatch):
-    monkeypatch.setattr(select, "load_selector", lambda *_: pytest.fail("the model is loaded"))
+    monkeypatch.setattr("langview.api.cut.find_selector", lambda *_: pytest.fail("the model is loaded"))
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="a file stands where a folder is needed"):
         langview.cut(take, tmp_path / "file" / "out.mp4", model="work")

@@ -238,7 +238,7 @@ def test_clips_that_chose_an_epoch_rank_nothing_unless_their_split_is_named(work
     work.run("other").save_settings("finetune", {"tuned": {"first": {"base": "a", "key": "b"}}})
     card = SimpleNamespace(key="k", trained_on=("another",), validated_on=(), settings={})
     cards = {work.run("main").selector: card}
-    monkeypatch.setattr("langview.evaluation.from_workspace.read_card", cards.get)
+    monkeypatch.setattr("langview.models.selector.sources.read_card", cards.get)
     monkeypatch.setattr("langview.evaluation.judging.update_selections", lambda *_: None)
     assert [row for row in evaluated(work).methods if ":" in row] == []
     assert {"selector:main", "labels:other"} < set(evaluated(work, split="val").methods)
@@ -246,7 +246,7 @@ def test_clips_that_chose_an_epoch_rank_nothing_unless_their_split_is_named(work
 
 def test_a_take_that_chose_the_epoch_ranks_nothing_after_it_is_made_a_test_take(work, monkeypatch):
     card = SimpleNamespace(key="k", trained_on=("another",), validated_on=(digest("a"),), settings={})
-    monkeypatch.setattr("langview.evaluation.from_workspace.read_card", {work.run("main").selector: card}.get)
+    monkeypatch.setattr("langview.models.selector.sources.read_card", {work.run("main").selector: card}.get)
     table = evaluated(work)
     assert "selector:main" not in table.methods and "validated on footage of the evaluated a" in table.warnings[0]
 

@@ -12,7 +12,7 @@ from langview.errors import InputError
 from langview.models.encoders import egovlp
 from langview.models.encoders.encoder import build_encoder, load_encoder, pool
 from langview.models.encoders.pinned import pin_encoder
-from langview.models.selector.tokens import pack, unpack
+from langview.models.encoders.tokens import pack, unpack
 from langview.workspace import Workspace
 
 

@@ -22,6 +22,7 @@ from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.examples import collect_examples
 from langview.models.selector.feeds import TokenFeed
 from langview.models.selector.spec import SelectorSpec
+from langview.models.selector.start import Start
 from langview.models.selector.task import SelectorTask, collate
 from langview.training.checkpoints import read_state
 from langview.training.trainer import publish
@@ -174,7 +175,7 @@ def test_a_random_label_is_one_of_the_best_and_a_tie_of_all_has_no_weight(lamps,
 def test_tokens_beyond_the_memory_allowed_are_dropped_and_read_again(lamps, tmp_path):
     job = job_of(*lamps, tmp_path)
     steps = [[(take, 0)] for take in job.examples.train * 2]
-    small, large = (TokenFeed(job.workspace.outputs(job.encoder.token_key), room) for room in (0, 1 << 30))
+    small, large = (TokenFeed(job.workspace.outputs(job.start.encoder.token_key), room) for room in (0, 1 << 30))
     for [(take, _)], lean, full in zip(steps, small.inputs(steps), large.inputs(steps), strict=True):
         np.testing.assert_array_equal(lean, full)
         assert small.held_bytes == take.best.size * 2 * 2 * 64 * 2
@@ -288,7 +289,7 @@ def test_the_paper_preset_trains_a_few_steps(lamps, tmp_path):
     job = SelectorSpec(
         workspace,
         settings,
-        pin_encoder(workspace, settings.encoder),
+        Start(pin_encoder(workspace, settings.encoder)),
         examples,
         folder=place / "state",
         logs=place / "logs",
@@ -296,7 +297,7 @@ def test_the_paper_preset_trains_a_few_steps(lamps, tmp_path):
     selector = trained(job, tmp_path / "selector")
     weights, [row] = kept(job)
     assert row["steps"] == 3 and math.isfinite(row["train_view_loss"]) and math.isfinite(row["train_pose_loss"])
-    before = load_encoder(job.encoder).state_dict(prefix="encoder.")
+    before = load_encoder(job.start.encoder).state_dict(prefix="encoder.")
     for layer in (0, 11):
         name = f"encoder.backbone.blocks.{layer}.timeattn.qkv.weight"
         assert weights[name].shape == (3 * 768, 768)

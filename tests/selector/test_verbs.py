@@ -11,7 +11,7 @@ import langview
 from langview.cli.training import sweep_summary
 from langview.errors import InputError
 from langview.models.selector.artifacts import SelectionsArtifact, SelectorArtifact
-from langview.models.selector.card import read_card
+from langview.models.selector.sources import selector_in_use
 from langview.training.trainer import publish
 from langview.training.worker import Worker
 from tests.support.here import train_here, without_models
@@ -54,7 +54,7 @@ def test_what_is_stale_follows_the_labels_the_takes_and_the_settings(without_ray
     run, take = workspace.run("main"), workspace.take("a")
 
     def states():
-        return SelectorArtifact(run).state(), SelectionsArtifact(run, take, read_card(run.selector)).state()
+        return SelectorArtifact(run).state(), SelectionsArtifact(run, take, selector_in_use(run)).state()
 
     assert states() == ("left", "left")
     langview.train(workspace.root, config=config)
@@ -142,7 +142,7 @@ def test_the_papers_head_sets_aside_a_take_with_too_many_views(without_ray):
         ("train", {"takes": "e"}, "none of the chosen clips is both labelled and in the train split"),
         ("train", {"overrides": {"train.cpus": 4096}}, "cannot be placed"),
         ("train", {"overrides": {"train.encoder.checkpoint": "/no/file"}}, "/no/file: there is no checkpoint"),
-        ("select", {}, "has no selector. Run `langview train` first"),
+        ("select", {"model": "/no/folder"}, "neither a workspace nor a selector's folder"),
         ("sweep", {"takes": "a"}, "ranks its trials on validation clips"),
         (
             "sweep",

@@ -10,10 +10,9 @@ from langview.config import load_settings
 from langview.inference.executor import Clips, Executor
 from langview.io import Location
 from langview.models.encoders.egovlp import SpaceTimeTransformer
-from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.examples import collect_examples
 from langview.models.selector.spec import SelectorSpec
-from langview.models.selector.tokens import token_stage
+from langview.models.selector.start import pin_start
 from langview.records import Clip, Pose, Take
 from langview.training.checkpoints import read_checkpoint
 from langview.workspace import TakeLabels, Workspace
@@ -64,19 +63,14 @@ def add_take(workspace, folder, name, views, clips, split, has_poses):
 
 def job_of(workspace, config, folder, takes=None, **changes):
     """Make a job with its token cache full, and no Ray."""
-    settings = load_settings(config, {f"train.{key}": value for key, value in changes.items()}).train
-    encoder = pin_encoder(workspace, settings.encoder)
+    settings = load_settings(config, {f"train.{key}": value for key, value in changes.items()})
+    start = pin_start(workspace, workspace.run("main"), settings)
     examples = collect_examples(workspace, workspace.run("main"), workspace.pick(takes))
-    if not encoder.learn:
-        fill_cache_here(workspace, encoder)
-    return SelectorSpec(
-        workspace, settings, encoder, examples, folder=Location.of(folder / "state"), logs=Location.of(folder / "logs")
-    )
-
-
-def fill_cache_here(workspace, encoder):
-    clips = Clips(workspace.take, workspace.pick())
-    Executor(workspace.output_cache, in_process=True).run([token_stage(encoder, "cpu")], clips)
+    if not start.encoder.learn:
+        clips = Clips(workspace.take, workspace.pick())
+        Executor(workspace.output_cache, in_process=True).run(start.stages("cpu", None).all, clips)
+    place = Location.of(folder)
+    return SelectorSpec(workspace, settings.train, start, examples, folder=place / "state", logs=place / "logs")
 
 
 def kept(job):

@@ -35,7 +35,8 @@ TAKE = Take(
     ],
 )
 def test_a_trained_model_keeps_its_recipe(preset, train, finetune, steps):
-    settings = load_settings(preset)
+    encoders = {"cpu": {"model": "facebook/dinov2-small"}, "gpu": {"model": "facebook/dinov2-small", "frames": 4}}
+    settings = load_settings(preset, {"train.encoder": encoders.get(preset, {})})  # as such a run remembers it
     assert [digest(each.recipe()) for each in (settings.train, settings.finetune, settings.steps)] == [
         train,
         finetune,

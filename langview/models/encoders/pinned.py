@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import Field
 
 from langview.config.section import is_import_path
-from langview.config.train import EGOVLP, RANDOM_WEIGHTS, EncoderSettings
+from langview.config.train import DINOV2, EGOVLP, RANDOM_WEIGHTS, EncoderSettings
 from langview.errors import InputError
 from langview.io import Location, pretrained
 from langview.keys import digest
@@ -62,6 +62,7 @@ ENCODERS: Registry[Backbone] = Registry("encoder", Backbone, {})
 
 
 class PinnedEncoder(EncoderSettings):
+    model: str
     identity: str
     """Names the pretrained weights: a commit on the Hub, or a hash of the files."""
     plugin: str | None = Field(default=None, exclude_if=lambda path: path is None)
@@ -99,15 +100,18 @@ class PinnedEncoder(EncoderSettings):
 
 def named_plugin(settings: EncoderSettings) -> type[Backbone] | None:
     """Import the plug-in that the user's settings name, if they name one. Cards that have it are trusted from then."""
-    return ENCODERS.get(settings.model) if is_import_path(settings.model) or ENCODERS.spelling(settings.model) else None
+    model = settings.model
+    return ENCODERS.get(model) if model and (is_import_path(model) or ENCODERS.spelling(model)) else None
 
 
 def pin_encoder(workspace: Workspace, settings: EncoderSettings) -> PinnedEncoder:
     """Settle which weights the settings mean, in terms that hold in any worker."""
-    model, revision, checkpoint = settings.model, settings.revision, settings.checkpoint
+    model, revision, checkpoint = settings.model or DINOV2, settings.revision, settings.checkpoint
 
     def pinned(identity: str, **absolute: str) -> PinnedEncoder:
-        return PinnedEncoder.model_validate(settings.model_dump() | absolute | {"identity": identity})
+        return PinnedEncoder.model_validate(
+            settings.model_dump() | {"model": model} | absolute | {"identity": identity}
+        )
 
     if plugin := named_plugin(settings):
         path, weights = ENCODERS.path(model), {"checkpoint": _checkpoint(checkpoint)} if checkpoint else {}

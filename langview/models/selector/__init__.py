@@ -1,1 +1,1 @@
-"""The selector: encoders, heads, losses, and the portable folder. `state` and `card` need no torch."""
+"""The selectors: the ready one, and the heads, losses and portable folder of a trained one."""

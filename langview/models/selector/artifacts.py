@@ -9,6 +9,7 @@ from langview.io import Location
 from langview.keys import digest
 from langview.models.selector.card import Card, card_of, read_card
 from langview.models.selector.examples import collect_examples, inputs_key, labels_run
+from langview.models.selector.sources import SelectorSource
 from langview.records import Problem, Take
 from langview.training.artifacts import PortableArtifact
 from langview.workspace import Run, TakeSelections, Workspace
@@ -51,8 +52,8 @@ class SelectorArtifact(PortableArtifact[Card]):
 class SelectionsArtifact(Artifact):
     run: Run
     take: Take
-    card: Card | None
-    """That of the run's present selector."""
+    selector: SelectorSource | None
+    """The one that the run has in use."""
 
     @functools.cached_property
     def stored(self) -> TakeSelections | None:
@@ -62,7 +63,7 @@ class SelectionsArtifact(Artifact):
         return (self.stored.inputs or self.stored.stamp) if self.stored else None
 
     def inputs(self) -> str | None:
-        return selection_stamp(self.card, self.take) if self.card else None
+        return selection_stamp(self.selector, self.take) if self.selector else None
 
     def is_whole(self) -> bool:
         return bool(self.stored and self.stored.stamp)
@@ -71,5 +72,5 @@ class SelectionsArtifact(Artifact):
         return self.run.problems.read("select", self.take.name)
 
 
-def selection_stamp(card: Card, take: Take) -> str:
-    return digest(card.key, take.view_keys, [clip.span for clip in take.clips])
+def selection_stamp(selector: SelectorSource, take: Take) -> str:
+    return digest(selector.key, take.view_keys, [clip.span for clip in take.clips])

@@ -1,6 +1,7 @@
 """The labelled clips that a selector learns from and is judged on. They hold no pixels and no tokens."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,12 +10,14 @@ from numpy.typing import NDArray
 
 from langview.config.train import TrainSettings
 from langview.errors import InputError
+from langview.io import Location, pretrained
 from langview.keys import digest
+from langview.models.selector.card import Teacher
 from langview.parallel import thread_map
-from langview.records import Span, Take, View
+from langview.records import Span, Split, Take, View
 from langview.runtime.progress import log
-from langview.scores import standardised_means
-from langview.workspace import Picked, Run, TakeLabels, Workspace
+from langview.workspace import Picked, Run, Workspace
+from langview.workspace.corrections import CorrectedLabels, corrected_labels, labelled_takes
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,12 @@ class TakeExamples:
     best: NDArray[np.bool_]
     """Clips x views."""
     scores: NDArray[np.float32]
-    """Clips x views: standardised within the clip, and averaged over the captioners. NaN where there is none."""
+    """Clips x views: the labels' combined score. NaN where there is none."""
     confidence: NDArray[np.float32]
     poses: tuple[NDArray[np.float64], ...]
     """For each view, clips x 3 x 4, or a single pose where it never changes. NaN where it is unknown."""
+    corrections: int = 0
+    """How many of the clips people have corrected."""
 
     @property
     def loss_mask(self) -> NDArray[np.bool_]:
@@ -48,6 +53,7 @@ class Examples:
     """The takes that have labels, those of the test split too: one pass of the encoder then serves `select` as well."""
     key: str
     """Names the footage, the poses, the splits and the labels."""
+    teachers: tuple[Teacher, ...] = ()
 
     @property
     def has_poses(self) -> bool:
@@ -84,27 +90,48 @@ def examples_for(workspace: Workspace, run: Run, settings: TrainSettings, picked
     return examples
 
 
-def collect_examples(workspace: Workspace, labelled: Run, picked: Picked, validating: str = "val") -> Examples:
-    """Gather the picked clips that have a label, of the train split and of the split `validating`."""
-
-    splits = ("train", validating)
+def collect_examples(workspace: Workspace, labelled: Run, picked: Picked, validating: Split = "val") -> Examples:
+    """Gather the picked clips of the train split and of one other that have a label, or a person's correction."""
+    with_labels = set(labelled_takes(workspace, labelled))
+    sources: set[tuple[str, str | None]] = set()
 
     def read(name: str) -> dict[str, TakeExamples] | None:
-        labels = labelled.labels(name)
-        return None if labels is None else dict(_by_split(workspace.take(name), labels, picked[name], splits))
+        if name not in with_labels or not (
+            found := corrected_labels(workspace, labelled, take := workspace.take(name))
+        ):
+            return None
+        if found.own:
+            sources.update(itertools.zip_longest(found.own.captioners, found.own.scorers))
+        return dict(_by_split(take, found, picked[name], ("train", validating)))
 
     names = workspace.first_names().in_order(picked)
     found = list(thread_map(read, names, workspace.threads))
-    train, validation = ([each[split] for each in found if each and split in each] for split in splits)
-    used = {name: picked[name] for name, each in zip(names, found, strict=True) if each is not None}
-    return Examples(train, validation, used, digest([*map(_key, train)], [*map(_key, validation)]))
+    train, validation = (
+        [splits[split] for splits in found if splits and split in splits] for split in ("train", validating)
+    )
+    used = {name: picked[name] for name, splits in zip(names, found, strict=True) if splits is not None}
+    key = digest([*map(_key, train)], [*map(_key, validation)])
+    return Examples(train, validation, used, key, _teachers(labelled, sources))
+
+
+def _teachers(labelled: Run, sources: set[tuple[str, str | None]]) -> tuple[Teacher, ...]:
+    stored = labelled.settings("label") or {}
+    models = {each["name"]: each for each in stored.get("captioners") or ()}
+
+    def teacher(name: str, scorer: str | None) -> Teacher:
+        if (found := models.get(name)) is None:
+            return Teacher(name=name, scorer=scorer)
+        model = Location.of(found["model"]).name if pretrained.is_stored(found["model"]) else found["model"]
+        return Teacher(name=name, scorer=scorer or stored["label"]["scorer"], model=model, revision=found["revision"])
+
+    return tuple(teacher(*source) for source in sorted(sources, key=str))
 
 
 def _require_something_to_learn(examples: Examples, labelled: Run) -> None:
     """Refuse examples from which nothing can be learnt, saying why."""
     if any(take.loss_mask.any() for take in examples.train):
         return
-    if not labelled.label_files.names():
+    if not labelled_takes(Workspace.of(labelled), labelled):
         raise InputError(f"{labelled.folder}: the run {labelled.name!r} has no labels. Run `langview label` first.")
     if not examples.train:
         raise InputError(
@@ -117,12 +144,14 @@ def _require_something_to_learn(examples: Examples, labelled: Run) -> None:
 
 
 def _by_split(
-    take: Take, labels: TakeLabels, limit: int | None, splits: tuple[str, ...]
+    take: Take, found: CorrectedLabels, limit: int | None, splits: tuple[Split, Split]
 ) -> Iterator[tuple[str, TakeExamples]]:
+    labels = found.labels
     # The take may have changed since it was labelled, so clips are matched by span and views by name.
     columns = [labels.views.index(view.name) for view in take.views if view.name in labels.views]
     views = [view for view in take.views if view.name in labels.views]
     row_of = {span: row for row, span in enumerate(labels.spans) if labels.best[row, columns].any()}
+    combined = labels.combined[:, columns]
     for split in splits:
         spans = [clip.span for clip in take.clips[:limit] if clip.split == split and clip.span in row_of]
         if spans:
@@ -134,9 +163,10 @@ def _by_split(
                     tuple(view.model_copy(update={"poses": ()}) for view in views),
                     spans,
                     labels.best[rows][:, columns],
-                    standardised_means(labels.scores[rows][:, :, columns]).astype(np.float32),
+                    combined[rows].astype(np.float32),
                     np.nan_to_num(labels.confidence[rows]).astype(np.float32),
                     tuple(_poses(view, spans) for view in views),
+                    int(found.is_corrected[rows].sum()),
                 ),
             )
 

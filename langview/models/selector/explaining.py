@@ -10,9 +10,9 @@ from torch import Tensor
 
 from langview.io import Location
 from langview.models.selector.card import Card
-from langview.models.selector.inference import Selector, selection_stage
+from langview.models.selector.inference import selection_stages
 from langview.models.selector.network import Network
-from langview.models.selector.tokens import read_tokens
+from langview.models.selector.trained import TrainedNetwork
 from langview.records import Span, View
 from langview.video.sampling import clip_frames
 from langview.workspace import Workspace
@@ -60,26 +60,28 @@ class Explainer:
     """Works from the token cache. An encoder that learnt has only vectors there, so it is run again for a few maps."""
 
     def __init__(self, workspace: Workspace, folder: Location, card: Card, decoder: str, encoder_runs: int) -> None:
-        self._selector = Selector(folder, card, "cpu")
-        self._outputs = workspace.outputs(selection_stage(folder, card, "cpu").key)
+        self._network, self._stages = TrainedNetwork(folder, card), selection_stages(folder, card)
+        self._cache = workspace.output_cache
         self._encoder, self._decoder, self._runs_left = card.encoder, decoder, encoder_runs
 
     def look(self, views: Sequence[View], spans: Sequence[Span]) -> list[FeatureSpec]:
-        sights = []
-        for span, clip in zip(spans, read_tokens(self._outputs, views, spans), strict=True):
+        features, sights = self._stages.read(self._cache, views, spans), []
+        for span, clip, logits in zip(spans, features.tokens, self._network.logits(features), strict=True):
             cached = {
                 at: torch.from_numpy(tokens.astype(np.float32)) for at, tokens in enumerate(clip) if tokens is not None
             }
-            sights.append(self._sight(views, span, cached) if cached else FeatureSpec({}, {}, {}))
+            sights.append(self._sight(views, span, cached, logits) if cached else FeatureSpec({}, {}, {}))
         return sights
 
-    def _sight(self, views: Sequence[View], span: Span, cached: dict[int, Tensor]) -> FeatureSpec:
-        head, places, inputs = self._selector._head, list(cached), torch.stack(list(cached.values()))
+    def _sight(
+        self, views: Sequence[View], span: Span, cached: dict[int, Tensor], logits: NDArray[np.float64]
+    ) -> FeatureSpec:
+        head, places, inputs = self._network.heads, list(cached), torch.stack(list(cached.values()))
         # The paper's head knows a view by its place, so the gaps must stay.
         present = torch.tensor([[at in cached for at in range(len(views))]])
         with torch.no_grad():
             vectors = inputs.flatten(1) if self._encoder.learn else head.embed(inputs)
-            shares = head.compare(vectors, present)[present].softmax(0)
+        shares = torch.from_numpy(logits[places]).softmax(0)
         chosen = places[int(shares.argmax())]
         tokens = self._encode(views[chosen], span, chosen) if self._encoder.learn else cached
         maps = attention_maps(head, vectors, present, tokens)
@@ -97,4 +99,4 @@ class Explainer:
             return {}
         self._runs_left -= 1
         with torch.no_grad():
-            return {place: self._selector._network.tokens(torch.from_numpy(frames)[None])[0]}
+            return {place: self._network.whole.tokens(torch.from_numpy(frames)[None])[0]}

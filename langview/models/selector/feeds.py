@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from langview.errors import RunError
 from langview.models.selector.examples import TakeExamples
-from langview.models.selector.tokens import Tokens, read_tokens
+from langview.models.selector.tokens import Tokens, tokens_in
 from langview.records import Span, View
 from langview.training.worker import Columns, Stream
 from langview.video.sampling import FrameSpec
@@ -32,15 +32,15 @@ _STEPS_PER_STREAM = 256
 class TokenFeed:
     """Holds the takes of the present batch, the next few, and as many earlier ones as `spare_bytes` allows."""
 
-    def __init__(self, outputs: Outputs, spare_bytes: int) -> None:
-        self._outputs = outputs
+    def __init__(self, outputs: Outputs, spare_bytes: int, query: str = "") -> None:
+        self._outputs, self._query = outputs, query
         self._spare_bytes = spare_bytes
         self._held: OrderedDict[int, tuple[_TakeTokens, int]] = OrderedDict()
         self.held_bytes = 0
 
     def shape(self, takes: Sequence[TakeExamples]) -> tuple[int, ...]:
         for take in takes:
-            for tokens in itertools.chain(*self._read(take)):
+            for tokens in itertools.chain(*self.read(take)):
                 if tokens is not None:
                     return tokens.shape
         raise RunError(
@@ -56,7 +56,7 @@ class TokenFeed:
             def start(clips: Sequence[ClipAt]) -> None:
                 for take, _ in clips:
                     if id(take) not in self._held and id(take) not in reading:
-                        reading[id(take)] = pool.submit(self._read, take)
+                        reading[id(take)] = pool.submit(self.read, take)
 
             for at, clips in enumerate(steps):
                 start(clips)
@@ -78,8 +78,8 @@ class TokenFeed:
         while self.held_bytes > allowed:
             self.held_bytes -= self._held.popitem(last=False)[1][1]
 
-    def _read(self, take: TakeExamples) -> _TakeTokens:
-        return read_tokens(self._outputs, take.views, take.spans)
+    def read(self, take: TakeExamples) -> _TakeTokens:
+        return tokens_in([self._outputs.read(view) for view in take.views], take.spans, self._query)
 
 
 class FrameFeed:

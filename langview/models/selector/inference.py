@@ -1,4 +1,4 @@
-"""Applying a trained selector, from pixels alone."""
+"""Applying a selector, ready or trained, from pixels alone."""
 
 import contextlib
 import dataclasses
@@ -6,43 +6,49 @@ import functools
 import math
 import tempfile
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from safetensors.torch import load
 
 from langview.config import load_settings
 from langview.config.train import Device
 from langview.datasets.building import read_one_take
 from langview.errors import InputError, RunError
-from langview.inference.executor import Clips, Executor, ViewSpans
-from langview.inference.stage import Stage
+from langview.inference.executor import Clips, Executor
+from langview.inference.stage import Model, Stage
 from langview.io import Location, PathLike
 from langview.keys import digest
-from langview.models.encoders.encoder import build_encoder, load_encoder
 from langview.models.selector.artifacts import selection_stamp
-from langview.models.selector.card import Card
-from langview.models.selector.losses import log_probabilities
-from langview.models.selector.network import Network
-from langview.models.selector.tokens import FeatureExtractor, Tokens, encoder_stage, read_tokens
+from langview.models.selector.card import Card, shares_pass
+from langview.models.selector.features import Features, FeatureStages
+from langview.models.selector.ready import ReadyCard
+from langview.models.selector.sources import SelectorSource
+from langview.models.selector.tokens import encoder_stage
 from langview.parallel import thread_map
 from langview.records import Problem, Span, Take
+from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log, progress
 from langview.workspace import Picked, Run, TakeSelections, Workspace
-from langview.workspace.outputs import Outputs
 
-_CLIPS_AT_ONCE = 64
+if TYPE_CHECKING:
+    from langview.models.selector.trained import TrainedNetwork
+
+_SPANS = "spans"
 
 
 class Selector:
-    """A trained selector. `langview.load_selector` gives one."""
+    """A selector, ready or trained. `langview.load_selector` gives one."""
 
-    def __init__(self, folder: Location, card: Card, device: Device = "auto") -> None:
+    def __init__(self, folder: Location | None, card: Card | ReadyCard, device: Device = "auto") -> None:
         self._folder, self._card, self._device = folder, card, device
-        self._weights = load(card.read_weights(folder))
-        self._head = Network(card.architecture).eval()
-        self._head.load_state_dict({name: self._weights[name] for name in self._head.state_dict()})
+        self._network = _network(folder, card) if folder and isinstance(card, Card) else None
+        self._models: dict[str, Model] = {}
+
+    @classmethod
+    def of(cls, source: SelectorSource, device: Device = "auto") -> "Selector":
+        """For LangView's own use."""
+        return cls(source.folder, source.card, device)
 
     @property
     def key(self) -> str:
@@ -79,86 +85,87 @@ class Selector:
     ) -> NDArray[np.float64]:
         """Like `predict`, for LangView's own use on a take that is already read.
 
-        The result is spans x views, with NaN where a view has no picture. The encoder runs in this process, and with
+        The result is spans x views, with NaN where a view has no picture. The models run in this process, and with
         a `cache` never twice on one span.
         """
         if refusal := too_many_views(self._card, take):
             raise InputError(f"{take.name}: {refusal}")
-        stage = selection_stage(self._folder, self._card, self._device)
-        # Apart from the clips' tokens, or training a selector would read every span too.
-        stage = dataclasses.replace(stage, key=digest("spans", stage.key), load=lambda: self._extractor)
-        in_order = sorted({(float(start), float(end)) for start, end in spans})
+        spans = [(float(start), float(end)) for start, end in spans]
         with contextlib.ExitStack() as stack:
             cache = cache or Location.of(stack.enter_context(tempfile.TemporaryDirectory()))
-            views = [ViewSpans(take.name, view, in_order) for view in take.views]
-            for problem in Executor(cache, decoder, in_process=True).run_spans(stage, views):
-                if problem.stage == "model":
-                    raise RunError(f"{take.name}: {problem.reason}")
-            return from_tokens(self, read_tokens(Outputs(cache / stage.key), take.views, spans), len(take.views))
+            stages = self._for_spans.each(
+                lambda stage: dataclasses.replace(stage, load=functools.partial(self._loaded, stage))
+            )
+            if problems := stages.encode(Executor(cache, decoder, in_process=True), [(take, spans)]):
+                raise RunError(f"{take.name}: {problems[0].reason}")
+            return self.from_features(stages.read(cache, take.views, spans))
+
+    def from_features(self, features: Features) -> NDArray[np.float64]:
+        """For LangView's own use: give probabilities, spans x views, from what its stages have stored."""
+        logits = self._network.logits(features) if self._network else features.prior
+        shares = np.exp(logits - np.fmax.reduce(logits, axis=1, keepdims=True))
+        return np.asarray(shares / np.nansum(shares, axis=1, keepdims=True).clip(min=1))
 
     @functools.cached_property
-    def _extractor(self) -> FeatureExtractor:
-        pinned, layout = self._card.encoder, self._card.encoder_layout
-        if layout is None:
-            return FeatureExtractor.pooling(load_encoder(pinned), pinned.precision, self._device)
-        if pinned.learn:
-            return FeatureExtractor.embedding(self._network, pinned.precision, self._device)
-        assert self._network.encoder is not None
-        return FeatureExtractor.pooling(self._network.encoder, pinned.precision, self._device)
+    def _for_spans(self) -> FeatureStages:
+        return selection_stages(self._folder, self._card, self._device).apart(_SPANS)
 
-    @functools.cached_property
-    def _network(self) -> Network:
-        """All layers, where the folder holds the encoder's weights too."""
-        assert self._card.encoder_layout is not None
-        network = Network(self._card.architecture, build_encoder(self._card.encoder, self._card.encoder_layout))
-        network.load_state_dict(self._weights)
-        return network.eval()
+    def _loaded(self, stage: Stage) -> Model:
+        """Load each model once, however often `predict` is called."""
+        if stage.key not in self._models:
+            self._models[stage.key] = stage.load()
+        return self._models[stage.key]
 
 
-def too_many_views(card: Card, take: Take) -> str | None:
+def too_many_views(card: Card | ReadyCard, take: Take) -> str | None:
     """Say why a selector cannot judge a take, if it cannot."""
-    most = card.architecture.views
+    most = card.architecture.views if isinstance(card, Card) else None
     if most is None or len(take.views) <= most:
         return None
     return f"the take has {len(take.views)} views, and this selector has the paper's head, trained for up to {most}."
 
 
-def selection_stage(folder: Location, card: Card, device: Device) -> Stage:
-    """Give the stage whose outputs `from_tokens` takes. With a frozen encoder it is the token cache of training."""
+def selection_stages(
+    folder: Location | None, card: Card | ReadyCard, device: Device = "cpu", hardware: Hardware | None = None
+) -> FeatureStages:
+    """Give the stages that a selector reads. With a frozen encoder, they are those of its training."""
+    if isinstance(card, ReadyCard):
+        return FeatureStages.of(card, None, device, hardware)
+    assert folder is not None
     key = digest("vectors", card.key, card.encoder.precision) if card.encoder.learn else card.encoder.token_key
-    return encoder_stage(key, card.encoder, functools.partial(_load_extractor, folder, card), device)
+    own = encoder_stage(key, card.encoder, functools.partial(load_extractor, folder, card), device)
+    return FeatureStages.of(card.ready, None if shares_pass(card.encoder, card.ready) else own, device, hardware)
 
 
-def from_tokens(selector: Selector, clips: Sequence[Sequence[Tokens | None]], views: int) -> NDArray[np.float64]:
-    """Give probabilities, clips x views, from the outputs of the selector's stage."""
-    result = np.full((len(clips), views), np.nan)
-    for first in range(0, len(clips), _CLIPS_AT_ONCE):
-        some = clips[first : first + _CLIPS_AT_ONCE]
-        present = torch.tensor([[tokens is not None for tokens in clip] for clip in some])
-        if not present.any():
-            continue
-        inputs = torch.from_numpy(np.stack([tokens for clip in some for tokens in clip if tokens is not None])).float()
-        with torch.inference_mode():
-            vectors = inputs.flatten(1) if selector._card.encoder.learn else selector._head.embed(inputs)
-            shares = log_probabilities(selector._head.compare(vectors, present), present).double().softmax(1)
-        result[first : first + len(some)] = np.where(present.numpy(), shares.numpy(), np.nan)
-    return result
+def encode_spans(
+    source: SelectorSource,
+    spans: Sequence[tuple[Take, Sequence[Span]]],
+    executor: Executor,
+    device: Device,
+    hardware: Hardware,
+) -> None:
+    """Do the work of `Selector.probabilities` for many takes at once, wherever the executor runs it."""
+    fitting = [(take, some) for take, some in spans if not too_many_views(source.card, take)]
+    selection_stages(source.folder, source.card, device, hardware).apart(_SPANS).encode(executor, fitting)
 
 
-def _load_extractor(folder: Location, card: Card, device: Device) -> FeatureExtractor:
-    return Selector(folder, card, device)._extractor
-
-
-def select_takes(workspace: Workspace, run: Run, card: Card, picked: Picked, decoder: str, device: Device) -> int:
+def select_takes(
+    workspace: Workspace,
+    run: Run,
+    source: SelectorSource,
+    picked: Picked,
+    decoder: str = "auto",
+    device: Device = "cpu",
+    hardware: Hardware | None = None,
+) -> int:
     """Write the takes' selections, and count the clip-views that had to be encoded.
 
-    The executor runs the encoder. What remains is light, and goes take by take in this process.
+    The executor runs the models. What remains is light, and goes take by take in this process.
     """
-    selector = Selector(run.selector, card)
-    stage = selection_stage(run.selector, card, device)
-    refusals = {name: too_many_views(card, workspace.take(name)) for name in picked}
+    selector, stages = Selector.of(source), selection_stages(source.folder, source.card, device, hardware)
+    refusals = {name: too_many_views(source.card, workspace.take(name)) for name in picked}
     clips = Clips(workspace.take, {name: picked[name] for name in picked if not refusals[name]})
-    streamed = Executor(workspace.output_cache, decoder).run([stage], clips)
+    streamed = Executor(workspace.output_cache, decoder).run(stages.all, clips)
 
     def select(name: str) -> None:
         take = workspace.take(name)
@@ -168,10 +175,8 @@ def select_takes(workspace: Workspace, run: Run, card: Card, picked: Picked, dec
             problems = [Problem(take=name, stage="select", reason=refusal)]
             shares = np.full((len(spans), len(take.views)), np.nan)
         else:
-            shares = from_tokens(
-                selector, read_tokens(workspace.outputs(stage.key), take.views, spans), len(take.views)
-            )
-        inputs = selection_stamp(card, take)
+            shares = selector.from_features(stages.read(workspace.output_cache, take.views, spans))
+        inputs = selection_stamp(source, take)
         stamp = inputs if not problems and len(spans) == len(take.clips) else ""
         run.problems.replace("select", name, problems)
         run.save_selections(TakeSelections(name, spans, [view.name for view in take.views], shares, stamp, inputs))
@@ -179,4 +184,14 @@ def select_takes(workspace: Workspace, run: Run, card: Card, picked: Picked, dec
     with progress("Selecting", len(picked), "takes") as advance:
         for _ in thread_map(select, picked, min(workspace.threads, 4)):
             advance(1)
-    return sum(streamed.computed.values())
+    return max(streamed.computed.values())
+
+
+def load_extractor(folder: Location, card: Card, device: Device) -> Model:
+    return _network(folder, card).extractor(device)
+
+
+def _network(folder: Location, card: Card) -> "TrainedNetwork":
+    from langview.models.selector.trained import TrainedNetwork  # it needs torch, which is slow to load
+
+    return TrainedNetwork(folder, card)

@@ -26,6 +26,13 @@ def cross_entropy(log_p: Tensor, target: Tensor) -> Tensor:
     return -(target * log_p).sum(-1)
 
 
+def spread(logits: Tensor, present: Tensor) -> Tensor:
+    """Give the variance of each clip's logits over the views that are present."""
+    count = present.sum(1, keepdim=True).clamp(min=1)
+    logits = logits.float() * present
+    return ((logits - logits.sum(1, keepdim=True) / count).square() * present / count).sum(1)
+
+
 def pose_loss(outputs: Tensor, bins: Tensor, counts: Sequence[int], displacement: Tensor | None = None) -> Tensor:
     """The paper's equation 2: the mean over known pairs of the mean cross-entropy over their known angles.
 

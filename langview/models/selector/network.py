@@ -1,11 +1,14 @@
 """The selector's layers put together."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
 from langview.models.encoders.encoder import Encoder, pool
 from langview.models.selector import heads, paper_heads
 from langview.models.selector.card import Architecture
+from langview.models.selector.familiarity import Familiarity
 
 
 class Network(nn.Module):
@@ -22,6 +25,8 @@ class Network(nn.Module):
         is_paper = architecture.head == "paper"
         self.shared = (paper_heads.SharedConvolution if is_paper else heads.SharedProjection)(architecture)
         self.view_head = (paper_heads.ViewHead if is_paper else heads.ViewHead)(architecture)
+        known = architecture.known_views
+        self.known = Familiarity(known, architecture.tokens[-1]) if known else None
         # Last, so that with one seed the other layers start alike whatever the pose settings.
         pose_head = paper_heads.PoseHead if is_paper else heads.PoseHead
         self.pose_head = pose_head(architecture) if architecture.pose_outputs else None
@@ -36,6 +41,22 @@ class Network(nn.Module):
         pairs = present[:, :, None] & present[:, None, :]
         clip, first, second = pairs.nonzero(as_tuple=True)
         return logits, _spread(self.pose_head(features, numbers[clip, first], numbers[clip, second]), pairs)
+
+    def start_from_zero(self) -> None:
+        """Give every view the logit 0, so that a correction begins by changing nothing."""
+        assert isinstance(self.view_head, heads.ViewHead)
+        nn.init.zeros_(self.view_head.score.weight)
+
+    def start_from(self, weights: Mapping[str, Tensor]) -> None:
+        """Take another selector's weights. The pose head stays new where other settings give it another shape."""
+        own = self.state_dict()
+        fitting = {name: weights[name] for name in own if name in weights and weights[name].shape == own[name].shape}
+        self.load_state_dict(own | fitting)
+
+    def familiarity(self, inputs: Tensor, present: Tensor) -> Tensor:
+        """Give clips x 1: the weight of each clip's logits, which is 0 for footage unlike any that it learnt from."""
+        weights: Tensor = self.known(inputs, present) if self.known else present.new_ones(len(present), 1).float()
+        return weights
 
     def tokens(self, inputs: Tensor) -> Tensor:
         if self.encoder is None:

@@ -8,25 +8,26 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from langview.config import Settings
-from langview.config.train import Device, EncoderSettings, TrainSettings
+from langview.config.train import TrainSettings
+from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
 from langview.io import Location
 from langview.keys import digest
-from langview.models.encoders.pinned import PinnedEncoder
-from langview.models.selector.card import Card, weights_key
+from langview.models.selector.card import Card, Lessons, readme, shares_pass, weights_key
 from langview.models.selector.examples import (
     Examples,
     count_clips,
     inputs_key,
 )
-from langview.models.selector.tokens import token_stage
+from langview.models.selector.ready import READY
+from langview.models.selector.start import SCRATCH, Start, start_name
 from langview.records import Problem
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
 from langview.training.cards import write_weights
 from langview.training.checkpoints import TrainState, tensor_bytes
 from langview.training.config import Cosine, TrainerConfig
-from langview.training.resources import Resources, device_for, plan_resources, runs_that_fit
+from langview.training.resources import Resources, device_for, plan_resources
 from langview.training.sampler import steps_per_epoch
 from langview.training.search import Interval, Point, Searched, Space
 from langview.training.spec import PortableSpec
@@ -42,18 +43,20 @@ if TYPE_CHECKING:
 SEARCHED = Searched("train", "sweep.space", TrainSettings.outside_recipe(), "labels and resources")
 _POSE_KEYS = ("pose_bin_degrees", "pose_displacement", "pose_weight")
 _USEFUL_CPUS = 8
+_MEASURES, _START = ("accuracy", "probability", "score"), "validation_start_"
+_SCORE = "view_head.score.weight"
 
 
 @dataclass(frozen=True)
 class SelectorSpec(PortableSpec[Card]):
     workspace: Workspace
     settings: TrainSettings
-    encoder: PinnedEncoder
+    start: Start
     examples: Examples
     decoder: str = "auto"
     problems: Sequence[Problem] = ()
     """The views that it is known to lack."""
-    encoders: Mapping[EncoderSettings, PinnedEncoder] = field(default_factory=dict)
+    starts: Mapping[str, Start] = field(default_factory=dict)
     """In a sweep, each that some trial may use."""
 
     @property
@@ -63,7 +66,8 @@ class SelectorSpec(PortableSpec[Card]):
     @property
     def checkpoint(self) -> Location:
         lacking = sorted({(problem.take, problem.view or "") for problem in self.problems})
-        return self.folder / f"{digest(self.inputs, self.encoder.identity, lacking)}.safetensors"
+        name = digest(self.inputs, self.start.encoder.identity, lacking, *filter(None, [self.start.key]))
+        return self.folder / f"{name}.safetensors"
 
     @property
     def config(self) -> TrainerConfig:
@@ -83,13 +87,15 @@ class SelectorSpec(PortableSpec[Card]):
         )
 
     def with_settings(self, settings: Settings) -> Self:
-        return dataclasses.replace(self, settings=settings.train, encoder=self.encoders[settings.train.encoder])
+        return dataclasses.replace(self, settings=settings.train, start=self.starts[_start_choice(settings.train)])
 
     def announce(self) -> None:
         examples = self.examples
         log.info(
             "Training on %s clips, and validating on %s.", f"{count_clips(examples.train):,}", f"{examples.judged:,}"
         )
+        if self.start.key is None and self.settings.start is None and self.settings.head != "paper":
+            log.info("It learns from scratch, as it has an encoder of its own. `train.start=ready` suits few labels.")
         if examples.judged < self.settings.min_validation_clips:
             log.info("That is too few to choose an epoch by, so the last is kept.")
         if self.settings.pose_weight and not examples.has_poses:
@@ -98,52 +104,97 @@ class SelectorSpec(PortableSpec[Card]):
     def task(self, worker: Worker, device: "torch.device") -> "SelectorTask":
         from langview.models.selector.task import SelectorTask
 
-        return SelectorTask(self.workspace, self.settings, self.encoder, self.examples, self.decoder, worker, device)
+        return SelectorTask(self.workspace, self.settings, self.start, self.examples, self.decoder, worker, device)
 
     def export(self, state: TrainState, weights: dict[str, "torch.Tensor"], folder: Location) -> Card:
-        layout = state.notes["layout"]
-        if layout is None and not self.encoder.is_on_the_hub:  # its files may not be where the folder is going
+        start, layout, architecture = self.start, state.notes["layout"], state.notes["architecture"]
+        fields, is_unchanged = self.card_fields(state), not _beats_start(state.kept)
+        if is_unchanged:
+            fields["measures"] = state.kept | {f"validation_{name}": state.kept[_START + name] for name in _MEASURES}
+        if start.trained and (is_unchanged or layout is None):
+            from safetensors.torch import load
+
+            earlier, theirs = start.trained[1], load(start.trained[1].read_weights(start.trained[0]))
+            layout, encoder = earlier.encoder_layout, {k: v for k, v in theirs.items() if k.startswith("encoder.")}
+            weights, architecture = (
+                (theirs, earlier.architecture) if is_unchanged else (weights | encoder, architecture)
+            )
+        elif is_unchanged:
+            weights = weights | {_SCORE: weights[_SCORE] * 0}
+        is_elsewhere = start.encoder.is_on_the_hub or shares_pass(start.encoder, start.ready)
+        if layout is None and not is_elsewhere:  # its files may not be where the folder is going
             from langview.models.encoders.encoder import load_encoder
 
-            encoder = load_encoder(self.encoder)
-            weights, layout = weights | encoder.state_dict(prefix="encoder."), encoder.layout
+            loaded = load_encoder(start.encoder)
+            weights, layout = weights | loaded.state_dict(prefix="encoder."), loaded.layout
         data, first = tensor_bytes(weights), self.workspace.first_names()
         card = Card(
-            key=weights_key(data, self.encoder),
-            encoder=self.encoder,
+            key=weights_key(data, start.encoder, start.ready),
+            encoder=start.encoder,
             encoder_layout=layout,
-            architecture=state.notes["architecture"],
+            architecture=architecture,
             settings=self.settings.model_dump(mode="json"),
             trained_on=tuple(digest(first.of(take.take)) for take in self.examples.train),
             validated_on=tuple(digest(first.of(take.take)) for take in self.examples.validation),
-            **self.card_fields(state),
+            footage=self._footage(),
+            ready=start.ready,
+            start=start.key,
+            is_unchanged=is_unchanged,
+            taught_by=self._lessons(),
+            **fields,
         )
         with card.replacing(folder):
             write_weights(folder, data, state)
+            (folder / "README.md").write_bytes(readme(card).encode())
         return card
+
+    def _footage(self) -> tuple[str, ...]:
+        keys = {take.views[0].key for take in self.examples.train + self.examples.validation}
+        return tuple(sorted(keys.union(self.start.trained[1].footage if self.start.trained else ())))
+
+    def _lessons(self) -> Lessons:
+        trained, takes = self.start.trained, self.examples.train
+        return Lessons(
+            teachers=self.examples.teachers,
+            takes=len(takes),
+            clips=count_clips(takes),
+            corrections=sum(take.corrections for take in takes),
+            start="trained" if trained else READY if self.start.ready else SCRATCH,
+            earlier=trained[1].taught_by if trained else None,
+        )
+
+
+def _beats_start(measures: Mapping[str, float | None]) -> bool:
+    """With no start, or no validation clip, there is nothing to beat."""
+    if measures.get(f"{_START}accuracy") is None:
+        return True
+    ours, theirs = ([measures[prefix + name] or 0 for name in _MEASURES[:2]] for prefix in ("validation_", _START))
+    return ours > theirs
 
 
 def fill_cache(
-    workspace: Workspace, encoders: Iterable[PinnedEncoder], examples: Examples, decoder: str, device: Device
+    workspace: Workspace, starts: Iterable[Start], examples: Examples, settings: Settings, hardware: Hardware
 ) -> tuple[int, list[Problem]]:
-    """Encode what the frozen ones among the encoders have not. Give the clip-views encoded, and what failed."""
-    executor, clips = Executor(workspace.output_cache, decoder), Clips(workspace.take, examples.picked)
+    """Run the frozen models on what they have not seen. Give the clip-views encoded, and what failed."""
+    executor, clips = Executor(workspace.output_cache, settings.media.decoder), Clips(workspace.take, examples.picked)
     encoded, problems = 0, []
-    for encoder in {encoder.token_key: encoder for encoder in encoders if not encoder.learn}.values():
-        result = executor.run([token_stage(encoder, device)], clips)
-        encoded += sum(result.computed.values())
-        problems += [problem for found in result.problems.values() for problem in found if problem not in problems]
+    for start in starts:
+        stages = start.stages(device_for(settings.train, hardware), hardware)
+        if frozen := stages.cues if start.encoder.learn else stages.all:
+            result = executor.run(frozen, clips)
+            encoded += max(result.computed.values())
+            problems += [problem for found in result.problems.values() for problem in found if problem not in problems]
     used = {take.take for take in examples.train + examples.validation}
     return encoded, [problem for problem in problems if problem.take in used]
 
 
-def absent_footage(workspace: Workspace, encoders: Iterable[PinnedEncoder], examples: Examples) -> list[Problem]:
+def absent_footage(workspace: Workspace, starts: Iterable[Start], examples: Examples) -> list[Problem]:
     """Name the views that an encoder which learns would have to do without. A frozen one has its cache."""
-    takes = examples.train + examples.validation if any(encoder.learn for encoder in encoders) else []
+    takes = examples.train + examples.validation if any(start.encoder.learn for start in starts) else []
     return absent_views("train", [(take.take, view) for take in takes for view in take.views], workspace.threads)
 
 
-def resources_for(settings: TrainSettings, hardware: Hardware, runs: int = 1) -> Resources:
+def resources_for(settings: TrainSettings, hardware: Hardware) -> Resources:
     gpu, learns = device_for(settings, hardware) == "cuda", settings.encoder.learn
     # The default head on cached tokens is so light that a second worker or thread costs more than it gives.
     return plan_resources(
@@ -153,25 +204,26 @@ def resources_for(settings: TrainSettings, hardware: Hardware, runs: int = 1) ->
         fed=learns,
         cpus=settings.cpus,
         useful_cpus=_USEFUL_CPUS if learns or settings.head == "paper" else 1,
-        runs=runs,
         most_workers=settings.workers or (settings.batch_size if learns else 1),
     )
-
-
-def trials_that_fit(settings: TrainSettings, hardware: Hardware) -> int:
-    gpu = device_for(settings, hardware) == "cuda"
-    return runs_that_fit(hardware, settings.workers or 1, gpu=gpu, fed=settings.encoder.learn, cpus=settings.cpus)
 
 
 def search_space(base: Settings, *, has_poses: bool) -> Space:
     return Space(SEARCHED.values(base, base.sweep.space), functools.partial(_identity, base, has_poses))
 
 
-def encoders_of(base: Settings, space: Space) -> list[EncoderSettings]:
-    """List each encoder that some trial may use."""
-    lists = {key: values for key, values in space.values.items() if key.startswith("encoder.")}
+def start_choices(base: Settings, space: Space) -> dict[str, Settings]:
+    """Give, for each start that some trial may use, the settings of one such trial."""
+    lists = {key: values for key, values in space.values.items() if key.split(".")[0] in ("encoder", "head", "start")}
     choices = itertools.product(*(values for values in lists.values() if not isinstance(values, Interval)))
-    return [SEARCHED.settings_at(base, dict(zip(lists, choice, strict=True))).train.encoder for choice in choices]
+    trials = [SEARCHED.settings_at(base, dict(zip(lists, choice, strict=True))) for choice in choices]
+    if lists and any(start_name(each.train) not in (READY, SCRATCH) for each in trials):
+        raise InputError(f"sweep.space: `{next(iter(lists))}` cannot be searched from a trained selector.")
+    return {_start_choice(each.train): each for each in trials}
+
+
+def _start_choice(settings: TrainSettings) -> str:
+    return digest(settings.encoder.model_dump(mode="json"), start_name(settings))
 
 
 def _identity(base: Settings, has_poses: bool, point: Point) -> str:

@@ -1,5 +1,6 @@
 """The selector as a task for the training loop: batches of clips with any number of views, and their losses."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,19 +11,26 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from langview.config.train import TrainSettings
+from langview.errors import InputError
 from langview.models.encoders.encoder import load_encoder, token_shape
-from langview.models.encoders.pinned import PinnedEncoder
 from langview.models.selector import heads, losses, pose
 from langview.models.selector.card import Architecture
-from langview.models.selector.examples import Examples, TakeExamples
+from langview.models.selector.examples import Examples, TakeExamples, count_clips
+from langview.models.selector.familiarity import known_views
 from langview.models.selector.feeds import ClipAt, FrameFeed, Inputs, TokenFeed
 from langview.models.selector.network import Network
 from langview.models.selector.pose import pose_targets
+from langview.models.selector.start import Start
+from langview.models.selector.trained import TrainedNetwork
+from langview.parallel import thread_map
 from langview.training.checkpoints import unreadable_note
 from langview.training.loop import Sums
 from langview.training.sampler import epoch_plan, local_batches
 from langview.training.worker import Worker
 from langview.workspace import Workspace
+
+_SHRINKAGE = 0.5
+"""The weight of the correction's variance against the view loss of all clips, so more clips may correct more."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,8 @@ class Batch:
     """Per clip, for the view loss."""
     pose_bins: Tensor
     displacement: Tensor
+    prior: Tensor
+    """The ready selector's logits, or 0."""
 
 
 def collate(
@@ -54,8 +64,11 @@ def collate(
     settings: TrainSettings,
     blank: NDArray[Any],
     device: torch.device,
+    priors: Sequence[NDArray[np.float64]] | None = None,
 ) -> Batch:
     """Build a batch. `randoms`, one for each clip, shuffle its views and draw its random label.
+
+    `priors` has, for each clip, the ready selector's logit of each view.
 
     Where there is no picture at all, one `blank` view of no weight stands in, so that this worker
     still takes its part in the update.
@@ -65,7 +78,7 @@ def collate(
     present, best = np.zeros(shape, bool), np.zeros(shape, bool)
     scores, draws = np.full(shape, np.nan, np.float32), np.ones(shape)
     confidence = np.ones(shape[0], np.float32)
-    poses = np.full((*shape, 3, 4), np.nan)
+    poses, prior = np.full((*shape, 3, 4), np.nan), np.zeros(shape, np.float32)
     pictures = []
     for row, at in enumerate(rows):
         (take, clip), count = clips[at], len(inputs[at])
@@ -75,6 +88,8 @@ def collate(
         best[row, :count], scores[row, :count] = take.best[clip, order], take.scores[clip, order]
         poses[row, :count] = take.world_to_camera(clip)[order]
         confidence[row] = take.confidence[clip]
+        if priors is not None:
+            prior[row, :count] = np.nan_to_num(priors[at][order])
         if randoms is not None:
             draws[row, :count] = 1 + randoms[at].random(count)
     best &= present
@@ -94,6 +109,7 @@ def collate(
         loss_mask * (confidence if settings.weigh_by_confidence else np.float32(1)),
         targets.bins,
         targets.displacement.astype(np.float32),
+        prior,
     )
     return Batch(*(torch.from_numpy(array).to(device) for array in arrays))
 
@@ -118,7 +134,7 @@ class SelectorTask:
         self,
         workspace: Workspace,
         settings: TrainSettings,
-        pinned: PinnedEncoder,
+        start: Start,
         examples: Examples,
         decoder: str,
         worker: Worker,
@@ -128,9 +144,12 @@ class SelectorTask:
         self._feed: TokenFeed | FrameFeed
         self._blank: NDArray[Any]
         torch.manual_seed(settings.seed)
-        encoder = load_encoder(pinned) if pinned.learn else None
+        pinned, stages = start.encoder, start.stages("cpu", None)
+        earlier = TrainedNetwork(*start.trained) if start.trained else None
+        encoder = (earlier.encoder() if earlier else load_encoder(pinned)) if pinned.learn else None
         if encoder is None:
-            self._feed = TokenFeed(workspace.outputs(pinned.token_key), int(settings.memory_gib * 2**30))
+            outputs = workspace.outputs(stages.of_tokens.key)
+            self._feed = TokenFeed(outputs, int(settings.memory_gib * 2**30), stages.token_query)
             tokens = self._feed.shape(examples.train)
             self._blank = np.zeros(tokens, np.float16)
         else:
@@ -146,19 +165,45 @@ class SelectorTask:
         self._pose_unit = _mean_distance(examples.train) if self._is_exact else 1.0
         has_pose_head = settings.pose_weight > 0 and examples.has_poses
         most_views = max(len(take.views) for take in examples.train + examples.validation)
+        if start.trained and (most := start.trained[1].architecture.views):
+            if most_views > most:
+                raise InputError(f"a take has {most_views} views, and the selector to start from takes up to {most}.")
+            most_views = most
+        known = None
+        if start.ready and isinstance(self._feed, TokenFeed):
+            known = known_views(self._feed, examples.train, earlier.heads.known if earlier else None)
         architecture = Architecture(
             head=settings.head,
             tokens=tokens,
             views=most_views if settings.head == "paper" else None,
             pose_outputs=sum(self._pose_counts) + 3 * self._is_exact if has_pose_head else 0,
             dropout=settings.dropout,
+            known_views=len(known[0]) if known else 0,
         )
         torch.manual_seed(settings.seed)
-        self.network = Network(architecture, encoder).to(device)
+        self.network = Network(architecture, encoder)
+        self._earlier = earlier and copy.deepcopy(earlier.whole if encoder else earlier.heads).to(device)
+        if earlier:
+            self.network.start_from(earlier.weights)
+        elif start.ready:
+            self.network.start_from_zero()
+        if known and self.network.known:
+            self.network.known.remember(*known)
+        self.network.to(device)
+
+        self._priors: dict[int, NDArray[np.float64]] = {}
+        if start.ready:
+            takes = examples.train + examples.validation
+            priors = thread_map(
+                lambda take: stages.prior(workspace.output_cache, take.views, take.spans), takes, workspace.threads
+            )
+            self._priors = dict(zip(map(id, takes), priors, strict=True))
 
         self.loss_weights: Mapping[str, float] = {"view_loss": 1.0} | (
             {"pose_loss": settings.pose_weight} if has_pose_head else {}
         )
+        if start.ready:
+            self.loss_weights = {**self.loss_weights, "correction": _SHRINKAGE / count_clips(examples.train)}
         self.skips_parameters = encoder is not None
         self.notes: dict[str, Any] = {"architecture": architecture.model_dump(), "layout": encoder and encoder.layout}
         self._trusts_validation = examples.judged >= settings.min_validation_clips
@@ -184,7 +229,7 @@ class SelectorTask:
             yield from self._follow(takes, plan, None, 0)
 
     def calibrate(self, batch: Batch) -> None:
-        if not isinstance(self.network.shared, heads.SharedProjection):
+        if self._earlier or not isinstance(self.network.shared, heads.SharedProjection):
             return
         self.network.eval()
         with torch.no_grad():
@@ -198,22 +243,20 @@ class SelectorTask:
             self.network.shared.standardise_by(mean, self._worker.total((cells - mean).square().sum(0)) / count)
 
     def measure(self, network: Callable[..., Any], batch: Batch) -> Sums:
-        logits, pose_outputs = network(batch.inputs, batch.present)
-        log_p = losses.log_probabilities(logits, batch.scored)
+        learnt, pose_outputs = network(batch.inputs, batch.present)
+        if not self.network.training:
+            learnt = learnt * self.network.familiarity(batch.inputs, batch.present)
+        log_p = losses.log_probabilities(batch.prior + learnt, batch.scored)
         if self._settings.loss == "least":
             view_loss = losses.least_cross_entropy(log_p, batch.best)
         else:
             view_loss = losses.cross_entropy(log_p, batch.target)
-        chosen = log_p.argmax(1, keepdim=True)
-        of_the_choice = {
-            "accuracy": batch.best.gather(1, chosen)[:, 0],
-            "probability": (log_p.detach().exp() * batch.best).sum(1),
-            "score": batch.scores.gather(1, chosen)[:, 0],
-        }
-        sums = {"view_loss": ((view_loss * batch.weight).sum(), batch.weight.sum())}
-        sums |= {
-            name: ((values * batch.loss_mask).sum(), batch.loss_mask.sum()) for name, values in of_the_choice.items()
-        }
+        sums = {"view_loss": ((view_loss * batch.weight).sum(), batch.weight.sum())} | _of_the_choice(log_p, batch)
+        if self._priors:
+            sums["correction"] = (losses.spread(learnt, batch.present) * batch.loss_mask).sum(), batch.loss_mask.sum()
+        if not self.network.training and (self._priors or self._earlier):
+            of_start = _of_the_choice(losses.log_probabilities(self._start_logits(batch), batch.scored), batch)
+            sums |= {f"start_{name}": values for name, values in of_start.items()}
         if pose_outputs is not None:
             displacement = batch.displacement / self._pose_unit if self._is_exact else None
             pose_loss = losses.pose_loss(pose_outputs, batch.pose_bins, self._pose_counts, displacement)
@@ -227,6 +270,12 @@ class SelectorTask:
             return None
         return -value if self._settings.best_by == "loss" else value, probability
 
+    def _start_logits(self, batch: Batch) -> Tensor:
+        if self._earlier is None:
+            return batch.prior
+        learnt: Tensor = self._earlier(batch.inputs, batch.present)[0]
+        return batch.prior + learnt * self._earlier.familiarity(batch.inputs, batch.present)
+
     def _follow(
         self, takes: Sequence[TakeExamples], plan: NDArray[np.int64], epoch: int | None, first_step: int
     ) -> Iterator[Batch]:
@@ -237,10 +286,21 @@ class SelectorTask:
             # Chance is tied to the clip and the step, so it falls alike on any number of workers.
             seeds = [[self._settings.seed, epoch or 0, first_step + at, number] for number in numbers[at]]
             randoms = None if epoch is None else [np.random.default_rng(seed) for seed in seeds]
-            yield collate(steps[at], inputs, randoms, self._settings, self._blank, self._device)
+            priors = [self._priors[id(take)][clip] for take, clip in steps[at]] if self._priors else None
+            yield collate(steps[at], inputs, randoms, self._settings, self._blank, self._device, priors)
         if isinstance(self._feed, FrameFeed):
             for (take, view), reason in self._feed.unreadable.items():
                 self.notes |= unreadable_note("train", take, view, reason)
+
+
+def _of_the_choice(log_p: Tensor, batch: Batch) -> Sums:
+    chosen = log_p.argmax(1, keepdim=True)
+    measures = {
+        "accuracy": batch.best.gather(1, chosen)[:, 0],
+        "probability": (log_p.detach().exp() * batch.best).sum(1),
+        "score": batch.scores.gather(1, chosen)[:, 0],
+    }
+    return {name: ((values * batch.loss_mask).sum(), batch.loss_mask.sum()) for name, values in measures.items()}
 
 
 def _mean_distance(takes: Sequence[TakeExamples]) -> float:

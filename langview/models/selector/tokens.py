@@ -1,7 +1,7 @@
 """The token cache: one small fp16 array for each clip of each view. Only running the encoder imports torch."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,7 +11,8 @@ from langview.inference.stage import Answer, Model, ReplicaResources, Request, S
 from langview.models.encoders.pinned import PinnedEncoder
 from langview.models.encoders.tokens import Tokens, pack, unpack
 from langview.records import Span, View
-from langview.workspace import Outputs
+from langview.workspace import Outputs, Value
+from langview.workspace.outputs import Question
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -37,8 +38,13 @@ def token_stage(encoder: PinnedEncoder, device: Device) -> Stage:
 
 def read_tokens(outputs: Outputs, views: Sequence[View], spans: Sequence[Span]) -> list[list[Tokens | None]]:
     """Give clips x views of one take, with None where a view has no picture."""
-    answers = [outputs.read(view) for view in views]
-    blobs = ([found.get((start, end, "")) for found in answers] for start, end in spans)
+    return tokens_in([outputs.read(view) for view in views], spans, "")
+
+
+def tokens_in(
+    answers: Sequence[Mapping[Question, Value]], spans: Sequence[Span], query: str
+) -> list[list[Tokens | None]]:
+    blobs = ([found.get((start, end, query)) for found in answers] for start, end in spans)
     return [[unpack(blob) if isinstance(blob, bytes) else None for blob in clip] for clip in blobs]
 
 
