@@ -148,6 +148,11 @@ class SelectorSpec(PortableSpec[Card]):
             (folder / "README.md").write_bytes(readme(card).encode())
         return card
 
+    def as_exported(self, state: TrainState, measures: dict[str, float]) -> dict[str, float]:
+        if _beats_start(state.kept):
+            return measures
+        return measures | {name: measures[f"start_{name}"] for name in _MEASURES if f"start_{name}" in measures}
+
     def _footage(self) -> tuple[str, ...]:
         keys = {take.views[0].key for take in self.examples.train + self.examples.validation}
         return tuple(sorted(keys.union(self.start.trained[1].footage if self.start.trained else ())))
