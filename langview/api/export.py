@@ -13,21 +13,21 @@ from langview.labeling.current import completion, make_current
 from langview.runtime.progress import log
 from langview.studying.store import Store
 from langview.studying.summary import answers_table
+from langview.training.ranking import SWEEP_TABLES, sweep_table
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import command
 from langview.workspace.exports import SCHEMAS, read_table, with_clip_ids
 from langview.workspace.tables import WRITERS, TableFile, check_format
 
-_TABLES = [*SCHEMAS, "answers"]
+_TABLES = [*SCHEMAS, "answers", *SWEEP_TABLES]
 _MADE_BY = {
     "scores": ["label"],
     "labels": ["label"],
     "selections": ["select"],
     "dataset": ["label", "select"],
     "corrections": ["review"],
-    "trials": ["sweep"],
     "answers": ["study"],
-}
+} | {table: ["steps sweep" if table.startswith("step") else "sweep"] for table in SWEEP_TABLES}
 
 
 def export(
@@ -43,7 +43,9 @@ def export(
 
     Args:
         work: The workspace.
-        table: views, clips, steps, scores, labels, selections, dataset, corrections, trials, answers or problems.
+        table: views, clips, steps, scores, labels, selections, dataset, lerobot, corrections, trials, settings,
+            answers or problems. `step-trials` and `step-settings` are of `steps sweep`, and `label-trials` and
+            `label-settings` of a sweep over labeling settings.
         out: A path or a binary stream to write to.
         format: jsonl, csv or parquet. By default the path's ending decides.
         name: The run.
@@ -81,7 +83,10 @@ def export(
 
 
 def _pieces(workspace: Workspace, run: Run, table: str) -> Iterator[pa.Table]:
-    labels, selections = table in ("labels", "scores", "dataset"), table in ("selections", "dataset")
+    if table in SWEEP_TABLES:
+        return iter([sweep_table(run, table)])
+    both = ("dataset", "lerobot")
+    labels, selections = table in ("labels", "scores", *both), table in ("selections", *both)
     some = make_current(workspace, run, labels=labels, selections=selections)
     if partial := some.labels | some.selections:
         rest = completion(workspace, run, min(some.labels)) if some.labels else command("select", workspace, run)

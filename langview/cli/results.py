@@ -8,6 +8,7 @@ import typer
 import langview
 from langview.cli import common
 from langview.cli.common import counted
+from langview.cli.judgements import corrections_summary
 from langview.runtime.progress import duration
 
 if TYPE_CHECKING:
@@ -33,13 +34,15 @@ def status(
 def status_summary(result: "Status") -> list[str]:
     sizes = {"take": result.takes, "view": result.views, "clip": result.clips, "import problem": result.problems}
     lines = [", ".join(counted(count, noun) for noun, count in sizes.items())]
+    lines += corrections_summary(result.corrections)
     for name, run in result.runs.items():
         lines += [
             f"Run {name} ({counted(run.problems, 'problem')})",
-            f"  label   {_takes(run.label)}; {counted(run.labelled_clips, 'clip')} labelled",
+            f"  label   {_counts(run.label)}; {counted(run.labelled_clips, 'clip')} labelled",
             f"  train   {run.train}",
-            f"  select  {_takes(run.select)}",
+            f"  select  {_counts(run.select)}" + f"; selector: {run.selector}" * (run.selector not in (None, "own")),
             *[f"  steps   {run.steps}"] * bool(run.steps),
+            *(f"  {kind:7} {_counts(trials, 'trial')}" for kind, trials in run.sweeps.items()),
             *_times(run),
         ]
     return lines
@@ -60,8 +63,8 @@ def _times(run: "RunStatus") -> list[str]:
     ]
 
 
-def _takes(states: dict[str, int]) -> str:
-    return ", ".join(f"{counted(count, 'take')} {state}" for state, count in states.items() if count) or "no takes"
+def _counts(states: dict[str, int], noun: str = "take") -> str:
+    return ", ".join(f"{counted(count, noun)} {state}" for state, count in states.items() if count) or f"no {noun}s"
 
 
 def export(
@@ -70,7 +73,8 @@ def export(
         str,
         typer.Argument(
             metavar="TABLE",
-            help="views, clips, steps, scores, labels, selections, dataset, corrections, trials, answers or problems.",
+            help="views, clips, steps, scores, labels, selections, dataset, lerobot, corrections, trials, settings, "
+            "answers or problems.",
         ),
     ],
     format: Annotated[str | None, typer.Option(metavar="jsonl|csv|parquet", help="JSON Lines unless given.")] = None,

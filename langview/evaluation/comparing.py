@@ -14,7 +14,7 @@ from langview.evaluation.judged import CORRECTIONS, SAMPLE, JudgedTake
 from langview.labeling.current import make_method_current
 from langview.metrics.ranking import Accuracy, Marks, accuracy
 from langview.metrics.significance import Array
-from langview.models.selector.card import read_card
+from langview.models.selector.sources import selector_in_use
 from langview.parallel import thread_map
 from langview.records import Take
 from langview.workspace import Run, TakeLabels, TakeSelections, Workspace
@@ -45,7 +45,7 @@ def run_methods(
     """Give the methods that have current results, and why each other one has none. `only` names runs or methods."""
     runs = [workspace.run(name) for name in workspace.run_names()]
     stored = [RunMethod(run, False) for run in runs if run.label_files.names()]
-    stored += [RunMethod(run, True) for run in runs if run.selection_files.names() or read_card(run.selector)]
+    stored += [RunMethod(run, True) for run in runs if run.selection_files.names() or selector_in_use(run)]
     if unknown := set(only) - {name for method in stored for name in (method.name, method.run.name)}:
         known = ", ".join(method.name for method in stored) or "none yet"
         raise InputError(f"{workspace.root}: no run or method {min(unknown)!r} has results. There is {known}.")
@@ -108,8 +108,8 @@ class Scoreboard:
 
 
 def _learnt_corrections(method: RunMethod) -> bool:
-    card = read_card(method.run.selector) if method.is_selector else None
-    return bool(card and card.corrected_clips)
+    used = selector_in_use(method.run) if method.is_selector else None
+    return bool(used and used.own_card and used.own_card.corrected_clips)
 
 
 def _unseen(judged: JudgedTake) -> JudgedTake:

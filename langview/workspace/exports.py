@@ -19,7 +19,6 @@ from langview.workspace.corrections import (
     corrected_labels,
     labelled_takes,
 )
-from langview.workspace.files import read_parquet
 from langview.workspace.outcomes import TakeOutcome, outcomes
 from langview.workspace.runs import PROBLEM_SCHEMA, Run
 from langview.workspace.workspace import Workspace
@@ -45,7 +44,6 @@ _COLUMNS = {
     | {"view": _TEXT, "is_best": _FLAG, "score": _NUMBER, "confidence": _NUMBER, "source": _TEXT}
     | (_IN_FILE | {"files": pa.list_(pa.struct(_IN_FILE))}),
     "corrections": _ID | _CLIP | {"best": _TEXTS, "poor": _TEXTS, "origin": _TEXT, "made": _TEXT, "problem": _TEXT},
-    "trials": {"trial": _COUNT, "pose_bin_degrees": _NUMBER, "pose_weight": _NUMBER, "metric": _NUMBER},
 }
 SCHEMAS = {name: pa.schema(columns.items()) for name, columns in _COLUMNS.items()} | {"problems": PROBLEM_SCHEMA}
 
@@ -166,11 +164,6 @@ def _corrections(workspace: Workspace, run: Run) -> Iterator[Rows]:
     ]
 
 
-def _trials(workspace: Workspace, run: Run) -> Iterator[pa.Table]:
-    if (file := run.folder / "trials.parquet").exists():
-        yield read_parquet(file)
-
-
 def _problems(workspace: Workspace, run: Run) -> Iterator[Rows]:
     return ([problem.model_dump()] for log in (workspace.problems, run.problems) for problem in log)
 
@@ -184,6 +177,5 @@ _READERS: dict[str, Callable[[Workspace, Run], Iterator[pa.Table | Rows]]] = {
     "selections": _selections,
     "dataset": _dataset,
     "corrections": _corrections,
-    "trials": _trials,
     "problems": _problems,
 }

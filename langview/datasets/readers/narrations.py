@@ -88,9 +88,16 @@ def _time(row: Row, column: str) -> float:
 
 
 def _text(row: Row, value: object) -> str:
+    try:
+        return parse_text(value)
+    except ValueError as error:
+        raise row.error(f"`text` {error}.") from None
+
+
+def parse_text(value: object) -> str:
     if value and isinstance(value, dict | list):
-        raise row.error("`text` must be text.")
+        raise ValueError("must be text")
     text = "" if value in (None, []) else tidy(str(value))
     if len(text) > limits.NARRATION_CHARACTERS:
-        raise row.error(f"the text has {len(text):,} characters, and the limit is {limits.NARRATION_CHARACTERS:,}.")
+        raise ValueError(f"has {len(text):,} characters, and the limit is {limits.NARRATION_CHARACTERS:,}")
     return text
