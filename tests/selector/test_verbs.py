@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -11,9 +12,11 @@ import langview
 from langview.cli.training import sweep_summary
 from langview.errors import InputError
 from langview.models.selector.artifacts import SelectionsArtifact, SelectorArtifact
+from langview.models.selector.card import read_card
 from langview.models.selector.sources import selector_in_use
 from langview.training.trainer import publish
 from langview.training.worker import Worker
+from tests.support import here
 from tests.support.here import train_here, without_models
 from tests.support.selectors import TAKES, add_take, job_of, lamp_workspace, lit_view
 
@@ -211,3 +214,20 @@ def test_optuna_searches_a_range(lamps, tmp_path, monkeypatch):
     rows = langview.sweep(workspace.root, name="optuna", config=config | {"sweep": search}).trials
     assert len({row["pose_weight"] for row in rows}) == 2
     assert all(0.1 <= row["pose_weight"] <= 1 and row["metric"] == 1 for row in rows)
+
+
+@pytest.mark.parametrize("changes", [{}, {"train.encoder.learn": True}, {"train.head": "paper"}])
+def test_training_from_a_selector_takes_its_encoder_from_its_folder(tmp_path, monkeypatch, changes):
+    workspace, config = lamp_workspace(tmp_path, [TAKES[0], TAKES[3]])
+    here.without_ray(monkeypatch)
+    train_here(monkeypatch)
+    brief = {"train.epochs": 1, "train.min_epoch_steps": 1}
+    langview.train(workspace.root, config=config, overrides=brief | changes)
+    (tmp_path / "encoder.safetensors").unlink()
+    workspace.output_cache.delete_tree()
+
+    result = langview.train(workspace.root, name="more", model=workspace.root, overrides=brief)
+
+    first = read_card(workspace.run("main").selector)
+    assert result.measures["validation_start_accuracy"] == first.measures["validation_accuracy"]
+    assert langview.select(workspace.root, name="more").selected == 10

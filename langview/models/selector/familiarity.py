@@ -13,7 +13,7 @@ from langview.models.selector.feeds import TokenFeed
 
 T = TypeVar("T")
 
-_MOST_TAKES, _MOST_CLIPS = 128, 256
+_MOST_TAKES, _MOST_CLIPS = 128, 128
 _LEAST_DISTANCE = 1e-3
 _FULL_UP_TO, _NONE_FROM = 1.25, 2.0
 """In units of the usual distance between the training takes."""

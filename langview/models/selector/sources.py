@@ -53,7 +53,7 @@ class SelectorSource:
         if self.folder is None or isinstance(self.card, ReadyCard):
             return self
         copy = _copy_in(workspace, self.key)
-        if Card.read_whole(copy) is None:
+        if Card.read_whole(copy) != self.card:
             weights = self.card.read_weights(self.folder)
             with self.card.replacing(copy):
                 (copy / WEIGHTS).write_bytes(weights)

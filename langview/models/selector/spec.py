@@ -94,10 +94,10 @@ class SelectorSpec(PortableSpec[Card]):
         log.info(
             "Training on %s clips, and validating on %s.", f"{count_clips(examples.train):,}", f"{examples.judged:,}"
         )
-        if self.start.key is None and self.settings.start is None and self.settings.head != "paper":
-            log.info("It learns from scratch, as it has an encoder of its own. `train.start=ready` suits few labels.")
         if examples.judged < self.settings.min_validation_clips:
             log.info("That is too few to choose an epoch by, so the last is kept.")
+        if self.start.key is None and self.settings.start is None and self.settings.head != "paper":
+            log.info("It learns from scratch, as it has an encoder of its own. `train.start=ready` suits few labels.")
         if self.settings.pose_weight and not examples.has_poses:
             log.info("No training take has camera poses, so there is no pose loss.")
 
@@ -107,18 +107,18 @@ class SelectorSpec(PortableSpec[Card]):
         return SelectorTask(self.workspace, self.settings, self.start, self.examples, self.decoder, worker, device)
 
     def export(self, state: TrainState, weights: dict[str, "torch.Tensor"], folder: Location) -> Card:
-        start, layout, architecture = self.start, state.notes["layout"], state.notes["architecture"]
-        fields, is_unchanged = self.card_fields(state), not _beats_start(state.kept)
+        start, fields, is_unchanged = self.start, self.card_fields(state), not _beats_start(state.kept)
+        layout, architecture = state.notes["layout"], state.notes["architecture"]
         if is_unchanged:
             fields["measures"] = state.kept | {f"validation_{name}": state.kept[_START + name] for name in _MEASURES}
-        if start.trained and (is_unchanged or layout is None):
+        if start.trained:
             from safetensors.torch import load
 
-            earlier, theirs = start.trained[1], load(start.trained[1].read_weights(start.trained[0]))
-            layout, encoder = earlier.encoder_layout, {k: v for k, v in theirs.items() if k.startswith("encoder.")}
-            weights, architecture = (
-                (theirs, earlier.architecture) if is_unchanged else (weights | encoder, architecture)
-            )
+            place, earlier = start.trained
+            theirs, layout = load(earlier.read_weights(place)), earlier.encoder_layout
+            weights = {name: value for name, value in theirs.items() if name.startswith("encoder.")} | weights
+            if is_unchanged:
+                weights, architecture = theirs, earlier.architecture
         elif is_unchanged:
             weights = weights | {_SCORE: weights[_SCORE] * 0}
         is_elsewhere = start.encoder.is_on_the_hub or shares_pass(start.encoder, start.ready)

@@ -7,7 +7,7 @@ from langview.config import Settings, load_settings
 from langview.config.train import Device, EncoderSettings, TrainSettings
 from langview.errors import InputError
 from langview.io import Location
-from langview.models.encoders.pinned import PinnedEncoder, pin_encoder
+from langview.models.encoders.pinned import PinnedEncoder, named_plugin, pin_encoder
 from langview.models.selector.card import Card, shares_pass
 from langview.models.selector.features import FeatureStages
 from langview.models.selector.inference import load_extractor
@@ -38,19 +38,18 @@ class Start:
         return (card.encoder.identity, card.start) == (self.encoder.identity, self.key)
 
     def stages(self, device: Device, hardware: Hardware | None) -> FeatureStages:
-        """Give those that training reads. An encoder that learns has none, and its `own` is not to be run."""
+        """Give those that training reads. Where the encoder learns, that is only the ready selector's."""
         own = None if shares_pass(self.encoder, self.ready) else token_stage(self.encoder, device)
         if own and self.trained:  # the folder may be the only place that has the encoder's weights
             own = encoder_stage(own.key, self.encoder, functools.partial(load_extractor, *self.trained), device)
         return FeatureStages.of(self.ready, own, device, hardware)
 
     def settings(self, given: Settings) -> Settings:
-        """A trained selector brings its own encoder and head."""
+        """A trained selector brings its own encoder and head. Its card may be anybody's, so no name is taken over."""
         if self.trained is None:
             return given
-        theirs = TrainSettings.model_validate(self.trained[1].settings)
-        train = given.train.model_copy(update={"encoder": theirs.encoder, "head": theirs.head})
-        return load_settings(given.model_copy(update={"train": train}))
+        head = self.trained[1].architecture.head
+        return load_settings(given, {"train.head": head, "train.encoder.learn": self.encoder.learn})
 
 
 def start_name(settings: TrainSettings) -> str:
@@ -83,6 +82,8 @@ def _from_trained(workspace: Workspace, run: Run, name: str, settings: TrainSett
         raise InputError(f"{run.selector}: a selector cannot start from itself. Give the new one another --name.")
     kept = found.kept_in(workspace)
     assert kept.folder is not None and isinstance(kept.card, Card)
-    if settings.encoder not in (EncoderSettings(), TrainSettings.model_validate(kept.card.settings).encoder):
-        log.warning("`train.encoder` is not used: %s brings its own.", found.title)
+    named_plugin(settings.encoder)
+    named = settings.encoder.model_dump(exclude_defaults=True)
+    if unused := [key for key in named if named[key] != getattr(kept.card.encoder, key)]:
+        log.warning("`train.encoder.%s` is not used: %s brings its own encoder.", unused[0], found.title)
     return Start(kept.card.encoder, kept.card.ready, (kept.folder, kept.card))
