@@ -1,5 +1,6 @@
 import dataclasses
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -7,6 +8,7 @@ import pytest
 
 import langview
 from langview import InputError
+from langview.evaluation import comparing
 from langview.metrics.ranking import mean_over_clips, pair_accuracy, poor_first
 from langview.workspace import TakeSelections, Workspace
 from langview.workspace.judgements import Judgement
@@ -83,6 +85,24 @@ def test_of_the_review_only_the_blind_sample_counts(work, caplog):
 
     assert (result.judgements, figures(result.methods)["labels:main"]) == ({"sample": 1}, (1, 0, 1))
     assert list(result.by_source) == ["corrections", "sample"]
+
+
+def test_a_selector_is_not_scored_on_the_corrections_that_it_learnt(work, monkeypatch):
+    workspace = Workspace.open(work)
+    tea = workspace.take("tea")
+    workspace.save_take(
+        tea.model_copy(update={"clips": (tea.clips[0], tea.clips[1].model_copy(update={"split": "val"}))})
+    )
+    shares = np.array([[0.8, 0.1, 0.1], [0.1, 0.1, 0.8]])
+    workspace.run("main").save_selections(TakeSelections("tea", [(0.0, 1.0), (1.0, 2.0)], list(VIEWS), shares, ""))
+    for clip in tea.clips:
+        workspace.judgements.save(Judgement.of(tea, clip.span, ["ego"], ["right"], "sample"))
+    assert figures(langview.compare(work).methods)["selector:main"] == (0.5, 0.5, 2)
+
+    taught = SimpleNamespace(own_card=SimpleNamespace(corrected_clips=1))
+    monkeypatch.setattr(comparing, "selector_in_use", lambda run: taught)
+
+    assert figures(langview.compare(work).methods)["selector:main"] == (0, 1, 1)
 
 
 def test_runs_are_compared_with_no_judgements_and_their_differences_are_exported(work):

@@ -1,13 +1,18 @@
+from pathlib import Path
+
 import pytest
 
 import langview
 from langview import InputError
+from langview.models.selector.examples import collect_examples
 from langview.records import Clip
 from langview.workspace import Workspace
 from langview.workspace.clip_ids import clip_id, parse_clip_id
 from langview.workspace.corrections import corrected_labels
 from langview.workspace.judgements import Judgement
 from tests.support.judged import VIEWS, label, labelled, saved
+from tests.support.timelines import read_timeline
+from tests.support.videos import write_take
 from tests.support.workspaces import paper_take, workspace_of
 
 ONE = "take,start,end,best\nsoup,0,1,left right\n"
@@ -41,6 +46,7 @@ def test_a_correction_overrides_every_run_and_outlasts_labeling(work):
         ("a.csv", "My corrections\n\nTake;Start;End;Best\nSoup;0,0;0:01;Left, Right\n;;;\nsoup;1;2;\n"),
         ("a.csv", 'take,start,end,best\nsoup,0.004,1,"[""left"", ""right""]"\n'),
         ("a.csv", "take,start,end,best\nsoup,0,1,['left' 'right']\nsoup,0,1,left+right\n"),
+        ("a.csv", "take,start,end,best\nsoup,0,1,left, right\n"),
         ("a.tsv", "Clip ID\tbest\nsoup_0-1\t[\u201cleft\u201d, \u201cright\u201d]\n"),
         ("a.jsonl", '{"take": "soup", "start": 0, "end": 1, "best": ["left", "right"]}\n'),
     ],
@@ -128,6 +134,27 @@ def test_the_key_follows_the_newest_choice_and_a_blind_judgement_stays(work):
         keys.append(corrected_labels(workspace, workspace.run("main"), take).key)
     assert keys[0] == "" and keys[1] == keys[3] != keys[2]
     assert [each.origin for each in workspace.judgements.of_clip("soup", (0, 1))] == ["sample", "file"]
+
+
+def test_train_and_cut_follow_corrections_also_of_a_clip_that_no_model_labelled(tmp_path):
+    work = tmp_path / "work"
+    langview.import_(write_take(tmp_path / "soup", views=VIEWS, clips=4, fps=2), work)
+    label(work, scores={"soup": [(9, 1, 1)] * 3})
+    langview.correct(work, saved(work, "clip_id,best\nsoup_1-2,left\nsoup_3-4,right\n"))
+    workspace = Workspace.open(work)
+
+    examples = collect_examples(workspace, workspace.run("main"), workspace.pick())
+    (cut,) = langview.cut_all(work, tmp_path / "cut.otio").cuts
+
+    takes = [*examples.train, *examples.validation]
+    assert [best for take in takes for best in take.best.argmax(axis=1)] == [0, 1, 0, 2]
+    assert all(take.loss_mask.all() for take in takes)
+    shown = [Path(shot.path).stem for shot in read_timeline(tmp_path / "cut.otio", 2).shots]
+    assert [shown[shot] for shot in cut.corrected_shots] == ["left", "right"]
+
+    langview.correct(work, saved(work, "clip_id,best\nsoup_0-1,left\nsoup_2-3,right\n"))
+    langview.cut_all(work, tmp_path / "cut.otio", name="unlabelled")
+    assert [Path(shot.path).stem for shot in read_timeline(tmp_path / "cut.otio", 2).shots] == ["left", "right"]
 
 
 def test_a_damaged_judgement_is_named_and_not_passed_over(work):
