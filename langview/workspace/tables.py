@@ -65,7 +65,7 @@ def _parquet(pieces: Iterator[pa.Table], sink: BinaryIO) -> None:
             if rows >= 100_000:  # a row group for each take would be slow to read
                 writer.write_table(pa.concat_tables(waiting))
                 waiting, rows = [], 0
-        if waiting:
+        if rows:
             writer.write_table(pa.concat_tables(waiting))
 
 
