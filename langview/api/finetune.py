@@ -14,6 +14,7 @@ from langview.models.captioners.finetuning.examples import frozen_examples
 from langview.models.captioners.finetuning.spec import CaptionerSpec, plan_specs, tune_and_adopt
 from langview.records import Problem
 from langview.runtime.progress import log
+from langview.training.tracking import Trackers
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import RunRequest
 from langview.workspace.runs import Timing
@@ -82,7 +83,7 @@ def finetune(
     workspace = Workspace.open(work)
     request = RunRequest.of(workspace, name, takes, limit, overwrite)
     chosen = resolve(request.run, "label", config, overrides)
-    settings = chosen.settings
+    settings, trackers = chosen.settings, Trackers(chosen.settings.track, name)
     if settings.finetune.enabled is False:  # remembered, it would keep `label` from using the result
         settings = load_settings(settings, {"finetune.enabled": None})
     if not settings.captioners:
@@ -101,7 +102,7 @@ def finetune(
     artifact = TunedArtifact(run, planned)
     was_done = artifact.state() == "done"
     with chosen.remembered_by(run, settings):
-        finished = [tune_and_adopt(spec, run, settings, hardware) for spec in specs]
+        finished = [tune_and_adopt(spec, run, settings, hardware, trackers) for spec in specs]
     if not was_done:
         artifact.record(request)
     for spec, (card, trained) in zip(specs, finished, strict=True):

@@ -1,20 +1,26 @@
-"""Telling settings apart, where each was run with several seeds.
+"""Telling many settings apart, by their seeds or by the takes on which all were measured.
 
-Both tests weigh differences between means against the seeds' variance, pooled over the settings: three seeds say too
-little about each setting's own. Seeds are not paired. Settings that a seed moves alike would then leave next to no
-variance, and chance would pass for an effect.
+The tests over seeds weigh differences between means against the seeds' variance, pooled over the settings: three seeds
+say too little about each setting's own. Seeds are not paired. Settings that a seed moves alike would then leave next to
+no variance, and chance would pass for an effect.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import TypeAlias
+
+import numpy as np
+
+from langview.metrics.significance import Array
 
 Repeats: TypeAlias = Sequence[float]
 """One setting's results, a seed each."""
 
 LEVEL = 0.05
 _ROUNDING = 1e-9
+_SWAPS = 2048
 
 
 def tied_with(best: Repeats, settings: Sequence[Repeats]) -> list[bool]:
@@ -51,6 +57,25 @@ def effect_p_value(groups: Sequence[Sequence[Repeats]]) -> float | None:
     if between <= _ROUNDING**2:
         return 1.0
     return float(fdtrc(contrasts, freedom, between / contrasts / variance)) if variance else 0.0
+
+
+def p_values_over_takes(sums: Array) -> Array:
+    """Give settings x settings: the p of two being level, from takes x settings of summed results.
+
+    Each pair's difference is set against the largest of any pair when the signs of whole takes are swapped (Westfall
+    and Young's max-T), which allows for the number of pairs. It is exact up to 11 takes, and 5 can show nothing.
+    """
+    takes, count = sums.shape
+    if 2**takes <= _SWAPS:
+        signs = np.array(list(itertools.product((1.0, -1.0), repeat=takes)))
+    else:
+        signs = np.vstack([np.ones(takes), np.random.default_rng(0).choice((1.0, -1.0), (_SWAPS - 1, takes))])
+    totals, largest, observed = signs @ sums, np.zeros(len(signs)), np.zeros((count, count))
+    for one in range(count):
+        spread = np.linalg.norm(sums - sums[:, [one]], axis=0)
+        swapped = np.abs(totals - totals[:, [one]]) / np.where(spread > _ROUNDING, spread, np.inf)
+        observed[one], largest = swapped[0], np.maximum(largest, swapped.max(axis=1))
+    return np.asarray(1 - np.searchsorted(np.sort(largest), observed - _ROUNDING) / len(signs), np.float64)
 
 
 def _pooled(settings: Sequence[Repeats]) -> tuple[float, int]:

@@ -13,7 +13,7 @@ from langview.training.checkpoints import TrainState
 from langview.training.figures import sweep_png
 from langview.training.ranking import HeldOutScore, Ranking, SweepResult
 from langview.training.resources import Resources
-from langview.training.search import shown
+from langview.training.search import shown, unsearched
 from langview.training.spec import PortableCardT, PortableSpec
 from langview.training.sweep import Search, Sweep, SweepOutcome
 from langview.training.trainer import Track, fit, measure, publish
@@ -65,8 +65,7 @@ class PortableArtifact(ModelArtifact, Generic[PortableCardT]):
         self, request: RunRequest, search: Search, changes: Sequence[Change], result: str | None = None
     ) -> Run:
         """Give the run for a sweep whose base differs from this model by `changes`. The searched keys may differ."""
-        keys = search.keys
-        changes = [change for change in changes if not any(f"{change.key}.".startswith(f"{key}.") for key in keys)]
+        changes = unsearched(changes, search.keys)
         return self.destination(request, changes + (search.changes(result) if self.has_sweep() else []))
 
     def train(

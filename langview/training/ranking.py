@@ -54,6 +54,8 @@ class Notes(Record):
     test: HeldOutScore | None = None
     tied: tuple[int, ...] | None = None
     """For a sweep that has no seeds: the trials that the takes cannot tell from the best."""
+    effects: dict[str, float] = {}
+    """For such a sweep: by key, the p of its having no effect."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ class Ranking:
     def counts(self) -> dict[str, int]:
         """How many trials are done, failed and left."""
         found = Counter(row["status"] for row in self.rows)
-        done = found["finished"] + found["stopped"]
+        done = found["finished"] + found["stopped"] + found["skipped"]
         return {"done": done, "failed": found["failed"], "left": self.notes.planned - done - found["failed"]}
 
     @functools.cached_property
@@ -180,7 +182,7 @@ class Ranking:
                 groups.setdefault(tuple((each.point | {key: None}).values()), []).append(each.values)
             if (p := effect_p_value(list(groups.values()))) is not None:
                 found[key] = p
-        return {key: min(1.0, p * len(found)) for key, p in found.items()}
+        return self.notes.effects | {key: min(1.0, p * len(found)) for key, p in found.items()}
 
     def setting_rows(self) -> list[Row]:
         """Give the rows of the `settings` table."""
@@ -233,7 +235,7 @@ class Ranking:
         effects = [
             f"{key} has an effect (p {'< 0.001' if p < 0.001 else f'= {p:.3f}'})."
             if p < LEVEL
-            else f"{key} has no effect that these seeds can show (p = {p:.2f})."
+            else f"{key} has no effect that these {self._noise} can show (p = {p:.2f})."
             for key, p in self.effects.items()
         ]
         return [*self._on_ties(), *effects, self._on_the_test()]
@@ -248,11 +250,14 @@ class Ranking:
         ]
         return fit if self.best_trial is not None and len(fit) > 1 and fit[0] is self.settings[0] else []
 
+    @property
+    def _noise(self) -> str:
+        return "seeds" if self.notes.tied is None else "takes"
+
     def _on_ties(self) -> list[str]:
         others = [tied for tied in self.tied[1:] if tied is not None]
-        noise = "seeds" if self.notes.tied is None else "takes"
-        if len(self.settings) == 1:
-            return ["There is only one setting, so nothing was compared."]
+        if sum(bool(each.values) for each in self.settings) == 1:
+            return ["Only one setting has a result, so nothing was compared."]
         if not others:
             level = sum(each.sort_key == self.settings[0].sort_key for each in self.settings)
             ties = [f"{level:,} settings tie for the highest {self.notes.metric}."] * (level > 1)
@@ -260,12 +265,12 @@ class Ranking:
                 return [*ties, "With one seed, the settings cannot be told apart. Add --set 'sweep.seeds=[0,1,2]'."]
             return [*ties, "Too few trials ran to their end for the settings to be told apart."]
         if all(others):
-            return [f"None of the settings can be told apart: they differ by no more than the {noise} do."]
+            return [f"None of the settings can be told apart: they differ by no more than the {self._noise} do."]
         if any(others):
             tied = [named(each.point) for each, mark in zip(self.settings[1:], self.tied[1:], strict=True) if mark]
             listed = "; ".join(tied[:5]) + (f"; and {len(tied) - 5:,} more" if len(tied) > 5 else "")
             return [f"{len(tied):,} of the {len(others):,} other settings cannot be told from the best: {listed}."]
-        return [f"The best setting is ahead of each of the others, by more than the {noise} differ."]
+        return [f"The best setting is ahead of each of the others, by more than the {self._noise} differ."]
 
     def _on_the_test(self) -> str:
         if (test := self.notes.test) is None:

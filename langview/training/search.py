@@ -18,11 +18,14 @@ from langview.training.checkpoints import History
 from langview.training.resources import Resources
 from langview.training.spec import TrainSpec
 from langview.workspace.files import json_bytes, read_json
+from langview.workspace.settings import Change
 
 Point: TypeAlias = dict[str, Any]
 """A value for each searched key."""
 
 SEED = "seed"
+PROPOSALS = 16
+"""The settings that Optuna tries, unless `sweep.trials` says otherwise."""
 _TRIES_FOR_A_NEW_POINT = 200
 
 
@@ -43,7 +46,7 @@ class Space:
 
 class Trial(BaseModel):
     point: Point
-    status: Literal["unfinished", "finished", "stopped", "failed"] = "unfinished"
+    status: Literal["unfinished", "finished", "stopped", "failed", "skipped"] = "unfinished"
     metrics: list[float] = []
     """After each epoch, that of the weights kept so far. Higher is better."""
     failure: str | None = None
@@ -222,6 +225,11 @@ class Searched:
 
     def _checked(self, base: Settings, key: str, value: object) -> Any:
         return self.value_of(self.settings_at(base, {key: value}), key)
+
+
+def unsearched(changes: Sequence[Change], searched: Collection[str]) -> list[Change]:
+    """Leave out the changes to the searched keys, and to what lies below them."""
+    return [change for change in changes if not any(f"{change.key}.".startswith(f"{key}.") for key in searched)]
 
 
 def shown(value: object) -> str:

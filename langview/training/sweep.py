@@ -22,8 +22,6 @@ from langview.training.tracking import TrackedRun, Trackers
 from langview.workspace import Run
 from langview.workspace.settings import Change, differences
 
-_OPTUNA_SETTINGS = 16
-
 
 @dataclass(frozen=True)
 class Search:
@@ -91,7 +89,7 @@ class Search:
 
     def planned(self, trials: Sequence[Trial]) -> int:
         """Count the trials that there will be."""
-        wanted = len(self._grid) or self.base.sweep.trials or _OPTUNA_SETTINGS
+        wanted = len(self._grid) or self.base.sweep.trials or search.PROPOSALS
         return max(wanted, len(self._settings(trials))) * len(self.seeds)
 
     def next_point(self, trials: Sequence[Trial]) -> Point | None:

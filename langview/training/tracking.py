@@ -5,11 +5,11 @@ reach a worker. Keys and addresses come from the trackers' own variables, and ar
 """
 
 import contextlib
-import importlib.util
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
@@ -114,7 +114,7 @@ class Trackers:
     def __init__(self, settings: TrackSettings, group: str) -> None:
         """Refuse, before any work is done, a tracker that is not installed or has no address."""
         for name in settings.to:
-            if name != "tensorboard" and importlib.util.find_spec(name) is None:
+            if name != "tensorboard" and find_spec(name) is None:
                 raise InputError(f"`track.to` has {name}, which is not installed: pip install 'langview[{name}]'.")
         if "mlflow" in settings.to and not os.environ.get(_MLFLOW_URI):
             raise InputError(f"`track.to` has mlflow. Set {_MLFLOW_URI} to its server, such as http://127.0.0.1:5000.")

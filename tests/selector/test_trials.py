@@ -1,3 +1,4 @@
+import contextlib
 import json
 import math
 import os
@@ -12,11 +13,13 @@ import psutil
 import pytest
 import torch
 
+import langview
 from langview.training.checkpoints import read_state
 from langview.training.resources import Resources
 from langview.training.search import Trial, TrialPlan, TuneJob
 from langview.training.tune import TrialRun, run_trials, scheduler_after
 from langview.training.worker import Worker
+from tests.support.here import without_models
 from tests.support.selectors import job_of, kept, lamp_workspace
 
 
@@ -102,3 +105,37 @@ def test_ctrl_c_in_a_notebook_gives_the_trials_resources_back(private_ray):
         threading.Thread(target=interrupt_once_the_trial_is_placed, daemon=True).start()
         run_trials(job, [])
     assert states() == {"REMOVED"}, kept_by_the_notebook
+
+
+@pytest.mark.ddp
+def test_ddp_trials_fill_the_machine_and_neither_a_killed_nor_a_stopped_one_keeps_it(
+    private_ray, lamps, monkeypatch, tmp_path
+):
+    import ray
+
+    def held():
+        groups = ray.util.placement_group_table().values()
+        return [group for group in groups if group["state"] != "REMOVED" and len(group["bundles"]) == 2]
+
+    def kill_the_trial_once_its_workers_are_placed():
+        while not held():
+            time.sleep(0.1)
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                if "".join(process.cmdline()).startswith("ray::_Trainable"):
+                    process.kill()
+                    killed.append(process)
+
+    workspace, config = lamps
+    job_of(workspace, config, tmp_path)
+    space = {"pose_weight": None, "pose_bin_degrees": None, "learning_rate": [3e-3, 1e-9]}
+    config = config | {"sweep": {"space": space, "grace_epochs": 1, "metric": "probability", "concurrent": 1}}
+    killed, overrides = [], {"train.workers": 2, "train.cpus": int(ray.cluster_resources()["CPU"] // 2) or 0.5}
+    threading.Thread(target=kill_the_trial_once_its_workers_are_placed, daemon=True).start()
+
+    result = langview.sweep(workspace.root, name="ddp", config=config, overrides=overrides)
+
+    assert len(killed) == 1 and not held()
+    assert [(row["status"], row["epochs_run"]) for row in result.trials] == [("finished", 3), ("stopped", 1)]
+    without_models(monkeypatch)
+    assert langview.sweep(workspace.root, name="ddp", config=config).trials == result.trials

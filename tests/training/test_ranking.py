@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from langview.metrics.repeats import effect_p_value, tied_with
+from langview.metrics.repeats import effect_p_value, p_values_over_takes, tied_with
 from langview.training.ranking import Notes, Ranking
 
 
@@ -35,6 +35,17 @@ def test_the_effect_of_a_lone_key_is_scipys_one_way_anova():
 def test_a_key_with_no_effect_is_said_to_have_one_in_a_twentieth_of_sweeps():
     results = np.random.default_rng(0).normal(size=(1000, 3, 4, 3)) + np.arange(3)[:, None, None]  # another key acts
     assert np.mean([effect_p_value(groups) < 0.05 for groups in results.tolist()]) == pytest.approx(0.05, abs=0.02)
+
+
+def test_six_takes_that_agree_tell_two_settings_apart_and_five_do_not():
+    sums = np.array([[3.0, 1.0], [2, 1], [5, 1], [1, 0], [4, 2], [2, 0]])
+    assert p_values_over_takes(sums).tolist() == [[1, 2 / 64], [2 / 64, 1]]
+    assert p_values_over_takes(sums[:5])[0, 1] == 2 / 32
+
+
+def test_of_ten_level_settings_some_two_are_told_apart_over_takes_in_a_twentieth_of_sweeps():
+    results = np.random.default_rng(0).normal(size=(400, 9, 10))
+    assert np.mean([p_values_over_takes(sums).min() < 0.05 for sums in results]) == pytest.approx(0.05, abs=0.03)
 
 
 def test_a_planted_key_is_found_and_an_idle_one_is_not():
@@ -69,7 +80,7 @@ def test_settings_are_ranked_by_their_mean_and_not_by_a_lucky_seed():
         ({1: [1.0, 1.0], 2: [0.5, 0.5]}, {3: "stopped"}, "Too few trials ran to their end"),
         ({1: [0.9], 2: [0.1]}, {}, "With one seed, the settings cannot be told apart"),
         ({1: [0.9], 2: [0.9], 3: [0.9], 4: [0.9]}, {}, "4 settings tie for the highest accuracy"),
-        ({1: [0.9, 0.8]}, {}, "There is only one setting"),
+        ({1: [0.9, 0.8]}, {}, "Only one setting has a result"),
     ],
 )
 def test_the_verdict_claims_no_more_than_the_trials_show(results, status, said):

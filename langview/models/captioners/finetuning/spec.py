@@ -31,6 +31,7 @@ from langview.training.config import TrainerConfig, WarmUpThenCosine
 from langview.training.resources import Resources, plan_resources
 from langview.training.sampler import steps_per_epoch
 from langview.training.spec import TrainSpec
+from langview.training.tracking import Trackers
 from langview.training.trainer import fit, publish
 from langview.training.worker import Worker
 from langview.video.footage import absent_views
@@ -146,12 +147,16 @@ class CaptionerSpec(TrainSpec[Card]):
         return card
 
 
-def tune_and_adopt(spec: CaptionerSpec, run: Run, settings: Settings, hardware: Hardware) -> tuple[Card, bool]:
+def tune_and_adopt(
+    spec: CaptionerSpec, run: Run, settings: Settings, hardware: Hardware, trackers: Trackers | None = None
+) -> tuple[Card, bool]:
     """Do what is left of a fine-tuning, and give its result to the run. Also say whether anything was left."""
     card = read_card(spec.folder)
     was_due = card is None
     if card is None:
-        fit(spec, spec.resources(hardware))
+        shaping = settings.dump("finetune") | {"captioner": spec.captioner.name}
+        name = f"{run.name}/finetune/{spec.captioner.name}"
+        fit(spec, spec.resources(hardware), functools.partial(trackers.start, name, shaping) if trackers else None)
         card = publish(spec, spec.folder)
         spec.checkpoint.delete()
     adopt(run, settings, spec.captioner, spec.folder.name)
