@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from langview import runtime
 from langview.config import ConfigLike, Overrides, Settings, load_settings
 from langview.errors import InputError
+from langview.evaluation.label_sweep import Reference, check_labeling_space, labeling_space, sweep_labeling
 from langview.inference.monitor import record_timing
 from langview.io import PathLike
 from langview.keys import digest
@@ -42,7 +43,7 @@ from langview.training.tracking import Trackers
 from langview.video.footage import is_absence
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import RunRequest
-from langview.workspace.settings import resolve
+from langview.workspace.settings import resolve, settings_for_run
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,8 @@ def train(
 def sweep(
     work: PathLike,
     *,
+    judgements: "PathLike | None" = None,
+    against: str | None = None,
     name: str = "main",
     takes: str | None = None,
     limit: int | None = None,
@@ -175,8 +178,12 @@ def sweep(
     That setting is then scored on the test takes. An interrupted call goes on where it stopped, and more values, keys,
     seeds or `sweep.trials` add to the trials there are.
 
+    Where `sweep.space` has keys of `label`, those are searched instead, and nothing is trained or relabelled.
+
     Args:
         work: The workspace.
+        judgements: A file of good and poor views, to rank labeling settings against. With none, the workspace's own.
+        against: A run whose labels to rank them against instead.
         name: The run.
         takes: A glob of the takes to learn from. With it or `limit`, the result may go into the run `NAME+trial`.
         limit: At most so many clips of each take.
@@ -189,12 +196,16 @@ def sweep(
         The trials, the settings by rank, what can be told apart, and the chosen setting and its folder.
 
     Raises:
-        InputError: No validation clip has a label, the space is faulty, or `overwrite` is needed.
+        InputError: There is nothing to rank by, the space is faulty, or `overwrite` is needed.
         RunError: Every trial failed.
     """
     workspace, kind = Workspace.open(work), SelectorArtifact.SWEEP
     request = dataclasses.replace(RunRequest.of(workspace, name, takes, limit, overwrite), dry_run=dry_run)
     run, chosen = request.run, resolve(request.run, "train", config, overrides)
+    if labeling_space(chosen.settings) or judgements is not None or against is not None:
+        reference = Reference.of(workspace, judgements, against)
+        check_labeling_space(chosen)
+        return sweep_labeling(workspace, request, settings_for_run(run, config, overrides), reference)
     base, trackers = SEARCHED.as_in(chosen.settings, last_sweep(run, kind)), Trackers(chosen.settings.track, name)
     make_lessons_current(workspace, run, base.train.labels, request.picked)
     examples = examples_for(workspace, run, base.train, request.picked)

@@ -58,6 +58,12 @@ def train_summary(result: "TrainResult") -> list[str]:
 
 def sweep(
     work: common.Work,
+    judgements: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Rank labeling settings against these good and poor views.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Rank labeling settings against this run's labels.")
+    ] = None,
     name: common.Name = "main",
     takes: common.Takes = None,
     limit: common.Limit = None,
@@ -69,43 +75,47 @@ def sweep(
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
-    """Search the settings of the selector, and keep the best selector."""
-    options = common.settings_of(config, assignments)
+    """Search the settings of the selector and keep the best one, or those of labeling."""
+    options = common.settings_of(config, assignments) | {"judgements": judgements, "against": against}
     result = langview.sweep(work, name=name, takes=takes, limit=limit, overwrite=overwrite, dry_run=dry_run, **options)
-    lines = sweep_summary(result) + common.set_aside(result.problems, work)
+    lines = sweep_summary(result) + (common.set_aside(result.problems, work) if result.path else [])
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems + result.failed > 0)
 
 
 def sweep_summary(result: "SweepResult", judged: str = "clips", model: str = "Selector") -> list[str]:
     if result.best_trial is None:
         return _dry_run_summary(result)
-    table = [[*result.keys, result.metric, "seeds", "trials", ""]]
+    is_trained = result.path is not None
+    table = [[*result.keys, result.metric, *["seeds"] * is_trained, "trials", ""]]
     for row in result.settings[:_ROWS_SHOWN]:
         score = "-" if row["mean"] is None else f"{row['mean']:.3f}" + f" ± {row['std'] or 0:.3f}" * (row["seeds"] > 1)
         states = sorted({result.trials[number]["status"] for number in row["trials"]} - {"finished"})
         marks = ["chosen"] if row["best"] else ["cannot be told from the best"] * bool(row["tied_with_best"])
-        cells = [*(_cell(row[key]) for key in result.keys), score, str(row["seeds"])]
+        cells = [*(_cell(row[key]) for key in result.keys), score, *[str(row["seeds"])] * is_trained]
         table.append([*cells, ",".join(map(str, row["trials"])), ", ".join(marks + states)])
     hidden = len(result.settings) - _ROWS_SHOWN
     settings = "".join(f" --set {shlex.quote(f'{key}={_as_typed(value)}')}" for key, value in result.best.items())
     return [
         *_aligned(table),
         *[f"And {hidden:,} more: `langview export` has the table `settings`."] * (hidden > 0),
-        f"{counted(len(result.trials), 'trial')} on the validation {judged}: "
+        f"{counted(len(result.trials), 'trial')} on the {'validation' if is_trained else 'judged'} {judged}: "
         f"{result.ran:,} ran now, {result.failed:,} failed.",
         *result.verdict,
-        f"Trial {result.best_trial} is kept{':' * bool(settings) or '.'}{settings}",
+        f"Trial {result.best_trial} is kept{':' * bool(settings) or '.'}{settings}"
+        if is_trained
+        else f"No label has changed. To label by trial {result.best_trial}, give `langview label`{settings}",
         f"Plot: {result.plot}",
-        f"{model}: {result.path}",
+        *[f"{model}: {result.path}"] * is_trained,
     ]
 
 
 def _dry_run_summary(result: "SweepResult") -> list[str]:
-    table = [["trial", *result.keys, "seed", ""]]
+    table = [["trial", *result.keys, *["seed"] * any(row["seed"] is not None for row in result.trials), ""]]
     for row in result.trials:
         state = "to run" if row["metric"] is None else f"{row['status']} at {row['metric']:.3f}"
+        state = "skipped" if row["status"] == "skipped" else state
         table.append([*(_cell(row[name]) for name in table[0][:-1]), state])
-    done = sum(row["metric"] is not None for row in result.trials)
+    done = sum(row["status"] not in ("unfinished", "failed") for row in result.trials)
     unlisted = done + result.left - len(result.trials)
     return [
         *(_aligned(table) if result.trials else ()),

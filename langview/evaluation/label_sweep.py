@@ -7,7 +7,7 @@ and scoring one again asks no model.
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from langview.errors import InputError
 from langview.evaluation.agreement import choices, scores_of
 from langview.evaluation.judged import JudgedTake, fair, judged_takes
 from langview.inference.executor import Clips, Executor
-from langview.io import Location
+from langview.io import Location, PathLike
 from langview.keys import digest
 from langview.labeling.current import make_current
 from langview.labeling.labeler import Labeler
@@ -33,7 +33,7 @@ from langview.training.ranking import HeldOutScore, Notes, Ranking, SweepResult,
 from langview.training.search import SEED, Point, Searched, Space, Trial
 from langview.workspace import Picked, Run, Workspace
 from langview.workspace.artifacts import RunRequest
-from langview.workspace.settings import differences, listed
+from langview.workspace.settings import RunSettings, differences, listed
 
 PREFIX = "label."
 _KIND, _METRIC = "label-sweep", "pair_accuracy"
@@ -47,11 +47,30 @@ class Reference:
     judgements: Location | None
     run: Run | None
 
+    @classmethod
+    def of(cls, workspace: Workspace, judgements: "PathLike | None", against: str | None) -> Self:
+        if judgements is not None and against is not None:
+            raise InputError("give --judgements or --against, not both.")
+        file = None if judgements is None else Location.of(judgements)
+        return cls(file, None if against is None else workspace.existing_run(against))
+
 
 def labeling_space(settings: Settings) -> dict[str, Any]:
     """Give the keys of `label` that `sweep.space` has."""
     space = settings.sweep.space.items()
     return {key.removeprefix(PREFIX): given for key, given in space if key.startswith(PREFIX) and given is not None}
+
+
+def check_labeling_space(chosen: RunSettings) -> None:
+    """Refuse a call that names no key of `label`, or the selector's too. Those that the run remembers are ignored."""
+    if not labeling_space(chosen.settings):
+        raise InputError(
+            "sweep.space has no key of `label`. Add one, as in 'sweep.space.label.aggregate=[vote, mean]'."
+        )
+    for change in chosen.changes:
+        key = change.key.removeprefix("sweep.space.")
+        if key != change.key and change.new is not None and not key.startswith(PREFIX):
+            raise InputError(f"sweep.space: `{key}` is the selector's, and keys of `label` need a sweep of their own.")
 
 
 def sweep_labeling(workspace: Workspace, request: RunRequest, base: Settings, reference: Reference) -> SweepResult:

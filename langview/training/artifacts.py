@@ -38,8 +38,7 @@ class PortableArtifact(ModelArtifact, Generic[PortableCardT]):
     COMMAND: ClassVar[str]
     """The one that trains it with no sweep."""
     SWEEP: ClassVar[str]
-    """Names the sweep's settings, folder, logs and plot."""
-    TABLE: ClassVar[str]
+    """One of `ranking.SWEEPS`."""
 
     @property
     @abstractmethod

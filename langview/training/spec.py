@@ -58,6 +58,10 @@ class TrainSpec(ABC, Generic[CardT]):
     def export(self, state: TrainState, weights: dict[str, "torch.Tensor"], folder: Location) -> CardT:
         """Write the kept weights into `folder` as their users load them, and give the card."""
 
+    def as_exported(self, state: TrainState, measures: dict[str, float]) -> dict[str, float]:
+        """Turn the kept weights' measures on some data into those of what `export` writes, if that is another."""
+        return measures
+
     def __call__(self, worker: Worker) -> TrainState:
         """Do one worker's part of the training."""
         from langview.training.loop import train

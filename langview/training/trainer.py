@@ -59,7 +59,11 @@ def measure(trained: Sequence[tuple[TrainSpec[Any], Location]], resources: Resou
 
     work = functools.partial(_measure, trained, resources.fed)
     launch(work, resources, on_report) if resources.fed else run_here(work, Resources(1, 1), on_report)
-    return found
+    states = (read_state(checkpoint) for _, checkpoint in trained)
+    return [
+        spec.as_exported(state, measures) if state else measures
+        for (spec, _), state, measures in zip(trained, states, found, strict=True)
+    ]
 
 
 def _measure(trained: Sequence[tuple[TrainSpec[Any], Location]], on_its_device: bool, worker: Worker) -> None:
