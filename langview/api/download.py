@@ -9,15 +9,18 @@ import huggingface_hub
 from langview.config import ConfigLike, Overrides, Settings
 from langview.config.captioners import CaptionerSettings
 from langview.config.evaluate import MEDIAPIPE
-from langview.config.train import EGOVLP, RANDOM_WEIGHTS
+from langview.config.train import DINOV2, EGOVLP, RANDOM_WEIGHTS
 from langview.errors import InputError, RunError
 from langview.evaluation.detectors.plan import roles
 from langview.evaluation.scope import choose_judge
 from langview.io import pretrained
 from langview.labeling.scorers import label_models
 from langview.metrics import resources
+from langview.models import cues
 from langview.models.captioners.engines import has_weights
 from langview.models.encoders.pinned import named_plugin
+from langview.models.selector.ready import READY
+from langview.models.selector.start import start_name
 from langview.runtime.progress import log
 from langview.workspace.settings import settings_for_hardware
 
@@ -115,8 +118,10 @@ def _weights(captioners: Iterable[CaptionerSettings]) -> Iterator[tuple[str, str
 def _needed(settings: Settings) -> Iterator[tuple[str, str | None]]:
     yield from _weights(label_models(settings))
     encoder = settings.train.encoder
+    if start_name(settings.train) == READY:
+        yield settings.label.encoder or cues.DEFAULT_ENCODER, None
     if encoder.model != EGOVLP and not named_plugin(encoder):
-        yield encoder.model, encoder.revision
+        yield encoder.model or DINOV2, encoder.revision
     elif encoder.checkpoint and encoder.checkpoint != RANDOM_WEIGHTS:
         yield encoder.checkpoint, None
     if settings.import_.transcribe:

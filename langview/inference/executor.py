@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from langview import runtime
@@ -12,6 +12,7 @@ from langview.inference.monitor import ExecutionResult, PassMonitor, PassTimer
 from langview.inference.placement import Pass, Pool, in_turns, plan_pass, schedule_passes
 from langview.inference.ray_data import run_on_ray
 from langview.inference.stage import ModelLost, Stage
+from langview.inference.tasks import run_tasks
 from langview.inference.units import Backlog, Clips, find_backlog
 from langview.inference.workers import StageWorker, decode_units, from_block, input_blocks
 from langview.io import Location
@@ -29,6 +30,8 @@ __all__ = ["Clips", "Executor", "ViewSpans"]
 # one core for the `cpu` preset. Up to there, replicas side by side win back little of the time that Ray takes to start.
 _SMALL_JOB_PIXELS = 64 * 512 * 512
 _SMALL_JOB_UNITS = 32
+_UNITS_TO_COMPACT_HERE = 1000
+_TAKES_A_TASK = 16
 _UNFINISHED = "unfinished-in-process"
 
 
@@ -82,7 +85,7 @@ class Executor:
             self._run_on_this_machine(stages, clips, backlog, result)
         elif backlog.units:
             run_on_ray(self.cache, stages, clips, self.decoder, backlog, result)
-        self._compact(stages, clips)
+        self._compact(stages, clips, on_ray=not self.in_process and backlog.unit_count > _UNITS_TO_COMPACT_HERE)
         return result
 
     def run_spans(self, stage: Stage, views: Sequence[ViewSpans]) -> list[Problem]:
@@ -162,14 +165,27 @@ class Executor:
                 PassMonitor(names, todo, result).follow(map(timer.see, reports), todo, dict.fromkeys(names, 1))
             timer.stop(replicas)
 
-    def _compact(self, stages: Sequence[Stage], clips: Clips) -> None:
-        def compact(name: str) -> None:
-            for view in clips.read_take(name).views:
-                for stage in stages:
-                    Outputs(self.cache / stage.key).compact(view)
+    def _compact(self, stages: Sequence[Stage], clips: Clips, on_ray: bool) -> None:
+        """Merge each view's parts. That reads and writes all outputs, so a large job leaves it to its workers."""
+        compact = functools.partial(_compact_takes, self.cache, [stage.key for stage in stages], clips.read_take)
+        names = list(clips.picked)
+        if not on_ray:
+            return compact(names)
+        batches = [names[first : first + _TAKES_A_TASK] for first in range(0, len(names), _TAKES_A_TASK)]
+        with contextlib.closing(run_tasks(compact, batches)) as outcomes:
+            for _, error in outcomes:
+                if error is not None:
+                    raise error
 
-        for _ in thread_map(compact, clips.picked, self.cache.threads):
-            pass
+
+def _compact_takes(cache: Location, keys: list[str], read_take: Callable[[str], Take], names: list[str]) -> None:
+    def compact(name: str) -> None:
+        for view in read_take(name).views:
+            for key in keys:
+                Outputs(cache / key).compact(view)
+
+    for _ in thread_map(compact, names, cache.threads):
+        pass
 
 
 def _is_small(stages: Sequence[Stage], backlog: Backlog) -> bool:

@@ -1,7 +1,7 @@
 """Sharing a cluster among stages: which run together, with how many replicas, and what is left for decoding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from langview.errors import InputError, RunError
@@ -88,8 +88,11 @@ def fit_together(stages: Sequence[Stage], hardware: Hardware) -> bool:
     return _least_placement(stages, hardware) is not None
 
 
-def plan_pass(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
-    """Give each stage of a group the replicas that it asks for, and deal out the rest of the cluster in turn."""
+def plan_pass(stages: Sequence[Stage], hardware: Hardware, units: int, left: Mapping[str, int] | None = None) -> Pass:
+    """Give each stage of a group the replicas that it asks for, and each further one to the stage that would end last.
+
+    That takes every stage's `cost`, and the clip-views that it has `left`. Otherwise they get replicas in turn.
+    """
     decoders = max(1, int(hardware.cpus))
     pools = [Pool(stage, decoders, 1, 0.0) for stage in stages if stage.resources.in_decoder]
     stages = _with_replicas(stages)
@@ -98,13 +101,14 @@ def plan_pass(stages: Sequence[Stage], hardware: Hardware, units: int) -> Pass:
         raise RunError(f"{', '.join(stage.name for stage in stages)} no longer fit on {hardware}. Run the job again.")
     replicas = [_least_replicas(stage, hardware) for stage in stages]
     most = [stage.resources.replicas or math.ceil(units / stage.resources.concurrency) for stage in stages]
+    work = [(stage.cost or 0) * (left or {}).get(stage.name, 0) for stage in stages]
     growing = list(range(len(stages)))
     while growing:
-        growing = [
-            index for index in growing if replicas[index] < most[index] and room.place(stages[index], spare_cpus=True)
-        ]
-        for index in growing:
+        index = max(growing, key=lambda index: (work[index] if all(work) else 1) / replicas[index])
+        if replicas[index] < most[index] and room.place(stages[index], spare_cpus=True):
             replicas[index] += 1
+        else:
+            growing.remove(index)
 
     crowding = room.crowding()
     for stage, count, limit in zip(stages, replicas, most, strict=True):

@@ -50,7 +50,7 @@ def _run_group(
     while todo.units:
         hardware = capacity.wait_for(*_request(group))
         usable = _without(hardware, monitor.bad_nodes, group)
-        plan = plan_pass(group, usable, todo.unit_count)
+        plan = plan_pass(group, usable, todo.unit_count, todo.left)
         log.info("Running %s on %s clip-views.", ", ".join(names), f"{todo.left.total():,}")
         timer, patience = PassTimer(plan), capacity.CapacityWait(*_request(group))
         runtime.connect()

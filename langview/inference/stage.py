@@ -98,3 +98,5 @@ class Stage:
     """What to ask about each clip of a take, the same for every view."""
     views: Callable[[Take], NDArray[np.bool_]] | None = None
     """Marks, as clips x views, which views to ask about. With none, all."""
+    cost: float | None = None
+    """The seconds for which a clip-view occupies one replica, where that has been measured."""

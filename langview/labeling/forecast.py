@@ -1,5 +1,6 @@
 """How long the work that is left would take, by the rates that workspaces have measured."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 
 from langview.config.captioners import CaptionerSettings
@@ -19,6 +20,16 @@ def measured_rates(workspaces: Iterable[Workspace], scorer: str) -> Rates:
     passes = [found for timing in timings if timing and timing.asked == scorer for found in timing.passes]
     pools = [(found, pool) for found in passes for pool in found.pools if pool.clip_views]
     return {pool.key: (found, pool) for found, pool in sorted(pools, key=lambda pair: pair[1].clip_views)}
+
+
+def with_costs(stages: Sequence[Stage], rates: Rates) -> list[Stage]:
+    """Tell each stage that has a measured rate what a clip-view costs it."""
+
+    def cost(stage: Stage) -> float:
+        pool = rates[stage.key][1]
+        return (pool.model_seconds + pool.write_seconds) / pool.clip_views / stage.resources.concurrency
+
+    return [dataclasses.replace(stage, cost=cost(stage)) if stage.key in rates else stage for stage in stages]
 
 
 def captioning_seconds(
@@ -46,8 +57,8 @@ def seconds_left(
         measured = [(left[stage.name], *rates[stage.key]) for stage in stages]
         return sum(found.start_up_seconds + found.working_seconds * n / pool.clip_views for n, found, pool in measured)
     total = 0.0
-    for group in schedule_passes(stages, hardware):
-        plan = plan_pass(group, hardware, units)
+    for group in schedule_passes(with_costs(stages, rates), hardware):
+        plan = plan_pass(group, hardware, units, left)
         lengths = []
         for pool in plan.pools:
             found, before = rates[pool.stage.key]

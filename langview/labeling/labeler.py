@@ -1,6 +1,7 @@
 """The chosen scorers with their models: what each model is asked, in which pass, and the labels that follow."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,8 +17,9 @@ from langview.inference.stage import Stage
 from langview.keys import digest
 from langview.labeling.combination import Combination, Source, contenders
 from langview.labeling.consensus import Marks
+from langview.labeling.forecast import measured_rates, with_costs
 from langview.labeling.labels import take_labels
-from langview.labeling.scorers import Queries, Scored, chosen_scorers, own_models, scorer_recipe
+from langview.labeling.scorers import Answers, Queries, Scored, chosen_scorers, own_models, scorer_recipe
 from langview.models.captioners.engines import captioner_stage, output_key
 from langview.records import Take
 from langview.runtime.hardware import Hardware
@@ -29,18 +31,32 @@ from langview.workspace import TakeLabels, Workspace
 class _Reader:
     """One scorer, and the keys of the outputs that it scores."""
 
-    workspace: Workspace
     queries: Queries
     keys: tuple[str, ...]
 
-    def scored(self, take: Take) -> Scored:
-        answers = (self.workspace.outputs(key).read(view) for key in self.keys for view in take.views)
-        scores, captions = self.queries.scorer.score(take, answers)
-        shape = len(self.keys), len(take.views), len(take.clips)
+
+def _read_scores(workspace: Workspace, take: Take, readers: Sequence[_Reader]) -> list[Scored]:
+    """Give each scorer's clips x models x views. The encoder's tokens stay on disk, and its numbers are read once."""
+
+    @functools.cache
+    def without_bytes(key: str, column: int) -> Answers:
+        return workspace.outputs(key).read(take.views[column], with_bytes=False)
+
+    def scored(reader: _Reader) -> Scored:
+        scorer = reader.queries.scorer
+        answers = (
+            workspace.outputs(key).read(view) if scorer._reads_bytes else without_bytes(key, column)
+            for key in reader.keys
+            for column, view in enumerate(take.views)
+        )
+        scores, captions = scorer.score(take, answers)
+        shape = len(reader.keys), len(take.views), len(take.clips)
         return (
             scores.reshape(shape).transpose(2, 0, 1),
             None if captions is None else captions.reshape(shape).transpose(2, 0, 1),
         )
+
+    return list(map(scored, readers))
 
 
 @dataclass(frozen=True)
@@ -54,15 +70,18 @@ class _AllQueries:
         return [tuple(dict.fromkeys(query for queries in asked for query in queries)) for asked in by_clip]
 
 
+@dataclass(frozen=True, eq=False)
 class _Contenders:
     """Marks the views that the captioners are to see. Each worker reads the cheap scores itself."""
 
-    def __init__(self, readers: Sequence[_Reader], sources: Sequence[Source], margin: float) -> None:
-        self._readers, self._combination, self._margin = readers, Combination(sources), margin
+    workspace: Workspace
+    readers: Sequence[_Reader]
+    cheap: Combination
+    margin: float
 
     def __call__(self, take: Take) -> Marks:
-        scores = np.concatenate([reader.scored(take)[0] for reader in self._readers], axis=1)
-        return contenders(self._combination.cheap_mean(scores), self._margin)
+        scores = np.concatenate([scores for scores, _ in _read_scores(self.workspace, take, self.readers)], axis=1)
+        return contenders(self.cheap.cheap_mean(scores), self.margin)
 
 
 class Labeler:
@@ -79,7 +98,7 @@ class Labeler:
     """
 
     def __init__(self, workspace: Workspace, settings: LabelSettings, models: Sequence[CaptionerSettings]) -> None:
-        self._workspace, self.models = workspace, tuple(models)
+        self._workspace, self._scorer, self.models = workspace, settings.scorer, tuple(models)
         own = {model.name for model in own_models(settings)}
         self._captioners = [model.name for model in models if model.name not in own]
         if lacking := own - {model.name for model in models}:  # a plug-in has changed since these were stored
@@ -94,15 +113,15 @@ class Labeler:
             queries = Queries(workspace, chosen.settings)
             for name in names:
                 self._askers[name].append(queries)
-            self._readers.append(_Reader(workspace, queries, tuple(keys[name] for name in names)))
+            self._readers.append(_Reader(queries, tuple(keys[name] for name in names)))
             cheap += self._readers[-1:] if chosen.models else []
             self._source_models += names
             sources += [Source(chosen.name, chosen.weight, queries.scorer.unit, not chosen.models)] * len(names)
         self.has_cascade = bool(settings.cascade and own and self._captioners)
         margin, rule = settings.cascade_margin, scorers[0].settings.aggregate
         self._combination = Combination(sources, rule, margin if self.has_cascade else None)
-        cheap_sources = [source for source in sources if not source.is_costly]
-        self._contenders = _Contenders(cheap, cheap_sources, margin) if self.has_cascade else None
+        cheap_alone = Combination([source for source in sources if not source.is_costly])
+        self._contenders = _Contenders(workspace, cheap, cheap_alone, margin) if self.has_cascade else None
         rules = [scorer_recipe(chosen.settings) for chosen in scorers]
         combined = rules[0] if len(rules) == 1 else [rules, dataclasses.asdict(self._combination)]
         self.recipe = digest(list(keys.items()), combined)
@@ -121,7 +140,8 @@ class Labeler:
 
     def run(self, executor: Executor, clips: Clips, hardware: Hardware) -> ExecutionResult:
         """Ask each model what it has not answered yet."""
-        first, *later = self.passes(hardware if clips.picked else None)
+        rates = measured_rates([self._workspace], self._scorer) if clips.picked else {}
+        first, *later = (with_costs(stages, rates) for stages in self.passes(hardware if clips.picked else None))
         try:
             for stages in later if not hardware.can_grow else ():
                 schedule_passes(stages, hardware)
@@ -138,7 +158,7 @@ class Labeler:
 
         What a captioner once said of a view that is now dropped does not count, so the order of work changes nothing.
         """
-        parts = [reader.scored(take) for reader in self._readers]
+        parts = _read_scores(self._workspace, take, self._readers)
         scores: Scores = np.concatenate([scores for scores, _ in parts], axis=1)
         asked, captions = self._combination.asked(scores), None
         scores[~asked] = np.nan

@@ -54,6 +54,7 @@ class Scorer(Plugin):
     """
 
     unit: ClassVar[float | None] = None
+    _reads_bytes: ClassVar[bool] = True
 
     def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
         self.options = self.read_options(settings.options, _OPTIONS)

@@ -29,10 +29,13 @@ class Outputs:
     def __init__(self, folder: Location) -> None:
         self.folder = folder
 
-    def read(self, view: View, windows: Collection[int] | None = None) -> dict[Question, Value]:
+    def read(
+        self, view: View, windows: Collection[int] | None = None, *, with_bytes: bool = True
+    ) -> dict[Question, Value]:
         """Give the answers about a view. `windows` saves reading the parts of other windows."""
         answers: dict[Question, Value] = {}
-        for table in self._read_parts(view, windows).values():
+        columns = None if with_bytes else [*_QUESTION_COLUMNS, "number", "text"]
+        for table in self._read_parts(view, windows, columns).values():
             answers.update(_answers(table))
         return answers
 
@@ -97,7 +100,7 @@ def _questions(table: pa.Table) -> Iterator[Question]:
 
 def _answers(table: pa.Table) -> dict[Question, Value]:
     answers: dict[Question, Value] = {}
-    for name in _VALUE_COLUMNS:
+    for name in (name for name in _VALUE_COLUMNS if name in table.column_names):
         missing = table[name].null_count
         if missing < len(table):
             rows = table.filter(table[name].is_valid()) if missing else table

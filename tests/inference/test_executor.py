@@ -152,3 +152,14 @@ def test_spans_are_asked_about_once_and_the_model_is_closed(executor, workspace,
         assert not executor.run_spans(stage, [spans])
     assert executor.read_spans(stage, spans) == ["1.0 s", "2.0 s", None]
     assert events == ["asked", "closed"]
+
+
+def test_a_large_jobs_parts_are_merged_by_the_workers(executor, workspace, clips, private_ray, monkeypatch):
+    dataclasses.replace(executor, in_process=True).run([STAGE], Clips(workspace.take, {"soup": 2}))
+    monkeypatch.setattr("langview.inference.executor._UNITS_TO_COMPACT_HERE", 1)
+    monkeypatch.setattr(Outputs, "compact", lambda *_: pytest.fail("the driver merged parts"))
+
+    executor.run([STAGE], clips)
+
+    assert len(list((executor.cache / "key").walk())) == 2
+    assert len(stored(executor, clips)[0]) == 8

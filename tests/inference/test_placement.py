@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 from langview.errors import InputError
@@ -38,6 +40,24 @@ def test_a_model_that_can_never_be_placed_is_refused(needs):
 def test_the_gpus_are_dealt_out_in_turn():
     plan = plan_pass(stages(*[ReplicaResources(gpus=1)] * 3), Hardware((Node(4, 0, 0), Node(64, 8, 0))), units=1000)
     assert [pool.replicas for pool in plan.pools] == [3, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("costs", "left", "replicas"),
+    [([4, 3, 1], [90, 90, 90], [4, 3, 1]), ([1, 1, 1], [10, 60, 10], [1, 6, 1]), ([4, None, 1], [90] * 3, [3, 3, 2])],
+)
+def test_measured_models_get_gpus_so_that_they_end_together(costs, left, replicas):
+    unmeasured = stages(*[ReplicaResources(gpus=1)] * 3)
+    group = [dataclasses.replace(stage, cost=cost) for stage, cost in zip(unmeasured, costs, strict=True)]
+    plan = plan_pass(group, Hardware((Node(64, 8, 0),)), 1000, dict(zip(["s0", "s1", "s2"], left, strict=True)))
+    assert [pool.replicas for pool in plan.pools] == replicas
+
+
+def test_what_runs_in_the_decoder_joins_the_first_pass_and_takes_no_core_from_a_model():
+    large, light = ReplicaResources(memory_bytes=5 * GIB), ReplicaResources(in_decoder=True)
+    assert turns([large, large, light], LAPTOP) == [["s2", "s0"], ["s1"]]
+    assert turns([light], LAPTOP) == [["s0"]]
+    assert plan_pass(stages(light, ReplicaResources()), LAPTOP, units=100).pools[1].replicas == 2
 
 
 def test_no_more_replicas_start_than_there_are_units():

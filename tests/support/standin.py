@@ -16,7 +16,10 @@ import time
 import zlib
 from pathlib import Path
 
-from langview.models.cues import EMBEDDING
+import numpy as np
+
+from langview.models.cues import TOKENS
+from langview.models.encoders.tokens import pack
 from langview.plugins import CAPTION, ENGINES, Engine, ModelLost, ReplicaResources, RunError, Section
 
 ENGINES.register("standin", "tests.support.standin:StandIn")
@@ -112,7 +115,7 @@ class StandIn(Engine):
 class Cue(StandIn):
     def _answer(self, request):
         answers = super()._answer(request)
-        return {query: bytes(8) if query == EMBEDDING else value for query, value in answers.items()}
+        return {query: pack(np.ones((1, 1, 1, 4))) if query == TOKENS else value for query, value in answers.items()}
 
 
 class CueInDecoder(Cue):
