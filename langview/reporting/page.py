@@ -21,6 +21,7 @@ from langview.io import Location
 from langview.keys import digest
 from langview.models.selector.card import read_card
 from langview.models.selector.examples import labels_run
+from langview.models.selector.sources import OWN, selector_in_use, title_of
 from langview.parallel import thread_map
 from langview.records import Clip
 from langview.reporting import charts, timelines
@@ -69,6 +70,8 @@ def write_report(
         )
     card, wanted = read_card(run.selector), settings.report
     labelled = labels_run(workspace, run, card.settings.get("labels")) if card else run
+    applied = used.origin if (used := selector_in_use(run)) and used.origin != OWN else None
+    card = None if applied else card
 
     def read(names: Sequence[str]) -> Iterator[TakeResults]:
         return thread_map(
@@ -115,6 +118,7 @@ def write_report(
         evaluation=evaluation,
         verdicts=verdicts,
         card=card,
+        applied=applied and title_of(applied.rpartition("/")[2]),
         training=training,
         sweeps=sweeps,
         insight=insight,

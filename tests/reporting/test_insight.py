@@ -16,6 +16,7 @@ from langview.models.selector.card import Architecture
 from langview.models.selector.explaining import attention_maps
 from langview.models.selector.inference import select_takes
 from langview.models.selector.network import Network
+from langview.models.selector.sources import selector_in_use
 from langview.reporting import attention
 from langview.training.trainer import publish
 from langview.training.worker import Worker
@@ -38,10 +39,10 @@ def train_and_select(workspace, config, folder, **changes):
     """Do what `train` and `select` do, without Ray."""
     job, run = job_of(workspace, config, folder, **changes), workspace.run("main")
     job(Worker())
-    card = publish(job, run.selector)
+    publish(job, run.selector)
     with pytest.MonkeyPatch.context() as patch:
         without_ray(patch)
-        select_takes(workspace, run, card, workspace.pick(), "auto", "cpu")
+        select_takes(workspace, run, selector_in_use(run), workspace.pick())
 
 
 @pytest.fixture(scope="module")
