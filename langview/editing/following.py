@@ -16,6 +16,7 @@ from langview.parallel import thread_map
 from langview.records import Take
 from langview.workspace import Run, Workspace
 from langview.workspace.artifacts import command
+from langview.workspace.corrections import corrected_labels
 
 
 class Followed(NamedTuple):
@@ -74,6 +75,8 @@ def _stored_scores(
             return Followed("labels", narrated, ready() if has_gaps else None)
         if name not in some_selections and (selections := run.selections(name)) and any(selections.chosen()):
             return Followed("selections", from_selections(take, selections))
+        if (found := corrected_labels(workspace, run, take)) and found.is_corrected.sum() == len(take.clips):
+            return Followed("labels", from_labels(take, found.labels))
         if not has_narrations(take):
             return Followed(default().origin, None, default())
         if name in some_labels:

@@ -12,6 +12,7 @@ from langview.parallel import thread_map
 from langview.runtime.progress import log
 from langview.workspace import Picked, Run, Workspace
 from langview.workspace.artifacts import command
+from langview.workspace.corrections import corrected_labels
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,10 @@ def _labels(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
         labels = LabelsArtifact(run, workspace.take(name), recipe)
         if labels.stored is None:
             return "none"
-        return "stale" if labels.is_stale() else "partial" if is_partial(labels.take, labels.stored) else "whole"
+        if labels.is_stale():
+            return "stale"
+        lacking = corrected_labels(workspace, run, labels.take) if is_partial(labels.take, labels.stored) else None
+        return "partial" if lacking and is_partial(labels.take, lacking.labels) else "whole"
 
     states = dict(zip(names, thread_map(look, names, workspace.threads), strict=True))
     if stale := [name for name in names if states[name] == "stale"]:
