@@ -154,7 +154,7 @@ def steps_sweep(
     chosen, last = resolve(run, "steps", config, overrides), _last_sweep(run)
     base, trackers = SEARCHED.as_in(chosen.settings, last), Trackers(chosen.settings.track, name)
     search = Search(base, SEARCHED, search_space(base), last)
-    if dry_run and last is None:
+    if dry_run and last is None and (features or Workspace.is_at(work)):
         return search.unbegun(_METRIC).result(run)
     resources = resources_for(base, runtime.current_hardware(base.wants_gpus))
     source = Source(work, features, annotations, validation, VideoFilter(takes, limit))

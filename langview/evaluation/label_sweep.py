@@ -107,7 +107,12 @@ def sweep_labeling(workspace: Workspace, request: RunRequest, base: Settings, re
     if not sums:
         raise InputError(f"no setting could be ranked. {next((t.failure for t in trials if t.failure), '')}".strip())
 
-    best = max(sums, key=lambda number: round(trials[number].metrics[-1], 9))
+    def rank(number: int) -> tuple[float, int]:
+        """Of settings that tie, that which changes least comes first."""
+        trial = trials[number]
+        return round(trial.metrics[-1], 9), sum(value == _value(base, key) for key, value in trial.point.items())
+
+    best = max(sums, key=rank)
     found = {"planned": len(trials), "test": scoring.test(trials[best].point, testing)} | _compare(trials, sums, best)
     ranking = Ranking(_rows(trials, best), notes.model_copy(update=found))
     plot.write_bytes(sweep_png(ranking, [], space.identity))

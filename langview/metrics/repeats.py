@@ -5,6 +5,7 @@ say too little about each setting's own. Seeds are not paired. Settings that a s
 no variance, and chance would pass for an effect.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -28,10 +29,8 @@ def tied_with(best: Repeats, settings: Sequence[Repeats]) -> list[bool]:
 
     The test allows for the best having been picked after the fact. Some setting must have two seeds.
     """
-    from scipy.stats import studentized_range
-
     variance, freedom = _pooled(settings)
-    critical = float(studentized_range.ppf(1 - LEVEL, len(settings), freedom)) if variance else 0.0
+    critical = _critical_range(len(settings), freedom) if variance else 0.0
     return [
         abs(fmean(best) - fmean(each))
         <= critical * math.sqrt(variance / 2 * (1 / len(best) + 1 / len(each))) + _ROUNDING
@@ -76,6 +75,13 @@ def p_values_over_takes(sums: Array) -> Array:
         swapped = np.abs(totals - totals[:, [one]]) / np.where(spread > _ROUNDING, spread, np.inf)
         observed[one], largest = swapped[0], np.maximum(largest, swapped.max(axis=1))
     return np.asarray(1 - np.searchsorted(np.sort(largest), observed - _ROUNDING) / len(signs), np.float64)
+
+
+@functools.cache
+def _critical_range(settings: int, freedom: int) -> float:
+    from scipy.stats import studentized_range
+
+    return float(studentized_range.ppf(1 - LEVEL, settings, freedom))
 
 
 def _pooled(settings: Sequence[Repeats]) -> tuple[float, int]:

@@ -161,6 +161,7 @@ class Ranking:
         for row in self.rows:
             groups.setdefault(tuple(row[key] for key in self.notes.keys), []).append(row)
         found = [Setting(dict(zip(self.notes.keys, values, strict=True)), rows) for values, rows in groups.items()]
+        found.sort(key=lambda setting: named(setting.point))  # so that the order of the trials decides no tie
         return sorted(found, key=lambda setting: (setting.sort_key, setting.is_chosen), reverse=True)
 
     @functools.cached_property

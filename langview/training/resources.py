@@ -41,7 +41,7 @@ class ResourceRequest:
 
     @property
     def bundle(self) -> capacity.Bundle:
-        return capacity.Bundle(_share(self.per_gpu) * self.gpu, self.cpus or _FRACTIONS[-1])
+        return capacity.Bundle(float(self.gpu), self.cpus or _FRACTIONS[-1])
 
 
 @dataclass(frozen=True)
@@ -135,10 +135,11 @@ def acquire(resources: Resources) -> Resources:
         with capacity.Reservation(request.bundle) as free:  # other jobs may hold some, and a dead node still counts
             free.ask(min(gpus, request.most_workers))
             gpus = free.granted(_SECONDS_TO_GRANT_FREE_GPUS)
-    each = dataclasses.replace(request.bundle, cpus=request.cpus or 1)
+    least = dataclasses.replace(request.bundle, gpus=_share(request.per_gpu) * request.gpu)
+    each = dataclasses.replace(least, cpus=request.cpus or 1)
     # Runs of one worker queue for a place, which is what makes an autoscaler add nodes.
     grows = _sweeps_grow(hardware, request)
-    room = (each if grows else request.bundle).places(hardware) // request.workers
+    room = (each if grows else least).places(hardware) // request.workers
     placed = _place(dataclasses.replace(request, runs=max(1, min(request.runs, room))), hardware, gpus)
     return dataclasses.replace(placed, runs=request.runs if grows else placed.runs, request=request)
 

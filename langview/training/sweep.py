@@ -14,7 +14,7 @@ from langview.io import Location
 from langview.runtime.progress import log
 from langview.training import search
 from langview.training.checkpoints import History, read_state
-from langview.training.ranking import Notes, Ranking, Row
+from langview.training.ranking import Notes, Ranking, Row, Setting
 from langview.training.resources import Resources, for_trials
 from langview.training.search import SEED, Point, Searched, Space, Trial, TrialPlan, TuneJob, logs_name
 from langview.training.spec import PortableSpec
@@ -74,6 +74,10 @@ class Search:
     def setting_of(self, trial: Trial) -> Point:
         """A trial from before some key was searched had that key's value in `base`."""
         return {key: trial.point.get(key, self._unsearched[key]) for key in self.space.values}
+
+    def changed(self, point: Point) -> int:
+        """Count the keys in which a setting differs from `base`."""
+        return sum(value != self._unsearched[key] for key, value in point.items())
 
     def seed_of(self, trial: Trial) -> int:
         return int(trial.point.get(SEED, self._unsearched[SEED]))
@@ -301,14 +305,16 @@ class Sweep:
             state = read_state(specs[number].checkpoint) if self.tie_break else None
             return (state.kept.get(f"validation_{self.tie_break}") if state else None) or 0.0
 
+        def settled(setting: Setting) -> list[int]:
+            return [row["trial"] for row in setting.rows if row["trial"] not in failures]
+
+        # Of settings that tie throughout, that which changes least: a key with no effect stays as it was.
         settings = self.ranking().settings
-        leading: list[list[int]] = [
-            [row["trial"] for row in each.rows if row["trial"] not in failures]
-            for each in settings
-            if each.sort_key == settings[0].sort_key
-        ]
-        repeats = max(leading, key=lambda numbers: statistics.fmean(map(tie_break, numbers)))
-        return max(repeats, key=lambda number: (self.trials[number].metrics[-1], tie_break(number)))
+        leading = max(
+            (each for each in settings if each.sort_key == settings[0].sort_key),
+            key=lambda each: (statistics.fmean(map(tie_break, settled(each))), -self.search.changed(each.point)),
+        )
+        return max(settled(leading), key=lambda number: (self.trials[number].metrics[-1], tie_break(number)))
 
 
 def last_sweep(run: Run, kind: str) -> Settings | None:

@@ -122,9 +122,9 @@ class Trackers:
 
     def start(self, name: str, settings: Mapping[str, Any], logs: Location) -> "TrackedRun":
         """Begin a run in each. `settings` are dumped sections, and `logs` is the training's folder for TensorBoard."""
-        send_no_reports()
         trial, loggers = _Trial(name, self._group, self._project, dict(_flat(settings)), logs), {}
         for tracker in list(self._names):
+            send_no_reports()
             with self.guarded(tracker):
                 loggers[tracker] = _LOGGERS[tracker](trial)
         return TrackedRun(self, loggers)

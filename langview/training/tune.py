@@ -49,7 +49,7 @@ def run_trials(job: TuneJob, trials: list[Trial]) -> None:
     runtime.silence_loggers("ray", "ray.tune", "ray.air")
     resources = acquire(job.plan.resources)
     plan = dataclasses.replace(job.plan, resources=dataclasses.replace(resources, request=None))
-    bundle = capacity.Bundle(resources.gpus, resources.cpus)
+    bundle = capacity.Bundle(resources.gpu, resources.cpus)
     watches = (
         [_NodeWatch(capacity.CapacityWait("for the trials", bundle, resources.workers))] if resources.request else []
     )

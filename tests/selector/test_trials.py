@@ -2,6 +2,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -122,7 +123,7 @@ def test_ddp_trials_fill_the_machine_and_neither_a_killed_nor_a_stopped_one_keep
             time.sleep(0.1)
         for process in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error):
-                if "".join(process.cmdline()).startswith("ray::_Trainable"):
+                if re.match(r"ray::\w*Trainable", "".join(process.cmdline())):
                     process.kill()
                     killed.append(process)
 

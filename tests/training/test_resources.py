@@ -3,7 +3,7 @@ import pytest
 from langview.config.sweep import SweepSettings
 from langview.errors import InputError
 from langview.runtime.hardware import Hardware, Node
-from langview.training.resources import Resources, for_trials, plan_resources
+from langview.training.resources import Resources, acquire, for_trials, plan_resources
 
 TWO_CORES = Hardware((Node(2, 0, 0),))
 CLUSTER = Hardware((Node(0, 0, 0), Node(64, 0, 0), Node(16, 4, 0), Node(16, 4, 0)))
@@ -67,3 +67,11 @@ def test_a_cluster_that_can_grow_is_not_refused_for_what_it_lacks_now():
     head = Hardware((Node(0, 0, 0),), can_grow=True, autoscales=True)
     assert plan(head, 4, gpu=True).request.bundle.gpus == 1
     assert trials(head, 99, gpu=True).runs == 16
+
+
+def test_trials_wait_for_one_gpu_and_then_queue_for_shares(monkeypatch):
+    head, node = Node(0, 0, 0), Node(4, 1, 0)
+    monkeypatch.setattr("langview.runtime.capacity.wait_for", lambda *_: Hardware((head, node), True, True))
+    planned = trials(Hardware((head,), can_grow=True, autoscales=True), 99, gpu=True)
+    placed = acquire(planned)
+    assert (planned.request.bundle.gpus, placed.runs, placed.gpus, placed.cpus) == (1, 16, 0.25, 1)

@@ -34,6 +34,7 @@ def cached(tmp_path_factory):
 def work(cached, tmp_path, monkeypatch):
     train_here(monkeypatch)
     without_models(monkeypatch)
+    monkeypatch.setattr("gc.collect", lambda: 0)  # it takes as long as a trial here
     return shutil.copytree(cached[0], tmp_path / "work")
 
 
@@ -167,12 +168,13 @@ def test_optuna_repeats_each_setting_that_it_proposes_and_a_wider_range_keeps_th
     assert wider.trials[0]["dropout"] == first.trials[0]["dropout"]
 
 
-def test_a_sweep_of_step_models_grows_and_is_scored_on_the_test_videos(work, tmp_path):
+def test_a_sweep_of_step_models_grows_and_is_scored_on_the_test_videos(work, tmp_path, monkeypatch):
     features, annotations = steps.toy_features(tmp_path, train=3, validation=4)
     videos = json.loads(annotations.read_text())
     for name in ("video5", "video6"):
         videos["database"][name]["subset"] = "testing"
     steps.write_json(annotations, videos)
+    monkeypatch.setattr("langview.training.artifacts.sweep_png", lambda *_: b"")
     given = {"features": features, "annotations": annotations}
     config = steps.config(epochs=1, space={"matcher": ["hungarian"]})
 
@@ -185,6 +187,6 @@ def test_a_sweep_of_step_models_grows_and_is_scored_on_the_test_videos(work, tmp
     predicted = tmp_path / "predicted.json"
     langview.steps_predict(features, predicted, model=work, annotations=annotations, split="test")
     tested = Ranking.read(Workspace.open(work).run("main"), "step-sweep").notes.test
-    scored = langview.steps_score(predicted, annotations, split="test")
+    scored = langview.steps_score(predicted, annotations, split="test", soda_c=False)
     assert tested.values[result.best_trial] == pytest.approx(scored.soda_d.f1, abs=0.01)
     assert langview.export(work, "step-settings").to_pylist() == result.settings
