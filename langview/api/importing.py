@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from langview.config import ConfigLike, Overrides
 from langview.datasets.importer import Importer
-from langview.datasets.layouts import read_source, remember_layout, with_last_layout
+from langview.datasets.layouts import remember_layout, with_last_layout
+from langview.datasets.refusals import read_checked
 from langview.errors import InputError
 from langview.io import Location, PathLike
 from langview.labeling.labels import forget_trial_statistics, note_trial_import
-from langview.records import Problem, Take, View
+from langview.records import Clip, Problem, Take, View
 from langview.workspace import Workspace
+from langview.workspace.lerobot_labels import check_outside_lerobot
 from langview.workspace.settings import settings_for_import
 from langview.workspace.workspace import check_limit
 
@@ -25,6 +27,34 @@ class FoundOffset:
     offset: float
     drift: float
     confidence: float
+
+
+@dataclass(frozen=True)
+class FilePreview:
+    """The seconds of a file that a take uses."""
+
+    uri: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class ViewPreview:
+    """A view that a dry run would make."""
+
+    name: str
+    ego: bool
+    files: tuple[FilePreview, ...]
+
+
+@dataclass(frozen=True)
+class TakePreview:
+    """A take that a dry run would make."""
+
+    name: str
+    duration: float
+    views: tuple[ViewPreview, ...]
+    clips: tuple[Clip, ...]
 
 
 @dataclass(frozen=True)
@@ -57,6 +87,9 @@ class ImportResult:
     offsets: tuple[FoundOffset, ...]
     problems: int
     set_aside: tuple[Problem, ...]
+    dry_run: bool = False
+    preview: tuple[TakePreview, ...] = ()
+    """Only of a dry run."""
 
 
 def import_(
@@ -68,19 +101,21 @@ def import_(
     refresh: bool = False,
     prune: bool = False,
     overwrite: bool = False,
+    dry_run: bool = False,
     config: ConfigLike = None,
     overrides: Overrides = None,
 ) -> ImportResult:
     """Read footage into a workspace. Importing again picks up new, changed, moved and renamed files.
 
     Args:
-        source: A folder of takes, one take, Ego-Exo4D, LEMMA or a `views` table.
+        source: A folder of takes, one take, a `views` table, or the root of a dataset such as LeRobot's.
         work: The workspace. It is made if need be.
         takes: A glob for the names of the takes to read.
         limit: Stop after the take that reaches this many clips.
         refresh: Work out alpha, the scale of the clips' lengths, anew.
         prune: Remove the takes that the source no longer has. Otherwise they stay.
         overwrite: Let other footage replace a take that has results, and validation takes be held out for testing.
+        dry_run: Write nothing, and give the takes, views and clips that would be made.
         config: A preset's name, a YAML file, or what such a file would hold.
         overrides: Settings by dotted key, such as `{"label.frames": 4}`.
 
@@ -97,9 +132,10 @@ def import_(
     whole = takes is None and limit is None
     if origin == root:
         raise InputError(f"{root}: the workspace needs a folder of its own, apart from the footage.")
+    check_outside_lerobot(root)
     reading = with_last_layout(Workspace(root), origin, settings.import_)
-    layout, plans = read_source(origin, reading, ignored=[root])
-    importer = Importer(origin, root, plans, settings.import_, prune=prune, overwrite=overwrite)
+    layout, plans = read_checked(origin, reading, ignored=[root])
+    importer = Importer(origin, root, plans, settings.import_, prune=prune, overwrite=overwrite, dry_run=dry_run)
     chosen = importer.check(takes)
     is_first = not importer.workspace.take_names()
 
@@ -109,6 +145,7 @@ def import_(
     offsets: list[FoundOffset] = []
     problems: list[Problem] = []
     missing: list[str] = []
+    preview: list[TakePreview] = []
     for outcome in importer.run(chosen, limit, whole, refresh):
         counts[outcome.change] += 1
         problems += outcome.problems
@@ -126,12 +163,15 @@ def import_(
                 splits[clip.split] += 1
             seconds += take.duration
             offsets += _found_offsets(take)
-    importer.workspace.save_import_settings(settings.dump("import"))
-    remember_layout(importer.workspace, origin, reading)
-    if is_first and limit is not None and counts["takes"] + counts["skipped"] < len(chosen):
-        note_trial_import(importer.workspace)
-    elif limit is None and counts["added"]:
-        forget_trial_statistics(importer.workspace)
+            if dry_run:
+                preview.append(_preview(take))
+    if not dry_run:
+        importer.workspace.save_import_settings(settings.dump("import"))
+        remember_layout(importer.workspace, origin, reading)
+        if is_first and limit is not None and counts["takes"] + counts["skipped"] < len(chosen):
+            note_trial_import(importer.workspace)
+        elif limit is None and counts["added"]:
+            forget_trial_statistics(importer.workspace)
     return ImportResult(
         path=root.uri,
         layout=layout,
@@ -153,7 +193,17 @@ def import_(
         offsets=tuple(offsets),
         problems=len(problems),
         set_aside=tuple(problems),
+        dry_run=dry_run,
+        preview=tuple(preview),
     )
+
+
+def _preview(take: Take) -> TakePreview:
+    views = (
+        ViewPreview(view.name, view.ego, tuple(FilePreview(*span) for span in view.file_spans(0, take.duration)))
+        for view in take.views
+    )
+    return TakePreview(take.name, take.duration, tuple(views), take.clips)
 
 
 def _found_offsets(take: Take) -> Iterator[FoundOffset]:

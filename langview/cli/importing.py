@@ -10,9 +10,10 @@ from langview.cli import common
 from langview.cli.common import counted
 
 if TYPE_CHECKING:
-    from langview.api.importing import ImportResult
+    from langview.api.importing import ImportResult, TakePreview
 
 _LINES_OF_A_LIST = 10
+_TAKES_SHOWN, _CLIPS_SHOWN, _LETTERS_SHOWN = 5, 3, 80
 
 Prune = Annotated[
     bool, typer.Option("--prune", help="Remove the takes and views that SOURCE no longer has, with their labels.")
@@ -20,17 +21,22 @@ Prune = Annotated[
 
 
 def import_(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The footage: a folder or an s3:// prefix.")],
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="The footage: a folder, or an address such as s3://… or hf://….")
+    ],
     work: common.Work,
     layout: Annotated[
         str | None,
-        typer.Option("--layout", metavar="NAME", help="folder, tables, Ego-Exo4D, LEMMA, a plug-in, or auto."),
+        typer.Option("--layout", metavar="NAME", help="folder, tables, a dataset such as LeRobot, a plug-in, or auto."),
     ] = None,
     sync: common.Sync = None,
     transcribe: common.Transcribe = False,
     takes: common.Takes = None,
     limit: common.Limit = None,
     refresh: Annotated[bool, typer.Option("--refresh", help="Work out the frozen mean gap (alpha) anew.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show the takes, views and clips that would be made.")
+    ] = False,
     prune: Prune = False,
     overwrite: common.Overwrite = False,
     strict: common.Strict = False,
@@ -39,14 +45,16 @@ def import_(
     as_json: common.Json = False,
     verbose: common.Verbose = False,
 ) -> None:
-    """Read a folder of takes, one take, Ego-Exo4D, LEMMA or a views table."""
+    """Read a folder of takes, one take, a views table, or a dataset such as LeRobot's."""
     settings = common.settings_of(config, assignments, sync, transcribe)
     if layout is not None:
         settings["overrides"]["import.layout"] = layout
-    result = langview.import_(
-        source, work, takes=takes, limit=limit, refresh=refresh, prune=prune, overwrite=overwrite, **settings
-    )
-    lines = [*import_summary(result), *common.set_aside(result.problems, work), f"Workspace: {result.path}"]
+    flags = {"refresh": refresh, "prune": prune, "overwrite": overwrite, "dry_run": dry_run}
+    result = langview.import_(source, work, takes=takes, limit=limit, **flags, **settings)
+    if dry_run:
+        lines = [*_preview(result), *import_summary(result), "Nothing was written."]
+    else:
+        lines = [*import_summary(result), *common.set_aside(result.problems, work), f"Workspace: {result.path}"]
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 
@@ -60,8 +68,9 @@ def import_summary(result: "ImportResult") -> list[str]:
     }
     changed = ", ".join(f"{count:,} {what}" for what, count in changes.items() if count) or "nothing changed"
     lines = [
-        f"Imported {counted(result.takes, 'take')} ({changed}): {counted(result.views, 'view')}, "
-        f"{counted(result.clips, 'clip')}, {length}. Takes with poses: {result.takes_with_poses:,}.",
+        f"{'Would import' if result.dry_run else 'Imported'} {counted(result.takes, 'take')} ({changed}): "
+        f"{counted(result.views, 'view')}, {counted(result.clips, 'clip')}, {length}. "
+        f"Takes with poses: {result.takes_with_poses:,}.",
         "Clips by split: " + ", ".join(f"{count:,} {split}" for split, count in result.splits.items()) + ".",
     ]
     if result.takes_split_within:
@@ -84,6 +93,27 @@ def import_summary(result: "ImportResult") -> list[str]:
     lines += _listed("Renamed:", [f"{old} is now {new}" for old, new in result.renamed.items()])
     lines += _listed("Missing in whole or in part, and kept as they were:", list(result.missing))
     return lines + _listed("Offsets found from sound:", _offsets(result)) + _listed("Problems:", _problems(result))
+
+
+def _preview(result: "ImportResult") -> list[str]:
+    lines = [f"Layout: {result.layout}", *(line for take in result.preview[:_TAKES_SHOWN] for line in _take(take))]
+    if rest := len(result.preview[_TAKES_SHOWN:]):
+        lines.append(f"and {counted(rest, 'more take')}, which --json lists.")
+    return lines
+
+
+def _take(take: "TakePreview") -> list[str]:
+    splits = " and ".join(dict.fromkeys(clip.split for clip in take.clips))
+    lines = [f"{take.name}: {take.duration:,.2f} s, {counted(len(take.clips), 'clip')}, {splits}"]
+    for view in take.views:
+        files = ", then ".join(f"{file.start:.2f}-{file.end:.2f} s of {file.uri}" for file in view.files)
+        lines.append(f"  view {view.name}{' (worn)' if view.ego else ''}: {files or 'not in the take'}")
+    for clip in take.clips[:_CLIPS_SHOWN]:
+        text = " / ".join(clip.narrations) or "(no narration)"
+        lines.append(
+            f"  clip {clip.start:.2f}-{clip.end:.2f} s: {text[:_LETTERS_SHOWN]}{text[_LETTERS_SHOWN:] and '…'}"
+        )
+    return lines + [f"  and {counted(rest, 'more clip')}" for rest in [len(take.clips) - _CLIPS_SHOWN] if rest > 0]
 
 
 def _offsets(result: "ImportResult") -> list[str]:

@@ -7,10 +7,10 @@ from langview.config import Settings
 from langview.config.footage import ImportSettings
 from langview.datasets import limits
 from langview.datasets.clips import in_windows, is_within, mean_gap, narrated_clips, window_clips
-from langview.datasets.layouts import read_source
 from langview.datasets.manifest import AnalysisCache
 from langview.datasets.plan import TakePlan, TakeSplit, ViewPlan
 from langview.datasets.probing import probe_view
+from langview.datasets.refusals import read_checked
 from langview.datasets.splits import with_split
 from langview.datasets.sync import sync_take
 from langview.errors import InputError
@@ -30,7 +30,7 @@ def read_one_take(
 
     Without `narrations` its file of them is ignored, so that the clips are those of its speech, if that is transcribed.
     """
-    _, plans = read_source(location, settings.import_)
+    _, plans = read_checked(location, settings.import_, may_be_one_take=True)
     if len(plans) > 1:
         advice = f"Name one, such as {location / plans[0].name}."
         if not (location / plans[0].name).is_dir():

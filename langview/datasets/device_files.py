@@ -107,6 +107,13 @@ def are_inputs_of_one_recorder(one: Track, other: Track) -> bool:
     )
 
 
+def may_be_inputs(one: Footage, other: Footage) -> bool:
+    """Say whether two files of a series could as well have run side by side, for all that they themselves show."""
+    if abs(one.duration - other.duration) >= _SAME_LENGTH_SECONDS:
+        return False
+    return not all(time_reference(Location.of(file.uri)) for file in (one, other))
+
+
 def _start_together(one: Footage, other: Footage) -> bool:
     if abs(one.duration - other.duration) >= _SAME_LENGTH_SECONDS:
         return False

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from langview.config.footage import ImportSettings
 from langview.datasets.building import FROZEN_ALPHA, build_take, check_limits, probe_take
 from langview.datasets.clips import is_whole, mean_of_gaps
+from langview.datasets.dry_run import UnwrittenWorkspace
 from langview.datasets.manifest import AnalysisCache, ImportManifest
 from langview.datasets.matching import StoredTake, TakeMatcher, relocated, what_is_lost
 from langview.datasets.plan import STAGE, TakePlan, TakeSplit
@@ -43,6 +44,7 @@ class Importer:
         *,
         prune: bool,
         overwrite: bool,
+        dry_run: bool = False,
     ) -> None:
         self._source = source
         self._plans = plans
@@ -50,8 +52,11 @@ class Importer:
         self._prune = prune
         self._overwrite = overwrite
         self.workspace = Workspace.open(work) if Workspace.is_at(work) else Workspace(work)
+        self._dry_run = dry_run
+        if dry_run:
+            self.workspace = UnwrittenWorkspace(work)
         self._existing = set(self.workspace.take_names())
-        self._manifest = ImportManifest(work)
+        self._manifest = ImportManifest(work, dry_run)
         # Probing is part waiting and part decoding, and PyAV lets other threads run during both.
         self._threads = max(self.workspace.threads, min(2 * (os.cpu_count() or 1), 32) if source.is_local else 32)
         takes = thread_map(self._old, self._existing, self.workspace.threads)
@@ -88,11 +93,13 @@ class Importer:
 
     def run(self, chosen: list[TakePlan], limit: int | None, whole: bool, refresh: bool) -> Iterator[Outcome]:
         """`whole` says that the import is of all the source, so that a take that it lacks is missing."""
-        Workspace.create(self.workspace.root)
-        if refresh:
-            self.workspace.frozen.thaw(FROZEN_ALPHA)
-        alpha = self.workspace.frozen.peek(FROZEN_ALPHA) or mean_of_gaps(plan.narrations for plan in self._plans)
-        if alpha:
+        frozen = None if refresh else self.workspace.frozen.peek(FROZEN_ALPHA)
+        alpha = frozen or mean_of_gaps(plan.narrations for plan in self._plans)
+        if not self._dry_run:
+            Workspace.create(self.workspace.root)
+            if refresh:
+                self.workspace.frozen.thaw(FROZEN_ALPHA)
+        if alpha and not self._dry_run:
             alpha = self.workspace.frozen.value(FROZEN_ALPHA, lambda: alpha)
         clips = 0
         try:

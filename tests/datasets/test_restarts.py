@@ -187,7 +187,6 @@ def record(path, sound, codec="pcm_s16le", kind=None, **tags):
         (("4CH000M", "4CH000I"), (0, 0), [[[-2, 8]], [[-2, 8]]]),
         (("SR001XY", "SR001MS"), (0, 0), [[[-2, 8]], [[-2, 8]]]),
         (("part_1", "part_2"), (900, 900 + 10 * RATE), [[[-2, 18]]]),
-        (("part_1", "part_2"), (0, 0), [[[-2, 18]]]),
     ],
 )
 def test_an_input_that_no_camera_heard_starts_with_the_others(project, names, references, expected):
@@ -197,6 +196,21 @@ def test_an_input_that_no_camera_heard_starts_with_the_others(project, names, re
         record(project.source / f"{name}.wav", sound, time_reference=str(reference))
     assert project.import_().problems == 0
     assert recordings(project) == expected
+
+
+def test_an_unheard_file_that_may_be_a_part_or_an_input_is_named_with_the_offset_that_settles_it(project):
+    film(project.source / "a.mov", 2, 8)
+    for number, sound in enumerate(
+        [recorded(SCENE, 0, 10, seed=2), recorded(SCENE, 0, 10, seed=3), workshop(10, seed=4)]
+    ):
+        record(project.source / f"X_{number + 1}.WAV", sound)
+    (problem,) = project.import_().set_aside
+    assert "X_3.WAV: this is taken for a later part of X_2.WAV" in problem.reason
+    offset = float(problem.reason.split()[-3])
+    assert offset == pytest.approx(2, abs=0.01)
+    (project.source / "cameras.json").write_text(json.dumps({"X_3": {"offset": offset}}))
+    assert project.import_().problems == 0
+    assert recordings(project) == [[[-2, 8]]] * 3
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,13 @@
 """Choosing each track's offset: the user's, the one that its sound shows, or a common start."""
 
+import itertools
+
+from langview.datasets.device_files import may_be_inputs
 from langview.datasets.manifest import AnalysisCache
 from langview.datasets.plan import TakePlan
 from langview.datasets.sync.matches import Matches, has_sound, propagate_offsets
-from langview.datasets.sync.restarts import TOGETHER_SECONDS, Arranged, arrange, runs_of
+from langview.datasets.sync.restarts import TOGETHER_SECONDS, Arranged, arrange, is_full, runs_of
+from langview.io import Location
 from langview.records import Track, View
 from langview.video.audio import is_silent
 from langview.video.audio.sync import Match
@@ -52,10 +56,39 @@ def place(
             cause = matches.refusal(track) if listens else "`import.sync` is `none`"
             for file in track.files[: 1 if view else None]:
                 plan.note(f"{file.uri}: not synchronised, because {cause}. It is left out {_REMEDY}.", view)
+        elif not view:
+            witnesses = [other for other in placed.values() if other is not placed[name]] if listens else []
+            _note_guessed_parts(plan, placed[name], witnesses, matches)
         for file in track.unplaced:
             plan.note(f"{file.uri}: no sound shows when this file was recorded, so it is left out.", view)
     lost = {name: view.model_copy(update={"placed": False}) for name, view in views.items()}
     return list((lost | placed).values())
+
+
+def _note_guessed_parts(plan: TakePlan, track: Track, witnesses: list[Track], matches: Matches) -> None:
+    """Some recorders number their inputs as others do their parts, and only sound tells which these are."""
+    files, starts = track.files, track.starts
+    pairs = [
+        (one, other)
+        for one, other in itertools.pairwise(range(len(files)))
+        if files[other].start is None and not is_full(files[one]) and may_be_inputs(files[one], files[other])
+    ]
+
+    def is_heard(index: int) -> bool:
+        alone = Track(files=(files[index].model_copy(update={"start": None}),))
+        return any(matches.match(witness, alone) for witness in witnesses)
+
+    heard = {index for pair in pairs for index in pair if is_heard(index)}
+    if any(heard.issuperset(pair) for pair in pairs):  # so this recorder does make parts of one length
+        return
+    anchor = min(heard, default=pairs[0][0] if pairs else 0)
+    for index in sorted({index for pair in pairs for index in pair} - heard - {anchor}):
+        file, known = Location.of(files[index].uri), Location.of(files[anchor].uri)
+        plan.note(
+            f"{file}: this is taken for {'a later' if index > anchor else 'an earlier'} part of {known.name}, but it "
+            "is just as long, and no sound shows when it ran. If it is another input of that recorder, give it the "
+            f"offset {track.offset - starts[anchor]:.4f} in cameras.json."
+        )
 
 
 def _is_out_of_step(found: Track, assumed: Track) -> bool:

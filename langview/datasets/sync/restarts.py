@@ -129,12 +129,17 @@ def _may_lie_there(moved: _Placed, placed: _Placed, matches: Matches) -> bool:
             witnesses.append((known, track))
     # A recorder's inputs always meet their neighbours together, so that shows nothing.
     meets_twice = len(joins) > 1 and (len(moved) == 1 or any(isinstance(track, View) for track in moved.values()))
-    return not witnesses or meets_twice or any(map(_is_full, joins)) or any(matches.confirms(*two) for two in witnesses)
+    return (
+        not witnesses
+        or meets_twice
+        or any(is_full(track.files[-1]) for track in joins)
+        or any(matches.confirms(*two) for two in witnesses)
+    )
 
 
-def _is_full(track: Track) -> bool:
-    """Say whether the last file is as large as a card allows, so that the device had to go on in another."""
-    size = int(track.files[-1].fingerprint.partition("-")[0])
+def is_full(file: Footage) -> bool:
+    """Say whether a file is as large as a card allows, so that the device had to go on in another."""
+    size = int(file.fingerprint.partition("-")[0])
     return any(math.isclose(size, limit, rel_tol=_NEAR_THE_LIMIT) for limit in _SIZE_LIMITS)
 
 
