@@ -79,11 +79,14 @@ def checked_canvas(take: Take, out: Location, settings: CutSettings) -> Canvas:
             if view.files[0].is_stills:
                 what = "a table's pictures" if view.files[0].column else "a folder of frames"
                 raise InputError(f"{view.uri}: a timeline cannot point at {what}. Cut to {VIDEO}.")
+            if shard := Location.of(view.uri).archive:
+                raise InputError(f"{shard}: a timeline cannot point into a shard. Cut to {VIDEO}, or unpack it.")
     return canvas_for(take, settings, for_an_editor=out.suffix != VIDEO)
 
 
 def is_same(one: Location, other: Location) -> bool:
     """See through links, and through file systems that ignore case."""
+    one, other = one.archive or one, other.archive or other
     if one.is_local and other.is_local and one.exists() and other.exists():
         return os.path.samefile(one.uri, other.uri)
     return one == other
