@@ -48,6 +48,14 @@ class Excerpt(Record):
     """Where the file is Parquet: the column that holds a picture in each row."""
 
 
+class Numbering(Record):
+    """How the numbers in the names of a folder's frames go with time."""
+
+    first: int = 1
+    step: int | None = 1
+    """None where they are uneven, as timestamps are. The frames then follow one another in order of number."""
+
+
 def excerpt_tag(start: float, column: str | None) -> str:
     """Tell apart the spans of one file. One that begins with the file counts as the file."""
     return f"@{start:.6f}{column or ''}" if start or column else ""
@@ -68,7 +76,9 @@ class Footage(Record):
     fingerprint: str
     duration: float
     frame_names: str | None = None
-    """For a folder: the pattern of its frames' names, such as `img_%05d.jpg`. The first is number 1."""
+    """For a folder: the pattern of its frames' names, such as `img_%05d.jpg`, or `*` where they follow none."""
+    numbering: Numbering | None = Field(default=None, exclude_if=lambda numbering: numbering is None)
+    """With none, a folder's frames count from 1."""
     version: str | None = None
     """`Location.version` at import. While it holds, the file need not be read to know that it is the same."""
     checksum: str | None = None
@@ -109,9 +119,12 @@ class Footage(Record):
     @property
     def identity(self) -> str:
         """Names what is used of the file, wherever that lies."""
+        whole = self.fingerprint
+        if self.numbering:  # the length follows from the rate that was stated
+            whole += f"-{self.numbering.first}-{self.numbering.step}-{self.file_duration:.6f}"
         if not self.excerpt:
-            return self.fingerprint
-        return f"{self.fingerprint}{excerpt_tag(self.file_start, self.column)}+{self.duration:.6f}"
+            return whole
+        return f"{whole}{excerpt_tag(self.file_start, self.column)}+{self.duration:.6f}"
 
     @property
     def stretches(self) -> list[tuple[float, float, range | None]]:
@@ -327,6 +340,8 @@ class Take(Record):
     other_sounds: tuple[Track, ...] = ()
     """Further recordings, such as a recorder's other inputs. All are heard together."""
     episode: Episode | None = Field(default=None, exclude_if=lambda episode: episode is None)
+    best_exo: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The fixed view that the dataset names as the best of the whole take. For evaluation only."""
 
     @property
     def view_keys(self) -> list[tuple[str, str]]:

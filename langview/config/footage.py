@@ -30,6 +30,10 @@ class ImportSettings(Section):
     """The length of the clips of a take that has no narrations, or one for the whole of it."""
     split_whole_takes: Annotated[bool | None, Shapes("takes")] = Field(default=None, exclude_if=lambda on: on is None)
     """Whether a narration that covers a whole take becomes windows. Unset, it does, unless it is one clip already."""
+    fps: Annotated[float | None, Shapes("takes")] = Field(
+        default=None, ge=0.01, le=10_000, exclude_if=lambda fps: fps is None
+    )
+    """The rate of folders of frames. `fps` in `cameras.json` or in a `views` table gives one view's."""
     broken_takes: Annotated[Literal["stop", "set_aside"], UNKEYED] = "stop"
     """What to do about a take with no video, or with a narration or camera file that cannot be read."""
     prefer_videos: Annotated[Literal["downscaled", "full"], Shapes("takes")] = "downscaled"

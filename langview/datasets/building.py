@@ -124,6 +124,7 @@ def build_take(
         ),
         clips=with_split(clips, split),
         steps=tuple(plan.steps),
+        best_exo=plan.best_exo,
         sound=recordings[0] if recordings else None,
         other_sounds=tuple(recordings[1:]),
         episode=plan.episode,

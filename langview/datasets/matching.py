@@ -11,7 +11,8 @@ from langview.datasets.plan import TakePlan, TakeSplit, ViewPlan
 from langview.io import Location
 from langview.parallel import thread_map
 from langview.records import Footage, Span, Take, Track, excerpt_tag
-from langview.video.footage import Unreadable, as_unreadable, fingerprint_at, folder_fingerprint, numbered_frames
+from langview.video.footage import Unreadable, as_unreadable, fingerprint_at, numbered_frames
+from langview.video.frame_folder import folder_fingerprint
 
 AnyTrack = TypeVar("AnyTrack", bound=Track)
 Files = frozenset[str]

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from langview.errors import InputError
 from langview.io import Location
-from langview.records import Episode, Pose, Problem, Span, Split, Step
+from langview.records import Episode, Numbering, Pose, Problem, Span, Split, Step
 
 STAGE = "import"
 
@@ -43,6 +43,8 @@ class ViewPlan:
     """For each file, the seconds of it that are used, or None for all. `offset` counts from the first of those."""
     column: str | None = None
     """Where the one file is Parquet: the column that holds a picture in each row. It needs a span."""
+    numbering: Numbering | None = None
+    """For a folder of frames. With none, they count from 1."""
 
     @property
     def is_folder(self) -> bool:
@@ -73,6 +75,7 @@ class TakePlan:
     fault: InputError | None = None
     """A mistake for the user to put right. It stops the import unless the settings say otherwise."""
     episode: Episode | None = None
+    best_exo: str | None = None
     is_damaged: bool = False
     holds_takes: bool = False
 

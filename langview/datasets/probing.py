@@ -9,18 +9,17 @@ from langview.datasets.manifest import AnalysisCache
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.io import Location
 from langview.keys import digest
-from langview.records import Excerpt, Footage, Span, Track, View
+from langview.records import Excerpt, Footage, Numbering, Span, Track, View
 from langview.runtime.progress import log
 from langview.video.decoder import read_picture
 from langview.video.footage import (
     Unreadable,
     as_unreadable,
     fingerprint_at,
-    folder_fingerprint,
     has_unread_middle,
     numbered_frames,
-    sample_frames,
 )
+from langview.video.frame_folder import by_index, folder_fingerprint, name_pattern, sample_frames
 from langview.video.picture_column import probe_column
 from langview.video.probe import INFO_FORMAT, MediaInfo, probe_sound, probe_video
 
@@ -163,16 +162,18 @@ def _probe_frames(plan: TakePlan, view: ViewPlan) -> tuple[Footage, MediaInfo]:
     assert view.frame_rate
     folder = view.files[0]
     frames = numbered_frames(folder)
-    last = max(frames)
-    if len(frames) < last:
-        plan.note(f"{folder}: {last - len(frames):,} of its {last:,} frames are missing.", view.name)
+    if not (present := by_index(frames, view.numbering or Numbering())):
+        raise Unreadable("the folder holds no frames")
+    last = max(present) + 1
+    if len(present) < last:
+        plan.note(f"{folder}: {last - len(present):,} of its {last:,} frames are missing.", view.name)
     width, height = _picture_size(sample_frames(folder, frames))
-    prefix, digits, suffix = frames[min(frames)].groups()
     footage = Footage(
         uri=folder.uri,
         fingerprint=folder_fingerprint(folder, frames),
         duration=round(last / view.frame_rate, 6),
-        frame_names=f"{prefix}%0{len(digits)}d{suffix}",
+        frame_names=name_pattern(frames),
+        numbering=view.numbering,
     )
     return footage, MediaInfo(duration=footage.duration, width=width, height=height, fps=view.frame_rate)
 

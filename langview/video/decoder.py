@@ -1,5 +1,6 @@
 """What every decoder gives, and the two that read any file and any folder of numbered pictures."""
 
+import functools
 import io
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,13 +10,15 @@ from typing import TypeAlias, TypeVar
 import av
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from langview.io import Location
 from langview.parallel import thread_map
+from langview.records import Footage, Numbering
 from langview.video.container import open_media
 from langview.video.filters import RgbConverter
-from langview.video.footage import Unreadable, as_unreadable
+from langview.video.footage import Unreadable, as_unreadable, numbered_frames
+from langview.video.frame_folder import LISTED, PICTURE_FORMATS, by_index
 from langview.video.geometry import Geometry, Size, within_view
 from langview.video.reader import SLACK_SECONDS, VideoReader
 
@@ -100,21 +103,35 @@ def read_picture(location: Location, shape: tuple[int, int] | None = None) -> Im
 def decode_picture(data: bytes, shape: tuple[int, int] | None = None) -> Image.Image:
     """Raises Unreadable."""
     try:
-        with Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as image:
+        with Image.open(io.BytesIO(data), formats=PICTURE_FORMATS) as image:
             image.draft("RGB", shape)  # a JPEG decodes several times faster at a fraction of its size
-            return image.convert("RGB").resize(shape or image.size, Image.Resampling.BICUBIC)
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+            upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I"):  # 16 bits of grey, which `convert` would clip to white
+                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            return upright.convert("RGB").resize(shape or upright.size, Image.Resampling.BICUBIC)
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise Unreadable("the frame is damaged") from error
 
 
-def decode_folder(
-    folder: Location, frame_names: str, fps: float, times: Sequence[float], shape: tuple[int, int]
-) -> Iterator[Picture]:
+def decode_folder(footage: Footage, fps: float, times: Sequence[float], shape: tuple[int, int]) -> Iterator[Picture]:
+    folder, numbering = Location.of(footage.uri), footage.numbering or Numbering()
+
+    def name(index: int) -> str:
+        if footage.frame_names and footage.frame_names != LISTED and numbering.step:
+            return footage.frame_names % (numbering.first + index * numbering.step)
+        return _listed_frames(folder, numbering, footage.fingerprint).get(index, f"frame {index}")
+
     def read(time: float) -> Picture:
-        file = folder / (frame_names % (math.floor((time + SLACK_SECONDS) * fps) + 1))
+        file = ""
         try:
-            return np.array(read_picture(file, shape))
+            file = name(math.floor((time + SLACK_SECONDS) * fps))
+            return np.array(read_picture(folder / file, shape))
         except Unreadable as error:
-            return MissingFrame(f"{folder.name}/{file.name}: {error}.")
+            return MissingFrame(f"{folder.name}/{file}: {error}.")
 
     return thread_map(read, times, 1 if folder.is_local else 8)
+
+
+@functools.lru_cache(maxsize=64)
+def _listed_frames(folder: Location, numbering: Numbering, _fingerprint: str) -> dict[int, str]:
+    return by_index(numbered_frames(folder), numbering)

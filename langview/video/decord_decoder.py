@@ -54,7 +54,7 @@ def decode_with_decord(request: Request) -> Iterator[Picture]:
 
 def _frame_edges(location: Location, view: Size) -> NDArray[np.float64] | None:
     """Give the time of each frame and the end of the last, or None unless the file is plain enough for decord."""
-    if not location.is_local:  # decord would fetch the whole object
+    if not location.is_local or location.archive:  # decord needs a path, or all the bytes at once
         return None
     try:
         with open_media(location) as media:

@@ -5,17 +5,14 @@ It may be away for now, as on a disk that is not plugged in. What was made witho
 
 import contextlib
 import functools
-import re
 from collections.abc import Iterator, Sequence
 
 from langview.errors import InputError, StorageError
 from langview.io import Location
 from langview.io.location import FINGERPRINT_BYTES
-from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Footage, Problem, Take, View
-
-_FRAME_NAME = re.compile(r"(img_)([0-9]+)(\.(?:jpe?g|png))", re.IGNORECASE)
+from langview.video.frame_folder import NoSeries, folder_fingerprint, numbered
 
 _AWAY = "The footage is away. "
 
@@ -51,22 +48,12 @@ def has_unread_middle(fingerprint: str) -> bool:
     return int(fingerprint.partition("-")[0]) > FINGERPRINT_BYTES
 
 
-def numbered_frames(folder: Location) -> dict[int, re.Match[str]]:
-    """Give the prefix, digits and ending of each frame's name, in order of number. Raises Unreadable."""
-    matches = (_FRAME_NAME.fullmatch(entry.location.name) for entry in folder.entries())
-    if not (frames := {int(match[2]): match for match in matches if match and int(match[2])}):
-        raise Unreadable("the folder holds no frames")
-    return dict(sorted(frames.items()))
-
-
-def sample_frames(folder: Location, frames: dict[int, re.Match[str]]) -> list[Location]:
-    names = [match[0] for match in frames.values()]
-    return [folder / name for name in (names[0], names[len(names) // 2], names[-1])]
-
-
-def folder_fingerprint(folder: Location, frames: dict[int, re.Match[str]]) -> str:
-    """Know a folder of frames by how many there are, and by the first, the middle and the last."""
-    return f"{len(frames)}-{digest([sample.fingerprint() for sample in sample_frames(folder, frames)])}"
+def numbered_frames(folder: Location) -> dict[int, str]:
+    """Give each frame's name, in order of number. Raises Unreadable."""
+    try:
+        return numbered(entry.location for entry in folder.entries() if not entry.is_dir)
+    except NoSeries as error:
+        raise Unreadable(error) from None
 
 
 def check_footage(file: Footage) -> None:

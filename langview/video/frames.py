@@ -65,8 +65,7 @@ def decode_stills(file: Footage, fps: float, seconds: Sequence[float], shape: tu
     """Yield the pictures of a folder of frames or of a Parquet column, at ascending seconds of the whole of it."""
     if file.column:
         return decode_column(Location.of(file.uri), file.column, fps, seconds, shape)
-    assert file.frame_names
-    return decode_folder(Location.of(file.uri), file.frame_names, fps, seconds, shape)
+    return decode_folder(file, fps, seconds, shape)
 
 
 def in_stretches(file: Footage, seconds: NDArray[np.float64]) -> Iterator[tuple[range | None, list[float]]]:
