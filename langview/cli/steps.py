@@ -8,7 +8,7 @@ import typer
 import langview
 from langview.cli import common
 from langview.cli.common import counted
-from langview.cli.training import sweep_summary
+from langview.cli.training import DryRun, sweep_summary
 from langview.runtime.progress import log
 
 if TYPE_CHECKING:
@@ -142,6 +142,7 @@ def sweep(
     name: common.Name = "main",
     takes: common.Takes = None,
     limit: Limit = None,
+    dry_run: DryRun = False,
     strict: common.Strict = False,
     overwrite: common.Overwrite = False,
     config: common.Config = None,
@@ -152,7 +153,9 @@ def sweep(
     """Search the settings of the step model, and keep the best model."""
     files = {"features": features, "annotations": annotations, "validation": validation}
     options: dict[str, Any] = files | common.settings_of(config, assignments)
-    result = langview.steps_sweep(work, name=name, takes=takes, limit=limit, overwrite=overwrite, **options)
+    result = langview.steps_sweep(
+        work, name=name, takes=takes, limit=limit, overwrite=overwrite, dry_run=dry_run, **options
+    )
     lines = sweep_summary(result, "videos", "Step model")
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems + result.failed > 0)
 

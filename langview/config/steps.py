@@ -10,7 +10,7 @@ from langview.config.sweep import Choice, Range
 
 Matcher = Literal["hungarian", "soda", "softsoda"]
 
-_SOFT_WEIGHT = 1.0
+SOFT_WEIGHT = 1.0
 _SEARCHED_BY_DEFAULT = {"matcher": ("hungarian", "soda", "softsoda")}
 
 
@@ -52,7 +52,7 @@ class StepsSettings(Section):
     gamma: float = Field(default=0.01, ge=1e-4)
     """How soft SoftSODA's minimum is."""
     # At its default it is in no key, so a model that was stored without it stays current.
-    soft_weight: float = Field(default=_SOFT_WEIGHT, ge=0, exclude_if=lambda weight: weight == _SOFT_WEIGHT)
+    soft_weight: float = Field(default=SOFT_WEIGHT, ge=0, exclude_if=lambda weight: weight == SOFT_WEIGHT)
     """Of SoftSODA's added loss."""
     augment: bool = True
     """Crop, stretch and splice the training videos."""

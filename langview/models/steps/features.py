@@ -11,19 +11,20 @@ from typing import TYPE_CHECKING, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from langview import runtime
 from langview.config import Settings
 from langview.config.train import Device
 from langview.datasets import limits
 from langview.datasets.readers.values import parse_name
 from langview.errors import InputError
 from langview.inference.executor import Executor, ViewSpans
-from langview.inference.stage import Answer, Model, Request, Stage
+from langview.inference.stage import Answer, Model, Request
 from langview.io import Location
-from langview.keys import digest
 from langview.metrics.segments import Floats
 from langview.models.encoders.pinned import PinnedEncoder, pin_encoder
 from langview.models.selector.card import CARD, Card, read_card
-from langview.models.selector.tokens import token_stage, unpack
+from langview.models.selector.features import FeatureStages
+from langview.models.selector.tokens import token_stage
 from langview.models.steps import pooling
 from langview.models.steps.formats import spelt_as_in
 from langview.models.steps.pooling import Features
@@ -94,26 +95,26 @@ class TakeEncoder:
             raise InputError(f"{selector}: the selector that the step model needs is not here. Copy the folder again.")
 
     def encode(self, takes: Iterable[Take]) -> list[Problem]:
-        """Run the encoder on what it has not seen yet."""
-        return of_steps(self._executor.run_spans(self._stage, [view for take in takes for view in self._windows(take)]))
+        """Run the models on the windows that they have not seen yet."""
+        views = [view for take in takes for view in self._windows(take)]
+        found = (problem for stage in self._stages.all for problem in self._executor.run_spans(stage, views))
+        return of_steps(dict.fromkeys(found))
 
     def features(self, take: Take, scores: ViewScores | None = None) -> TakeFeatures | None:
         """Pool a take that is encoded. None where no view had any picture."""
-        by_view = [
-            [unpack(blob) if isinstance(blob, bytes) else None for blob in self._executor.read_spans(self._stage, view)]
-            for view in self._windows(take)
-        ]
+        read = self._stages.read(self._executor.cache, take.views, self.spec.windows(take).tolist())
+        by_view = list(zip(*read.tokens, strict=True))
         shape = next((grid.shape for tokens in by_view for grid in tokens if grid is not None), None)
         if shape is None:
             return None
         present = np.array([[grid is not None for grid in tokens] for tokens in by_view]).T
         weights = np.zeros(present.shape)
         if self._card is not None:
-            from langview.models.selector.inference import from_tokens, too_many_views
+            from langview.models.selector.inference import too_many_views
 
             if refusal := too_many_views(self._card, take):
                 raise InputError(f"{take.name}: {refusal}")
-            weights = from_tokens(self._selector, list(zip(*by_view, strict=True)), len(take.views))
+            weights = self._selector.from_features(read)
         elif scores is not None:
             weights = pooling.weights_from_scores(*scores, self.spec.windows(take))
         shares, change = pooling.shares_of(weights, present), np.zeros(present.shape)
@@ -129,16 +130,16 @@ class TakeEncoder:
         return [ViewSpans(take.name, view, windows.tolist()) for view in take.views]
 
     @functools.cached_property
-    def _stage(self) -> Stage:
+    def _stages(self) -> FeatureStages:
         if self._card is None:
-            stage = token_stage(self.spec.encoder, self._device)
+            stages = FeatureStages.of(None, token_stage(self.spec.encoder, self._device), self._device, None)
         else:
-            from langview.models.selector.inference import selection_stage
+            from langview.models.selector.inference import selection_stages
 
-            stage = selection_stage(self._folder, self._card, self._device)
-        # Apart from the clips' tokens, or training a selector would read every window too.
-        return dataclasses.replace(
-            stage, key=digest("windows", stage.key), load=functools.partial(SkipDuplicates, stage.load)
+            hardware = None if self._executor.in_process else runtime.current_hardware(self._device == "cuda")
+            stages = selection_stages(self._folder, self._card, self._device, hardware)
+        return stages.apart("windows").each(
+            lambda stage: dataclasses.replace(stage, load=functools.partial(SkipDuplicates, stage.load))
         )
 
     @functools.cached_property

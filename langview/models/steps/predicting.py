@@ -144,7 +144,7 @@ class Predictor:
                     weights = weights_by_step(steps.spans, encoder.spec.windows(take), encoded.weights)
                     unsummarised.append(StepsToCaption(take, steps.spans, weights))
                 advance(1)
-        if unsummarised and self._settings.steps.summaries:
+        if unsummarised and self._settings.steps.summaries and self._settings.captioners:
             stage = summary_stage(self._settings, workspace, self._run)
             summarised, failures = summarise(unsummarised, stage, executor)
             found |= {each.take.name: steps for each, steps in zip(unsummarised, summarised, strict=True)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from langview.config import Settings
-from langview.config.steps import StepsSettings
+from langview.config.steps import SOFT_WEIGHT, StepsSettings
 from langview.config.train import TrainSettings
 from langview.errors import InputError
 from langview.io import Location
@@ -19,7 +19,7 @@ from langview.runtime.progress import log
 from langview.training.cards import write_weights
 from langview.training.checkpoints import TrainState, tensor_bytes
 from langview.training.config import Cosine, TrainerConfig
-from langview.training.resources import Resources, device_for, plan_resources, runs_that_fit
+from langview.training.resources import Resources, device_for, plan_resources
 from langview.training.sampler import steps_per_epoch
 from langview.training.search import Point, Searched, Space
 from langview.training.spec import PortableSpec
@@ -111,18 +111,10 @@ class StepSpec(PortableSpec[StepCard]):
         return card
 
 
-def resources_for(settings: Settings, hardware: Hardware, runs: int = 1) -> Resources:
+def resources_for(settings: Settings, hardware: Hardware) -> Resources:
     train, useful = settings.train, min(8, max(1, settings.steps.width // _WIDTH_FOR_A_CPU))
     gpu = device_for(train, hardware) == "cuda"
-    return plan_resources(
-        hardware, train.workers or 1, gpu=gpu, fed=False, cpus=train.cpus, useful_cpus=useful, runs=runs
-    )
-
-
-def trials_that_fit(settings: Settings, hardware: Hardware) -> int:
-    train = settings.train
-    gpu = device_for(train, hardware) == "cuda"
-    return runs_that_fit(hardware, train.workers or 1, gpu=gpu, fed=False, cpus=train.cpus)
+    return plan_resources(hardware, train.workers or 1, gpu=gpu, fed=False, cpus=train.cpus, useful_cpus=useful)
 
 
 def search_space(base: Settings) -> Space:
@@ -131,4 +123,7 @@ def search_space(base: Settings) -> Space:
 
 def _identity(base: Settings, point: Point) -> str:
     recipe = base.steps.recipe() | point
-    return digest(recipe if recipe["matcher"] == "softsoda" else recipe | {"gamma": None})
+    is_soft = recipe["matcher"] == "softsoda"
+    if not is_soft or recipe.get("soft_weight") == SOFT_WEIGHT:
+        recipe.pop("soft_weight", None)
+    return digest(recipe if is_soft else recipe | {"gamma": None})
