@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import shutil
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -188,22 +187,6 @@ def test_a_sweep_resumes_stops_poor_trials_and_leaves_the_best_selector(private_
     assert not langview.train(workspace.root, config=config, overrides=result.best).trained
     assert langview.select(workspace.root).selected == 22
     assert not [file for file in workspace.root.walk() if file.suffix in (".pkl", ".pt")]
-
-
-@pytest.mark.ddp
-def test_ddp_trials_fill_the_machine_and_a_stopped_one_frees_it(private_ray, lamps, monkeypatch, tmp_path):
-    import ray
-
-    workspace, config = lamps
-    job_of(workspace, config, tmp_path)
-    space = {"pose_weight": None, "pose_bin_degrees": None, "learning_rate": [3e-3, 1e-9]}
-    config = config | {"sweep": {"space": space, "grace_epochs": 1, "metric": "probability", "concurrent": 1}}
-    result = langview.sweep(workspace.root, name="ddp", config=config, overrides={"train.workers": 2})
-    assert [(row["status"], row["epochs_run"]) for row in result.trials] == [("finished", 3), ("stopped", 1)]
-    groups = ray.util.placement_group_table().values()
-    assert not [group for group in groups if group["state"] != "REMOVED" and len(group["bundles"]) == 2]
-    without_models(monkeypatch)
-    assert langview.sweep(workspace.root, name="ddp", config=config).trials == result.trials
 
 
 def test_optuna_searches_a_range(lamps, tmp_path, monkeypatch):

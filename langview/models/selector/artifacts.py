@@ -20,7 +20,7 @@ from langview.workspace.settings import Change, differences
 class SelectorArtifact(PortableArtifact[Card]):
     """It is current while training on all takes, with the run's stored settings, would give the same."""
 
-    WHAT, COMMAND, SWEEP, TABLE = Card.WHAT, "train", "sweep", "trials.parquet"
+    WHAT, COMMAND, SWEEP = Card.WHAT, "train", "sweep"
 
     @property
     def folder(self) -> Location:
