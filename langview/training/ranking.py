@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
+from pydantic import Field
 
 from langview.metrics.repeats import LEVEL, effect_p_value, tied_with
 from langview.records import Record
@@ -54,7 +55,7 @@ class Notes(Record):
     test: HeldOutScore | None = None
     tied: tuple[int, ...] | None = None
     """For a sweep that has no seeds: the trials that the takes cannot tell from the best."""
-    effects: dict[str, float] = {}
+    effects: dict[str, float] = Field(default_factory=dict)
     """For such a sweep: by key, the p of its having no effect."""
 
 
