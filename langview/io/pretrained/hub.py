@@ -56,6 +56,12 @@ def download(model: str, commit: str, with_code: bool) -> Path:
     return _ask(model, whole)
 
 
+def download_files(repository: str, revision: str | None, names: list[str]) -> Path:
+    """Give a folder with those of the named files that a repository has. With no network, the last download serves."""
+    folder = _ask(repository, lambda hub: hub.snapshot_download(repository, revision=revision, allow_patterns=names))
+    return Path(folder)
+
+
 def weights_in(folder: Path) -> list[Path]:
     """Give a snapshot's files of weights, or none where some are missing."""
     if not (folder / _INDEX).exists():
