@@ -10,6 +10,7 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from langview.errors import InputError
+from langview.evaluation.methods import DATASET_BEST
 from langview.evaluation.record import IN_HINDSIGHT, Evaluation, Interval
 from langview.io import Location, provenance
 from langview.workspace.tables import WRITERS
@@ -98,7 +99,9 @@ def as_csv(table: Evaluation) -> str:
 def as_latex(table: Evaluation) -> str:
     """Give a `table*` for booktabs. Bold marks the best of the methods that see only pixels."""
     figure = _Figures(table)
-    rivals = [name for name in table.methods if name not in IN_HINDSIGHT and not name.startswith("labels:")]
+    rivals = [
+        name for name in table.methods if name not in (*IN_HINDSIGHT, DATASET_BEST) and not name.startswith("labels:")
+    ]
 
     def cell(name: str, metric: str) -> str:
         if metric not in table.methods[name]:

@@ -8,7 +8,15 @@ from langview.config import Settings
 from langview.config.evaluate import EvaluateSettings
 from langview.evaluation import judging
 from langview.evaluation.judging import ModelOutputs, measure_captions, run_models
-from langview.evaluation.methods import NAIVE, MakeCurrent, baseline_rankings, run_rankings
+from langview.evaluation.methods import (
+    DATASET_BEST,
+    DATASET_BEST_NOTE,
+    NAIVE,
+    MakeCurrent,
+    baseline_rankings,
+    dataset_rankings,
+    run_rankings,
+)
 from langview.evaluation.record import IN_HINDSIGHT, Evaluation, FrequencyGain, save_evaluation
 from langview.evaluation.scope import Scope, choose_judge, eligible_rows, judge_made_labels, labelled_by, scope_of
 from langview.evaluation.tabulating import AGREEMENT_COLUMNS, JudgedTake, TakeOutcomes, agreement, outcomes_of, tabulate
@@ -52,7 +60,7 @@ def evaluate_workspace(
 
     def judge(index: int) -> TakeOutcomes:
         take = scope.takes[index]
-        rankings = baseline_rankings(workspace, take, judged.sources)
+        rankings = baseline_rankings(workspace, take, judged.sources) | dataset_rankings(take)
         for name in runs:
             found = run_rankings(workspace, take, name)
             rankings |= {row: found[row] for row in found if ":".join(row.split(":")[:2]) in eligible.rows}
@@ -63,7 +71,7 @@ def evaluate_workspace(
 
     outcomes = list(thread_map(judge, range(len(scope.takes)), workspace.threads))
     there = {name for take in outcomes for name, found in take.methods.items() if not np.isnan(found[0]).all()}
-    baselines = [name for name in (*NAIVE, *judged.sources.baselines) if name in there]
+    baselines = [name for name in (*NAIVE, DATASET_BEST, *judged.sources.baselines) if name in there]
     ranks = {name: ("", *_RANKS) if name == run.name else ("",) for name in runs}
     rows = [*baselines, "best_fixed", *(f"selector:{name}{end}" for name in runs for end in ranks[name])]
     rows += [*(f"labels:{name}" for name in runs), "oracle", "worst"]
@@ -130,6 +138,7 @@ def _descriptions(
     table: Evaluation, judged: ModelOutputs, scope: Scope, selectors: dict[str, SelectorSource]
 ) -> dict[str, str]:
     known = judged.descriptions | IN_HINDSIGHT | ({"ego": scope.ego_note} if scope.ego_note else {})
+    known |= {DATASET_BEST: DATASET_BEST_NOTE}
     known |= {name: "uses the clip's narration" for name in table.methods if name.startswith("labels:")}
     known |= {f"selector:{name}": source.title for name, source in selectors.items() if source.origin != OWN}
     return {name: known[name] for name in table.methods if name in known}

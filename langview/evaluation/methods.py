@@ -5,6 +5,7 @@ Views lie along the last axis. A tie counts as the mean of its views, so no figu
 
 import fnmatch
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -17,7 +18,7 @@ from langview.errors import InputError
 from langview.keys import digest
 from langview.metrics.words import words
 from langview.records import Record, Take
-from langview.scores import nan_mean, standardised_means
+from langview.scores import nan_mean
 from langview.workspace import Value, Workspace
 from langview.workspace.files import damaged, json_bytes, read_json
 from langview.workspace.results import aligned
@@ -25,9 +26,12 @@ from langview.workspace.results import aligned
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 NAIVE = ("ego", "random", "random_exo")
+DATASET_BEST = "best_exo"
+DATASET_BEST_NOTE = "the dataset's best exo view of each take. Its annotators broke ties arbitrarily"
 MakeCurrent: TypeAlias = Callable[[str, Iterable[str]], None]
 """Brings what a method reads of the named takes up to date, or raises StaleError."""
 
+_TAKES_LOOKED_AT = 20
 _ROUNDING = 1e-12
 _ABOVE_ANY_STANDARDISED_SCORE = 1e3
 
@@ -100,6 +104,14 @@ def naive_rankings(ego: Mask, clips: int) -> dict[str, Ranking]:
     return dict(zip(NAIVE, (uniform_over(views, clips) for views in (ego, np.ones_like(ego), ~ego)), strict=True))
 
 
+def dataset_rankings(take: Take) -> dict[str, Ranking]:
+    """Give the dataset's own choice for the whole take, if that is one of its views. Without it, any exo view does."""
+    if take.best_exo not in (view.name for view in take.views):
+        return {}
+    scores = [1.0 if view.name == take.best_exo else np.nan if view.ego else 0.0 for view in take.views]
+    return {DATASET_BEST: Ranking(np.tile(scores, (len(take.clips), 1)))}
+
+
 def baseline_rankings(workspace: Workspace, take: Take, sources: BaselineSources) -> dict[str, Ranking]:
     @functools.cache
     def stored(key: str) -> list[dict[tuple[float, float, str], Value]]:
@@ -118,7 +130,7 @@ def run_rankings(workspace: Workspace, take: Take, name: str) -> dict[str, Ranki
     if selections := run.selections(take.name):
         found |= selector_rankings(name, aligned(take, selections, selections.probabilities))
     if labels := run.labels(take.name):
-        scores = standardised_means(labels.scores)
+        scores = labels.combined
         on_top = np.where(labels.best, _ABOVE_ANY_STANDARDISED_SCORE, scores)
         found[f"labels:{name}"] = Ranking(aligned(take, labels, on_top))
         found[f"labels:{name}:worst"] = Ranking(aligned(take, labels, -on_top))
@@ -136,6 +148,7 @@ def selector_rankings(run: str, probabilities: Array) -> dict[str, Ranking]:
 def method_names(workspace: Workspace) -> list[str]:
     """Name the methods that can choose in this workspace now, besides `view:NAME`."""
     names = [*NAIVE, *read_sources(workspace).baselines]
+    names += [DATASET_BEST] * any(map(dataset_rankings, itertools.islice(workspace.takes(), _TAKES_LOOKED_AT)))
     for run in map(workspace.run, workspace.run_names()):
         names += [f"selector:{run.name}{end}" for end in ("", ":second", ":worst") if run.selection_files.names()]
         names += [f"labels:{run.name}{end}" for end in ("", ":worst") if run.label_files.names()]
@@ -158,6 +171,8 @@ def _ranking(workspace: Workspace, take: Take, method: str) -> Ranking | None:
     kind, _, rest = method.partition(":")
     if method in NAIVE:
         return naive_rankings(np.array([view.ego for view in take.views], bool), len(take.clips))[method]
+    if method == DATASET_BEST and (found := dataset_rankings(take)):
+        return found[method]
     if kind == "view":
         return uniform_over(np.array([view.name == rest for view in take.views], bool), len(take.clips))
     if terms := read_sources(workspace).baselines.get(method):

@@ -16,6 +16,7 @@ from langview.labeling.labels import is_partial
 from langview.models.captioners.finetuning.card import adopted_keys, folder_of, read_card
 from langview.models.selector.card import Card
 from langview.models.selector.examples import labels_run
+from langview.models.selector.sources import selector_in_use
 from langview.parallel import thread_map
 from langview.records import Clip, Take
 from langview.workspace import Picked, Run, Workspace
@@ -41,7 +42,8 @@ def scope_of(workspace: Workspace, takes: str | None, limit: int | None, setting
                 picked[take.name] = places[-1] + 1 if len(places) == left else None
                 left = None if left is None else left - len(places)
                 views = tuple(view.model_copy(update={"poses": ()}) for view in take.views)
-                found.append(Take(name=take.name, views=views, clips=tuple(take.clips[place] for place in places)))
+                clips = tuple(take.clips[place] for place in places)
+                found.append(Take(name=take.name, views=views, clips=clips, best_exo=take.best_exo))
             if left == 0:
                 break
         if found:
@@ -208,6 +210,11 @@ def not_held_out(workspace: Workspace, scope: Scope, runs: dict[str, Card | None
             found[f"labels:{name}"] = (
                 f"The captioners of {name} were fine-tuned on footage of the evaluated {_some(sorted(seen))}."
             )
+    for name in runs:  # a selector that learnt in another workspace, or started from one that did
+        used = selector_in_use(workspace.run(name))
+        known = set(used.card.footage) if used and isinstance(used.card, Card) else set()
+        if seen := {take.name for take in scope.takes if any(view.key in known for view in take.views)}:
+            found[f"selector:{name}"] = f"The selector of {name} learnt from the evaluated {_some(sorted(seen))}."
     first = workspace.first_names()
     # The same footage may have been imported twice, under two names.
     sharing = [

@@ -114,7 +114,8 @@ class WebStore(Store):
     def __init__(self, fs: Any) -> None:
         super().__init__(fs)
         self._described = functools.lru_cache(1 << 16)(self._describe)
-        self._copy = functools.lru_cache(_KEPT_COPIES)(self._download)
+        self._copies = functools.lru_cache(_KEPT_COPIES)(self._download)
+        self._downloading = threading.Lock()
         self._sends_ranges = True
 
     def info(self, uri: str) -> dict[str, Any]:
@@ -148,6 +149,10 @@ class WebStore(Store):
         if info.get("mimetype") == "text/html":
             return {"type": "directory", "size": 0}
         return info if info["size"] is not None else info | {"size": os.fstat(self._copy(uri).fileno()).st_size}
+
+    def _copy(self, uri: str) -> Any:
+        with self._downloading:  # or each thread that reads a shard would fetch all of it
+            return self._copies(uri)
 
     def _download(self, uri: str) -> Any:
         with tempfile.TemporaryDirectory() as folder:

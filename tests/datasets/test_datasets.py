@@ -1,3 +1,4 @@
+import json
 import pickle
 import shutil
 
@@ -120,3 +121,32 @@ def test_a_pickle_that_would_run_code_is_refused(project, tmp_path):
     with pytest.raises(InputError, match=r"rec_fpv_frames\.p: .*only plain data"):
         project.import_()
     assert not (tmp_path / "ran").exists()
+
+
+def test_ego_exo4d_keeps_each_takes_best_exo_view(project, ego_exo4d):
+    project.import_(ego_exo4d)
+    assert [project.takes[name].best_exo for name in ("cooking_1", "bike_2")] == ["gp02", None]
+
+
+@pytest.mark.parametrize("field", ["root_dir", "relative_path"])
+def test_a_path_in_takes_json_cannot_leave_the_dataset(project, ego_exo4d, tmp_path, field):
+    root = shutil.copytree(ego_exo4d, project.source, dirs_exist_ok=True)
+    shutil.copytree(root / "takes/music_3", tmp_path / "private")
+    index = json.loads((root / "takes.json").read_text())
+    if field == "root_dir":
+        index[2][field] = "takes/../../private"
+    else:
+        index[2]["frame_aligned_videos"]["cam01"]["0"][field] = "../../../private/frame_aligned_videos/cam01.mp4"
+    (root / "takes.json").write_text(json.dumps(index))
+    project.import_()
+    assert set(project.takes) == {"cooking_1", "bike_2"}
+    assert "leads outside the dataset" in project.problems["music_3", None]
+
+
+def test_a_path_in_lemmas_rows_cannot_leave_the_dataset(project, tmp_path):
+    file = write_lemma(project.source) / "annotations/full/rec_tpv_frames.p"
+    shutil.copytree(project.source / "videos/k1-juice/master", tmp_path / "private")
+    rows = pickle.loads(file.read_bytes())
+    file.write_bytes(pickle.dumps([[*row[:4], [f"{row[0]}/../../../private/img_00001.jpg"], *row[5:]] for row in rows]))
+    project.import_()
+    assert project.takes["l2-plant_P1"].views[1].uri == f"{project.source}/videos/l2-plant/master"

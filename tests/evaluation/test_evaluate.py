@@ -94,6 +94,15 @@ def test_each_run_and_baseline_has_a_row_and_the_table_is_kept(work):
     assert evaluated(work, "other").under_test == "labels:other"
 
 
+def test_the_datasets_best_exo_view_is_a_baseline_that_tells_of_its_arbitrary_ties(work):
+    for name, best in {"a": "left", "b": "right"}.items():
+        work.save_take(work.take(name).model_copy(update={"best_exo": best}))
+    table = evaluated(work)
+    assert column(table)["best_exo"] == pytest.approx(1 / 4)  # only `left` has a perfect caption, in one clip of two
+    assert "broke ties arbitrarily" in table.descriptions["best_exo"]
+    assert chosen_views(work, work.take("b"), "best_exo") == ["right", "right"]
+
+
 def test_agreement_with_people(work):
     table = evaluated(work)
     best_exo, avoids = column(table, "best_exo"), column(table, "ego_hidden")

@@ -22,6 +22,14 @@ def write_json(path, value):
     path.write_text(json.dumps(value))
 
 
+def write_frames(folder, names, first=0):
+    """Each picture shows its place among `names`. None leaves a place empty."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, name in enumerate(names, first):
+        if name:
+            Image.fromarray(numbered_frame(number)).save(folder / name)
+
+
 def world_to_camera(name):
     rotation, position = RIG[name]
     return np.linalg.inv(np.vstack([np.column_stack([rotation.as_matrix(), position]), [0, 0, 0, 1]]))[:3]
@@ -66,7 +74,10 @@ def write_ego_exo4d(root):
                 write_video(path, 6, size=(64, 48) if size else (128, 96), first=1000 * place + 100 * number)
         listed = [{"cam_id": camera, "is_ego": is_ego} for camera, is_ego in worn.items()]
         entry = {"take_name": name, "take_uid": f"uid-{name}", "root_dir": f"takes/{name}", "duration_sec": 6.0}
-        index.append(entry | {"best_exo": None, "capture": {"cameras": listed}, "frame_aligned_videos": videos})
+        index.append(
+            entry
+            | {"best_exo": None if number else "gp02", "capture": {"cameras": listed}, "frame_aligned_videos": videos}
+        )
     write_json(root / "takes.json", index)
     _write_annotations(root / "annotations")
     write_gopro_calibs(root / "takes/cooking_1/trajectory/gopro_calibs.csv", {"gp02": 1, "cam03": 0})

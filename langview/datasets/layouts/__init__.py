@@ -5,15 +5,17 @@ from collections.abc import Collection
 
 from langview.config.footage import ImportSettings
 from langview.datasets.layouts.listing import Layout, Listing
+from langview.datasets.layouts.shards import expand_braces, folder_of_shards, names_shards
 from langview.datasets.plan import TakePlan
 from langview.errors import InputError
 from langview.io import Location
+from langview.io.stores import forget_listings
 from langview.keys import digest
 from langview.registry import Registry
 from langview.runtime.progress import log
 from langview.workspace import Workspace
 
-_ANY_SOURCE = "folder"
+_ANY_SOURCE, _SHARDS = "folder", "WebDataset"
 
 LAYOUTS: Registry[Layout] = Registry(
     "layout",
@@ -22,6 +24,8 @@ LAYOUTS: Registry[Layout] = Registry(
         "tables": "langview.datasets.layouts.described:Tables",
         "Ego-Exo4D": "langview.datasets.layouts.ego_exo4d:EgoExo4D",
         "LEMMA": "langview.datasets.layouts.lemma:Lemma",
+        "Assembly101": "langview.datasets.layouts.assembly101:Assembly101",
+        _SHARDS: "langview.datasets.layouts.webdataset:WebDataset",
         _ANY_SOURCE: "langview.datasets.layouts.folders:Folders",
     },
 )
@@ -31,8 +35,12 @@ def read_source(
     source: Location, settings: ImportSettings, ignored: Collection[Location] = ()
 ) -> tuple[str, list[TakePlan]]:
     """Give the name of a source's layout, and its takes by name. No video is opened, but to tell a table's unit."""
-    listing = Listing.of_source(source, ignored)
+    forget_listings()
     named = None if settings.layout == "auto" else settings.layout
+    if names_shards(source):
+        listing, named = Listing(folder_of_shards(source), only=expand_braces(source)), named or _SHARDS
+    else:
+        listing = Listing.of_source(source, ignored)
     name = LAYOUTS.spelling(named) or named if named else _recognised(listing)
     plans = LAYOUTS.get(name)(settings).read(listing)
     if not plans:

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from langview.datasets import limits
 from langview.datasets.device_files import VIDEO_SUFFIXES
 from langview.datasets.layouts.cards import camera_files
+from langview.datasets.layouts.frames import NoRate, frames_of, number_frames
 from langview.datasets.layouts.listing import Layout, Listing
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.probing import longest_view
@@ -23,6 +24,7 @@ from langview.datasets.readers.values import (
     normalise_name,
     parse_flag,
     parse_name,
+    parse_rate,
     parse_seconds,
     resolve_name,
 )
@@ -32,7 +34,9 @@ from langview.io import Location, provenance
 from langview.records import Span
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
-_VIEW_COLUMNS = Columns((("take", "view", "uri"),), optional=("ego", "offset", "end", "split", "world_to_camera"))
+_VIEW_COLUMNS = Columns(
+    (("take", "view", "uri"),), optional=("ego", "offset", "end", "fps", "split", "world_to_camera")
+)
 
 
 class Tables(Layout):
@@ -56,7 +60,7 @@ class Tables(Layout):
                 plan.note(str(rows[0].error(f"the views table has no take {name!r}.")))
                 continue
             try:
-                _add_views(plan, rows, source.folder)
+                _add_views(plan, rows, source.folder, self.settings.fps)
                 plan.narrations = narrations_of_a_table(narrations.get(name, []), functools.partial(longest_view, plan))
                 plan.steps = steps_in(steps.get(name, []))
             except InputError as error:
@@ -90,7 +94,7 @@ def _by_take(
     return dict(rows)
 
 
-def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location) -> None:
+def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location, fps: float | None) -> None:
     """Rows that name the same view are its files in a row. The first gives its other columns, but for `end`."""
     _refuse_two_spellings(rows, "view")
     views: dict[str, ViewPlan] = {}
@@ -103,6 +107,12 @@ def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location) -> None:
             views[name] = ViewPlan(name, (), row.get("ego", parse_flag) or False, offset)
             if (matrix := row.get("world_to_camera", _parse_matrix)) is not None:
                 poses[name] = (as_pose(matrix),)
+        if views[name].frame_rate or (views[name].files and _is_frames(files[0])):
+            raise row.error(f"a folder of frames is a whole view, and the view {name!r} has a row already.")
+        if _is_frames(files[0]):
+            if not (rate := row.get("fps", parse_rate) or fps):
+                raise NoRate.of(files[0], "give the views table a column `fps`")
+            views[name] = dataclasses.replace(views[name], frame_rate=rate)
         if files[0] in views[name].files:
             raise row.error(f"the view {name!r} already has this file.")
         spans = views[name].spans + (span,) * len(files)
@@ -113,6 +123,12 @@ def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location) -> None:
         plan.split = plan.split or split
     plan.views = [view if any(view.spans) else dataclasses.replace(view, spans=()) for view in views.values()]
     plan.poses = lambda: poses
+    number_frames(plan)
+
+
+def _is_frames(location: Location) -> bool:
+    """`_files` gives a folder only where it holds frames."""
+    return location.suffix not in VIDEO_SUFFIXES and location.is_dir()
 
 
 def _span(row: Row, files: Sequence[Location]) -> Span | None:
@@ -132,6 +148,11 @@ def _files(row: Row, folder: Location) -> tuple[Location, ...]:
     uri = row.need("uri", str).strip()
     if len(uri) > 1 and uri[0] == uri[-1] == '"':  # Windows's "Copy as path"
         uri = uri[1:-1]
+    if not folder.is_writable:  # a published table must not make LangView read the user's disk, or ask another host
+        try:
+            uri = folder.inside(uri.removeprefix(f"{folder}/")).uri
+        except InputError as error:
+            raise row.error(str(error)) from None
     if uri.startswith("file://"):
         uri = unquote(uri.removeprefix("file://"))
     if "://" not in uri and not uri.startswith(("/", "~")):
@@ -148,6 +169,8 @@ def _files(row: Row, folder: Location) -> tuple[Location, ...]:
         location = next((file for file in (location, *forms) if file.exists()), location)
     is_folder = location.suffix not in VIDEO_SUFFIXES and location.is_dir()
     if is_folder and not (files := camera_files(Listing(location))):
+        if frames := frames_of(Listing(location)):
+            return (frames.folder,)
         raise row.error(f"the folder {location} holds no video.")
     return tuple(files) if is_folder else (location,)
 

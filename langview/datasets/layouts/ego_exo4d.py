@@ -1,4 +1,4 @@
-"""Ego-Exo4D as its downloader leaves it, whole or in part. See docs/footage.md."""
+"""Ego-Exo4D as its downloader leaves it, whole or in part. See docs/datasets.md."""
 
 import functools
 import math
@@ -58,13 +58,16 @@ class EgoExo4D(Layout):
 
         def plan_take(entry: Mapping[str, Any]) -> tuple[str, TakePlan]:
             given = (entry.get("root_dir") or entry["take_name"]).strip("/")
-            folder = root / (given if given.startswith("takes/") else f"takes/{given}")
-            plan = TakePlan(str(entry["take_name"]), folder)
-            if folder in downloaded or (folder.parent != root / "takes" and folder.is_dir()):
-                _add_views(plan, entry, folder, self.settings)
-            else:
-                plan.note("the take is not downloaded.")
-            plan.poses = functools.partial(read_poses, plan, folder, pose_files.get(entry["take_uid"]))
+            plan = TakePlan(str(entry["take_name"]), index, best_exo=_camera_in(entry.get("best_exo")))
+            try:
+                folder = plan.origin = root.inside(given if given.startswith("takes/") else f"takes/{given}")
+                if folder in downloaded or (folder.parent != root / "takes" and folder.is_dir()):
+                    _add_views(plan, entry, folder, self.settings)
+                else:
+                    plan.note("the take is not downloaded.")
+                plan.poses = functools.partial(read_poses, plan, folder, pose_files.get(entry["take_uid"]))
+            except InputError as error:
+                plan.skip(str(error))
             return entry["take_uid"], plan
 
         with expecting(index, _NAME):
@@ -85,7 +88,7 @@ class EgoExo4D(Layout):
 
 def _add_views(plan: TakePlan, entry: Mapping[str, Any], folder: Location, settings: ImportSettings) -> None:
     worn = {camera["cam_id"]: _flag(camera.get("is_ego")) for camera in (entry.get("capture") or {}).get("cameras", [])}
-    files_in = functools.cache(lambda path: Listing(folder / path).files)
+    files_in = functools.cache(lambda inner: Listing(inner).files)
     for camera, streams in (entry.get("frame_aligned_videos") or {}).items():
         if camera in _NOT_CAMERAS:
             continue
@@ -94,7 +97,7 @@ def _add_views(plan: TakePlan, entry: Mapping[str, Any], folder: Location, setti
             plan.note("takes.json lists no video for this camera.", camera)
             continue
         paths = [posixpath.join(posixpath.dirname(full), "downscaled/448", posixpath.basename(full)), full]
-        present = [folder / path for path in paths if folder / path in files_in(posixpath.dirname(path))]
+        present = [file for file in map(folder.inside, paths) if file in files_in(file.parent)]
         if not present:
             plan.note("the video is not downloaded.", camera)
             continue
@@ -147,7 +150,7 @@ def _narrations_of_a_pass(items: list[Mapping[str, Any]], renames: bool) -> list
             round(float(item["timestamp"]), 6),
             None,
             text,
-            best_exo=(item.get("best_exo") or {}).get("cam_id"),
+            best_exo=_camera_in(item.get("best_exo")),
             ego_visible=_flag(item.get("ego_visible")),
         )
         for item, text in zip(items, texts, strict=True)
@@ -162,6 +165,12 @@ def _is_usable(item: Mapping[str, Any]) -> bool:
 def _step(segment: Mapping[str, Any]) -> Step:
     text = segment.get("step_name") or segment.get("step_description") or ""
     return Step(start=segment["start_time"], end=segment["end_time"], text=tidy(text))
+
+
+def _camera_in(best_exo: Any) -> str | None:
+    """A take gives the camera's name, and a description an object that holds it."""
+    name = best_exo.get("cam_id") if isinstance(best_exo, dict) else best_exo
+    return str(name) if name else None
 
 
 def _flag(value: object) -> bool | None:

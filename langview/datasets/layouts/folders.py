@@ -5,12 +5,15 @@ import functools
 import re
 from collections import Counter
 
+from langview.config.footage import ImportSettings
 from langview.datasets.device_files import SOUND_SUFFIXES, recordings
 from langview.datasets.layouts import cards
+from langview.datasets.layouts.frames import NoRate, frames_of, holds_frames, number_frames
 from langview.datasets.layouts.listing import Layout, Listing, one_too_many
 from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.probing import longest_view
 from langview.datasets.readers.calibration import (
+    Camera,
     Matrix,
     as_pose,
     read_cameras,
@@ -46,16 +49,20 @@ class Folders(Layout):
         # Among takes, one that was shot with one camera may well be a bare card. Only its neighbours show that.
         if _holds_a_take(source) or cards.is_card(source) or (cameras and not any(map(_narrations_in, inner))):
             _refuse_takes_within(source, inner, cameras)
-            return [read_take(source, self.settings.encoding)]
+            return [read_take(source, self.settings)]
 
-        def read_folder(listing: Listing) -> TakePlan | None:
-            plan = read_take(listing, self.settings.encoding)
-            if plan.views or _holds_a_take(listing) or listing.named("cameras", [".json"]) or cards.is_card(listing):
-                return plan
+        found = list(thread_map(self._read_folder, inner, source.threads))
+        plans = [plan for plan in found if plan]
+        if _is_one_take_of_frames(source, inner, plans):
+            return [read_take(source, self.settings)]
+        has_footage = any(plan.views for plan in plans)
+        for listing, plan in zip(inner, found, strict=True):
+            # Beside takes, pictures with no rate are somebody's stills.
+            if plan and has_footage and isinstance(plan.fault, NoRate) and not _describes_a_take(listing):
+                plans.remove(plan)
+            elif plan:
+                continue
             log.info("%s holds no video and no narrations, so it is not a take.", listing.folder)
-            return None
-
-        plans = [plan for plan in thread_map(read_folder, inner, source.threads) if plan]
         for name, count in Counter(plan.name for plan in plans).items():
             if count > 1:
                 raise InputError(f"{source.folder}: two folders are both the take {name!r}. Rename one.")
@@ -63,19 +70,34 @@ class Folders(Layout):
             _read_splits(file, plans, self.settings.encoding)
         return plans
 
+    def _read_folder(self, listing: Listing) -> TakePlan | None:
+        if _is_only_frames(listing):
+            return None
+        plan = read_take(listing, self.settings)
+        if plan.views or isinstance(plan.fault, NoRate) or _holds_a_take(listing):
+            return plan
+        return plan if listing.named("cameras", [".json"]) or cards.is_card(listing) else None
 
-def read_take(listing: Listing, encoding: str | None) -> TakePlan:
+
+def read_take(listing: Listing, settings: ImportSettings) -> TakePlan:
     plan = TakePlan(_name(listing.folder.name), listing.folder)
     try:
-        others = _add_views(plan, listing)
+        others, pictures = _add_views(plan, listing)
         plan.sounds = [ViewPlan(_name(file.stem), (file,)) for file in others if file.suffix in SOUND_SUFFIXES]
-        _add_narrations(plan, listing, encoding)
-        if file := listing.table("steps", _STEP_SUFFIXES):
-            plan.steps = read_steps(file, encoding)
-        _add_cameras(plan, listing, encoding)
+        _add_frames(plan, listing, pictures, settings)
+        add_descriptions(plan, listing, settings.encoding)
+        number_frames(plan)
     except InputError as error:
         plan.fault = error
     return plan
+
+
+def add_descriptions(plan: TakePlan, listing: Listing, encoding: str | None) -> None:
+    """Read the narrations, steps and cameras that lie among these files."""
+    _add_narrations(plan, listing, encoding)
+    if file := listing.table("steps", _STEP_SUFFIXES):
+        plan.steps = read_steps(file, encoding)
+    _add_cameras(plan, listing, encoding)
 
 
 def _name(text: str) -> str:
@@ -101,6 +123,19 @@ def _holds_a_take(listing: Listing) -> bool:
     return bool(recordings(listing.files) or listing.named("narrations", NARRATION_SUFFIXES))
 
 
+def _is_only_frames(listing: Listing) -> bool:
+    if not holds_frames(listing) or _describes_a_take(listing) or _holds_a_take(listing):
+        return False
+    return not any(cards.camera_files(inner) or holds_frames(inner) for inner in _folders_in(listing))
+
+
+def _is_one_take_of_frames(source: Listing, inner: list[Listing], plans: list[TakePlan]) -> bool:
+    """`plans` are what the sub-folders give as takes. A camera's `left/rgb` looks like a take of one view."""
+    if any(plan.narrations or len(plan.views) > 1 or not all(view.is_folder for view in plan.views) for plan in plans):
+        return False
+    return any(map(_is_only_frames, inner)) or (_describes_a_take(source) if plans else holds_frames(source))
+
+
 def _refuse_takes_within(source: Listing, inner: list[Listing], cameras: list[Listing]) -> None:
     """One stray video or card beside the takes would otherwise turn each of them into a view."""
     strays = [files[0] for files in recordings(source.files)] or [card.folder for card in cameras]
@@ -119,9 +154,9 @@ def _refuse_takes_within(source: Listing, inner: list[Listing], cameras: list[Li
             )
 
 
-def _add_views(plan: TakePlan, listing: Listing) -> list[Location]:
-    """Give the take's views to the plan, and return the files among which a sound recorder's may be."""
-    others = list(listing.files)
+def _add_views(plan: TakePlan, listing: Listing) -> tuple[list[Location], list[ViewPlan]]:
+    """Give the take's videos to the plan. Return the files among which a recorder's may be, and folders of frames."""
+    others, pictures = list(listing.files), []
     views = [ViewPlan(_name(files[0].stem), tuple(files)) for files in recordings(cards.without_proxies(listing.files))]
     if not views and cards.is_inside_a_tree(listing) and (files := cards.camera_files(listing)):
         views.append(ViewPlan(_name(files[0].parent.name), tuple(files)))
@@ -132,9 +167,13 @@ def _add_views(plan: TakePlan, listing: Listing) -> list[Location]:
                 others += cards.files_beside(inner, files)
             elif not cards.is_card(inner):
                 others += sorted(inner.folder.walk(), key=lambda file: natural_order(file.uri))
+                if frames := frames_of(inner):
+                    pictures.append(ViewPlan(_name(inner.folder.name), (frames.folder,)))
             elif not cards.is_card(listing):  # of one card's own trees, some hold only photos
                 plan.note(f"{inner.folder}: the card holds no video. Raw formats such as BRAW and CRM are not read.")
-    if not views:
+    if not views and not pictures and holds_frames(listing):
+        pictures.append(ViewPlan(plan.name, (listing.folder,)))
+    if not views and not pictures:
         raise InputError(f"{listing.folder}: the take has no video.")
     first: dict[str, ViewPlan] = {}
     for view in views:
@@ -143,7 +182,24 @@ def _add_views(plan: TakePlan, listing: Listing) -> list[Location]:
                 f"{view.files[0]}: this and {other.files[0].name} are both the view `{view.name}`. Rename one."
             )
     plan.views = sorted(views, key=lambda view: natural_order(view.name))
-    return others
+    return others, pictures
+
+
+def _add_frames(plan: TakePlan, listing: Listing, pictures: list[ViewPlan], settings: ImportSettings) -> None:
+    """Beside videos, a folder of pictures is a view only where its rate is stated, unless a video has its name."""
+    filmed = [view.name for view in plan.views]
+    cameras: dict[str | None, Camera] = {}
+    for file in listing.named("cameras", [".json"]) if pictures else []:
+        names = filmed + [view.name for view in pictures]
+        cameras = {resolve_view(name, names): each for name, each in read_cameras(file, settings.encoding).items()}
+    for view in pictures:
+        if view.name in filmed:
+            continue
+        if rate := (cameras[view.name].fps() if view.name in cameras else None) or settings.fps:
+            plan.views.append(dataclasses.replace(view, frame_rate=rate))
+        elif not filmed:
+            raise NoRate.of(view.files[0], f'write {{"{view.name}": {{"fps": 30}}}} in the take\'s cameras.json')
+    plan.views.sort(key=lambda view: natural_order(view.name))
 
 
 def _add_narrations(plan: TakePlan, listing: Listing, encoding: str | None) -> None:

@@ -1,5 +1,6 @@
-"""LEMMA: folders of frames, and pickled rows that annotate each frame. See docs/footage.md."""
+"""LEMMA: folders of frames, and pickled rows that annotate each frame. See docs/datasets.md."""
 
+import contextlib
 import io
 import itertools
 import pickle
@@ -116,7 +117,10 @@ def _video_folders(source: Listing) -> dict[str, list[Location]]:
 def _frames_folder(candidates: Sequence[Location], video: str, view: str, first_image: str) -> Location | None:
     """The rows give paths on their authors' machine, of which only the part below the video's folder holds here."""
     below = first_image.rpartition("/")[0].rpartition(f"{video}/")[2] if f"{video}/" in first_image else view
-    folders = (folder / path for folder in candidates for path in (below, view) if path and ".." not in path)
+    paths = [view]
+    with contextlib.suppress(InputError):
+        paths = [below, view] if candidates and candidates[0].inside(below) != candidates[0] else paths
+    folders = (folder.inside(path) for folder in candidates for path in paths)
     return next((folder for folder in folders if folder.is_dir()), None)
 
 

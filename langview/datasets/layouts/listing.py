@@ -3,12 +3,12 @@
 import abc
 import contextlib
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from langview.config.footage import ImportSettings
 from langview.datasets.plan import TakePlan
 from langview.errors import InputError, describe
-from langview.io import Location
+from langview.io import Entry, Location
 from langview.registry import Plugin
 from langview.workspace import Workspace
 
@@ -55,8 +55,12 @@ class Layout(Plugin, abc.ABC):
 class Listing:
     """A `folder`, with the `files` and `folders` directly in it."""
 
-    def __init__(self, folder: Location, ignored: Collection[Location] = ()) -> None:
-        entries = [entry for entry in folder.entries() if entry.location.name not in _MADE_BY_THE_SYSTEM]
+    def __init__(
+        self, folder: Location, ignored: Collection[Location] = (), only: Iterable[Location] | None = None
+    ) -> None:
+        """With `only`, the folder is not read, and counts as holding those files."""
+        found = folder.entries() if only is None else [Entry(file, False) for file in only]
+        entries = [entry for entry in found if entry.location.name not in _MADE_BY_THE_SYSTEM]
         self.folder = folder
         self.ignored = ignored
         self.files = [entry.location for entry in entries if not entry.is_dir]

@@ -16,6 +16,7 @@ from langview.datasets.readers.values import (
     parse_flag,
     parse_name,
     parse_number,
+    parse_rate,
     parse_seconds,
     resolve_name,
 )
@@ -151,6 +152,8 @@ class Camera(NamedTuple):
     world_to_camera: Matrix | None
     ego: bool
     offset: float | None
+    fps: Callable[[], float | None]
+    """Read only for a folder of frames. Of a video, other tools write anything here."""
 
 
 def read_cameras(file: Location, encoding: str | None = "utf-8") -> dict[str, Camera]:
@@ -170,6 +173,8 @@ def _camera(file: Location, name: str, entry: object) -> Camera:
     cells = {}
     for key, value in (entry or {}).items():
         letters = re.sub(r"[\W_]", "", key.casefold())
+        if letters in ("fps", "framerate"):
+            cells["fps"] = value
         # Other keys are ignored, but ignoring `ofset` would silently put the view out of step.
         if nearest := difflib.get_close_matches(letters, _KEYS, 1, 0.85):
             if letters not in _KEYS:
@@ -179,7 +184,12 @@ def _camera(file: Location, name: str, entry: object) -> Camera:
     matrix = row.get("world_to_camera", parse_matrix)
     if matrix is None and row.has("camera_to_world"):
         matrix = inverted(row.need("camera_to_world", parse_matrix))
-    return Camera(matrix, row.get("ego", parse_flag) or False, row.get("offset", parse_seconds))
+    return Camera(
+        matrix,
+        row.get("ego", parse_flag) or False,
+        row.get("offset", parse_seconds),
+        lambda: row.get("fps", parse_rate),
+    )
 
 
 def resolve_view(name: str, views: Iterable[str]) -> str | None:
