@@ -130,8 +130,7 @@ def run_rankings(workspace: Workspace, take: Take, name: str) -> dict[str, Ranki
     if selections := run.selections(take.name):
         found |= selector_rankings(name, aligned(take, selections, selections.probabilities))
     if labels := run.labels(take.name):
-        scores = labels.combined
-        on_top = np.where(labels.best, _ABOVE_ANY_STANDARDISED_SCORE, scores)
+        on_top = np.where(labels.best, _ABOVE_ANY_STANDARDISED_SCORE, labels.combined)
         found[f"labels:{name}"] = Ranking(aligned(take, labels, on_top))
         found[f"labels:{name}:worst"] = Ranking(aligned(take, labels, -on_top))
     return found

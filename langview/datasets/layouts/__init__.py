@@ -22,6 +22,7 @@ LAYOUTS: Registry[Layout] = Registry(
     Layout,
     {
         "tables": "langview.datasets.layouts.described:Tables",
+        "LeRobot": "langview.datasets.layouts.lerobot:LeRobot",
         "Ego-Exo4D": "langview.datasets.layouts.ego_exo4d:EgoExo4D",
         "LEMMA": "langview.datasets.layouts.lemma:Lemma",
         "Assembly101": "langview.datasets.layouts.assembly101:Assembly101",
