@@ -31,6 +31,7 @@ from langview.reporting.summary import Summary, TakeResults
 from langview.reporting.timelines import COLOURS, timeline
 from langview.runtime.progress import log, progress
 from langview.workspace import Run, Workspace
+from langview.workspace.corrections import corrections
 
 T = TypeVar("T")
 
@@ -53,14 +54,14 @@ def write_report(
     unreadable: Sequence[InputError] = (),
 ) -> Written:
     """`verdicts` are those of the run's viewing study, and `unreadable` names the files that they lack."""
-    left_out = list(unreadable)
+    left_out = dict.fromkeys(map(describe, unreadable))
 
     def optional(read: Callable[[], T]) -> T | None:
         """A damaged file costs only its own part of the page."""
         try:
             return read()
         except InputError as error:
-            left_out.append(error)
+            left_out[describe(error)] = None
             return None
 
     if not run.folder.exists():
@@ -73,10 +74,12 @@ def write_report(
     applied = used.origin if (used := selector_in_use(run)) and used.origin != OWN else None
     card = None if applied else card
 
+    def read_take(name: str) -> TakeResults:
+        take = workspace.take(name)
+        return TakeResults.read(take, run, labelled, optional(lambda: corrections(workspace, take)) or {})
+
     def read(names: Sequence[str]) -> Iterator[TakeResults]:
-        return thread_map(
-            lambda name: TakeResults.read(workspace, workspace.take(name), run, labelled), names, workspace.threads
-        )
+        return thread_map(read_take, names, workspace.threads)
 
     summary, names = Summary(), workspace.take_names()
     with progress("Summing up", len(names), "takes") as advance:
@@ -105,10 +108,10 @@ def write_report(
     evaluation = optional(lambda: last_evaluation(workspace))
     training = optional(lambda: charts.training_charts(run, card) if card else None)
     sweeps = optional(lambda: charts.sweep_charts(run)) or []
-    for error in left_out:
-        log.warning("Left out of the report: %s", describe(error))
+    for reason in left_out:
+        log.warning("Left out of the report: %s", reason)
     pieces = render(
-        left_out=list(map(describe, left_out)),
+        left_out=list(left_out),
         workspace=workspace.root.name,
         run=run.name,
         labels_of=labelled.name,

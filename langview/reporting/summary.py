@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.labeling.consensus import top_views
-from langview.records import Take
-from langview.workspace import Run, Workspace
-from langview.workspace.corrections import corrections
+from langview.records import Span, Take
+from langview.workspace import Run
 from langview.workspace.results import aligned
 
 CONFIDENCE_BINS = 10
@@ -36,7 +35,8 @@ class TakeResults:
     corrected: NDArray[np.bool_]
 
     @classmethod
-    def read(cls, workspace: Workspace, take: Take, run: Run, labelled: Run) -> "TakeResults":
+    def read(cls, take: Take, run: Run, labelled: Run, chosen: dict[Span, tuple[str, ...]]) -> "TakeResults":
+        """`chosen` has the take's corrections."""
         labels, selections = labelled.labels(take.name), run.selections(take.name)
         captioners = labels.captioners if labels else []
         clips, views = len(take.clips), len(take.views)
@@ -63,7 +63,6 @@ class TakeResults:
             results.confidence[:] = [by_span.get(clip.span, math.nan) for clip in take.clips]
         if selections:
             results.probabilities[:] = aligned(take, selections, selections.probabilities)
-        chosen = corrections(workspace, take)
         for row, clip in enumerate(take.clips if chosen else ()):
             if clip.span in chosen:
                 results.best[row] = [view.name in chosen[clip.span] for view in take.views]

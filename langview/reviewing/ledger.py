@@ -77,4 +77,5 @@ class Ledger:
             self._store.withdraw(place.take, place.span, blind=blind)
         others = [each for each in self._takes.get(place.take, ()) if (each.span, each.is_blind) != (place.span, blind)]
         self._takes[place.take] = [*others, judgement] if judgement else others
-        self._sampled.pop(place.take, None)
+        if blind:
+            self._sampled.pop(place.take, None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,14 +72,17 @@ def lay_out(views: Sequence[View], size: int) -> tuple[list[Tile], tuple[int, in
     return tiles, (wide, high)
 
 
-def encode(views: Sequence[View], clip: Span, settings: ReviewSettings, container: str, decoder: str) -> Mosaic:
+def encode(
+    views: Sequence[View], clip: Span, settings: ReviewSettings, container: str, decoder: str, pool: Executor
+) -> Mosaic:
+    """Decode the views side by side in `pool`. Shutting that down ends the work at the next frame."""
     when = timing(views, clip, settings.min_seconds)
     tiles, shape = lay_out(views, settings.size)
     readers = [
         videos.pictures(view, when, (tile.width, tile.height), decoder) for view, tile in zip(views, tiles, strict=True)
     ]
 
-    def frames(pool: ThreadPoolExecutor) -> Iterator[NDArray[np.uint8]]:
+    def frames() -> Iterator[NDArray[np.uint8]]:
         for _ in range(when.frames):
             frame = np.zeros((shape[1], shape[0], 3), np.uint8)
             for tile, picture in zip(tiles, pool.map(next, readers), strict=True):
@@ -90,5 +93,4 @@ def encode(views: Sequence[View], clip: Span, settings: ReviewSettings, containe
                     frame[tile.top : tile.top + tile.height, tile.left : tile.left + tile.width] = picture
             yield frame
 
-    with ThreadPoolExecutor(len(views)) as pool:
-        return Mosaic(when, tiles, videos.encode_pictures(frames(pool), shape, when.rate, container, quick=True))
+    return Mosaic(when, tiles, videos.encode_pictures(frames(), shape, when.rate, container, quick=True))

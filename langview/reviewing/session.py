@@ -4,6 +4,7 @@ import functools
 import itertools
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Literal
@@ -27,6 +28,7 @@ from langview.workspace.judgements import Judgement
 _CLIPS_AHEAD = 3
 _VIDEOS_IN_MEMORY = 12
 _TAKES_IN_MEMORY = 16
+_ENCODERS, _DECODERS = 3, 12
 
 
 class _Step(BaseModel):
@@ -108,7 +110,9 @@ class Session:
         self._take = functools.lru_cache(_TAKES_IN_MEMORY)(workspace.take)
         self._results = functools.lru_cache(2 * _TAKES_IN_MEMORY)(functools.partial(read_results, workspace))
         self._mosaic = functools.lru_cache(_VIDEOS_IN_MEMORY)(self._encode)
+        self._encoders, self._decoders = ThreadPoolExecutor(_ENCODERS), ThreadPoolExecutor(_DECODERS)
         self._queue(*self._first)
+        self._ledger.sample()  # read now, so that no key waits for it
 
     def respond(self, path: str, body: bytes) -> object:
         try:
@@ -132,7 +136,8 @@ class Session:
         return self._mosaic(self._videos[name], container).video if name in self._videos else None
 
     def close(self) -> None:
-        self._mosaic.cache_clear()
+        self._decoders.shutdown(cancel_futures=True)
+        self._encoders.shutdown(cancel_futures=True)
 
     def accuracy(self) -> Accuracy:
         with self._lock:
@@ -247,7 +252,8 @@ class Session:
 
     def _encode(self, place: Place, container: str) -> mosaic.Mosaic:
         views, settings = self._take(place.take).views, self._settings
-        return mosaic.encode(views, place.span, settings.review, container, settings.media.decoder)
+        arguments = views, place.span, settings.review, container, settings.media.decoder, self._decoders
+        return self._encoders.submit(mosaic.encode, *arguments).result()
 
 
 def _best_views(take: Take, results: Results | None) -> dict[Span, list[str]]:

@@ -77,6 +77,7 @@ class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     request_queue_size = 32
     site: Site
+    has_stopped = False
 
     def __init__(self, port: int) -> None:
         self.token = secrets.token_hex(24)
@@ -90,9 +91,13 @@ class Server(socketserver.ThreadingTCPServer):
     def serve(self, site: Site, ready: Callable[[str], object]) -> None:
         """Give `ready` the page's address, and serve until interrupted or shut down."""
         self.site = site
-        with contextlib.closing(site), contextlib.suppress(KeyboardInterrupt):
-            ready(self.url)
-            self.serve_forever(0.05)
+        try:
+            with contextlib.suppress(KeyboardInterrupt):
+                ready(self.url)
+                self.serve_forever(0.05)
+        finally:
+            self.has_stopped = True
+            site.close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Browsers drop connections whenever they have seen enough of a video."""
@@ -117,7 +122,8 @@ class _Handler(BaseHTTPRequestHandler):
         except ConnectionError:
             raise
         except Exception as error:  # the cause may name what the page hides, so it goes to the terminal
-            log.warning("%s", describe(error))
+            if not self.server.has_stopped:  # which cuts short the videos under way
+                log.warning("%s", describe(error))
             self._send(HTTPStatus.INTERNAL_SERVER_ERROR, "text/plain", b"The terminal names the cause.")
 
     def _get(self, path: str) -> None:

@@ -49,6 +49,14 @@ def test_a_corrected_clip_is_marked_beside_what_the_model_said_and_the_legend_ex
     assert page.texts(".//*[@id='shares']/tr")[1] == "left 38% 25%"
 
 
+def test_a_damaged_correction_is_named_once_and_the_rest_is_shown(tmp_path):
+    workspace = make_work(tmp_path)
+    (workspace.judgements.folder / "soup/0-1.json").write_bytes(b"{")
+    page = page_of(workspace)
+    (warning,) = page.texts(".//*[@class='warning']")
+    assert "0-1.json: this judgement is damaged" in warning and len(page.texts(".//article")) == 4
+
+
 def test_the_combined_score_leads_and_a_view_that_the_cascade_dropped_says_so(tmp_path):
     workspace = make_work(tmp_path, views=("a", "b"), selections=False)
     run = workspace.run("main")

@@ -1,5 +1,6 @@
 import io
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import av
 import pytest
@@ -29,7 +30,8 @@ def test_every_frame_shows_one_moment_of_all_views_and_a_view_is_black_where_it_
         view_of(write_video(tmp_path / "gone.mp4", 4)),
     ]
     (tmp_path / "gone.mp4").unlink()
-    made = mosaic.encode(views, (1.0, 2.0), ReviewSettings(min_seconds=1), container, "auto")
+    with ThreadPoolExecutor() as pool:
+        made = mosaic.encode(views, (1.0, 2.0), ReviewSettings(min_seconds=1), container, "auto", pool)
     assert numbers(made) == [
         list(range(25, 35)),
         [1003, 1003, 1004, 1004, 1005, 1005, 1006, 1006, 1007, 1007],

@@ -68,7 +68,8 @@ function show() {
   clearTimeout(seenTimer);
   seen = false;
   tiles = null;
-  marks = { good: new Set(clip?.judged?.good), poor: new Set(clip?.judged?.poor), several: false, awaitsPoor: false };
+  const saved = (kind) => new Set(clip?.judged?.[kind].filter((view) => clip.views.includes(view)));
+  marks = { good: saved("good"), poor: saved("poor"), several: false, awaitsPoor: false };
   byId("clip").hidden = !clip;
   byId("finished").hidden = Boolean(clip);
   document.body.classList.toggle("blind", isBlind());
