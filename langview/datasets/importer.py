@@ -59,6 +59,8 @@ class Importer:
         self._manifest = ImportManifest(work, dry_run)
         # Probing is part waiting and part decoding, and PyAV lets other threads run during both.
         self._threads = max(self.workspace.threads, min(2 * (os.cpu_count() or 1), 32) if source.is_local else 32)
+        if all(view.spans for plan in plans for view in plan.views):  # few files to probe, so threads only contend
+            self._threads = self.workspace.threads
         takes = thread_map(self._old, self._existing, self.workspace.threads)
         self._stored = {take.name: StoredTake.of(take) for take in takes if take}
         self._matcher = TakeMatcher(self._stored, self._threads)
@@ -233,7 +235,7 @@ class Importer:
             return Outcome(name, "missing", problems=plan.problems)
         was_listening = self._manifest.listening(name, cache, old)
         listening = was_listening | self._settings.listening()
-        settings = self._settings.model_copy(update=listening)
+        settings = self._settings.model_copy(update=listening) if listening else self._settings
         if settings.split_whole_takes is None and old and name not in self._replaced and _has_a_whole_clip(old):
             settings = settings.model_copy(update={"split_whole_takes": False})
         take = build_take(plan, views, cache, settings, alpha, split)

@@ -119,7 +119,9 @@ class ImportManifest:
         return self.entries.get(take, _NO_ENTRY)
 
     def update(self, take: str, **changes: object) -> None:
-        self.entries[take] = self.entry(take).model_copy(update=changes)
+        entry = self.entry(take)
+        if take not in self.entries or any(getattr(entry, name) != value for name, value in changes.items()):
+            self.entries[take] = entry.model_copy(update=changes)
 
     def rename(self, old: str, new: str, source: str) -> None:
         entry, earlier = self.entry(old), self.entry(new).earlier

@@ -70,9 +70,7 @@ class TakeMatcher:
             return self._files[plan.name]
 
         plans = list(plans)
-        # Takes of packed files mostly wait for nothing, and threads would only read a file several times.
-        threads = 1 if all(view.spans for plan in plans for view in plan.views) else self._threads
-        return dict(zip((plan.name for plan in plans), thread_map(read, plans, threads), strict=True))
+        return dict(zip((plan.name for plan in plans), thread_map(read, plans, self._threads), strict=True))
 
     def renames(self, plans: Collection[TakePlan], gone: Collection[str]) -> dict[str, str]:
         """Give the new name of each take that has one. `gone` are the takes that the source no longer lists."""

@@ -21,7 +21,7 @@ def parquet_bytes(table: pa.Table, notes: dict[str, Any] | None = None) -> bytes
     if notes is not None:
         table = table.replace_schema_metadata({_NOTES: json.dumps(notes)})
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", write_statistics=False)
+    pq.write_table(table, sink, compression="zstd", write_statistics=False, use_dictionary=len(table) > 1)
     return bytes(sink.getvalue())
 
 
