@@ -15,6 +15,7 @@ from langview.io import Location
 from langview.io.stores import forget_listings
 from langview.video.frames import read_frames
 from langview.workspace import Workspace
+from tests.support.lerobot import write_lerobot
 from tests.support.servers import serving
 from tests.support.stores import REPOSITORY, Hub, WebServer
 from tests.support.videos import frame_number, write_video
@@ -172,3 +173,17 @@ def test_a_published_table_cannot_name_a_file_of_the_users(publish, tmp_path):
     with pytest.raises(InputError, match=r"line 3: .* leads outside the dataset"):
         langview.import_(source, tmp_path / "work")
     assert langview.import_(source, tmp_path / "work", takes="fine").takes == 1
+
+
+@pytest.mark.parametrize("dtype", ["video", "image"])
+def test_a_lerobot_dataset_on_the_hub_gives_the_frames_that_it_gives_on_a_disk(dtype, publish, tmp_path):
+    write_lerobot(tmp_path / "footage", lengths=(10, 10), dtype=dtype)
+    source, _ = publish("hub")
+    with pytest.raises(InputError, match=f"Import its root, {source};"):
+        langview.import_(f"{source}/data", tmp_path / "there")
+    seen = []
+    for place, work in [(source, "there"), (tmp_path / "footage", "here")]:
+        langview.import_(place, tmp_path / work)
+        views = [view for take in Workspace.open(tmp_path / work).takes() for view in take.views]
+        seen.append([frame_number(next(read_frames(view, [0.1], (64, 48)))) for view in views])
+    assert seen[0] == seen[1] and len(set(seen[0])) == len(seen[0]) > 2
