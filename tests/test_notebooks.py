@@ -1,5 +1,6 @@
 """The notebooks, with a stand-in captioner and a one-layer encoder in place of their models."""
 
+import re
 from pathlib import Path
 
 import nbformat
@@ -46,4 +47,7 @@ def test_the_notebooks_run(tmp_path, monkeypatch):
 
     assert sum("image/png" in output.get("data", {}) for cell in ran.cells for output in cell.outputs) == 3
     table = last_evaluation(Workspace.open(tmp_path / "langview-demo" / "notebooks"))
-    assert {"selector:main", "selector:swept", "labels:likelihood"} < set(table.methods)
+    assert {"selector:main", "selector:swept"} < set(table.methods)
+    shown = "".join(output.get("data", {}).get("text/plain", "") for cell in ran.cells for output in cell.outputs)
+    first, last = map(float, re.search(r"training loss went from ([\d.]+) to (\d+\.\d+)", shown).groups())
+    assert last < first

@@ -63,7 +63,7 @@ def read_visibility(folder: PathLike) -> dict[tuple[str, float, float], dict[str
 def _write_take(folder: Location, scene: Scene, fps: int) -> None:
     views = {f"cam{index + 1}": camera for index, camera in enumerate(scene.cameras)}
     for name, camera in views.items():
-        _write_video(folder / f"{name}.mp4", scene, camera, fps)
+        write_video(folder / f"{name}.mp4", [(scene, camera)], fps)
     poses = {name: {"world_to_camera": camera.world_to_camera.round(8).tolist()} for name, camera in views.items()}
     (folder / "cameras.json").write_bytes(json.dumps(poses).encode())
     header = "start", "end", "text"
@@ -78,7 +78,8 @@ def _write_take(folder: Location, scene: Scene, fps: int) -> None:
     _write_csv(folder / _TRUTH, ("start", "end", "view", "visible"), truth)  # last, since it marks the take as whole
 
 
-def _write_video(file: Location, scene: Scene, camera: Camera, fps: int) -> None:
+def write_video(file: Location, shots: Sequence[tuple[Scene, Camera]], fps: int) -> None:
+    """Write scenes one after another, each as its camera sees it."""
     with file.staged() as scratch, av.open(str(scratch), "w") as container:
         # One thread gives the same file on every machine.
         stream = container.add_stream("libx264", fps, {"preset": "superfast", "crf": "20", "g": "30", "threads": "1"})
@@ -86,10 +87,11 @@ def _write_video(file: Location, scene: Scene, camera: Camera, fps: int) -> None
         stream.width = stream.height = PIXELS
         stream.pix_fmt = "yuv420p"
         frames: dict[object, av.VideoFrame] = {}
-        for index in range(round(scene.duration * fps)):
-            pose = scene.pose_at(index / fps)
+        moments = ((scene, camera, at / fps) for scene, camera in shots for at in range(round(scene.duration * fps)))
+        for index, (scene, camera, time) in enumerate(moments):
+            pose = id(scene), scene.pose_at(time)
             if pose not in frames:
-                pixels = np.asarray(scene.frame(camera, index / fps))
+                pixels = np.asarray(scene.frame(camera, time))
                 frames = {pose: av.VideoFrame.from_ndarray(pixels, "rgb24").reformat(format="yuv420p")}
             frames[pose].pts = index
             container.mux(stream.encode(frames[pose]))
