@@ -117,8 +117,9 @@ class Search:
             | self.always
             | {"metric": trial.metrics[-1] if trial.is_settled else None}
             | self.setting_of(trial)
-            | {SEED: self.seed_of(trial), "status": trial.status, "epochs_run": len(trial.metrics)}
-            | {"best": number == best}
+            | ({SEED: None} if self.searched.space_of(self.base).get(SEED) else {})  # its place, among the keys
+            | {"status": trial.status, "epochs_run": len(trial.metrics), "best": number == best}
+            | {SEED: self.seed_of(trial)}
             for number, trial in enumerate(trials)
         ]
 
