@@ -128,5 +128,5 @@ def _scores(take: Take, methods: Sequence[RunMethod]) -> Mapping[str, Array]:
             found[method.name] = scores_of(take, stored)
         if isinstance(stored, TakeLabels) and _MOTION in stored.scorers:
             motion, known = aligned(take, stored, stored.scores[:, stored.scorers.index(_MOTION)]), found.get(_MOTION)
-            found[_MOTION] = motion if known is None else np.where(np.isnan(known).all(axis=1)[:, None], motion, known)
+            found[_MOTION] = motion if known is None else np.where(np.isnan(known).all(axis=1, keepdims=True), motion, known)
     return found

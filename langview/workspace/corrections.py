@@ -113,7 +113,7 @@ def _laid_over(
     scores = np.where(marks | np.stack([view.recorded(middles) for view in take.views], axis=1), marks, np.nan)[:, None]
 
     def laid_out(array: NDArray[Any], fill: object, corrected: object) -> NDArray[Any]:
-        rows = aligned(take, stored, array, fill)[kept]
+        rows: NDArray[Any] = aligned(take, stored, array, fill)[kept]
         rows[is_corrected] = corrected
         return rows
 

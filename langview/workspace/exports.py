@@ -146,7 +146,8 @@ def _dataset_rows(outcome: TakeOutcome) -> Iterator[dict[str, Any]]:
         shared = _clip(take.name, clip.span) | {"split": clip.split, "narrations": clip.narrations}
         shared |= {"confidence": outcome.confidence[row], "source": outcome.sources[row]}
         for column in np.flatnonzero(~np.isnan(outcome.scores[row])):
-            files = [dict(zip(_IN_FILE, part, strict=True)) for part in take.views[column].file_spans(*clip.span)]
+            parts = take.views[column].file_spans(*clip.span)
+            files: Rows = [dict(zip(_IN_FILE, part, strict=True)) for part in parts]
             yield (
                 shared
                 | {"view": take.views[column].name, "is_best": bool(outcome.best[row, column])}

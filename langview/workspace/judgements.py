@@ -118,7 +118,8 @@ class Judgements:
             self.save(judgement.model_copy(update={"take": to}))
 
     def delete(self, take: str) -> None:
-        self._folder(take).delete_tree()
+        for judgement in self.read(take):
+            self.withdraw(take, judgement.span, blind=judgement.is_blind)
 
     def _folder(self, take: str) -> Location:
         return self.folder / TakeFiles(self.folder).location(take).stem

@@ -44,7 +44,7 @@ def take_outcome(workspace: Workspace, run: Run, take: Take) -> TakeOutcome:
     if found := corrected_labels(workspace, run, take):
         labels = found.labels
         marks = aligned(take, labels, labels.best, False)
-        has_label = marks.any(axis=1)
+        has_label = np.asarray(marks.any(axis=1))
         row_of = {span: row for row, span in enumerate(labels.spans)}
         rows = [row_of[clip.span] for clip, has in zip(take.clips, has_label, strict=True) if has]
         best[has_label], confidence[has_label] = marks[has_label], labels.confidence[rows]
