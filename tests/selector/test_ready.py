@@ -104,11 +104,13 @@ def test_run_on_footage_with_no_narrations_selects_by_motion_and_close_ups(tmp_p
 
 
 def test_labeling_leaves_the_selector_nothing_to_encode(footage, tmp_path, config, monkeypatch):
-    langview.import_(footage, work := tmp_path / "work", takes="new")
+    langview.import_(footage, work := tmp_path / "work", takes="[no]*")
     langview.label(work, config=config)
     without_models(monkeypatch)
     assert langview.select(work).encoded == 0
     assert chosen(work, "new") == TAKES["new"][1]
+    result = langview.train(work, overrides={"train.epochs": 1, "train.min_epoch_steps": 1})
+    assert result.encoded == 0 and "Scores by close_up (lens)" in (work / "runs/main/selector/README.md").read_text()
 
 
 def test_labels_that_the_ready_selector_misses_are_learnt_and_replace_its_selections(taught, work, monkeypatch):
@@ -140,6 +142,11 @@ def test_another_selector_needs_no_narrations_and_corrects_only_footage_like_its
     shutil.rmtree(bare / "runs/main/selections")
     assert (langview.select(bare).selector, chosen(bare, "like")) == (str(work), "cab")
     assert langview.status(bare).runs["main"].selector == str(work)
+
+
+def test_another_selector_is_applied_on_ray(private_ray, taught, bare, tmp_path, monkeypatch):
+    with_a_lens(monkeypatch, tmp_path)
+    assert (langview.select(bare, model=taught[0]).encoded, chosen(bare, "like")) == (18, "cab")
 
 
 def test_a_trial_of_another_selector_stands_beside_the_selections(work, bare, config):

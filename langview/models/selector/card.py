@@ -122,7 +122,9 @@ def readme(card: Card) -> str:
             f"People had corrected {lessons.corrections:,} of them."
         )
         for teacher in lessons.teachers:
-            details = ", ".join(filter(None, (teacher.scorer, teacher.model, teacher.revision)))
+            details = ", ".join(
+                each for each in (teacher.scorer, teacher.model, teacher.revision) if each and each != teacher.name
+            )
             lines.append(f"  - Scores by {teacher.name}" + (f" ({details})" if details else ""))
         lessons = lessons.earlier
     if card.is_unchanged:

@@ -12,6 +12,7 @@ from langview.config.train import TrainSettings
 from langview.errors import InputError
 from langview.io import Location, pretrained
 from langview.keys import digest
+from langview.models import cues
 from langview.models.selector.card import Teacher
 from langview.parallel import thread_map
 from langview.records import Span, Split, Take, View
@@ -119,7 +120,8 @@ def _teachers(labelled: Run, sources: set[tuple[str, str | None]]) -> tuple[Teac
     models = {each["name"]: each for each in stored.get("captioners") or ()}
 
     def teacher(name: str, scorer: str | None) -> Teacher:
-        if (found := models.get(name)) is None:
+        shared = cues.encoder_model().name if scorer in ("match", "close_up") else name
+        if (found := models.get(name) or models.get(shared)) is None:
             return Teacher(name=name, scorer=scorer)
         model = Location.of(found["model"]).name if pretrained.is_stored(found["model"]) else found["model"]
         return Teacher(name=name, scorer=scorer or stored["label"]["scorer"], model=model, revision=found["revision"])
