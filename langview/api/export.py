@@ -25,6 +25,7 @@ _MADE_BY = {
     "labels": ["label"],
     "selections": ["select"],
     "dataset": ["label", "select"],
+    "lerobot": ["label", "select"],
     "corrections": ["review"],
     "answers": ["study"],
 } | {table: ["steps sweep" if table.startswith("step") else "sweep"] for table in SWEEP_TABLES}

@@ -32,7 +32,7 @@ class CorrectResult:
 @dataclass(frozen=True)
 class CompareResult:
     methods: dict[str, Accuracy]
-    """By `labels:RUN`, `selector:RUN`, `motion`, `view:NAME` and `chance`. Empty where nothing is judged."""
+    """By `labels:RUN`, `selector:RUN`, `motion`, `best_exo`, `chance` and `view:NAME`. Empty with no judgements."""
     judgements: dict[str, int]
     """By source, how many those figures rest on."""
     in_train_split: int

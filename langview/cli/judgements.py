@@ -93,6 +93,8 @@ def compare(
 
 
 def _accuracy(result: "CompareResult") -> list[str]:
+    from langview.evaluation.methods import DATASET_BEST, DATASET_BEST_NOTE
+
     if not result.methods:
         return ["No clip is judged. Give --judgements FILE, or judge a sample in `langview review`."]
     sources = ", ".join(f"{source} {count:,}" for source, count in result.judgements.items())
@@ -110,6 +112,7 @@ def _accuracy(result: "CompareResult") -> list[str]:
         f"Against {counted(sum(result.judgements.values()), 'judgement')} ({sources}), with 95% intervals over takes:",
         *_table([["", "pair accuracy", "poor first", "clips", "takes"], *rows]),
     ]
+    lines += [f"{DATASET_BEST}: {DATASET_BEST_NOTE}."] * (DATASET_BEST in result.methods)
     if len({each.clips for name, each in result.methods.items() if not name.startswith("view:")}) > 1:
         lines.append("The rows rest on different clips. --takes and --split narrow them.")
     if result.in_train_split and any(name.startswith("selector:") for name in result.methods):

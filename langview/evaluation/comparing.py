@@ -11,6 +11,7 @@ from langview.datasets.readers.values import natural_order
 from langview.errors import InputError, StaleError
 from langview.evaluation.agreement import Tally, choices, scores_of
 from langview.evaluation.judged import CORRECTIONS, SAMPLE, JudgedTake
+from langview.evaluation.methods import DATASET_BEST
 from langview.labeling.current import make_method_current
 from langview.metrics.ranking import Accuracy, Marks, accuracy
 from langview.metrics.significance import Array
@@ -88,7 +89,7 @@ class Scoreboard:
         self._taught = {method.name for method in methods if own and _learnt_corrections(method)}
         views = {view.name for each in judged for view in each.take.views}
         fixed = [f"view:{view}" for view in sorted(views, key=natural_order)]
-        self._names = [*(method.name for method in methods), _MOTION, _CHANCE, *fixed]
+        self._names = [*(method.name for method in methods), _MOTION, DATASET_BEST, _CHANCE, *fixed]
 
     def measure(self, judged: Sequence[JudgedTake]) -> dict[str, Accuracy]:
         """Give the figures of each method that has a score for any of these judgements."""
@@ -123,10 +124,14 @@ def _scores(take: Take, methods: Sequence[RunMethod]) -> Mapping[str, Array]:
     found = {_CHANCE: level}
     for view, mark in zip(take.views, np.eye(len(take.views)), strict=True):
         found[f"view:{view.name}"] = level + mark
+        if view.name == take.best_exo:
+            found[DATASET_BEST] = level + mark
     for method in methods:
         if stored := method.stored(take.name):
             found[method.name] = scores_of(take, stored)
         if isinstance(stored, TakeLabels) and _MOTION in stored.scorers:
             motion, known = aligned(take, stored, stored.scores[:, stored.scorers.index(_MOTION)]), found.get(_MOTION)
-            found[_MOTION] = motion if known is None else np.where(np.isnan(known).all(axis=1, keepdims=True), motion, known)
+            found[_MOTION] = (
+                motion if known is None else np.where(np.isnan(known).all(axis=1, keepdims=True), motion, known)
+            )
     return found

@@ -19,6 +19,7 @@ from langview.workspace.corrections import (
     corrected_labels,
     labelled_takes,
 )
+from langview.workspace.lerobot_labels import FRAME_COLUMNS, frame_labels
 from langview.workspace.outcomes import TakeOutcome, outcomes
 from langview.workspace.runs import PROBLEM_SCHEMA, Run
 from langview.workspace.workspace import Workspace
@@ -43,6 +44,7 @@ _COLUMNS = {
     "dataset": (_ID | {"take": _TEXT, "split": _TEXT, "start": _NUMBER, "end": _NUMBER, "narrations": _TEXTS})
     | {"view": _TEXT, "is_best": _FLAG, "score": _NUMBER, "confidence": _NUMBER, "source": _TEXT}
     | (_IN_FILE | {"files": pa.list_(pa.struct(_IN_FILE))}),
+    "lerobot": FRAME_COLUMNS,
     "corrections": _ID | _CLIP | {"best": _TEXTS, "poor": _TEXTS, "origin": _TEXT, "made": _TEXT, "problem": _TEXT},
 }
 SCHEMAS = {name: pa.schema(columns.items()) for name, columns in _COLUMNS.items()} | {"problems": PROBLEM_SCHEMA}
@@ -177,6 +179,7 @@ _READERS: dict[str, Callable[[Workspace, Run], Iterator[pa.Table | Rows]]] = {
     "labels": _labels,
     "selections": _selections,
     "dataset": _dataset,
+    "lerobot": frame_labels,
     "corrections": _corrections,
     "problems": _problems,
 }

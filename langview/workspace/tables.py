@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from langview.errors import InputError
 from langview.io import Location, PathLike, provenance
+from langview.workspace.lerobot_labels import check_outside_lerobot
 
 # A spreadsheet that parts cells at `;` or tabs does not heed our quotation marks, so for it a cell also begins after
 # either of those, or after a line's end. It may trim blanks, and in East Asian locales it takes the full-width signs.
@@ -109,6 +110,7 @@ class TableFile:
         format = format or file.suffix.removeprefix(".")
         if format not in WRITERS:
             raise InputError(f"{file}: end the name in .jsonl, .csv or .parquet.")
+        check_outside_lerobot(file)
         provenance.check_replaceable(file, overwrite)
         return cls(file, format)
 

@@ -61,8 +61,10 @@ def test_the_figures_are_the_models_own_whatever_is_corrected(work):
     assert found["by_source"]["a"]["labels:main"]["pair_accuracy"] == pytest.approx(2 / 3)
 
 
-def test_a_selector_and_motion_alone_are_measured_from_what_is_stored(work):
-    run = Workspace.open(work).run("main")
+def test_a_selector_motion_alone_and_the_datasets_best_view_are_measured_from_what_is_stored(work):
+    workspace = Workspace.open(work)
+    workspace.save_take(workspace.take("tea").model_copy(update={"best_exo": "right"}))
+    run = workspace.run("main")
     run.save_selections(TakeSelections("tea", [(0.0, 1.0)], list(VIEWS), np.array([[0.5, 0.2, 0.3]]), ""))
     own = run.labels("tea")
     scores = np.concatenate([own.scores, -own.scores], axis=1)
@@ -72,6 +74,7 @@ def test_a_selector_and_motion_alone_are_measured_from_what_is_stored(work):
     found = figures(langview.compare(work, saved(work, JUDGED), takes="tea").methods)
 
     assert (found["labels:main"], found["selector:main"], found["motion"]) == ((0, 1, 1), (1, 0, 1), (1, 0, 1))
+    assert found["best_exo"] == (0, 1, 1)
 
 
 def test_of_the_review_only_the_blind_sample_counts(work, caplog):
