@@ -186,7 +186,7 @@ def steps_sweep(
     run.save_settings("steps", outcome.settings.dump("steps", "sweep"))
     artifact.promote(request, chosen, sweep, outcome)
     test = source.held_out(name, outcome.settings, examples)
-    held_out = HeldOut(len(test), dataclasses.replace(examples, validation=test))
+    held_out = HeldOut(len(test), {"examples": dataclasses.replace(examples, validation=test)})
     return artifact.conclude(sweep, outcome, held_out, resources, len(examples.problems))
 
 

@@ -263,7 +263,7 @@ def _held_out(workspace: Workspace, labelled: Run, examples: Examples, chosen: S
     # With no clips, the validation takes still say how wide the paper's head is.
     sizing = [dataclasses.replace(take, spans=[]) for take in examples.validation]
     tested = dataclasses.replace(examples, validation=test + sizing, key=found.key)
-    return HeldOut(len(test), tested)
+    return HeldOut(len(test), {"examples": tested})
 
 
 def _settings_in(workspace: Workspace, run: Run, request: RunRequest, settings: Settings) -> Settings:

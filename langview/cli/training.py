@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -76,7 +76,7 @@ def sweep(
     verbose: common.Verbose = False,
 ) -> None:
     """Search the settings of the selector and keep the best one, or those of labeling."""
-    options = common.settings_of(config, assignments) | {"judgements": judgements, "against": against}
+    options: dict[str, Any] = {"judgements": judgements, "against": against} | common.settings_of(config, assignments)
     result = langview.sweep(work, name=name, takes=takes, limit=limit, overwrite=overwrite, dry_run=dry_run, **options)
     lines = sweep_summary(result) + (common.set_aside(result.problems, work) if result.path else [])
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems + result.failed > 0)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic
 
@@ -27,8 +27,8 @@ class HeldOut:
     """The test takes or videos, which play no part in a sweep's choice."""
 
     takes: int
-    examples: Any
-    """A spec's `examples`, with these in place of the validation data."""
+    changes: Mapping[str, Any]
+    """The fields by which a trial's spec has these in place of its validation data."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class PortableArtifact(ModelArtifact, Generic[PortableCardT]):
 def _score(
     specs: Sequence[PortableSpec[Any]], held_out: HeldOut, resources: Resources, metric: str, known: HeldOutScore | None
 ) -> HeldOutScore | None:
-    trained = [(dataclasses.replace(spec, examples=held_out.examples), spec.checkpoint) for spec in specs]
+    trained = [(dataclasses.replace(spec, **held_out.changes), spec.checkpoint) for spec in specs]
     key = digest(metric, [(spec.inputs, checkpoint.name) for spec, checkpoint in trained])
     if known and known.key == key:
         return known

@@ -88,7 +88,6 @@ def plan_resources(
     fed: bool,
     cpus: float | None,
     useful_cpus: int,
-    runs: int = 1,
     most_workers: int = 1,
     misfit: Callable[[Gpu], str | None] | None = None,
 ) -> Resources:
@@ -181,8 +180,3 @@ def _places(hardware: Hardware, cpus: float, request: ResourceRequest, share: fl
 
 def _share(per_gpu: int) -> float:
     return math.floor(1e4 / per_gpu) / 1e4  # Ray counts in ten-thousandths
-
-
-def runs_that_fit(hardware: Hardware, workers: int, *, gpu: bool, fed: bool, cpus: float | None) -> int:
-    one = plan_resources(hardware, workers, gpu=gpu, fed=fed, cpus=cpus, useful_cpus=1)
-    return for_trials(one, 1 << 10, SweepSettings(), hardware).runs

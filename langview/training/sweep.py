@@ -80,7 +80,7 @@ class Search:
         return sum(value != self._unsearched[key] for key, value in point.items())
 
     def seed_of(self, trial: Trial) -> int:
-        return int(trial.point.get(SEED, self._unsearched[SEED]))
+        return int((self._unsearched | trial.point)[SEED])
 
     def missing(self, trials: Sequence[Trial]) -> list[Point]:
         """List the trials that are known to be lacking, a seed at a time, so that a half-done sweep spans the space."""

@@ -55,7 +55,7 @@ class _Wandb:
     def __init__(self, trial: _Trial) -> None:
         from ray.air.integrations.wandb import setup_wandb
 
-        names = {"project": trial.project, "group": trial.group, "name": trial.name}
+        names: dict[str, Any] = {"project": trial.project, "group": trial.group, "name": trial.name}
         own: dict[str, Any] = {"reinit": "create_new", "resume": None, "settings": {"console": "off", "silent": True}}
         self._run = setup_wandb(trial.config, **names, **own)
 
@@ -118,7 +118,8 @@ class Trackers:
                 raise InputError(f"`track.to` has {name}, which is not installed: pip install 'langview[{name}]'.")
         if "mlflow" in settings.to and not os.environ.get(_MLFLOW_URI):
             raise InputError(f"`track.to` has mlflow. Set {_MLFLOW_URI} to its server, such as http://127.0.0.1:5000.")
-        self._names, self._project, self._group = list(dict.fromkeys(settings.to)), settings.project, group
+        self._names: list[str] = list(dict.fromkeys(settings.to))
+        self._project, self._group = settings.project, group
 
     def start(self, name: str, settings: Mapping[str, Any], logs: Location) -> "TrackedRun":
         """Begin a run in each. `settings` are dumped sections, and `logs` is the training's folder for TensorBoard."""
