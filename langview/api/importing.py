@@ -134,7 +134,7 @@ def import_(
         raise InputError(f"{root}: the workspace needs a folder of its own, apart from the footage.")
     check_outside_lerobot(root)
     reading = with_last_layout(Workspace(root), origin, settings.import_)
-    layout, plans = read_checked(origin, reading, ignored=[root])
+    layout, plans = read_checked(origin, reading, root)
     importer = Importer(origin, root, plans, settings.import_, prune=prune, overwrite=overwrite, dry_run=dry_run)
     chosen = importer.check(takes)
     is_first = not importer.workspace.take_names()

@@ -27,7 +27,11 @@ def import_(
     work: common.Work,
     layout: Annotated[
         str | None,
-        typer.Option("--layout", metavar="NAME", help="folder, tables, a dataset such as LeRobot, a plug-in, or auto."),
+        typer.Option(
+            "--layout",
+            metavar="NAME",
+            help="folder, tables, LeRobot, Ego-Exo4D, LEMMA, Assembly101, WebDataset, a plug-in, or auto.",
+        ),
     ] = None,
     sync: common.Sync = None,
     transcribe: common.Transcribe = False,
@@ -49,8 +53,8 @@ def import_(
     settings = common.settings_of(config, assignments, sync, transcribe)
     if layout is not None:
         settings["overrides"]["import.layout"] = layout
-    flags = {"refresh": refresh, "prune": prune, "overwrite": overwrite, "dry_run": dry_run}
-    result = langview.import_(source, work, takes=takes, limit=limit, **flags, **settings)
+    settings |= {"refresh": refresh, "prune": prune, "overwrite": overwrite, "dry_run": dry_run}
+    result = langview.import_(source, work, takes=takes, limit=limit, **settings)
     if dry_run:
         lines = [*_preview(result), *import_summary(result), "Nothing was written."]
     else:

@@ -30,7 +30,7 @@ def read_one_take(
 
     Without `narrations` its file of them is ignored, so that the clips are those of its speech, if that is transcribed.
     """
-    _, plans = read_checked(location, settings.import_, may_be_one_take=True)
+    _, plans = read_checked(location, settings.import_)
     if len(plans) > 1:
         advice = f"Name one, such as {location / plans[0].name}."
         if not (location / plans[0].name).is_dir():

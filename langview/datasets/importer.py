@@ -236,7 +236,8 @@ class Importer:
         was_listening = self._manifest.listening(name, cache, old)
         listening = was_listening | self._settings.listening()
         settings = self._settings.model_copy(update=listening) if listening else self._settings
-        if settings.split_whole_takes is None and old and name not in self._replaced and _has_a_whole_clip(old):
+        was_whole = _has_a_whole_clip(old) and not self._manifest.entry(name).is_one_window
+        if settings.split_whole_takes is None and was_whole and name not in self._replaced:
             settings = settings.model_copy(update={"split_whole_takes": False})
         take = build_take(plan, views, cache, settings, alpha, split)
         self._manifest.save_cache(name, cache, listening if views else None)
@@ -254,6 +255,7 @@ class Importer:
                 self._remove(name, stays_in_source=True)
                 return Outcome(name, "removed", problems=plan.problems)
             return Outcome(name, "skipped", problems=plan.problems)
+        self._manifest.update(name, is_one_window=settings.split_whole_takes is not False and _has_a_whole_clip(take))
         if take != old:
             self.workspace.save_take(take)
         outcome = Outcome(name, "added", take, plan.problems, split, bool(self._manifest.entry(name).held_out_of))
@@ -290,7 +292,9 @@ class Importer:
         self._existing.remove(name)
 
 
-def _has_a_whole_clip(take: Take) -> bool:
+def _has_a_whole_clip(take: Take | None) -> bool:
+    if take is None:
+        return False
     duration = take.duration
     return any(clip.narrations and is_whole(clip.start, clip.end, duration) for clip in take.clips)
 

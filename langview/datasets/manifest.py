@@ -94,6 +94,8 @@ class Entry(Record):
     """The split of each video that was removed from under this name, in case it returns under another."""
     listening: dict[str, Any] = {}  # noqa: RUF012
     """The settings for sync and speech that the take was last imported with."""
+    is_one_window: bool = False
+    """Whether the take is a single clip only because it is as short as a window."""
 
 
 _NO_ENTRY = Entry()

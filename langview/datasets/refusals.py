@@ -1,7 +1,7 @@
 """Sources that would import without an error, as nonsense. `--layout` overrules all of these."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from langview.config.footage import ImportSettings
@@ -14,8 +14,7 @@ from langview.datasets.probing import view_seconds
 from langview.datasets.readers.narrations import NARRATION_SUFFIXES
 from langview.errors import InputError
 from langview.io import Location
-
-_OVERRULE = "To read it as it is, add --layout folder."
+from langview.workspace import Workspace
 
 
 class _Dataset(NamedTuple):
@@ -54,12 +53,13 @@ _ALIKE_IN_LENGTH = 1.25
 
 
 def read_checked(
-    source: Location, settings: ImportSettings, ignored: Collection[Location] = (), *, may_be_one_take: bool = False
+    source: Location, settings: ImportSettings, work: Location | None = None
 ) -> tuple[str, list[TakePlan]]:
-    """Give what `read_source` does, unless the source seems to be a mistake."""
+    """Give what `read_source` does, unless the source seems to be a mistake. With no `work`, it is one take to cut."""
+    ignored = [work] if work else []
     if settings.layout not in (None, "auto"):
         return read_source(source, settings, ignored)
-    _refuse_part_of_a_dataset(source, may_be_one_take)
+    _refuse_part_of_a_dataset(source, may_be_one_take=work is None)
     try:
         layout, plans = read_source(source, settings, ignored)
     except InputError:
@@ -68,7 +68,13 @@ def read_checked(
     if layout == "folder":
         if not any(plan.narrations for plan in plans):
             _refuse_a_folder_of_datasets(source)
-        _refuse_unlike_views(plans, listens=settings.sync == "audio")
+        # A take that is imported already may have been synchronised by a flag that need not be given again.
+        may_time = len(plans) == 1 and settings.sync != "audio"
+        may_time = may_time and not (work and plans[0].name in Workspace(work).take_names())
+        for plan in plans:
+            if cause := _unlike_views(plan, may_time):
+                option = "--layout folder" if work else "--set import.layout=folder"
+                raise InputError(f"{plan.origin}: {cause} To read it as it is, add {option}.")
     return layout, plans
 
 
@@ -118,13 +124,11 @@ def _refuse_a_folder_of_datasets(source: Location) -> None:
                 raise InputError(f"{source}: this holds {found[0]}. Import its root, {folder}.")
 
 
-def _refuse_unlike_views(plans: Sequence[TakePlan], *, listens: bool) -> None:
-    """Refuse folders whose views cannot be cameras of one event. With `listens`, sound will decide by itself."""
-    for plan in plans:
-        if not plan.views or plan.narrations or any(view.offset is not None for view in plan.views):
-            continue
-        if cause := _episodes(plan) or _nested_takes(plan) or (len(plans) == 1 and not listens and _lengths(plan)):
-            raise InputError(f"{plan.origin}: {cause} {_OVERRULE}")
+def _unlike_views(plan: TakePlan, may_time: bool) -> str | None:
+    """Say why the views cannot be cameras of one event, unless the user has described them as such."""
+    if not plan.views or plan.narrations or any(view.offset is not None for view in plan.views):
+        return None
+    return _episodes(plan) or _nested_takes(plan) or (_lengths(plan) if may_time else None)
 
 
 def _episodes(plan: TakePlan) -> str | None:

@@ -73,7 +73,7 @@ def check_format(location: Location, values: Any, version: int, what: str) -> No
 
 
 def damaged(location: Location) -> InputError:
-    by_import = location.parent.name in ("takes", "imports", "learnt", "import", "footage")
+    by_import = location.parent.name in ("takes", "imports", "learnt", "packed", "import", "footage")
     again = "`langview import`" if by_import else "the command that wrote it"
     if location.name == "import.json":
         again = "`langview import`, with the settings that you gave it,"

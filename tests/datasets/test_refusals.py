@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import langview
 from langview.errors import InputError
 from tests.support.lerobot import CAMERAS, write_lerobot
 from tests.support.videos import write_video
@@ -60,14 +61,15 @@ def test_views_that_cannot_be_cameras_of_one_event_are_refused(project, files, c
         project.import_()
 
 
-def test_videos_of_all_lengths_are_refused_unless_narrated_or_the_layout_is_named(project):
+def test_videos_of_all_lengths_are_refused_unless_named_narrated_or_imported_already(project):
     for name, seconds in zip("abcde", (1, 2, 3, 5, 8), strict=True):
         write_video(project.source / f"{name}.mp4", seconds, fps=2)
     with pytest.raises(InputError, match=r"5 videos last from 1\.0 s to 8\.0 s.*--layout folder"):
         project.import_()
     assert project.import_(layout="folder").views == 5
+    assert project.import_(layout="auto").changed == 0
     (project.source / "narrations.csv").write_text("start,end,text\n0,1,Stir.\n")
-    assert project.import_(layout="auto").views == 5
+    assert langview.import_(project.source, project.work.with_name("other")).views == 5
 
 
 def test_a_part_that_the_user_has_described_is_imported(project):

@@ -111,3 +111,10 @@ def test_a_take_that_was_imported_as_one_clip_stays_so_until_asked(project):
     assert spans(project.takes["soup"]) == [(0, 4, "Stir.")]
     project.import_(split_whole_takes=True)
     assert spans(project.takes["soup"]) == [(0, 2, "Stir."), (2, 4, "Stir.")]
+
+
+def test_a_take_of_one_window_follows_a_shorter_window(packed):
+    describe(packed.source, "a,left,left.mp4,0,2", narrations=["a,0,2,Stir."])
+    packed.import_()
+    packed.import_(window_seconds=1)
+    assert spans(packed.takes["a"]) == [(0, 1, "Stir."), (1, 2, "Stir.")]

@@ -122,10 +122,10 @@ def _is_depth(key: str, feature: dict[str, Any]) -> bool:
 
 def _splits(given: dict[str, Any]) -> list[tuple[range, Split]]:
     """The recorder calls everything `train`, which says nothing. Held-out episodes come first, as ranges go stale."""
-    found = []
+    found: list[tuple[range, Split]] = []
     for name, episodes in given.items():
         with contextlib.suppress(ValueError):
             if match := _RANGE.fullmatch(str(episodes).replace(" ", "")):
                 found.append((range(int(match[1]), int(match[2])), parse_split(name)))
-    held_out = [(episodes, split) for episodes, split in found if split != "train" and episodes]
-    return held_out and held_out + found
+    has_held_out = any(episodes and split != "train" for episodes, split in found)
+    return sorted(found, key=lambda each: each[1] == "train") if has_held_out else []

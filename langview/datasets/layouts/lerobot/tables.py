@@ -113,7 +113,8 @@ def _changes(values: np.ndarray) -> list[int]:
 
 def _at_rows(table: pq.ParquetFile, column: str, rows: Sequence[int]) -> dict[int, Any]:
     """Every frame repeats its episode's language, which is far too much to hold at once."""
-    found, first = {}, 0
+    found: dict[int, Any] = {}
+    first = 0
     for batch in table.iter_batches(_ROWS_AT_ONCE, columns=[column], use_threads=False):
         low, high = np.searchsorted(rows, [first, first + len(batch)])
         found |= {row: batch.column(0)[row - first].as_py() for row in rows[low:high]}
