@@ -61,10 +61,8 @@ def label_one_take(workspace: Workspace, take: Take, settings: Settings) -> tupl
     """Label a take that the workspace holds, for no run and with no tuning. Only the models' outputs are stored."""
     hardware = runtime.current_hardware(settings.wants_gpus)
     models = [resolve(model, settings.label, workspace, hardware) for model in label_models(settings)]
-    labeler, executor = (
-        Labeler(workspace, settings.label, models),
-        Executor(workspace.output_cache, settings.media.decoder),
-    )
+    labeler = Labeler(workspace, settings.label, models)
+    executor = Executor(workspace.output_cache, settings.media.decoder)
     result = labeler.run(executor, Clips(workspace.take, {take.name: None}), hardware)
     return labeler.labels(take, labeler.scored(take)[0]), with_absences(take, result.problems.get(take.name, []))
 
@@ -178,9 +176,8 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
     settings = LabelSettings.model_validate(stored["label"])
     models = [CaptionerSettings(**each) for each in stored["captioners"]]
     # This runs for `export`, and the workspace may be anybody's.
-    if not all(map(SCORERS.is_trusted, settings.scorers)) or not all(
-        ENGINES.is_trusted(each.engine) for each in models
-    ):
+    engines = [model.engine for model in models]
+    if not all(map(SCORERS.is_trusted, settings.scorers)) or not all(map(ENGINES.is_trusted, engines)):
         return list(takes)
     try:
         labeler = Labeler(workspace, settings, models)

@@ -138,7 +138,8 @@ def resolve(
     settings = load(memory, preset, named, given, overrides)
     before = load(memory, known or (None if named else preset), None, {}, None)
     # A key was meant for the server that it was named with, and options for their plug-in.
-    still_meant = _without_options(_without_keys(memory, _moved(before, settings)), before, settings)
+    names_scorers = "label.scorer" in (overrides or {})
+    still_meant = _without_options(_without_keys(memory, _moved(before, settings)), before, settings, names_scorers)
     if still_meant != memory:
         settings = load(still_meant, preset, named, given, overrides)
     found = differences(before.dump(*SECTIONS[stage]), settings.dump(*SECTIONS[stage]))
@@ -226,12 +227,12 @@ def _without_keys(memory: Memory, captioners: Collection[str]) -> Memory:
     return memory
 
 
-def _without_options(memory: Memory, before: Settings, now: Settings) -> Memory:
+def _without_options(memory: Memory, before: Settings, now: Settings, names_scorers: bool) -> Memory:
     """Forget what was set for a scorer or an encoder that another has replaced, or joined."""
     memory = copy.deepcopy(memory)
     for entry in memory.values():
         label = entry.get("label", {})
-        if before.label.scorer != now.label.scorer:
+        if names_scorers or before.label.scorer != now.label.scorer:
             label.pop("weights", None)
             if not set(before.label.scorers) <= set(now.label.scorer.split("+")):
                 label.pop("options", None)

@@ -129,6 +129,7 @@ def test_weights_add_and_drop_scorers_and_a_scorer_that_is_named_later_stands_al
     assert labels.best.argmax(axis=1).tolist() == labels.scores[:, 1].argmax(axis=1).tolist()
     assert Workspace.open(work).run("main").settings("label")["label"]["aggregate"] == "auto"
 
+    assert langview.label(work, overrides={"label.scorer": "contrast"}).computed == {"standin": 0}
     assert langview.label(work, overrides={"label.scorer": "match"}).computed == {"encoder": CLIPS * VIEWS}
     label(work, {"weights": {"Close-Up": 0, "likelihood": 0}})
     assert stored(work).scorers == ["match", "motion"]

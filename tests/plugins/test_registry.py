@@ -48,7 +48,7 @@ def install(monkeypatch, folder, package, group, line):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("cidre", "there is no scorer 'cidre'. Choose from contrast, likelihood, cider, or name a class"),
+        ("cidre", "there is no scorer 'cidre'. Choose from contrast, likelihood, cider, match, .* or name a class"),
         ("nowhere.at_all:Scorer", "cannot be imported .*No module named 'nowhere'.* on every node"),
         ("langview_example.motion:Moton", "cannot be imported .*has no attribute 'Moton'"),
         ("langview_example.motion:FrameDifference", "must be a subclass of langview.plugins.Scorer"),
