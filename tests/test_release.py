@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 import langview
 from langview.models.encoders.egovlp import SpaceTimeTransformer
 from tests.support import standin, steps
+from tests.support.here import train_here
 from tests.support.videos import write_take
 
 pytestmark = pytest.mark.slow
@@ -121,3 +122,13 @@ def test_the_selector_and_the_step_model_answer_as_they_did(made, work, found):
         assert dict(row.pop("scores")) == pytest.approx(dict(expected.pop("scores")), abs=1e-5)
         assert row == pytest.approx(expected, abs=1e-5)
     assert langview.steps_predict(work, model=work, config=made / "config.yaml").results == found["predicted"]
+
+
+def test_a_sweep_grows_by_a_seed_and_keeps_its_trials(work, found, monkeypatch):
+    train_here(monkeypatch)
+    assert langview.export(work, "settings", name="swept")["seeds"].to_pylist() == [2]
+
+    grown = langview.sweep(work, name="swept", overrides={"sweep.seeds": [1, 2, 3]})
+
+    assert grown.ran == 1
+    assert [row["metric"] for row in grown.trials[:2]] == [row["metric"] for row in found["trials"]]
