@@ -42,10 +42,11 @@ _LLAVA_TEMPLATE = (
 )
 
 
-def write_model(family, folder, **options):
+def write_model(family, folder, *, resize=None, device="cpu", dtype=torch.float32, **options):
     torch.manual_seed(0)
     config, processor = FAMILIES[family](**options)
-    model = tf.AutoModelForImageTextToText.from_config(config)
+    with torch.device(device):
+        model = tf.AutoModelForImageTextToText.from_config(resize(config) if resize else config, dtype=dtype)
     model.generation_config.eos_token_id = processor.tokenizer.eos_token_id
     model.generation_config.pad_token_id = processor.tokenizer.pad_token_id
     if family == "qwen3-vl":

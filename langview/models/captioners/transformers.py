@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Annotated
 
 from langview.config.captioners import CaptionerSettings
-from langview.config.section import Section
+from langview.config.section import UNKEYED, Section
 from langview.errors import InputError
 from langview.inference.stage import Answer, ReplicaResources, Request
 from langview.io import pretrained
@@ -17,7 +18,12 @@ _WORKING_BYTES = 3 << 29
 
 class TransformersEngine(Engine):
     class Options(Section, extra="allow"):
-        """Arguments for `from_pretrained`."""
+        """Any other is an argument for `from_pretrained`."""
+
+        packed: Annotated[bool, UNKEYED] = True
+        """Score all narrations of a clip-view in one row, where the model's family allows it."""
+        compile: Annotated[bool, UNKEYED] = False
+        """Run the model's layers through `torch.compile`."""
 
     has_weights = True
 
@@ -47,6 +53,7 @@ class TransformersEngine(Engine):
             cpus=captioner.cpus,
             memory_bytes=weights + _WORKING_BYTES,
             replicas=captioner.replicas,
+            concurrency=2 if gpus else 1,  # one unit is prepared or written while the other has the GPU
             misfit=functools.partial(misfit, captioner, gpus),
         )
 

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import itertools
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -22,12 +23,15 @@ from langview.io import Location
 from langview.io.pretrained import cache_folder, import_transformers
 from langview.models.captioners.chat import CAPTION, answer_ids, processor_kwargs, render_prompt, video_metadata
 from langview.models.captioners.loading import load_errors, load_processor, load_weights, merge_adapter, model_folder
+from langview.models.captioners.transformers import TransformersEngine
+from langview.models.captioners.transformers_packing import PackedRows, can_pack
 from langview.runtime.hardware import cpu_flags
 from langview.workspace import Value
 
 _Values = dict[str, Value]
 _CAPTIONS_AT_ONCE = 8
 _NARRATIONS_AT_ONCE = 16
+_MOST_PACKED_TOKENS = 1024  # of one clip-view's narrations, whose logits are all held at once
 # A GPU idles on one clip-view, while a CPU gains nothing by scoring more at once.
 _FRAMES_AT_ONCE_ON_A_GPU = 64
 
@@ -38,7 +42,7 @@ def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: 
     with load_errors(captioner):
         folder = model_folder(captioner)
         prompter = Prompter(captioner, folder)
-        model = load_weights(captioner, folder, **captioner.engine_args)
+        model = load_weights(captioner, folder, **_options(captioner).model_extra or {})
         if captioner.adapter:
             model = merge_adapter(model, captioner.adapter)
         if device.type == "cpu":
@@ -47,12 +51,23 @@ def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: 
         return model.to(device).eval(), prompter
 
 
+def _options(captioner: CaptionerSettings) -> TransformersEngine.Options:
+    return TransformersEngine.Options.model_validate(captioner.engine_args)
+
+
 class TransformersCaptioner:
+    """Where two threads call `answer`, one prepares its next batch while the other has the model."""
+
     def __init__(self, captioner: CaptionerSettings, cache_bytes: int = 0) -> None:
         self._settings = captioner
         self._device = torch.device("cuda" if captioner.gpus != 0 and torch.cuda.is_available() else "cpu")
         model, self._prompter = load_model(captioner, self._device, cache_bytes)
         self._model = model
+        options = _options(captioner)
+        self._packs = options.packed and can_pack(model)
+        if options.compile:
+            _compile_layers(model)
+        self._preparing, self._running = threading.Lock(), threading.Lock()
         on_a_gpu = _FRAMES_AT_ONCE_ON_A_GPU // (captioner.frames or 1) if self._device.type == "cuda" else 0
         self._scored_at_once, self._captioned_at_once = max(1, on_a_gpu), max(_CAPTIONS_AT_ONCE, on_a_gpu)
         text_config = model.config.get_text_config()
@@ -74,39 +89,57 @@ class TransformersCaptioner:
                     answers[at] = found if isinstance(found, Exception) else {**cast(_Values, answers[at]), **found}
         return answers
 
-    def _inputs(self, requests: Sequence[Request]) -> Any:
-        return self._prompter.inputs(requests).to(self._device, self._model.dtype)
-
     def _captions(self, requests: Sequence[Request]) -> list[_Values]:
-        inputs = self._inputs(requests)
-        length = inputs["input_ids"].shape[1]
-        self._check_length(length + self._settings.max_caption_tokens)
-        tokens = self._model.generate(**inputs, do_sample=False, max_new_tokens=self._settings.max_caption_tokens)
-        texts = self._prompter.tokenizer.batch_decode(tokens[:, length:], skip_special_tokens=True)
+        with self._preparing:
+            inputs = self._prompter.inputs(requests)
+        length, most = inputs["input_ids"].shape[1], self._settings.max_caption_tokens
+        self._check_length(length + most)
+        with self._running:
+            inputs = inputs.to(self._device, self._model.dtype)
+            tokens = self._model.generate(**inputs, do_sample=False, max_new_tokens=most).cpu()
+        with self._preparing:
+            texts = self._prompter.tokenizer.batch_decode(tokens[:, length:], skip_special_tokens=True)
         return [{CAPTION: text.strip()} for text in texts]
 
     def _likelihoods(self, requests: Sequence[Request]) -> list[_Values]:
-        """Read the frames and the words that all narrations begin with once, then each rest from a copy of that."""
         texts = [[query for query in request.queries if query != CAPTION] for request in requests]
-        ids = {text: self._prompter.answer_ids(text) for text in set(itertools.chain(*texts))}
-        inputs = self._inputs(requests)
+        with self._preparing:
+            ids = {text: self._prompter.answer_ids(text) for text in set(itertools.chain(*texts))}
+            answers = [[ids[text] for text in own] for own in texts]
+            packs = self._packs and all(sum(map(len, own)) <= _MOST_PACKED_TOKENS for own in answers)
+            inputs = self._prompter.inputs(requests, as_bytes=packs)
+        self._check_length(inputs["input_ids"].shape[1] + max(map(len, ids.values())))
+        totals = self._packed(inputs, answers) if packs else self._from_a_cache(inputs, answers)
+        return [dict(zip(own, row, strict=False)) for own, row in zip(texts, totals, strict=True)]
+
+    def _packed(self, inputs: Any, answers: list[list[list[int]]]) -> list[list[float]]:
+        frames = {name: inputs.pop(name) for name in _PIXELS if name in inputs}
+        rows = PackedRows.of(self._model, inputs, answers)
+        with self._running:
+            pixels = {
+                name: self._prompter.normalised(value.to(self._device)).to(self._model.dtype)
+                for name, value in frames.items()
+            }
+            return rows.likelihoods(self._model, pixels)
+
+    def _from_a_cache(self, inputs: Any, answers: list[list[list[int]]]) -> list[list[float]]:
+        """Read the frames and the words that all narrations begin with once, then each rest from a copy of that."""
         if not inputs["attention_mask"].all():
             raise RunError("the prompts differ in length")  # padding would shift the positions
-        self._check_length(inputs["input_ids"].shape[1] + max(map(len, ids.values())))
-        common = _common_start([tokens[:-1] for tokens in ids.values()])
-        start = inputs["input_ids"].new_tensor([common] * len(requests))
-        seen = self._model(**continued(inputs, start), use_cache=True, logits_to_keep=len(common) + 1)
-        logprobs = seen.logits.float().log_softmax(-1)
-        so_far = logprobs[:, -1] + logprobs[:, :-1].gather(2, start[..., None]).sum(1)
-        most = max(map(len, texts))
-        rests = [[ids[text][len(common) :] for text in own + own[-1:] * (most - len(own))] for own in texts]
-        totals = [
-            self._continuations(seen.past_key_values, so_far, [own[at : at + _NARRATIONS_AT_ONCE] for own in rests])
-            for at in range(0, most, _NARRATIONS_AT_ONCE)
-        ]
-        return [
-            dict(zip(own, row, strict=False)) for own, row in zip(texts, torch.cat(totals, 1).tolist(), strict=True)
-        ]
+        common = _common_start([tokens[:-1] for tokens in itertools.chain(*answers)])
+        most = max(map(len, answers))
+        rests = [[tokens[len(common) :] for tokens in own + own[-1:] * (most - len(own))] for own in answers]
+        with self._running:
+            inputs = inputs.to(self._device, self._model.dtype)
+            start = inputs["input_ids"].new_tensor([common] * len(answers))
+            seen = self._model(**continued(inputs, start), use_cache=True, logits_to_keep=len(common) + 1)
+            logprobs = seen.logits.float().log_softmax(-1)
+            so_far = logprobs[:, -1] + logprobs[:, :-1].gather(2, start[..., None]).sum(1)
+            totals = [
+                self._continuations(seen.past_key_values, so_far, [own[at : at + _NARRATIONS_AT_ONCE] for own in rests])
+                for at in range(0, most, _NARRATIONS_AT_ONCE)
+            ]
+            return torch.cat(totals, 1).tolist()
 
     def _continuations(self, prefix: Any, so_far: torch.Tensor, answers: list[list[list[int]]]) -> torch.Tensor:
         """Sum the log-probabilities of each clip's answers. `so_far` holds those of any first token."""
@@ -128,6 +161,13 @@ class TransformersCaptioner:
             raise RunError(f"the prompt is too long: {tokens} tokens, where the model takes {self._max_tokens}")
 
 
+def _compile_layers(model: Any) -> None:
+    """The layers of a stack share one compiled graph, and the Python round them would break a whole model's."""
+    for layer in model.modules():
+        if type(layer).__name__ in model._no_split_modules:
+            layer.compile(dynamic=True)
+
+
 def _in_halves(ask: Callable[[Sequence[Request]], list[_Values]], requests: Sequence[Request]) -> Sequence[Answer]:
     """Ask about a batch. Where that fails, ask about each half, so that a request fails only by itself."""
     try:
@@ -146,6 +186,7 @@ def _common_start(answers: list[list[int]]) -> list[int]:
 
 
 _IGNORED = -100
+_PIXELS = ("pixel_values", "pixel_values_videos")
 
 
 class Prompter:
@@ -156,18 +197,35 @@ class Prompter:
         self.tokenizer = self._processor.tokenizer
         self._prompt = render_prompt(self._processor, captioner, self._as_video)
 
-    def inputs(self, requests: Sequence[Request]) -> Any:
-        """Give a prompt for each request's frames. They are padded on the left, so all end together."""
+    def inputs(self, requests: Sequence[Request], as_bytes: bool = False) -> Any:
+        """Give a prompt for each request's frames. They are padded on the left, so all end together.
+
+        `as_bytes` leaves the pixels, resized and laid out, as uint8 for `normalised`: a quarter as much to move.
+        """
         start = self.tokenizer.bos_token
-        return self._processor(
+        inputs = self._processor(
             text=[self._prompt] * len(requests),
             **self._frames(requests),
             **self._kwargs,
+            **({"do_rescale": False, "do_normalize": False} if as_bytes else {}),
             add_special_tokens=not (start and self._prompt.startswith(start)),
             padding=True,
             padding_side="left",
             return_tensors="pt",
         )
+        if as_bytes:  # a processor that pads gives whole numbers as floats
+            inputs.update({name: inputs[name].to(torch.uint8) for name in _PIXELS if name in inputs})
+        return inputs
+
+    def normalised(self, pixels: torch.Tensor) -> torch.Tensor:
+        """Finish the processor's work, on the device where the pixels are."""
+        own = self._processor.video_processor if self._as_video else self._processor.image_processor
+        colours = [self._kwargs.get(name, getattr(own, name)) for name in ("image_mean", "image_std")]
+        scale = 1 / own.rescale_factor if own.do_rescale else 1
+        mean, deviation = scale * torch.tensor(colours if own.do_normalize else [[0.0], [1.0]], device=pixels.device)
+        # A row of patches is RGB x the rest. Otherwise the last three axes are RGB x height x width.
+        planes = torch.unflatten(pixels, 1, (3, -1)) if pixels.ndim == 2 else pixels.flatten(-2)
+        return planes.float().sub_(mean.view(-1, 1)).div_(deviation.view(-1, 1)).view(pixels.shape)
 
     def answer_ids(self, text: str) -> list[int]:
         return answer_ids(self.tokenizer, self._prompt, text)
