@@ -217,4 +217,5 @@ def _last_sweep(run: Run) -> Settings | None:
     last, best = last_sweep(run, StepModelArtifact.SWEEP), run.settings("steps") or {}
     if last or "sweep" not in best:
         return last
-    return load_settings(best | {"steps": {"space": best["steps"]["space"]}})
+    searched = {key for key, values in best["steps"]["space"].items() if values is not None}
+    return load_settings(best | {"steps": {key: value for key, value in best["steps"].items() if key not in searched}})

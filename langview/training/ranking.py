@@ -264,7 +264,8 @@ class Ranking:
             level = sum(each.sort_key == self.settings[0].sort_key for each in self.settings)
             ties = [f"{level:,} settings tie for the highest {self.notes.metric}."] * (level > 1)
             if len({row[SEED] for row in self.rows}) == 1:
-                return [*ties, "With one seed, the settings cannot be told apart. Add --set 'sweep.seeds=[0,1,2]'."]
+                seeds = ",".join(str(self.rows[0][SEED] + more) for more in range(3))
+                return [*ties, f"With one seed, the settings cannot be told apart. Add --set 'sweep.seeds=[{seeds}]'."]
             return [*ties, "Too few trials ran to their end for the settings to be told apart."]
         if all(others):
             return [f"None of the settings can be told apart: they differ by no more than the {self._noise} do."]
