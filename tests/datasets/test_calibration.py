@@ -111,7 +111,8 @@ def test_a_wrong_camera_file_is_named_with_the_cause(tmp_path, text, message):
 
 def test_comments_and_last_commas_may_be_typed_into_a_camera_file(tmp_path):
     (tmp_path / "cameras.json").write_text('// my rig\n{"a//,}": {"Offset": -1.5, /* checked */ "note": "#1",},\n}')
-    assert read_cameras(Location.of(tmp_path / "cameras.json")) == {"a//,}": (None, False, -1.5)}
+    ((name, camera),) = read_cameras(Location.of(tmp_path / "cameras.json")).items()
+    assert (name, camera.world_to_camera, camera.ego, camera.offset) == ("a//,}", None, False, -1.5)
 
 
 def test_a_camera_that_is_no_view_is_named(project):

@@ -199,7 +199,7 @@ def _moving_poses(frames: Mapping[str, Mapping[str, Any]]) -> Poses:
     for serial, by_frame in known.items():
         order = sorted(by_frame)
         matrices = np.array([by_frame[frame] for frame in order], np.float64).reshape(len(order), 4, 4)[:, :3]
-        is_tracked = np.isfinite(matrices).all(axis=(1, 2))
+        is_tracked = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
         is_tracked[is_tracked] = np.abs(np.linalg.det(matrices[is_tracked, :, :3]) - 1) < 0.05
         poses[serial] = tuple(_pose(matrices[at], order[at] / _VIDEO_FPS, 0.0) for at in np.flatnonzero(is_tracked))
     return poses
