@@ -1,4 +1,4 @@
-"""Steps from pixels on the synthetic rig: the uniform baselines, change points, and a step model.
+"""Steps from pixels on the synthetic rig: the uniform baselines, no training, and a step model.
 
 Run as `python -m benchmarks.step_rig WORK`, where `langview demo WORK` has finished. The model learns from the demo's
 five training takes. It is judged on the four test takes, and on further takes whose steps vary in number and length.
@@ -16,7 +16,7 @@ UNEVEN_TAKES = 3
 def judge(title: str, takes: Path, split: str | None, work: Path) -> None:
     uniform = langview.steps_baseline(takes, train=work, split=split)
     f1 = {name: figures.soda_d.f1 for name, figures in uniform.baselines.items()}
-    for name, model in ("change points", work / "runs" / "main" / "selector"), ("step model", work):
+    for name, model in ("no training", work / "runs" / "main" / "selector"), ("step model", work):
         out = takes / f"{name}.json"
         langview.steps_predict(takes, out, model=model, split=split, config="cpu", overrides={"steps.summaries": False})
         f1[name] = langview.steps_score(out, takes, split=split, soda_c=False).soda_d.f1

@@ -47,7 +47,7 @@ def steps_predict(
         source: `.npy` features or a folder of them, a video, a take's folder, or a workspace.
         out: A file to write: ActivityNet Captions' JSON, or a table.
         model: A workspace (by default `source`, if that is one), or the folder of a step model or of a selector.
-            Where it holds no step model, the steps lie between change points, and a captioner summarises them.
+            Where it holds no step model, the steps follow `steps.method`, and a captioner summarises them.
         annotations: For features, says which videos to take, and how long each lasts.
         split: Only this split of a workspace, or of `annotations`.
         name: The run whose model is used.

@@ -22,10 +22,12 @@ class StepsSettings(Section):
     features_per_second: Annotated[float | None, Shapes("prediction")] = Field(default=None, gt=0)
     """For feature files whose durations are not given. With none, the rate that the step model was trained on."""
 
+    method: Annotated[Literal["auto", "equal", "change_points"], Shapes("prediction")] = "auto"
+    """With no step model: `auto` takes equal parts, unless the features have plain change points."""
     min_seconds: Annotated[float, Shapes("prediction")] = Field(default=1.5, ge=0)
     """With no step model: the least distance between change points."""
     penalty: Annotated[float, Shapes("prediction")] = Field(default=0.04, gt=0, le=1)
-    """With no step model: the share of the features' variance that one more step must explain."""
+    """With no step model: the share of the features' variance that one more change point must explain."""
     summaries: Annotated[bool, Shapes("prediction")] = True
     """With no step model: whether a captioner describes each step."""
 

@@ -23,6 +23,8 @@ from tests.support.steps import BRIEF, SENTENCES, config, job_of, toy_features
 
 pytestmark = pytest.mark.slow
 
+ONE_EPOCH = {"epochs": 1, "batch_size": 5, "learning_rate": 0.02, "dropout": 0, "augment": False}
+
 
 @pytest.fixture(scope="module")
 def toy(tmp_path_factory):
@@ -32,9 +34,7 @@ def toy(tmp_path_factory):
 @pytest.fixture(scope="module")
 def fitted(toy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fitted")
-    job = job_of(
-        *toy, folder, epochs=1, min_epoch_steps=120, batch_size=5, learning_rate=0.02, dropout=0, augment=False
-    )
+    job = job_of(*toy, folder, matcher="softsoda", min_epoch_steps=120, **ONE_EPOCH)
     job(Worker())
     publish(job, Location.of(folder / "model"))
     return folder / "model"
@@ -44,7 +44,7 @@ def fitted(toy, tmp_path_factory):
 def lamps(tmp_path, monkeypatch):
     monkeypatch.setenv("LANGVIEW_CACHE", str(tmp_path / "cache"))
     workspace, settings = selectors.lamp_workspace(tmp_path, [selectors.TAKES[0], selectors.TAKES[3]])
-    seeing = {"steps": BRIEF | {"window_seconds": 1.0, "min_seconds": 0.5}}
+    seeing = {"steps": BRIEF | {"window_seconds": 1.0, "min_seconds": 0.5, "method": "change_points"}}
     return workspace, settings | standin.config(control=tmp_path / "control") | seeing
 
 
@@ -57,6 +57,21 @@ def test_the_model_fits_the_spans_the_count_and_the_sentences(toy, fitted, tmp_p
         assert [step["sentence"] for step in steps] == [step["sentence"] for step in truth]
     alone = langview.steps_predict(features / "video0.npy", model=fitted)  # at the rate that it was trained on
     assert alone.results == {"video0": found.results["video0"]}
+
+
+def test_a_short_training_on_the_soft_loss_alone_finds_the_spans(toy, tmp_path):
+    job = job_of(*toy, tmp_path, matcher="softsoda", soft_weight=3, min_epoch_steps=60, **ONE_EPOCH)
+    task = job.task(Worker(), torch.device("cpu"))
+    assert task.loss_weights["soda_loss"] == 3
+    optimizer, overlaps = task.optimizer(), []
+    for batch in task.batches(0, 0):
+        total, videos = task.network(batch)["soda_loss"]
+        optimizer.zero_grad()
+        total.backward()
+        optimizer.step()
+        overlaps.append(-(total / videos).item())
+    assert overlaps[0] + 0.1 < overlaps[-1] < 1.05
+    assert overlaps[-1] > 0.8
 
 
 def test_what_a_model_cannot_read_is_refused(toy, fitted, tmp_path):

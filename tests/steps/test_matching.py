@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from langview.config.steps import StepsSettings
 from langview.metrics.segments import Segments, iou
 from langview.models.steps import augment, losses
 from langview.models.steps.losses import hungarian, in_order, soft_total
@@ -26,6 +27,35 @@ def test_the_posters_matching_examples(predicted, by_hungarian, by_soda):
     costs = -iou(np.array([[2.0, 5], [7, 9]]), np.array(predicted, float))
     assert hungarian(costs).tolist() == by_hungarian
     assert in_order(costs).tolist() == by_soda
+
+
+def soft_loss(predicted, logits, gamma=0.001):
+    spans = torch.tensor([predicted], dtype=torch.float32) / 10
+    proposals = Proposals(spans, logits, torch.zeros(1, 4), torch.zeros(1, 3, 1))
+    truth = losses.Truth(torch.tensor([[[0.2, 0.5], [0.7, 0.9]]]), torch.tensor([2]), torch.ones(1))
+    return losses.match(proposals, truth, "softsoda", gamma)[1]["soda_loss"][0]
+
+
+@pytest.mark.parametrize(
+    ("predicted", "last_cell"), [([[1, 9], [1, 4], [4, 8]], -0.5 - 0.2), ([[1, 4], [1, 9], [4, 8]], -0.5 - 0.25)]
+)
+def test_the_soft_table_ends_at_the_sum_of_the_posters_pairs(predicted, last_cell):
+    costs = torch.tensor(-iou(np.array([[2.0, 5], [7, 9]]), np.array(predicted, float)))
+    assert soft_total(costs[None], torch.tensor([2]), 0.001).item() == pytest.approx(last_cell)
+    # Training sorts by centre, which puts both examples in the second one's order.
+    assert soft_loss(predicted, torch.zeros(1, 3)).item() == pytest.approx((-0.5 - 0.25) / 2)
+
+
+def test_the_soft_loss_is_the_iou_alone_whatever_the_confidence_or_the_gap():
+    logits = torch.tensor([[9.0, -3, 30]], requires_grad=True)
+    loss = soft_loss([[2, 4], [0, 1], [5, 6]], logits)
+    assert loss.item() == pytest.approx(-2 / 3 / 2)
+    assert not loss.requires_grad
+
+
+def test_the_soft_weight_is_in_a_key_only_where_it_was_changed():
+    assert "soft_weight" not in StepsSettings(soft_weight=1).recipe()
+    assert StepsSettings.model_validate(StepsSettings(soft_weight=4).recipe()).soft_weight == 4
 
 
 @given(st.integers(1, 4), st.integers(0, 3), st.integers(0, 99))

@@ -17,7 +17,7 @@ class StepModelArtifact(PortableArtifact[StepCard]):
     Feature files lie outside the workspace, so a model of those is judged by its settings alone.
     """
 
-    WHAT, COMMAND, SWEEP, TABLE = StepCard.WHAT, "steps train", "step-sweep", "step-trials.parquet"
+    WHAT, COMMAND, SWEEP = StepCard.WHAT, "steps train", "step-sweep"
 
     @property
     def folder(self) -> Location:

@@ -1,10 +1,9 @@
 """Ordered steps with summaries, for feature files, a workspace's takes, one take, or a plain video.
 
-Without a step model, steps lie between change points, and the first captioner describes the best view of each.
+Without a step model, steps are equal parts or lie between change points, and the first captioner describes each.
 """
 
 import functools
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ import numpy as np
 
 from langview import runtime
 from langview.config import Settings, load_settings
-from langview.config.steps import StepsSettings
 from langview.datasets.building import probe_take, read_one_take
 from langview.datasets.device_files import VIDEO_SUFFIXES
 from langview.datasets.manifest import AnalysisCache
@@ -41,7 +39,7 @@ from langview.models.steps.features import (
     selector_folder,
 )
 from langview.models.steps.formats import VideoFilter, Videos, read_truth, split_of
-from langview.models.steps.pooling import change_points, without_pauses
+from langview.models.steps.untrained import untrained_spans
 from langview.records import Problem, Step, Take
 from langview.runtime.progress import log, progress
 from langview.training.resources import device_for
@@ -49,6 +47,12 @@ from langview.workspace import Run, Workspace
 
 if TYPE_CHECKING:
     from langview.models.steps.network import StepModel
+
+_UNTRAINED = {
+    "auto": "equal parts, unless a video has plain change points",
+    "equal": "equal parts",
+    "change_points": "what lies between change points",
+}
 
 
 def steps_of_take(
@@ -76,15 +80,6 @@ def check_source(place: Location, annotations: Location | None, chosen: VideoFil
         raise InputError("--split is for a workspace, or for features with --annotations.")
 
 
-def untrained_spans(features: pooling.Features, duration: float, settings: StepsSettings) -> Floats:
-    if len(features) > settings.max_windows:
-        features = pooling.resample(features, pooling.evenly(settings.max_windows))
-    shortest = max(1, math.ceil(settings.min_seconds / duration * len(features) - 1e-6))
-    exact = features.astype(np.float64)
-    parts = without_pauses(exact, change_points(exact, settings.penalty, shortest))
-    return np.asarray(np.array(parts) / len(features) * duration)
-
-
 class Predictor:
     """Uses what `model` holds: a step model, or else a selector to weigh the views, or neither."""
 
@@ -105,7 +100,7 @@ class Predictor:
         self, place: Location, annotations: Location | None, chosen: VideoFilter
     ) -> tuple[Videos, list[Problem]]:
         if self.card is None:
-            log.info("There is no step model, so the steps lie between change points.")
+            log.info("There is no step model, so the steps are %s.", _UNTRAINED[self._settings.steps.method])
         if Workspace.is_at(place):
             videos, problems = self._of_workspace(Workspace.open(place), chosen)
         elif _holds_features(place):
