@@ -32,7 +32,9 @@ class LabelResult:
     is_upper_bound: bool
     """Whether the captioners' counts in `left`, and the estimate, include views that the cascade is yet to drop."""
     estimated_hours: float | None
-    """For a dry run: what is left, at the rates measured in this workspace. None where a model has none yet."""
+    """For a dry run: what is left, at the rates measured here, or else by arithmetic. None with neither."""
+    is_by_arithmetic: bool
+    """Whether that comes from the captioners' arithmetic and the GPUs' peak rate, and from no measurement."""
     problems: int
     path: str
     name: str
@@ -124,6 +126,7 @@ def _result(workspace: Workspace, run: Run, picked: Picked, done: Work) -> Label
         left=done.left,
         is_upper_bound=done.is_upper_bound,
         estimated_hours=done.hours,
+        is_by_arithmetic=done.is_by_arithmetic,
         problems=problems,
         path=run.label_files.folder.uri,
         name=run.name,

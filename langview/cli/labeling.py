@@ -62,15 +62,18 @@ def _plan(result: "LabelResult") -> list[str]:
         f"{counted(result.clips, 'clip')} in {counted(result.takes, 'take')}; "
         f"{counted(result.stale_takes, 'take')} to label.",
         *(f"  {name}: {counted(count, 'clip-view')} left" for name, count in result.left.items()),
-        *([_estimate(result.estimated_hours)] if any(result.left.values()) else []),
+        *([_estimate(result.estimated_hours, result.is_by_arithmetic)] if any(result.left.values()) else []),
         *(["That is at most: the captioners see only the views that can still win."] if result.is_upper_bound else []),
     ]
 
 
-def _estimate(hours: float | None) -> str:
+def _estimate(hours: float | None, is_by_arithmetic: bool) -> str:
     if hours is None:
         return "There is no measured rate to estimate the time from. Label a trial first, with --limit 50."
-    return f"Estimate: {hours:,.2f} hours ({duration(hours * 3600)}), at the rates measured in this workspace."
+    basis = "at the rates measured in this workspace."
+    if is_by_arithmetic:
+        basis = "by the captioners' arithmetic alone. For a measured rate, label a trial with --limit 50."
+    return f"Estimate: {hours:,.2f} hours ({duration(hours * 3600)}), {basis}"
 
 
 def finetune(

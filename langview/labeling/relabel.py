@@ -17,6 +17,7 @@ from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labeler import Labeler
 from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics
 from langview.labeling.scorers import SCORERS, asked_captioners, label_models, own_models
+from langview.models.captioners.arithmetic import estimated_seconds
 from langview.models.captioners.engines import ENGINES, resolve
 from langview.models.captioners.finetuning.card import can_be_tuned, with_tuning
 from langview.parallel import thread_map
@@ -39,6 +40,7 @@ class Work:
     hours: float | None = None
     is_upper_bound: bool = False
     """Whether the cascade is yet to drop some of what is `left`."""
+    is_by_arithmetic: bool = False
 
 
 class Captioning:
@@ -49,6 +51,7 @@ class Captioning:
         untuned = tuple(resolve(each, settings.label, workspace, hardware) for each in asked_captioners(settings))
         own = tuple(resolve(each, settings.label, workspace, hardware) for each in own_models(settings.label))
         captioners = with_tuning(untuned, settings, workspace, run) if untuned else ()
+        self.captioners = untuned
         self.untuned = [each.name for each in untuned if can_be_tuned(each) and each in captioners]
         self.labeler = Labeler(workspace, settings.label, [*own, *captioners])
 
@@ -160,9 +163,13 @@ def _forecast(workspace: Workspace, captioning: Captioning, executor: Executor, 
         captioning_seconds(labeler.models, todo.left, todo.unit_count, rates, captioning.hardware, workspace)
         for todo in backlogs
     ]
+    left = {name: count for todo in backlogs for name, count in todo.left.items()}
+    if is_unmeasured := None in seconds:
+        seconds = [estimated_seconds(captioning.captioners, left, captioning.hardware)]
     return Work(
         len(clips.picked),
-        left={name: count for todo in backlogs for name, count in todo.left.items()},
+        left=left,
+        is_by_arithmetic=is_unmeasured and None not in seconds,
         hours=None if None in seconds else sum(filter(None, seconds)) / 3600,
         is_upper_bound=labeler.has_cascade and bool(backlogs[0].units),
     )

@@ -5,6 +5,8 @@ import shutil
 import pytest
 
 import langview
+from benchmarks import sizing
+from langview.runtime.hardware import GIB, Gpu, Hardware, Node
 from langview.workspace import Workspace
 from tests.support import standin
 from tests.support.here import without_ray
@@ -33,6 +35,17 @@ def rows(work, table, **options):
 
 def files(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
+
+
+def test_with_no_measured_rate_a_dry_run_on_gpus_agrees_with_the_sizing_table(work, monkeypatch):
+    card = Gpu("NVIDIA H100 80GB HBM3", 80 * GIB, (9, 0))
+    monkeypatch.setattr("langview.runtime.current_hardware", lambda *_: Hardware((Node(96, 8, 900 * GIB, card),)))
+    monkeypatch.setattr(Workspace, "revision_of", lambda *_: "0" * 40)
+    standin.for_the_cues(monkeypatch)
+    plan = langview.label(work, config="gpu", dry_run=True)
+    hours_for_20_million = float(sizing.table("gpu", 20_000_000, 1)[-1].split("|")[3].split("/")[0].replace(",", ""))
+    assert (plan.left["qwen3-vl"], plan.is_by_arithmetic, plan.is_upper_bound) == (20, True, True)
+    assert plan.estimated_hours == pytest.approx(hours_for_20_million / 1e6 / 8, rel=1e-3)
 
 
 def test_labeling_again_does_only_what_is_missing(work, control, tmp_path, monkeypatch):
