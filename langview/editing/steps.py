@@ -43,9 +43,16 @@ class StepPredictor:
 
     def key(self, settings: Settings) -> str:
         """Name all that shapes the steps, but for the take and its scores."""
-        card = self._card()
+        if card := self._card():
+            return digest(card.key, card.recipe, card.sight and card.sight.model_dump(mode="json"))
+        steps, label = settings.steps, settings.label
         return digest(
-            card and card.key, str(self.model), self.name, settings.dump("steps", "captioners", "label", "train")
+            str(self.model),
+            self.name,
+            steps.model_dump(mode="json", include={*steps.marked("features"), *steps.marked("prediction")}),
+            label.model_dump(mode="json", include=set(label.marked("answers"))),
+            [captioner.recipe(exclude_defaults=True) for captioner in settings.captioners[:1]],
+            settings.train.encoder.recipe(exclude_defaults=True),
         )
 
     def gpus(self, settings: Settings, hardware: Hardware) -> float:

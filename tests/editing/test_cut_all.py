@@ -197,3 +197,13 @@ def test_a_view_or_a_file_that_was_not_placed_is_left_out_and_named_each_time(wo
         first, second = (problem.reason for problem in result.cuts[0].problems)
         assert "'left' could not be placed" in first and "stray.mp4 could not be placed" in second
         assert (shown(tmp_path / "soup.otio"), result.written) == (["right.mp4"], written)
+
+
+@pytest.mark.parametrize(
+    ("setting", "outdates"),
+    [({key: 2}, False) for key in ("steps.epochs", "train.epochs", "label.others", "captioners.0.replicas")]
+    + [({key: 64}, True) for key in ("steps.max_windows", "steps.min_seconds", "label.size", "train.encoder.size")],
+)
+def test_predicted_chapters_are_outdated_only_by_the_settings_that_shape_them(setting, outdates):
+    key = StepPredictor(None, "main").key
+    assert (key(load_settings("cpu", setting)) != key(load_settings("cpu"))) == outdates
