@@ -19,7 +19,7 @@ EMBEDDING = ""
 TOKENS = "<tokens>"
 """Asks the encoder for its patch tokens, pooled and packed as the selector's cache holds them."""
 
-UNITS = {"motion": 0.6, "close_up": 0.025, "match": 0.025}
+UNITS = {"motion": 1.0, "close_up": 0.025, "match": 0.025}
 """How far each cue typically lies from its clip's mean, in real footage and with the default encoder."""
 
 

@@ -25,6 +25,8 @@ _SLACK_PIXELS = 0.25
 _NOISE_DEVIATIONS = 2.0
 _STEADY_SHAKE, _STEADY_SPEED, _STEADY_FLICKER = 0.015, 0.5, 0.02
 """A worn camera at work stays under these. Each doubling beyond one costs `_PENALTY`."""
+_STEADY_CHANGE = 12.0
+"""Likewise. With more, the picture changes as a whole: the wearer walks, or turns too fast for frames to be aligned."""
 _PENALTY = 2.0
 
 
@@ -51,7 +53,7 @@ class Motion:
     @property
     def score(self) -> float:
         excesses = self.shake / _STEADY_SHAKE, self.speed / _STEADY_SPEED, self.flicker / _STEADY_FLICKER
-        return math.log(self.change + _STILL) - _PENALTY * math.log2(max(1.0, *excesses))
+        return math.log(self.change + _STILL) - _PENALTY * math.log2(max(1.0, self.change / _STEADY_CHANGE, *excesses))
 
 
 def measure(frames: NDArray[np.uint8], seconds: float) -> Motion:

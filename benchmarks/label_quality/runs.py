@@ -1,0 +1,21 @@
+"""The ways of labelling that are compared. They share one workspace, and so the models' outputs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import langview
+
+RUNS: dict[str, dict[str, Any]] = {
+    "fast": {"preset": "fast"},
+    "default": {"preset": "cpu"},
+    "no-cascade": {"preset": "cpu", "label": {"cascade": False}},
+    **{name: {"preset": "cpu", "label": {"scorer": name}} for name in ("match", "close_up", "likelihood", "contrast")},
+}
+
+
+def make_runs(work: Path, names: Sequence[str]) -> None:
+    """Label with each, and apply the ready selector as the run `ready`."""
+    for name in names:
+        langview.label(work, name=name, config=RUNS[name])
+    langview.select(work, name="ready", config="cpu")
