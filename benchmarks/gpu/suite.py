@@ -55,7 +55,8 @@ def run(scratch: Path, name: str = "qwen3-vl") -> dict[str, dict]:
         scale, device, card, architecture = TINY, "cpu", "CPU", shrunk(architecture)
         own = {"precision": "float32", "gpus": 0, "frames": 2, "size": 128}
     folder = write_random_model(architecture, scratch / "model", device, own["precision"])
-    captioner = captioner.model_copy(update=own | {"model": str(folder), "video": True, "replicas": 1})
+    # With a token for each letter, this prompt is as long as the real one is with a real tokenizer.
+    captioner = captioner.model_copy(update=own | {"model": str(folder), "prompt": "Go", "video": True, "replicas": 1})
     flops = architecture.flops(captioner)
     peak = rates.matrix_flops(device, own["precision"], scale.matrix_side, scale.seconds / 4)
     footage = rates.write_footage(scratch / "footage", captioner, scale.clips)
