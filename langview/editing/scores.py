@@ -14,9 +14,10 @@ from langview.datasets.readers.values import normalise_name
 from langview.editing.shots import standardised
 from langview.errors import InputError
 from langview.io import Location
+from langview.models.cues import UNITS
 from langview.models.selector.sources import SelectorSource
 from langview.records import Span, Take
-from langview.scores import centred, nan_mean
+from langview.scores import centred, nan_mean, weighted_mean
 from langview.workspace import TakeLabels, TakeSelections
 
 _USUAL_LOGIT = 1.5
@@ -33,8 +34,14 @@ class Scores:
 
 
 def from_labels(take: Take, labels: TakeLabels) -> Scores:
-    scores = labels.scores if labels.weighted is None else labels.weighted[:, None, :]
-    return Scores(labels.spans, _by_view(take, labels.views, scores))
+    """Where the ready selector's cues are among the scorers they count twice, since talk need not be about the work."""
+    if labels.weighted is None:
+        return Scores(labels.spans, _by_view(take, labels.views, labels.scores))
+    scores, sources = labels.weighted, len(labels.scorers)
+    if found := {at: UNITS[scorer] for at, scorer in enumerate(labels.scorers) if scorer in ("motion", "close_up")}:
+        ready = weighted_mean(labels.scores[:, list(found)], [1.0] * len(found), list(found.values()))
+        scores = (sources * scores + len(found) * np.where(np.isnan(ready), scores, ready)) / (sources + len(found))
+    return Scores(labels.spans, _by_view(take, labels.views, scores[:, None, :]))
 
 
 def from_selections(take: Take, selections: TakeSelections) -> Scores:

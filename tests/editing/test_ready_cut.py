@@ -1,13 +1,20 @@
 """Cuts that follow the ready selector, wholly or between narrations, and people's corrections."""
 
+import dataclasses
+
+import numpy as np
 import pytest
 
 import langview
 from langview.cli.cutting import cut_summary
+from langview.editing.scores import from_labels
+from langview.models.cues import UNITS
+from langview.workspace import TakeLabels
 from tests.support.benches import with_a_lens, write_bench
 from tests.support.cuts import shots
 from tests.support.here import without_models, without_ray
 from tests.support.timelines import read_timeline
+from tests.support.workspaces import paper_take
 
 
 @pytest.fixture
@@ -44,6 +51,15 @@ def test_the_ready_selector_fills_the_gaps_between_narrations(tmp_path, config):
     langview.label(tmp_path / "work", config=config)
     langview.cut_all(tmp_path / "work", tmp_path / "all.otio")
     assert (result.follows, views(tmp_path / "all.otio")) == ("narrations", "abca")
+
+
+def test_the_cues_overrule_talk_that_only_just_wins_the_label():
+    take, sides = paper_take("take", ["Thanks for watching."]), np.array([1.0, -1.0])
+    scores = np.array([[sides, sides, -UNITS["close_up"] * sides, -UNITS["motion"] * sides]])
+    weighted = np.array([(1.2 + 1.2 - 1 - 1) / 4 * sides])
+    labels = TakeLabels("take", [(0, 1)], ["left", "right"], list("abcd"), scores, None, weighted > 0, np.ones(1), "")
+    labels = dataclasses.replace(labels, scorers=["likelihood", "match", "close_up", "motion"], weighted=weighted)
+    np.testing.assert_allclose(from_labels(take, labels).values[0, 0], (1.2 + 1.2 - 2 - 2) / 6 * sides)
 
 
 def test_a_workspace_with_no_narrations_is_cut_and_a_correction_wins(tmp_path, config):
