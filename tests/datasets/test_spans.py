@@ -69,6 +69,22 @@ def test_each_file_of_a_view_has_its_own_span(packed):
     assert [span[1:] for span in view.file_spans(0.5, 1.5)] == [(7.5, 8), (2, 2.5)]
 
 
+def test_the_offset_of_a_span_may_be_called_start(packed):
+    (packed.source / "views.csv").write_text("take,view,uri,Start (s),End (s)\na,left,left.mp4,3,5\n")
+    packed.import_()
+    assert packed.takes["a"].views[0].file_spans(0, 9)[0][1:] == (3, 5)
+
+
+def test_exported_views_describe_the_same_spans_and_files(packed, tmp_path):
+    describe(packed.source, "a,one,left.mp4,3,5", "a,two,left.mp4,1,", "a,two,right.mp4,,")
+    packed.import_(sync="none")
+    (tmp_path / "again").mkdir()
+    with (tmp_path / "again/views.csv").open("wb") as file:
+        langview.export(packed.work, "views", file, format="csv")
+    langview.import_(tmp_path / "again", tmp_path / "other", overrides={"import.sync": "none"})
+    assert langview.export(tmp_path / "other", "views") == langview.export(packed.work, "views")
+
+
 def test_a_span_past_the_files_end_is_named(packed):
     describe(packed.source, "a,left,left.mp4,6,9", "b,left,left.mp4,9,11", "c,left,left.mp4,6,8.1")
     packed.import_()
