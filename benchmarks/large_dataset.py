@@ -23,7 +23,8 @@ def write_workspace(folder: Path, takes: int, pixels: int) -> Workspace:
     generator = random.Random(0)
     vocabulary = [f"word{index}" for index in range(3000)]
     for take in range(takes):
-        files = [view.files[0].model_copy(update={"fingerprint": f"{take}-{index}"}) for index in range(VIEWS)]
+        marks = (f"{view.files[0].fingerprint}-{take}.{index}" for index in range(VIEWS))
+        files = [view.files[0].model_copy(update={"fingerprint": mark}) for mark in marks]
         views = [view.model_copy(update={"name": f"cam{index}", "files": (file,)}) for index, file in enumerate(files)]
         clips = [
             Clip(start=index / 2, end=(index + 1) / 2, narrations=(" ".join(generator.choices(vocabulary, k=10)),))
@@ -34,7 +35,9 @@ def write_workspace(folder: Path, takes: int, pixels: int) -> Workspace:
 
 
 def write_config(folder: Path, frames: int, size: int) -> Path:
-    config = standin.config(*CAPTIONERS, control=folder / "control") | {"label": {"frames": frames, "size": size, "scorer": standin.SCORER}}
+    config = standin.config(*CAPTIONERS, control=folder / "control") | {
+        "label": {"frames": frames, "size": size, "scorer": standin.SCORER}
+    }
     (folder / "config.yaml").write_text(json.dumps(config))
     return folder / "config.yaml"
 
