@@ -158,9 +158,13 @@ def _python_page() -> Iterator[str]:
             yield f"## {name}"
             yield from _function_blocks(function, "langview.")
             _collect_classes(ast.unparse(_definition(function).returns), function, results)
+        elif inspect.isclass(function) and not issubclass(function, Exception):
+            yield f"## {name}"
+            yield _signature(function.__init__, "").replace("__init__", f"langview.{name}").replace(" -> None", "")
+            yield _markdown(function.__doc__)
     yield "## Errors"
     for name, error in public.items():
-        if inspect.isclass(error):
+        if inspect.isclass(error) and issubclass(error, Exception):
             yield f"### {name}"
             yield f"A kind of `{error.__base__.__name__}`. {_markdown(error.__doc__)}"  # type: ignore[union-attr]
     yield "## What the functions return"
@@ -182,14 +186,18 @@ def _plugins_page() -> Iterator[str]:
 
 
 def _function_blocks(function: Any, prefix: str) -> Iterator[str]:
+    yield _signature(function, prefix)
+    yield _markdown(function.__doc__)
+
+
+def _signature(function: Any, prefix: str) -> str:
     """The signature is taken from the source, where types still have the names that they were written with."""
     node = _definition(function)
     arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(node.args))
     signature = re.sub(r": '([^']*)'", r": \1", f"{prefix}{node.name}({arguments})").replace("=", " = ")
     signature += " -> " + ast.unparse(node.returns).strip("'")
     lines = textwrap.wrap(re.sub(r"(?<!,) ", "\0", signature), 100, subsequent_indent="    ", break_long_words=False)
-    yield "```text\n" + "\n".join(lines).replace("\0", " ") + "\n```"
-    yield _markdown(function.__doc__)
+    return "```text\n" + "\n".join(lines).replace("\0", " ") + "\n```"
 
 
 def _class_blocks(kind: type, methods: Iterable[str]) -> Iterator[str]:

@@ -91,7 +91,7 @@ def engine(inputs: Inputs) -> Race:
         context = multiprocessing.get_context("spawn")
         with context.Manager() as manager, ProcessPoolExecutor(len(shares), context) as processes:
             ready = manager.Barrier(len(shares))
-            running = [processes.submit(_replica, *share, stage.needs.concurrency, ready) for share in shares]
+            running = [processes.submit(_replica, *share, stage.resources.concurrency, ready) for share in shares]
             seconds, answers = zip(*(one.result() for one in running), strict=True)
         return max(seconds), [answer for own in answers for answer in own]
 

@@ -117,7 +117,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def set_aside(count: int, work: str) -> list[str]:
+def skipped(count: int, work: str) -> list[str]:
     """Give the summary's line on problems, if there were any."""
     import shlex
 

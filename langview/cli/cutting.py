@@ -110,6 +110,6 @@ def _summary_of_all(result: "CutAllResult", work: str) -> list[str]:
         + (f" ({kept:,} up to date already)." if kept else "."),
         *[f"The ready selector chose the views of {counted(ready, 'take')}."] * bool(ready),
         *[f"People's corrections decided {counted(corrected, 'shot')}."] * bool(corrected),
-        *common.set_aside(result.problems, work),
+        *common.skipped(result.problems, work),
         f"Cuts: {cuts[0].path}" + (f" and {len(cuts) - 1:,} more" if len(cuts) > 1 else ""),
     ]

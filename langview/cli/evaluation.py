@@ -51,7 +51,7 @@ def evaluate(
         with common.printing():
             sys.stdout.write(FORMATS[format](table))
         raise typer.Exit(int(failed))
-    lines = as_text(table) + common.set_aside(table.problems, work or "") + [f"Wrote {output}"] * bool(output)
+    lines = as_text(table) + common.skipped(table.problems, work or "") + [f"Wrote {output}"] * bool(output)
     common.finish(table, lines, as_json=as_json, failed=failed)
 
 

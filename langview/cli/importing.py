@@ -58,7 +58,7 @@ def import_(
     if dry_run:
         lines = [*_preview(result), *import_summary(result), "Nothing was written."]
     else:
-        lines = [*import_summary(result), *common.set_aside(result.problems, work), f"Workspace: {result.path}"]
+        lines = [*import_summary(result), *common.skipped(result.problems, work), f"Workspace: {result.path}"]
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 

@@ -44,7 +44,7 @@ def label(
         overwrite=overwrite,
         **common.settings_of(config, assignments),
     )
-    lines = _plan(result) if dry_run else label_summary(result) + common.set_aside(result.problems, work)
+    lines = _plan(result) if dry_run else label_summary(result) + common.skipped(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 
@@ -99,7 +99,7 @@ def finetune(
         overwrite=overwrite,
         **common.settings_of(config, assignments),
     )
-    lines = finetune_summary(result) + common.set_aside(result.problems, work)
+    lines = finetune_summary(result) + common.skipped(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 

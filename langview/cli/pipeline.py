@@ -38,7 +38,7 @@ def run(
     result = langview.run(
         source, work, name=name, takes=takes, limit=limit, prune=prune, overwrite=overwrite, **settings
     )
-    lines = run_summary(result) + common.set_aside(result.problems, work)
+    lines = run_summary(result) + common.skipped(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 
@@ -77,7 +77,7 @@ def demo_summary(result: "DemoResult") -> list[str]:
     ]
     return [
         *run_summary(result.run),
-        *common.set_aside(result.run.problems, result.run.import_.path),
+        *common.skipped(result.run.problems, result.run.import_.path),
         *cut_summary(result.cut),
         "",
         "How often the chosen view truly shows the action (synthetic footage):",

@@ -130,7 +130,7 @@ def train(
     ]
     if (f1 := result.measures.get("validation_soda_d")) is not None:
         lines.append(f"SODA-D F1 is {f1:.2f} on {counted(result.validation_videos, 'validation video')}.")
-    lines += [*set_aside(result.set_aside), f"Step model: {result.path}"]
+    lines += [*each_skipped(result.set_aside), f"Step model: {result.path}"]
     common.finish(result, lines, as_json=as_json, failed=strict and bool(result.set_aside))
 
 
@@ -198,7 +198,7 @@ def predict(
         found = counted(sum(map(len, result.results.values())), "step")
         lines.append(f"Wrote {found} of {counted(len(result.results), 'video')} to {result.path}")
     common.finish(
-        result, lines + set_aside(result.set_aside), as_json=as_json, failed=strict and bool(result.set_aside)
+        result, lines + each_skipped(result.set_aside), as_json=as_json, failed=strict and bool(result.set_aside)
     )
 
 
@@ -233,7 +233,7 @@ def baseline_lines(rows: Mapping[str, "Figures"]) -> Iterator[str]:
         yield f"{title:{width}}{rates}{row.miou:8.2f}{row.jaccard:9.2f}"
 
 
-def set_aside(problems: Sequence["Problem"]) -> list[str]:
+def each_skipped(problems: Sequence["Problem"]) -> list[str]:
     """Warn of the first few, and give the summary's line on them all."""
     for problem in problems[:_PROBLEMS_SHOWN]:
         log.warning(

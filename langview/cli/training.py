@@ -36,7 +36,7 @@ def train(
     """Fit the selector to the labels, so that it can choose views from pixels alone."""
     options = common.settings_of(config, assignments)
     result = langview.train(work, model=model, name=name, takes=takes, limit=limit, overwrite=overwrite, **options)
-    lines = train_summary(result) + common.set_aside(result.problems, work)
+    lines = train_summary(result) + common.skipped(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 
@@ -78,7 +78,7 @@ def sweep(
     """Search the settings of the selector and keep the best one, or those of labeling."""
     options: dict[str, Any] = {"judgements": judgements, "against": against} | common.settings_of(config, assignments)
     result = langview.sweep(work, name=name, takes=takes, limit=limit, overwrite=overwrite, dry_run=dry_run, **options)
-    lines = sweep_summary(result) + (common.set_aside(result.problems, work) if result.path else [])
+    lines = sweep_summary(result) + (common.skipped(result.problems, work) if result.path else [])
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems + result.failed > 0)
 
 
@@ -154,7 +154,7 @@ def select(
     """Choose a view for every clip, with the run's selector, another, or the ready one."""
     options = common.settings_of(config, assignments)
     result = langview.select(work, model=model, name=name, takes=takes, limit=limit, overwrite=overwrite, **options)
-    lines = select_summary(result) + common.set_aside(result.problems, work)
+    lines = select_summary(result) + common.skipped(result.problems, work)
     common.finish(result, lines, as_json=as_json, failed=strict and result.problems > 0)
 
 

@@ -45,9 +45,7 @@ def normalised(text: str) -> str:
         return f"{S3}://{rest.strip('/')}"
     uri = f"{scheme}://{rest.rstrip('/')}"
     if not _SCHEME.fullmatch(f"{scheme}://") or re.search(r"::(?:\w+://|[/~.])", rest):
-        raise InputError(
-            f"{scheme}://…: name one store, as in hf://datasets/OWNER/NAME. A chain is not read."
-        )
+        raise InputError(f"{scheme}://…: name one store, as in hf://datasets/OWNER/NAME. A chain is not read.")
     if _CREDENTIAL.match(uri):
         raise InputError(
             f"{scheme}://…: an address is stored in the workspace, so it may hold no password, token or query. "

@@ -26,7 +26,7 @@ def test_the_real_models_label_learn_and_cut_and_a_second_run_does_nothing(sampl
     assert (sum(second.label.computed.values()), second.train.trained, second.select.encoded) == (0, False, 0)
     state = langview.status(work).runs["main"]
     assert (state.label["done"], state.train, state.select["done"]) == (1, "done", 1)
-    assert state.time["label"].busy["smolvlm2"] > 0 and "fitting" in state.time["train"].parts
+    assert state.time["label"].busy["encoder"] > 0 and "fitting" in state.time["train"].parts
 
     langview.cut(take, tmp_path / "out.mp4", model=work, overrides={"cut.width": 64, "cut.window_seconds": 8})
     with av.open(tmp_path / "out.mp4") as video:

@@ -14,11 +14,12 @@ pytestmark = pytest.mark.cluster
 
 # In nats. Scores in bfloat16 move a little with the number of threads and with the CPU.
 TOLERANCE = 0.1
+EVERY_VIEW = ["--set", "label.cascade_margin=100"]
 QUICK_TRAINING = ["--set", "train.epochs=2", "--set", "train.min_epoch_steps=4"]
 
 
 def rows(work, table):
-    return {(row["take"], row["start"], row.get("view")): row for row in exported(work, table)}
+    return {(row["take"], row["start"], row.get("view"), row.get("captioner")): row for row in exported(work, table)}
 
 
 def test_jobs_label_and_train_from_the_bucket_and_the_scores_are_those_of_a_local_run(
@@ -35,8 +36,8 @@ def test_jobs_label_and_train_from_the_bucket_and_the_scores_are_those_of_a_loca
     langview.import_(prefix / "desk", work)
     langview.import_(footage, local_work)
 
-    log = cluster.submit("jobs/label.py", work, "--strict")
-    program.langview("label", local_work, "--config", "cpu", "--strict")
+    log = cluster.submit("jobs/label.py", work, "--strict", *EVERY_VIEW)
+    program.langview("label", local_work, "--config", "cpu", "--strict", *EVERY_VIEW)
 
     scores, expected = rows(work, "scores"), rows(local_work, "scores")
     assert scores.keys() == expected.keys()
