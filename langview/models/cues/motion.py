@@ -3,6 +3,7 @@
 Lengths are in widths of the picture, and brightness in levels of 255.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ Pictures: TypeAlias = NDArray[np.float32]
 
 _STILL = 0.05
 """Less change than this is none. It keeps the logarithm finite, and still views tied."""
+_PEAKS = 4
 _SLACK_PIXELS = 0.25
 _NOISE_DEVIATIONS = 2.0
 _STEADY_SHAKE, _STEADY_SPEED, _STEADY_FLICKER = 0.015, 0.5, 0.02
@@ -58,7 +60,7 @@ class Motion:
 
 def measure(frames: NDArray[np.uint8], seconds: float) -> Motion:
     """Measure a clip of that length from its evenly spaced frames: frames x height x width x RGB."""
-    grey = frames.astype(np.float32) @ np.float32([0.299, 0.587, 0.114])
+    grey = frames.astype(np.float32) @ np.array([0.299, 0.587, 0.114], np.float32)
     grey = grey[np.r_[True, np.diff(grey, axis=0).any(axis=(1, 2))]]  # a slow camera repeats its frames
     if len(grey) < 2:
         return Motion()
@@ -97,9 +99,22 @@ def _shifts(grey: Pictures) -> NDArray[np.float64]:
     size = np.abs(cross)
     # Frequencies that hold only noise are not raised to the level of the rest.
     likeness = fft.irfft2(cross / (size + np.median(size, axis=(1, 2), keepdims=True) + 1e-6), shape)
-    peaks = np.stack(np.unravel_index(likeness.reshape(len(cross), -1).argmax(axis=1), shape), axis=1)
+    is_peak = likeness == ndimage.maximum_filter(likeness, (1, 3, 3), mode="wrap")
+    highest = np.argpartition(-(likeness * is_peak).reshape(len(cross), -1), _PEAKS, axis=1)[:, :_PEAKS]
     half = np.array(shape) // 2
-    return np.asarray((peaks + half) % shape - half, np.float64)
+    peaks = (np.stack(np.unravel_index(highest, shape), axis=2) + half) % shape - half
+    # The highest may be that of one sharp thing which moves before a soft background.
+    shifts = [
+        min([[0, 0], *candidates], key=functools.partial(_misfit, first, second))
+        for first, second, candidates in zip(grey, grey[1:], peaks.tolist(), strict=False)
+    ]
+    return np.array(shifts, np.float64)
+
+
+def _misfit(first: Pictures, second: Pictures, shift: Sequence[int]) -> float:
+    """Give how much the usual pixel differs once the second picture is moved back, whatever its light."""
+    first, moved = first[::2, ::2], np.roll(second, np.negative(shift), (0, 1))[::2, ::2]
+    return float(np.median(np.abs(moved * (first.mean() / (moved.mean() + 1e-6)) - first)))
 
 
 def _change(first: Pictures, second: Pictures, shift: NDArray[np.float64]) -> float:
