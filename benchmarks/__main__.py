@@ -17,10 +17,12 @@ BENCHMARKS = {
     "frames_limit": ("frames", 0.65),
     "frames_sparse": ("frames", 1.0),
     "cider": ("cider", 25),
-    "feed": ("pipeline", 0.7),
+    "feed": ("pipeline", 0.9),
+    "episodes": ("pipeline", 0.7),
     "engine": ("pipeline", 0.9),
     "label": ("scripts", 1.3),
     "ray_data_llm": ("scripts", 1.0),
+    "first_result": ("release", 3.0),
 }
 ON_A_GPU = ("gpu_peak", "gpu_engine")
 _ROOT = Path(__file__).resolve().parent.parent

@@ -16,12 +16,15 @@ from langview.inference.stage import Request
 from langview.inference.units import units_of
 from langview.labeling.scorers import make_scorer
 from langview.models.captioners import engines
+from langview.records import Excerpt, View
 from langview.runtime.environment import use_threads
 from langview.video.sampling import clip_frames
+from langview.workspace import Workspace
 from tests.support import standin
 
 # Starting a worker costs some seconds, in one call and not in the next. A short job would measure mostly that.
 _FEED_SECONDS_PER_CPU = 900
+_EPISODES, _LONG_TAKES = 5000, 50
 
 
 def feed(inputs: Inputs) -> Race:
@@ -56,6 +59,40 @@ def feed(inputs: Inputs) -> Race:
         lambda our, their: require(our == their, f"{our} clip-views against {their}"),
         repeats=3,
     )
+
+
+def episodes(inputs: Inputs) -> Race:
+    """Both sides read the same half seconds of the same packed videos. Start-up is the time of a job of one take."""
+    views = [inputs.looped(view, _EPISODES / 2 + 1) for view in inputs.take.views]
+    config = standin.config() | {"label": {"frames": SPEC.count, "size": SPEC.size, "scorer": "likelihood"}}
+    runtime.connect()
+
+    def label(takes, clips):
+        workspace, seconds = Workspace.create(inputs.folder()), clips / 2
+        for number in range(takes):
+            spans = [_span_of(view, number * seconds, seconds) for view in views]
+            workspace.save_take(
+                inputs.narrated(spans, dense_spans(seconds)).model_copy(update={"name": f"{number:05}"})
+            )
+        return timed(lambda: sum(langview.label(workspace.root, config=config).computed.values()))()
+
+    def in_takes(takes):
+        (start_up, _), (whole, count) = label(1, 2), label(takes, _EPISODES // takes)
+        return whole - start_up, count
+
+    label(1, 2)  # the first job also starts Ray Data's own actors
+    return Race(
+        f"{_EPISODES:,} takes of one clip and {len(views)} views, 8 frames at 224 px",
+        lambda: in_takes(_EPISODES),
+        {f"the same in {_LONG_TAKES} takes": lambda: in_takes(_LONG_TAKES)},
+        lambda our, their: require(our == their == _EPISODES * len(views), f"{our} clip-views against {their}"),
+        repeats=3,
+    )
+
+
+def _span_of(view: View, start: float, seconds: float) -> View:
+    span = {"duration": seconds, "excerpt": Excerpt(start=start, file_duration=view.duration)}
+    return view.model_copy(update={"files": (view.files[0].model_copy(update=span),)})
 
 
 def engine(inputs: Inputs) -> Race:

@@ -85,7 +85,7 @@ class Executor:
             self._run_on_this_machine(stages, clips, backlog, result)
         elif backlog.units:
             run_on_ray(self.cache, stages, clips, self.decoder, backlog, result)
-        self._compact(stages, clips, on_ray=not self.in_process and backlog.unit_count > _UNITS_TO_COMPACT_HERE)
+        self._compact(stages, clips, backlog)
         return result
 
     def run_spans(self, stage: Stage, views: Sequence[ViewSpans]) -> list[Problem]:
@@ -142,7 +142,7 @@ class Executor:
         send_no_reports()
         for group in in_turns([stage for stage in stages if backlog.left[stage.name]]):
             stage, names = group[-1], [stage.name for stage in group]
-            todo = backlog if len(group) == len(stages) else self.backlog(group, clips)
+            todo = (backlog if len(group) == len(stages) else self.backlog(group, clips)).packed(group, decoders=1)
             log.info("Running %s on %s clip-views.", ", ".join(names), f"{todo.left.total():,}")
             replicas = plan_pass([stage], hardware, sys.maxsize).pools[0].replicas if hardware else 1
             cpus = replicas * stage.resources.cpus if stage.resources.cpus else this_machine().cpus
@@ -161,15 +161,16 @@ class Executor:
                 contextlib.redirect_stdout(sys.stderr),  # standard output is for results, whatever a model prints
                 contextlib.closing(StageWorker(self.cache, stage)) as worker,
             ):
-                reports = (from_block(block)[0] for block in thread_map(worker, blocks, stage.resources.concurrency))
+                answered = thread_map(worker, blocks, stage.resources.concurrency)
+                reports = (report for block in answered for report in from_block(block)[0])
                 PassMonitor(names, todo, result).follow(map(timer.see, reports), todo, dict.fromkeys(names, 1))
             timer.stop(replicas)
 
-    def _compact(self, stages: Sequence[Stage], clips: Clips, on_ray: bool) -> None:
+    def _compact(self, stages: Sequence[Stage], clips: Clips, backlog: Backlog) -> None:
         """Merge each view's parts. That reads and writes all outputs, so a large job leaves it to its workers."""
         compact = functools.partial(_compact_takes, self.cache, [stage.key for stage in stages], clips.read_take)
-        names = list(clips.picked)
-        if not on_ray:
+        names = [name for name in clips.picked if name not in backlog.fresh]
+        if self.in_process or backlog.unit_count <= _UNITS_TO_COMPACT_HERE or not names:
             return compact(names)
         batches = [names[first : first + _TAKES_A_TASK] for first in range(0, len(names), _TAKES_A_TASK)]
         with contextlib.closing(run_tasks(compact, batches)) as outcomes:

@@ -16,8 +16,6 @@ from langview.runtime.progress import log, progress
 from langview.workspace import Run
 from langview.workspace.runs import PassTime, PoolTime, Timing
 
-RETRIES = 4
-"""How often Ray sends a unit again after its worker died."""
 _LOADS_ON_A_CLUSTER = 3
 _LOADS_OF_A_MODEL_THAT_WORKED = 10
 _MOST_LOADS = 40
@@ -55,13 +53,13 @@ class PassMonitor:
 
     def follow(self, reports: Iterable[UnitReport], todo: Backlog, replicas: Mapping[str, int]) -> Backlog:
         """Take in a pass over `todo`, begun with so many replicas of each stage. Give what is to be done again."""
-        awaited = Counter({key: len(units) for key, units in todo.units.items()})
+        awaited = {name: set(positions) for name, positions in todo.units.items()}
         again = Backlog()
         with progress(", ".join(replicas), todo.left.total(), "clip-views") as advance:
             for report in reports:
                 if report.fatal is not None:
                     raise (InputError if report.fatal_is_input else RunError)(report.fatal)
-                awaited[report.take, report.view] -= 1
+                awaited[report.take, report.view].discard(report.position)
                 self._result.add_problems(report.problems)
                 for breaker in self._breakers:
                     answered = report.answered.get(breaker.name, 0)
@@ -76,8 +74,13 @@ class PassMonitor:
                     again.left[next(iter(report.unloaded))] += report.planned
                 else:
                     advance(report.planned)
-        for (take, view), count in (+awaited).items():
-            reason = f"a worker died on each of {RETRIES + 1} tries at {count} unit(s) of work"
+        for (take, view), lost in ((name, positions) for name, positions in awaited.items() if positions):
+            if not todo.one_by_one:
+                again.units.setdefault((take, view), []).extend(lost)
+                again.left[self._breakers[-1].name] += len(lost)
+                again.one_by_one = True
+                continue
+            reason = f"a worker died on every try at {len(lost)} unit(s) of work"
             self._result.add_problems([Problem(take=take, view=view, stage="model", reason=reason)])
             for breaker in self._breakers:
                 breaker.see(0, [f"{breaker.name}: {reason}"])

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from langview import runtime
 from langview.errors import RunError, describe
-from langview.inference.monitor import RETRIES, ExecutionResult, PassMonitor, PassTimer
+from langview.inference.monitor import ExecutionResult, PassMonitor, PassTimer
 from langview.inference.placement import Pass, fit_together, plan_pass, schedule_passes
 from langview.inference.stage import ModelLost, Stage
 from langview.inference.units import Backlog, Clips, find_backlog
-from langview.inference.workers import StageWorker, UnitReport, decode_units, input_blocks
+from langview.inference.workers import REPORTS, StageWorker, UnitReport, decode_units, input_blocks
 from langview.io import Location
 from langview.runtime import capacity
 from langview.runtime.environment import send_no_reports, use_threads
@@ -26,6 +26,8 @@ from langview.runtime.progress import log
 from langview.runtime.ray_internals import stop_pipeline
 
 _DECODERS_TO_COME = 64
+_RETRIES = 4
+"""How often Ray sends a unit again after its worker died."""
 
 
 def run_on_ray(
@@ -44,13 +46,14 @@ def run_on_ray(
 def _run_group(
     cache: Location, group: Sequence[Stage], clips: Clips, decoder: str, todo: Backlog, result: ExecutionResult
 ) -> None:
-    """Run one pass, and further ones for the units that replicas with no model handed back."""
+    """Run one pass, and further ones for the units that were lost, or that replicas with no model handed back."""
     names = [stage.name for stage in group]
     monitor = PassMonitor(names, todo, result, runtime.current_hardware().can_grow)
     while todo.units:
         hardware = capacity.wait_for(*_request(group))
         usable = _without(hardware, monitor.bad_nodes, group)
         plan = plan_pass(group, usable, todo.unit_count, todo.left)
+        todo = todo.packed(group, _decoders(plan))
         log.info("Running %s on %s clip-views.", ", ".join(names), f"{todo.left.total():,}")
         timer, patience = PassTimer(plan), capacity.CapacityWait(*_request(group))
         runtime.connect()
@@ -61,6 +64,10 @@ def _run_group(
             replicas = {pool.stage.name: pool.replicas for pool in plan.pools}
             todo = monitor.follow(map(timer.see, reports), todo, replicas)
         timer.stop()
+
+
+def _decoders(plan: Pass) -> int:
+    return max(plan.decoders, _DECODERS_TO_COME) if plan.is_elastic else plan.decoders
 
 
 def _request(stages: Sequence[Stage]) -> tuple[str, capacity.Bundle]:
@@ -101,10 +108,9 @@ def _build_dataset(
     from ray.data.context import AutoscalingConfig
 
     runtime.silence_loggers("ray", "ray.data")
-    decoders = max(plan.decoders, _DECODERS_TO_COME) if plan.is_elastic else plan.decoders
     # `from_arrow` would start a task for each block, only to measure it.
-    dataset: Any = ray.data.from_blocks(list(input_blocks(todo, clips.picked, decoders)))
-    context = dataset.context
+    dataset: Any = ray.data.from_blocks(list(input_blocks(todo, clips.picked, _decoders(plan))))
+    context, retries = dataset.context, 1 if todo.one_by_one else _RETRIES
     context.target_max_block_size = 1  # every unit is a block of its own, to be scheduled and retried by itself
     context.max_errored_blocks = max(4, todo.unit_count // 1000)
     context.enable_progress_bars = context.print_on_execution_start = runtime.is_verbose()
@@ -123,10 +129,11 @@ def _build_dataset(
             batch_format="pyarrow",
             compute=ray.data.TaskPoolStrategy(size=None if plan.is_elastic else plan.decoders),
             num_cpus=plan.decoder_cpus,
-            max_retries=RETRIES,
+            max_retries=retries,
         )
         for pool in plan.pools:
             resources = pool.stage.resources
+            at_once = 1 if todo.one_by_one else resources.concurrency
             if resources.in_decoder:
                 continue
             dataset = dataset.map_batches(
@@ -138,14 +145,14 @@ def _build_dataset(
                     min_size=1 if pool.most else pool.replicas,
                     initial_size=pool.replicas,
                     max_size=pool.most or pool.replicas,
-                    max_tasks_in_flight_per_actor=resources.concurrency + 1,
-                    max_concurrent_calls_per_actor=resources.concurrency,
-                    enable_true_multi_threading=resources.concurrency > 1,
+                    max_tasks_in_flight_per_actor=1 if todo.one_by_one else resources.concurrency + 1,
+                    max_concurrent_calls_per_actor=at_once,
+                    enable_true_multi_threading=at_once > 1,
                 ),
                 num_cpus=pool.cpus,
                 num_gpus=resources.gpus or None,
                 max_restarts=-1,
-                max_task_retries=RETRIES,
+                max_task_retries=retries,
                 **elsewhere,
             )
     return dataset
@@ -155,12 +162,12 @@ def _reports_of(dataset: Any, title: str, while_silent: Callable[[], None]) -> G
     """Run the dataset, and yield what its units report. `while_silent` is called each second in which none does."""
     import ray
 
-    arrivals = queue.SimpleQueue[list[str] | BaseException | None]()
+    arrivals = queue.SimpleQueue[list[bytes] | BaseException | None]()
 
     def read() -> None:
         try:
             for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                arrivals.put(block["report"].to_pylist())
+                arrivals.put(block["reports"].to_pylist())
             arrivals.put(None)
         except BaseException as error:
             arrivals.put(error)
@@ -178,7 +185,8 @@ def _reports_of(dataset: Any, title: str, while_silent: Callable[[], None]) -> G
                 return
             if isinstance(arrival, BaseException):
                 raise arrival
-            yield from map(UnitReport.model_validate_json, arrival)
+            for reports in arrival:
+                yield from REPORTS.validate_json(reports)
     except ray.exceptions.RayError as error:
         cause = describe(getattr(error, "cause", error))
         raise RunError(f"the workers of {title} kept dying, perhaps for want of memory: {cause[:600]}") from error

@@ -42,7 +42,7 @@ class Model(Protocol):
         A model may also have `close()`, which is called when its work is done.
 
         Args:
-            requests: Up to 64 clips of one view.
+            requests: Up to 64 clips, whose frames have one shape. They are of one view, or of several short ones.
 
         Returns:
             An answer to each, in order: an exception for a request that fails by itself.

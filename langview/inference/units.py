@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from langview.workspace.outputs import Outputs
 WINDOW_SECONDS = 30.0
 MAX_UNIT_BYTES = 128 << 20
 MAX_UNIT_CLIPS = 64
+_PACKS_PER_DECODER = 16
 
 Asked = dict[Span, tuple[str, ...]]
 """Queries by clip."""
@@ -39,10 +41,14 @@ class Unit:
     clips: range
 
 
+def _most_clips(specs: Sequence[FrameSpec]) -> int:
+    clip_bytes = sum(spec.count * spec.size**2 * 3 for spec in set(specs))
+    return max(1, min(MAX_UNIT_CLIPS, MAX_UNIT_BYTES // clip_bytes))
+
+
 def units_of(take: Take, specs: Sequence[FrameSpec], limit: int | None) -> list[Unit]:
     """Cut a take's first `limit` clips into units. They are the same for every view, whatever is already done."""
-    clip_bytes = sum(spec.count * spec.size**2 * 3 for spec in set(specs))
-    most = max(1, min(MAX_UNIT_CLIPS, MAX_UNIT_BYTES // clip_bytes))
+    most = _most_clips(specs)
     windows = [max(0, int(clip.start // WINDOW_SECONDS)) for clip in take.clips[:limit]]
     units, first = [], 0
     for index, window in enumerate([*windows, -1]):
@@ -110,6 +116,14 @@ class PendingQueries:
         ]
 
 
+class ViewLeft(NamedTuple):
+    """Where a view with work left begins, and how many of its clips that is."""
+
+    file: str
+    start: float
+    clips: int
+
+
 @dataclass
 class Backlog:
     """What is left to do. It holds a few numbers per unit, and nothing per clip."""
@@ -120,10 +134,33 @@ class Backlog:
     """Clip-views by stage."""
     done: Counter[str] = field(default_factory=Counter)
     problems: dict[str, list[Problem]] = field(default_factory=dict)
+    views: dict[tuple[str, str], ViewLeft] = field(default_factory=dict)
+    fresh: set[str] = field(default_factory=set)
+    """The takes of one unit with nothing done, which will have no parts to merge."""
+    packs: list[list[tuple[str, str]]] = field(default_factory=list)
+    """Short views that are decoded, sent and asked about together."""
+    one_by_one: bool = False
+    """For units that were lost: a unit that ends its worker takes along its pack, and what waited behind it."""
 
     @property
     def unit_count(self) -> int:
         return sum(map(len, self.units.values()))
+
+    def packed(self, stages: Sequence[Stage], decoders: int) -> "Backlog":
+        """Pack short views up to a unit's size, in the order in which they lie in their files.
+
+        A small job gets small packs, or none, so that every worker has several.
+        """
+        total = sum(view.clips for view in self.views.values())
+        most = min(_most_clips([stage.frames for stage in stages]), total // (_PACKS_PER_DECODER * decoders))
+        packs, room = list[list[tuple[str, str]]](), 0
+        for view, name in sorted((view, name) for name, view in self.views.items() if 2 * view.clips <= most):
+            if view.clips > room:
+                packs.append([])
+                room = most
+            packs[-1].append(name)
+            room -= view.clips
+        return replace(self, packs=packs)
 
 
 def find_backlog(cache: Location, stages: Sequence[Stage], clips: Clips) -> Backlog:
@@ -131,6 +168,8 @@ def find_backlog(cache: Location, stages: Sequence[Stage], clips: Clips) -> Back
     whole = Backlog(left=Counter({stage.name: 0 for stage in stages}))
     for part in thread_map(lambda name: _backlog_of_take(cache, stages, clips, name), clips.picked, cache.threads):
         whole.units.update(part.units)
+        whole.views.update(part.views)
+        whole.fresh.update(part.fresh)
         whole.left.update(part.left)
         whole.done.update(part.done)
         whole.problems.update(part.problems)
@@ -148,11 +187,16 @@ def _backlog_of_take(cache: Location, stages: Sequence[Stage], clips: Clips, nam
             found.problems.setdefault(name, []).extend(problems_by_reason(name, view.name, "decode", gaps))
         for stage, wanted in zip(stages, plan.wanted(view), strict=True):
             found.done[stage.name] += max(0, wanted - len(unrecorded))
+        left = 0
         for position, per_stage in enumerate(plan.missing(view, plan.units)):
             if any(per_stage):
+                left += len(set[Span]().union(*per_stage))
+                found.views[name, view.name] = ViewLeft(view.uri, view.files[0].file_start, left)
                 found.units.setdefault((name, view.name), []).append(position)
                 found.left.update({stage.name: len(asked) for stage, asked in zip(stages, per_stage, strict=True)})
     found.done -= found.left
+    if len(plan.units) == 1 and not found.done:
+        found.fresh.add(name)
     return found
 
 

@@ -1,6 +1,7 @@
 """The two halves of a unit's work: decoding its frames, and asking a model about them.
 
-Both executors run this code. Between the halves a unit is an Arrow block of one row: a report, and flat pixels.
+Both executors run this code. Between the halves a unit, or a pack of short ones, is an Arrow block of one row: a
+report on each, and flat pixels.
 """
 
 import contextlib
@@ -10,13 +11,14 @@ import os
 import reprlib
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from langview.errors import InputError, LangViewError, StorageError, describe
 from langview.inference.stage import Answer, Model, ModelLost, Request, Stage, is_finite_number
@@ -25,16 +27,18 @@ from langview.io import Location
 from langview.keys import digest
 from langview.records import Problem, Span, Take, View
 from langview.runtime.progress import log
-from langview.video.decoder import MissingFrame
+from langview.video.decoder import Decoder, MissingFrame
+from langview.video.frames import continuing
 from langview.video.sampling import clip_frames
 from langview.workspace import Picked, Value
 from langview.workspace.outputs import Outputs
 
 _MAX_UNITS_PER_PIECE = 16
 _BLOCKS_PER_DECODER = 64
+_BLOCKS_OF_PACKS_PER_DECODER = 16
 _LONGEST_PAUSE_SECONDS = 30
 _PIECES = pa.schema(
-    {"take": pa.string(), "view": pa.string(), "limit": pa.int64(), "units": pa.list_(pa.int64())}.items()
+    {"take": pa.string(), "view": pa.string(), "limit": pa.int64(), "units": pa.list_(pa.int64()), "pack": pa.int64()}
 )
 
 
@@ -46,8 +50,9 @@ class Item(BaseModel):
     offset: int
     shape: tuple[int, int, int, int]
 
-    def frames(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        return pixels[self.offset : self.offset + int(np.prod(self.shape))].reshape(self.shape)
+    def request(self, pixels: NDArray[np.uint8]) -> Request:
+        frames = pixels[self.offset : self.offset + math.prod(self.shape)].reshape(self.shape)
+        return Request(frames, self.span[1] - self.span[0], self.queries)
 
 
 class Replica(NamedTuple):
@@ -94,15 +99,19 @@ class UnitReport(BaseModel):
         self.fatal_is_input = isinstance(error, InputError)
 
 
-def to_block(report: UnitReport, pixels: NDArray[np.uint8] | None = None) -> pa.Table:
+REPORTS = TypeAdapter(list[UnitReport])
+_Decoded = tuple[UnitReport, list[NDArray[np.uint8]]]
+
+
+def to_block(reports: list[UnitReport], pixels: NDArray[np.uint8] | None = None) -> pa.Table:
     pixels = np.empty(0, np.uint8) if pixels is None else pixels
     column = pa.LargeListArray.from_arrays(pa.array([0, len(pixels)], pa.int64()), pa.array(pixels))
-    return pa.table({"report": [report.model_dump_json()], "pixels": column})
+    return pa.table({"reports": [REPORTS.dump_json(reports)], "pixels": column})
 
 
-def from_block(row: Any) -> tuple[UnitReport, NDArray[np.uint8]]:
+def from_block(row: Any) -> tuple[list[UnitReport], NDArray[np.uint8]]:
     """Open a table of one row. The pixels are not copied."""
-    return UnitReport.model_validate_json(row["report"][0].as_py()), row["pixels"][0].values.to_numpy()
+    return REPORTS.validate_json(row["reports"][0].as_py()), row["pixels"][0].values.to_numpy()
 
 
 class _NotLoaded(Exception):
@@ -114,63 +123,89 @@ def input_blocks(todo: Backlog, picked: Picked, decoders: int) -> Iterator[pa.Ta
 
     Each block costs the driver memory, so their number follows the size of the cluster and not of the dataset.
     """
-    total = todo.unit_count
-    step = min(max(1, total // (8 * decoders)), _MAX_UNITS_PER_PIECE)
+
+    def piece(name: tuple[str, str], units: list[int], pack: int | None = None) -> dict[str, Any]:
+        return {"take": name[0], "view": name[1], "limit": picked[name[0]], "units": units, "pack": pack}
+
+    packed = set[tuple[str, str]]().union(*todo.packs)
+    alone = {name: units for name, units in todo.units.items() if name not in packed}
+    step = min(max(1, sum(map(len, alone.values())) // (8 * decoders)), _MAX_UNITS_PER_PIECE)
     pieces = (
-        {"take": take, "view": view, "limit": picked[take], "units": units[first : first + step]}
-        for (take, view), units in todo.units.items()
-        for first in range(0, len(units), step)
+        [piece(name, units[at : at + step])] for name, units in alone.items() for at in range(0, len(units), step)
     )
-    count = sum(math.ceil(len(units) / step) for units in todo.units.values())
-    per_block = math.ceil(count / (_BLOCKS_PER_DECODER * decoders))
-    while block := list(itertools.islice(pieces, per_block)):
-        yield pa.Table.from_pylist(block, _PIECES)
+    packs = ([piece(name, todo.units[name], number) for name in pack] for number, pack in enumerate(todo.packs))
+    count = sum(math.ceil(len(units) / step) for units in alone.values())
+    for groups, per_block in (
+        (pieces, math.ceil(count / (_BLOCKS_PER_DECODER * decoders))),
+        (packs, math.ceil(len(todo.packs) / (_BLOCKS_OF_PACKS_PER_DECODER * decoders))),
+    ):
+        while block := list(itertools.islice(groups, per_block)):
+            yield pa.Table.from_pylist([each for group in block for each in group], _PIECES)
 
 
 def decode_units(
     pieces: pa.Table, cache: Location, read_take: Callable[[str], Take], stages: Sequence[Stage], decoder: str
 ) -> Iterator[pa.Table]:
-    """Yield a block for each unit of each piece, once the stages that run in the decoder have had it.
+    """Yield a block for each pack, and for each unit of no pack, once the stages that run in the decoder have had it.
 
     Ray matches a retried task's outputs to the first try's by position. So a unit that has
     been finished meanwhile still yields a block, with nothing in it.
     """
     workers = [StageWorker(cache, stage) for stage in stages if stage.resources.in_decoder]
-    for piece in pieces.to_pylist():
-        left = list(piece["units"])
-        last = UnitReport(take=piece["take"], view=piece["view"])
-        try:
-            take = read_take(piece["take"])
-            plan = PendingQueries(cache, stages, take, piece["limit"])
-            # Another job may have imported the take anew, and changed it.
-            units = [plan.units[position] for position in piece["units"] if position < len(plan.units)]
-            for view in (view for view in take.views if view.name == piece["view"]):
-                for unit, asked in zip(units, plan.missing(view, units), strict=True):
-                    report = UnitReport(
-                        take=take.name, view=view.name, position=left[0], view_key=view.key, window=unit.window
-                    )
-                    with report.timing("decode"), report.timing("decode cpu", time.process_time):
-                        pixels = _decode(report, view, stages, asked, decoder)
-                    block = to_block(report, pixels)
-                    for worker in workers:
-                        block = worker(block)
-                    yield block
-                    del left[0]
-        except LangViewError as error:
-            last.stop(error)
-        for position in left:
-            yield to_block(last.model_copy(update={"position": position}))
+    with continuing(decoder) as decode:
+        for pack, group in itertools.groupby(pieces.to_pylist(), lambda piece: piece["pack"]):
+            units = (unit for piece in group for unit in _decode_piece(piece, cache, read_take, stages, decode))
+            for together in ([unit] for unit in units) if pack is None else [list(units)]:
+                block = _as_block(together)
+                for worker in workers:
+                    block = worker(block)
+                yield block
+
+
+def _as_block(units: list[_Decoded]) -> pa.Table:
+    offset = 0
+    for report, arrays in units:
+        for item in itertools.chain(*report.items.values()):
+            item.offset += offset
+        offset += sum(map(len, arrays))
+    every = [array for _, arrays in units for array in arrays]
+    return to_block([report for report, _ in units], _joined(every) if every else None)
+
+
+def _decode_piece(
+    piece: dict[str, Any], cache: Location, read_take: Callable[[str], Take], stages: Sequence[Stage], decoder: Decoder
+) -> Iterator[_Decoded]:
+    left = list(piece["units"])
+    last = UnitReport(take=piece["take"], view=piece["view"])
+    try:
+        take = read_take(piece["take"])
+        plan = PendingQueries(cache, stages, take, piece["limit"])
+        # Another job may have imported the take anew, and changed it.
+        units = [plan.units[position] for position in piece["units"] if position < len(plan.units)]
+        for view in (view for view in take.views if view.name == piece["view"]):
+            for unit, asked in zip(units, plan.missing(view, units), strict=True):
+                report = UnitReport(
+                    take=take.name, view=view.name, position=left[0], view_key=view.key, window=unit.window
+                )
+                with report.timing("decode"), report.timing("decode cpu", time.process_time):
+                    arrays = _decode(report, view, stages, asked, decoder)
+                yield report, arrays
+                del left[0]
+    except LangViewError as error:
+        last.stop(error)
+    for position in left:
+        yield last.model_copy(update={"position": position}), []
 
 
 def _decode(
-    report: UnitReport, view: View, stages: Sequence[Stage], asked: list[Asked], decoder: str
-) -> NDArray[np.uint8] | None:
+    report: UnitReport, view: View, stages: Sequence[Stage], asked: list[Asked], decoder: Decoder
+) -> list[NDArray[np.uint8]]:
     """Fill in the report's items, and give their pixels. Stages with the same FrameSpec share them."""
     report.planned = sum(map(len, asked))
     spans = sorted({span for queries in asked for span in queries})
     specs = list(dict.fromkeys(stage.frames for stage, queries in zip(stages, asked, strict=True) if queries))
     if not spans:
-        return None
+        return []
     arrays: list[NDArray[np.uint8]] = []
     offset = 0
     lost: dict[Span, str] = {}
@@ -190,7 +225,7 @@ def _decode(
                 arrays.append(frames.ravel())
                 offset += frames.size
     report.problems += problems_by_reason(report.take, view.name, "decode", lost)
-    return _joined(arrays) if arrays else None
+    return arrays
 
 
 def _joined(arrays: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
@@ -213,19 +248,21 @@ class StageWorker:
         self._loading = threading.Lock()
 
     def __call__(self, block: pa.Table) -> pa.Table:
-        report, pixels = from_block(block)
-        items = report.items.pop(self._stage.name, [])
-        if items and report.fatal is None:
-            report.replicas[self._stage.name] = self._replica
-            try:
-                self._work(report, items, pixels)
-            except _NotLoaded as error:
-                report.unloaded[self._stage.name] = str(error)
-            except ModelLost:
-                raise
-            except Exception as error:
-                report.stop(error, f"{self._stage.name}: ")
-        return to_block(report, pixels if report.items else None)
+        name, (reports, pixels) = self._stage.name, from_block(block)
+        units = [(each, items) for each in reports if (items := each.items.pop(name, [])) and each.fatal is None]
+        for report, _ in units:
+            report.replicas[name] = self._replica
+        try:
+            self._work(units, pixels)
+        except _NotLoaded as error:
+            for report, _ in units:
+                if name not in report.answered:
+                    report.unloaded[name] = str(error)
+        except ModelLost:
+            raise
+        except Exception as error:
+            reports[0].stop(error, f"{name}: ")
+        return to_block(reports, pixels if any(report.items for report in reports) else None)
 
     def close(self) -> None:
         """Give back what the model holds. An engine's own processes would keep their GPU from the next stage."""
@@ -233,20 +270,28 @@ class StageWorker:
         if close := getattr(model, "close", None):
             close()
 
-    def _work(self, report: UnitReport, items: list[Item], pixels: NDArray[np.uint8]) -> None:
+    def _work(self, units: list[tuple[UnitReport, list[Item]]], pixels: NDArray[np.uint8]) -> None:
+        name, by_shape = self._stage.name, defaultdict[object, list[tuple[UnitReport, list[Item]]]](list)
+        for report, items in units:
+            # After a crash, Ray may send a unit whose part was already written.
+            if self._outputs.part(report.view_key, report.window, _part_name(items)).exists():
+                report.answered[name] = len(items)
+            else:
+                by_shape[items[0].shape].append((report, items))
+        for alike in by_shape.values():
+            first = alike[0][0]
+            with first.timing(f"{name}/load"):
+                model = self._loaded()
+            with first.timing(f"{name}/model"):
+                replies = _ask(model, [[item.request(pixels) for item in items] for _, items in alike])
+            for (report, items), own in zip(alike, replies, strict=True):
+                self._store(report, items, own)
+
+    def _store(self, report: UnitReport, items: list[Item], replies: Sequence[Answer]) -> None:
         name = self._stage.name
-        # After a crash, Ray may send a unit whose part was already written.
-        if self._outputs.part(report.view_key, report.window, _part_name(items)).exists():
-            report.answered[name] = len(items)
-            return
-        requests = [Request(item.frames(pixels), item.span[1] - item.span[0], item.queries) for item in items]
         answers: dict[tuple[float, float, str], Value] = {}
         answered: list[Item] = []
         failed: dict[Span, str] = {}
-        with report.timing(f"{name}/load"):
-            model = self._loaded()
-        with report.timing(f"{name}/model"):
-            replies = _ask(model, requests)
         for item, answer in zip(items, replies, strict=True):
             answer = _checked(answer, item.queries)
             if isinstance(answer, Exception):
@@ -285,17 +330,20 @@ class StageWorker:
         return self._model
 
 
-def _ask(model: Model, requests: list[Request]) -> Sequence[Answer]:
+def _ask(model: Model, units: list[list[Request]]) -> list[Sequence[Answer]]:
+    """Ask about all the units in one call. If that raises, ask about each, so that none fails for another."""
+    requests = list(itertools.chain(*units))
     try:
         replies = model.answer(requests)
     except (InputError, StorageError, ModelLost):
         raise
     except Exception as error:
         log.debug("The model failed.", exc_info=True)
-        return [error] * len(requests)
+        return [_ask(model, [unit])[0] for unit in units] if units[1:] else [[error] * len(requests)]
     if not isinstance(replies, Sequence) or len(replies) != len(requests):
         raise InputError(f"`answer` must return a list with one answer for each request, not {reprlib.repr(replies)}.")
-    return replies
+    each = iter(replies)
+    return [list(itertools.islice(each, len(unit))) for unit in units]
 
 
 def _part_name(items: list[Item]) -> str:

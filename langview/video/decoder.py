@@ -1,5 +1,6 @@
 """What every decoder gives, and the two that read any file and any folder of numbered pictures."""
 
+import contextlib
 import functools
 import io
 import math
@@ -53,7 +54,8 @@ Decoder: TypeAlias = Callable[[Request], Iterator[Picture]]
 
 
 def decode_with_pyav(request: Request) -> Iterator[Picture]:
-    return decode_file(request.location, request.part, request.times, lambda geometry: _to_rgb(geometry, request))
+    with contextlib.closing(ContinuingDecoder()) as decoder:
+        yield from decoder(request)
 
 
 def decode_file(
@@ -63,10 +65,34 @@ def decode_file(
     converter_for: Callable[[Geometry], Callable[[av.VideoFrame], T]],
 ) -> Iterator[T | MissingFrame]:
     """Yield the frame at each ascending time, converted once however many times fall on it."""
-    done = 0
-    try:
-        with open_media(location, part) as media:
-            reader = VideoReader(media)
+    with contextlib.closing(ContinuingDecoder()) as decoder:
+        yield from decoder.frames(location, part, times, converter_for)
+
+
+class ContinuingDecoder:
+    """PyAV with the last file kept open, so that a request for later times of that file goes on from there."""
+
+    def __init__(self) -> None:
+        self._open = contextlib.ExitStack()
+        self._left_off: tuple[tuple[Location, range | None], float, VideoReader] | None = None
+        self._to_rgb = functools.lru_cache(maxsize=1)(_to_rgb)
+
+    def __call__(self, request: Request) -> Iterator[Picture]:
+        def converter_for(geometry: Geometry) -> Callable[[av.VideoFrame], NDArray[np.uint8]]:
+            return self._to_rgb(geometry, request.view, request.shape)
+
+        return self.frames(request.location, request.part, request.times, converter_for)
+
+    def frames(
+        self,
+        location: Location,
+        part: range | None,
+        times: Sequence[float],
+        converter_for: Callable[[Geometry], Callable[[av.VideoFrame], T]],
+    ) -> Iterator[T | MissingFrame]:
+        done = 0
+        try:
+            reader = self._reader(location, part, times[0] if times else 0.0)
             convert, geometry = converter_for(reader.geometry), reader.geometry
             shown: av.VideoFrame | str = ""
             picture: T | MissingFrame = MissingFrame("")
@@ -81,16 +107,30 @@ def decode_file(
                 shown = frame
                 yield picture
                 done += 1
-    except (Unreadable, av.FFmpegError) as error:
-        yield from [MissingFrame(f"{location.name}: {error}.")] * (len(times) - done)
+            self._left_off = (location, part), max(times, default=0.0), reader
+        except (Unreadable, av.FFmpegError) as error:
+            yield from [MissingFrame(f"{location.name}: {error}.")] * (len(times) - done)
+
+    def close(self) -> None:
+        self._left_off = None
+        self._to_rgb.cache_clear()
+        self._open.close()
+
+    def _reader(self, location: Location, part: range | None, first: float) -> VideoReader:
+        """A reader that fails is never left to go on from."""
+        left_off, self._left_off = self._left_off, None
+        if left_off and left_off[0] == (location, part) and left_off[1] <= first:
+            return left_off[2]
+        self.close()
+        return VideoReader(self._open.enter_context(open_media(location, part)))
 
 
-def _to_rgb(geometry: Geometry, request: Request) -> Callable[[av.VideoFrame], NDArray[np.uint8]]:
-    left, top, width, height = within_view(geometry.shown, request.view, request.shape)
+def _to_rgb(geometry: Geometry, view: Size, shape: Size) -> Callable[[av.VideoFrame], NDArray[np.uint8]]:
+    left, top, width, height = within_view(geometry.shown, view, shape)
     converter = RgbConverter((width, height), geometry.turns)
-    if (width, height) == request.shape:
+    if (width, height) == shape:
         return converter.convert
-    bars = (top, request.shape[1] - top - height), (left, request.shape[0] - left - width), (0, 0)
+    bars = (top, shape[1] - top - height), (left, shape[0] - left - width), (0, 0)
     return lambda frame: np.pad(converter.convert(frame), bars)
 
 

@@ -1,6 +1,7 @@
 """The pictures of a view, by the take's time."""
 
 import bisect
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +10,15 @@ from numpy.typing import NDArray
 
 from langview.io import Location
 from langview.records import Footage, View
-from langview.video.decoder import Decoder, MissingFrame, Picture, Request, decode_folder, decode_with_pyav
+from langview.video.decoder import (
+    ContinuingDecoder,
+    Decoder,
+    MissingFrame,
+    Picture,
+    Request,
+    decode_folder,
+    decode_with_pyav,
+)
 from langview.video.decord_decoder import decode_with_decord
 from langview.video.footage import Replaced, check_footage
 from langview.video.picture_column import decode_column
@@ -19,7 +28,16 @@ from langview.video.reader import SLACK_SECONDS
 DECODERS: dict[str, Decoder] = {"auto": decode_with_pyav, "pyav": decode_with_pyav, "decord": decode_with_decord}
 
 
-def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], decoder: str = "auto") -> Iterator[Picture]:
+@contextlib.contextmanager
+def continuing(decoder: str) -> Iterator[Decoder]:
+    """Give a decoder for one request after another, such as the episodes of a packed video."""
+    with contextlib.closing(ContinuingDecoder()) as pyav:
+        yield pyav if DECODERS[decoder] is decode_with_pyav else DECODERS[decoder]
+
+
+def read_frames(
+    view: View, times: Sequence[float], shape: tuple[int, int], decoder: str | Decoder = "auto"
+) -> Iterator[Picture]:
     """Yield what a player would show at each ascending time of the take: upright RGB, at a width and height.
 
     The view's first file fills that shape. A file of other proportions gets bars, and is squashed no more than that.
@@ -28,6 +46,7 @@ def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], deco
     """
     if any(later < earlier for earlier, later in itertools.pairwise(times)):
         raise ValueError("the times must not go back")
+    decode = DECODERS[decoder] if isinstance(decoder, str) else decoder
     starts, size = view.starts, (view.width, view.height)
 
     def file_index(seconds: float) -> int | str:
@@ -58,7 +77,7 @@ def read_frames(view: View, times: Sequence[float], shape: tuple[int, int], deco
             if file.is_stills:
                 yield from decode_stills(file, view.fps, seconds, shape)
             else:
-                yield from DECODERS[decoder](Request(location, seconds, shape, size, part))
+                yield from decode(Request(location, seconds, shape, size, part))
 
 
 def decode_stills(file: Footage, fps: float, seconds: Sequence[float], shape: tuple[int, int]) -> Iterator[Picture]:

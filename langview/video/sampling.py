@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from langview.records import Fit, Span, View
 
 if TYPE_CHECKING:
-    from langview.video.decoder import MissingFrame
+    from langview.video.decoder import Decoder, MissingFrame
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class FrameSpec:
 
 
 def clip_frames(
-    view: View, spans: Sequence[Span], specs: Sequence[FrameSpec], decoder: str = "auto"
+    view: View, spans: Sequence[Span], specs: Sequence[FrameSpec], decoder: "str | Decoder" = "auto"
 ) -> "list[list[NDArray[np.uint8] | MissingFrame]]":
     """Give, for each spec and each span, an array of frames x height x width x RGB.
 
