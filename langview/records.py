@@ -229,7 +229,7 @@ class Track(Record):
 
     def file_spans(self, start: float, end: float) -> list[FileSpan]:
         """Give the files that hold a span of the take, and its seconds in each. None, where nothing was recorded."""
-        found = []
+        found: list[FileSpan] = []
         for file, begins in zip(self.files, self.starts, strict=True):
             first = round(max(self.file_time(start) - begins, 0.0), 6)
             last = round(min(self.file_time(end) - begins, file.duration), 6)

@@ -33,26 +33,26 @@ class CaptionerSettings(Section):
 
     prompt: str | None = None
     """With none, `label.prompt`."""
-    frames: int | None = Field(None, ge=1, le=256)
+    frames: int | None = Field(default=None, ge=1, le=256)
     """With none, `label.frames`."""
-    size: int | None = Field(None, ge=16, le=4096)
+    size: int | None = Field(default=None, ge=16, le=4096)
     """With none, `label.size`."""
     fit: Fit | None = None
     """With none, `label.fit`."""
     video: bool | None = None
     """Show the frames as one video, not as images. With none, `vllm` does where the model takes video."""
-    max_caption_tokens: int = Field(40, ge=1)
+    max_caption_tokens: int = Field(default=40, ge=1)
 
-    replicas: Annotated[int | None, UNKEYED] = Field(None, ge=1)
+    replicas: Annotated[int | None, UNKEYED] = Field(default=None, ge=1)
     """With none, as many as the cluster holds, or one for `server`."""
-    gpus: Annotated[float | None, UNKEYED] = Field(None, ge=0)
+    gpus: Annotated[float | None, UNKEYED] = Field(default=None, ge=0)
     """Per replica: a fraction shares a GPU, and a whole number above 1 means tensor parallelism in `vllm`.
 
     With none, 1 for `vllm`, and for `transformers` 1 if there is one.
     """
-    cpus: Annotated[float | None, UNKEYED] = Field(None, gt=0)
+    cpus: Annotated[float | None, UNKEYED] = Field(default=None, gt=0)
     """Per replica. With none, the engine decides."""
-    concurrency: Annotated[int | None, UNKEYED] = Field(None, ge=1, le=4096)
+    concurrency: Annotated[int | None, UNKEYED] = Field(default=None, ge=1, le=4096)
     """What one replica has under way at once. With none, 64 clip-views in vLLM, or 8 requests to a server."""
     engine_args: dict[str, Any] = Field(default_factory=dict)
     """Arguments of `from_pretrained` or of vLLM's engine, or fields of a server's request. A secret is refused."""
@@ -61,9 +61,9 @@ class CaptionerSettings(Section):
     """For `server`: its address, such as `http://127.0.0.1:8000/v1`, with no password or query."""
     api_key_env: Annotated[str | None, UNKEYED] = None
     """For `server`: the variable that holds the key. With none, only OpenAI's own address gets OPENAI_API_KEY."""
-    timeout_seconds: Annotated[float, UNKEYED] = Field(120, gt=0)
+    timeout_seconds: Annotated[float, UNKEYED] = Field(default=120, gt=0)
     """For `server`: of one request."""
-    retries: Annotated[int, UNKEYED] = Field(6, ge=0, le=100)
+    retries: Annotated[int, UNKEYED] = Field(default=6, ge=0, le=100)
     """For `server`: after a time-out, a lost connection, or status 408, 409, 425, 429 or 5xx."""
 
     @property

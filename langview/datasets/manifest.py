@@ -57,7 +57,8 @@ class PackedFiles:
         result = self._results[name]
         if is_first:
             try:
-                cache = AnalysisCache(self._caches and _read_cache(self._caches, digest(name)), self._frozen, self)
+                known = _read_cache(self._caches, digest(name)) if self._caches else None
+                cache = AnalysisCache(known, self._frozen, self)
                 value = analyse(cache)
                 if self._caches and cache.has_grown and not self._trial:
                     _write_cache(self._caches, digest(name), cache.known)

@@ -106,7 +106,7 @@ def naive_rankings(ego: Mask, clips: int) -> dict[str, Ranking]:
 
 def dataset_rankings(take: Take) -> dict[str, Ranking]:
     """Give the dataset's own choice for the whole take, if that is one of its views. Without it, any exo view does."""
-    if take.best_exo not in (view.name for view in take.views):
+    if take.best_exo not in [view.name for view in take.views]:
         return {}
     scores = [1.0 if view.name == take.best_exo else np.nan if view.ego else 0.0 for view in take.views]
     return {DATASET_BEST: Ranking(np.tile(scores, (len(take.clips), 1)))}

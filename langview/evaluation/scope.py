@@ -211,8 +211,8 @@ def not_held_out(workspace: Workspace, scope: Scope, runs: dict[str, Card | None
                 f"The captioners of {name} were fine-tuned on footage of the evaluated {_some(sorted(seen))}."
             )
     for name in runs:  # a selector that learnt in another workspace, or started from one that did
-        used = selector_in_use(workspace.run(name))
-        known = set(used.card.footage) if used and isinstance(used.card, Card) else set()
+        applied = selector_in_use(workspace.run(name))
+        known = set(applied.card.footage) if applied and isinstance(applied.card, Card) else set()
         if seen := {take.name for take in scope.takes if any(view.key in known for view in take.views)}:
             found[f"selector:{name}"] = f"The selector of {name} learnt from the evaluated {_some(sorted(seen))}."
     first = workspace.first_names()

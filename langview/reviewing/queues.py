@@ -56,7 +56,7 @@ def confidences(results: Results | None) -> dict[Span, float]:
         values, chosen = results.confidence, results.best.any(axis=1)
     else:
         chosen = ~np.isnan(values := np.fmax.reduce(results.probabilities, axis=1))
-    return dict(itertools.compress(zip(results.spans, values.tolist(), strict=True), chosen.tolist()))
+    return dict(itertools.compress(zip(results.spans, values.tolist(), strict=True), np.ravel(chosen)))
 
 
 class Queue:

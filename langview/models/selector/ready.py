@@ -43,6 +43,7 @@ class ReadyCard(Record):
         revision = None if is_stored else workspace.revision_of(encoder)
         model = cues.encoder_model(encoder).model_copy(update={"revision": revision})
         model = ENGINES.get(model.engine).prepare(model, Hardware(()))
+        assert model.frames and model.size
         return cls(
             encoder=Location.of(encoder).uri if is_stored else encoder,
             identity=revision or pretrained.identify(encoder),

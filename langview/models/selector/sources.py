@@ -128,12 +128,12 @@ def selector_in_use(run: Run) -> SelectorSource | None:
     except ValidationError as error:
         raise damaged(run.folder / f"{_APPLIED}.json") from error
     if applied is None or applied.beside != (own.key if own else None):
-        return own and SelectorSource(OWN, own, run.selector)
+        return SelectorSource(OWN, own, run.selector) if own else None
     if applied.ready:
         return SelectorSource(READY, applied.ready)
     copy = _copy_in(Workspace.of(run), applied.key)
     card = read_card(copy)
-    return card and SelectorSource(applied.origin, card, copy)
+    return SelectorSource(applied.origin, card, copy) if card else None
 
 
 def default_selector(workspace: Workspace, run: Run, encoder: str | None) -> SelectorSource:

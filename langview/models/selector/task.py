@@ -182,7 +182,7 @@ class SelectorTask:
         )
         torch.manual_seed(settings.seed)
         self.network = Network(architecture, encoder)
-        self._earlier = earlier and copy.deepcopy(earlier.whole if encoder else earlier.heads).to(device)
+        self._earlier = copy.deepcopy(earlier.whole if encoder else earlier.heads).to(device) if earlier else None
         if earlier:
             self.network.start_from(earlier.weights)
         elif start.ready:
