@@ -151,6 +151,11 @@ def _nested_takes(plan: TakePlan) -> str | None:
     """A folder inside a take is one camera, whose files play in a row."""
     if not (view := next(filter(_holds_cameras, plan.views), None)):
         return None
+    if stray := next((each.files[0] for each in plan.views if each.files[0].parent == plan.origin), None):
+        return (
+            f"{stray.name} lies beside takes, such as {view.name}, whose {view.files[0].name} and "
+            f"{view.files[1].name} seem to be different cameras. Move it into one, or away."
+        )
     is_assembly = plan.origin.name == "recordings" and _ASSEMBLY_VIEW.fullmatch(view.files[0].stem)
     return (
         f"{view.name} would be one view, but {view.files[0].name} and {view.files[1].name} in it seem to be "

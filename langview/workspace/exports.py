@@ -77,7 +77,7 @@ def _views(workspace: Workspace, run: Run) -> Iterator[Rows]:
             view.model_dump(exclude={"poses"})
             | {"take": take.name, "view": view.name, "uri": view.uri, "uris": [file.uri for file in view.all_files]}
             | {"duration": view.duration, "has_pose": bool(view.poses)}
-            | {"offset": view.files[0].file_start + view.offset, "end": _end(view.files[-1])}
+            | {"offset": view.files[0].file_start + view.offset, "end": _end(view.files[0])}
             for view in take.views
         ]
 

@@ -91,10 +91,10 @@ def test_a_node_with_no_network_finds_what_was_downloaded(tmp_path):
     arguments = "download", "--json", "--config", "cpu", "--set", f"captioners={json.dumps([SERVED])}"
     arguments += "--set", "evaluate.detector_baselines=[]", "--set", "evaluate.judge=remote"
     arguments += "--set", "label.scorer=cider"
-    (online,) = json.loads(program.langview(*arguments).stdout)["models"]
+    online = json.loads(program.langview(*arguments).stdout)["models"]
 
     node = os.environ | {"HF_HUB_OFFLINE": "1", "LANGVIEW_CACHE": str(tmp_path)}
-    (offline,) = json.loads(program.langview(*arguments, env=node).stdout)["models"]
+    offline = json.loads(program.langview(*arguments, env=node).stdout)["models"]
 
     assert offline == online
-    assert (Path(offline["path"]) / "model.safetensors").is_file()
+    assert [(Path(model["path"]) / "model.safetensors").is_file() for model in offline] == [True, True]

@@ -26,9 +26,9 @@ def test_each_camera_is_judged_better_than_each_spoiled_copy_and_is_asked_about_
     footage.spoiled(source, tmp_path / "takes", tmp_path / "judgements.csv")
     langview.import_(tmp_path / "takes", tmp_path / "work")
 
-    keys = {view.key for take in Workspace.open(tmp_path / "work").takes() for view in take.views}
     rows = list(csv.DictReader((tmp_path / "judgements.csv").read_text().splitlines()))
-    assert len(keys) == 2 * (1 + len(SPOILERS))
+    cameras = [take.views[0].key for take in Workspace.open(tmp_path / "work").takes()]
+    assert (len(cameras), len(set(cameras))) == (2 * len(SPOILERS), 2)
     assert [(row["good"], row["poor"]) for row in rows] == [("camera", "copy")] * 2 * 2 * len(SPOILERS)
 
 

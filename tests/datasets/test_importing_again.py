@@ -104,8 +104,10 @@ def test_a_stray_video_does_not_turn_takes_without_narrations_into_views(project
     film(project.source, "ab", clips=0, seconds=1)
     project.import_()
     write_video(project.source / "stray.mp4", 1)
-    with pytest.raises(InputError, match=r"stray\.mp4: this lies beside takes"):
+    with pytest.raises(InputError, match=r"stray\.mp4 lies beside takes"):
         project.import_(prune=prune)
+    with pytest.raises(InputError, match=r"stray\.mp4: this lies beside takes"):
+        project.import_(prune=prune, layout="folder")
     assert list(project.takes) == ["a", "b"]
 
 

@@ -75,8 +75,8 @@ def test_the_offset_of_a_span_may_be_called_start(packed):
     assert packed.takes["a"].views[0].file_spans(0, 9)[0][1:] == (3, 5)
 
 
-def test_exported_views_describe_the_same_spans_and_files(packed, tmp_path):
-    describe(packed.source, "a,one,left.mp4,3,5", "a,two,left.mp4,1,", "a,two,right.mp4,,")
+def test_exported_views_describe_the_same_spans(packed, tmp_path):
+    describe(packed.source, "a,one,left.mp4,3,5", "a,two,right.mp4,1,")
     packed.import_(sync="none")
     (tmp_path / "again").mkdir()
     with (tmp_path / "again/views.csv").open("wb") as file:

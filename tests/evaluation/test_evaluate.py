@@ -134,7 +134,7 @@ def test_the_default_judge_is_the_first_that_made_no_runs_labels(work):
 def test_each_preset_has_a_judge_that_is_none_of_its_captioners(preset):
     settings = load_settings(preset)
     assert choose_judge(settings).model not in {captioner.model for captioner in settings.captioners}
-    assert choose_judge(settings).engine == settings.captioners[0].engine
+    assert choose_judge(settings).engine == (settings.captioners or load_settings("cpu").captioners)[0].engine
 
 
 def test_a_methods_views_are_known_without_a_model(work):

@@ -53,6 +53,7 @@ def test_an_export_names_its_file_and_not_the_scratch_one(tmp_path, ending):
 def test_a_cut_names_its_file(tmp_path, ending):
     take = write_take(tmp_path / "take", clips=1)
     (tmp_path / "scores.csv").write_text("start,end,view,score\n0,1,left,1\n0,1,right,0\n")
+    langview.cut(take, tmp_path / "fills-the-cache.edl", scores=tmp_path / "scores.csv")
     with no_room_for(tmp_path / f"cut.{ending}"):
         langview.cut(take, tmp_path / f"cut.{ending}", scores=tmp_path / "scores.csv")
 

@@ -220,7 +220,7 @@ def test_a_portable_folder_works_with_no_ray_no_workspace_and_no_encoder_file(tm
     shutil.rmtree(tmp_path / "work")
     (tmp_path / "encoder.safetensors").unlink()
     folder = (tmp_path / "selector").rename(tmp_path / "elsewhere")
-    assert sorted(file.name for file in folder.iterdir()) == ["history.json", "selector.json", "weights.safetensors"]
+    assert sorted(file.name for file in folder.iterdir()) == ["README.md", "history.json", "selector.json", "weights.safetensors"]
     script = """
 import sys, langview
 found = langview.load_selector("elsewhere").predict("take", [(1, 2), (0, 1), (90, 91)])
@@ -263,7 +263,7 @@ def test_a_damaged_or_wrong_folder_is_named(lamps, tmp_path):
     with pytest.raises(InputError, match=r"weights\.safetensors: these are not the weights"):
         langview.load_selector(tmp_path / "selector")
     with pytest.raises(InputError, match="neither a workspace nor a selector's folder"):
-        langview.load_selector(tmp_path)
+        langview.load_selector(tmp_path / "elsewhere")
     with pytest.raises(InputError, match="the run 'other' has no selector"):
         langview.load_selector(lamps[0].root, "other")
 

@@ -48,7 +48,7 @@ def test_train_and_select_on_ray_and_then_do_nothing(private_ray, tmp_path, monk
     assert langview.train(workspace.root, config=config) == dataclasses.replace(first, trained=False, encoded=0)
     assert langview.select(workspace.root).stale_takes == 0
     endings = {file.suffix for file in workspace.root.walk() if "tfevents" not in file.name}
-    assert endings == {".json", ".parquet", ".safetensors"}
+    assert endings == {".json", ".md", ".parquet", ".safetensors"}
 
 
 def test_what_is_stale_follows_the_labels_the_takes_and_the_settings(without_ray, tmp_path):

@@ -35,7 +35,7 @@ from langview.records import Span
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
 _VIEW_COLUMNS = Columns(
-    (("take", "view", "uri"),), optional=("ego", "offset", "end", "fps", "split", "world_to_camera")
+    (("take", "view", "uri"),), optional=("ego", "offset", "start", "end", "fps", "split", "world_to_camera")
 )
 
 
@@ -101,7 +101,7 @@ def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location, fps: float
     poses = {}
     for row in rows:
         name, files = row.need("view", parse_name), _files(row, folder)
-        offset, span = row.get("offset", parse_seconds), _span(row, files)
+        offset, span = _offset(row), _span(row, files)
         if name not in views:
             offset = min(offset, 0.0) if span and offset else offset
             views[name] = ViewPlan(name, (), row.get("ego", parse_flag) or False, offset)
@@ -131,10 +131,15 @@ def _is_frames(location: Location) -> bool:
     return location.suffix not in VIDEO_SUFFIXES and location.is_dir()
 
 
+def _offset(row: Row) -> float | None:
+    """Beside a column `end`, it may be called `start`."""
+    return row.get("start" if "end" in row.cells and not row.has("offset") else "offset", parse_seconds)
+
+
 def _span(row: Row, files: Sequence[Location]) -> Span | None:
     if (end := row.get("end", parse_seconds)) is None:
         return None
-    start = max(row.get("offset", parse_seconds) or 0.0, 0.0)
+    start = max(_offset(row) or 0.0, 0.0)
     if end <= start:
         raise row.error(
             f"the view ends ({end:g} s) no later than it starts ({start:g} s). Both are seconds of the file."
