@@ -25,6 +25,7 @@ from langview.inference.stage import Answer, Model, ModelLost, Request, Stage, i
 from langview.inference.units import Asked, Backlog, PendingQueries, problems_by_reason
 from langview.io import Location
 from langview.keys import digest
+from langview.parallel import thread_map
 from langview.records import Problem, Span, Take, View
 from langview.runtime.progress import log
 from langview.video.decoder import Decoder, MissingFrame
@@ -37,6 +38,7 @@ _MAX_UNITS_PER_PIECE = 16
 _BLOCKS_PER_DECODER = 64
 _BLOCKS_OF_PACKS_PER_DECODER = 16
 _LONGEST_PAUSE_SECONDS = 30
+_WRITES_AT_ONCE = 16
 _PIECES = pa.schema(
     {"take": pa.string(), "view": pa.string(), "limit": pa.int64(), "units": pa.list_(pa.int64()), "pack": pa.int64()}
 )
@@ -272,9 +274,10 @@ class StageWorker:
 
     def _work(self, units: list[tuple[UnitReport, list[Item]]], pixels: NDArray[np.uint8]) -> None:
         name, by_shape = self._stage.name, defaultdict[object, list[tuple[UnitReport, list[Item]]]](list)
-        for report, items in units:
-            # After a crash, Ray may send a unit whose part was already written.
-            if self._outputs.part(report.view_key, report.window, _part_name(items)).exists():
+        parts = [self._outputs.part(report.view_key, report.window, _part_name(items)) for report, items in units]
+        written = thread_map(Location.exists, parts, min(len(parts), self._outputs.folder.threads))
+        for (report, items), is_written in zip(units, written, strict=True):
+            if is_written:  # after a crash, Ray may send a unit again
                 report.answered[name] = len(items)
             else:
                 by_shape[items[0].shape].append((report, items))
@@ -284,8 +287,9 @@ class StageWorker:
                 model = self._loaded()
             with first.timing(f"{name}/model"):
                 replies = _ask(model, [[item.request(pixels) for item in items] for _, items in alike])
-            for (report, items), own in zip(alike, replies, strict=True):
-                self._store(report, items, own)
+            with first.timing(f"{name}/write"):
+                each = zip(alike, replies, strict=True)
+                list(thread_map(lambda unit: self._store(*unit[0], unit[1]), each, min(len(alike), _WRITES_AT_ONCE)))
 
     def _store(self, report: UnitReport, items: list[Item], replies: Sequence[Answer]) -> None:
         name = self._stage.name
@@ -301,8 +305,7 @@ class StageWorker:
                 answers.update({(*item.span, query): answer[query] for query in item.queries})
         if answered:
             part = self._outputs.part(report.view_key, report.window, _part_name(answered))
-            with report.timing(f"{name}/write"):
-                self._outputs.write(part, answers)
+            self._outputs.write(part, answers)
         report.answered[name] = len(answered)
         report.failures[name] = list(failed.values())
         report.problems += problems_by_reason(report.take, report.view, "model", failed)

@@ -29,6 +29,9 @@ from langview.workspace import Picked, Run, TakeLabels, Workspace
 from langview.workspace.artifacts import RunRequest, command
 from langview.workspace.settings import RunSettings
 
+_WAITING_FOR_THE_DISK = 3
+"""Takes that are scored at once. A short one's time is mostly the flushing of its file."""
+
 
 @dataclass
 class Work:
@@ -150,7 +153,7 @@ def from_captioners(
         LabelsArtifact(run, take, wanted).save(labels, whole=not unfinished.any())
 
     with progress("scoring", len(due), "takes") as advance:
-        for _ in thread_map(finish, due, workspace.threads):
+        for _ in thread_map(finish, due, max(workspace.threads, _WAITING_FOR_THE_DISK)):
             advance(1)
     return Work(len(due), computed=streamed.computed)
 

@@ -22,6 +22,8 @@ from langview.workspace.runs import ProblemLog, Run
 
 FORMAT_VERSION = 1
 _MARKER = "workspace.json"
+_WHOLE = "json"
+"""The one column of a take's file. Release 4faec85 wrote one for each field, which is several times slower to read."""
 
 Picked: TypeAlias = dict[str, int | None]
 """The takes to work on, each with how many of its first clips, or None for all."""
@@ -136,7 +138,8 @@ class Workspace:
         if table is None:
             raise InputError(f"{self.root}: the workspace has no take {name!r}.")
         try:
-            return Take.model_validate(table.to_pylist()[0])
+            row = table.to_pylist()[0]
+            return Take.model_validate_json(row[_WHOLE]) if _WHOLE in row else Take.model_validate(row)
         except (IndexError, ValueError) as error:
             raise damaged(self._takes.location(name)) from error
 
@@ -145,7 +148,7 @@ class Workspace:
         return thread_map(self.take, self.take_names(), self.threads)
 
     def save_take(self, take: Take) -> None:
-        self._takes.write(take.name, pa.Table.from_pylist([take.model_dump(mode="json", context="stored")]))
+        self._takes.write(take.name, pa.table({_WHOLE: [take.model_dump_json(context="stored")]}))
 
     def delete_take(self, name: str) -> None:
         """Drop a take and its results. Model outputs and judgements stay, in case the footage comes back."""
