@@ -220,7 +220,12 @@ def test_a_portable_folder_works_with_no_ray_no_workspace_and_no_encoder_file(tm
     shutil.rmtree(tmp_path / "work")
     (tmp_path / "encoder.safetensors").unlink()
     folder = (tmp_path / "selector").rename(tmp_path / "elsewhere")
-    assert sorted(file.name for file in folder.iterdir()) == ["README.md", "history.json", "selector.json", "weights.safetensors"]
+    assert sorted(file.name for file in folder.iterdir()) == [
+        "README.md",
+        "history.json",
+        "selector.json",
+        "weights.safetensors",
+    ]
     script = """
 import sys, langview
 found = langview.load_selector("elsewhere").predict("take", [(1, 2), (0, 1), (90, 91)])
