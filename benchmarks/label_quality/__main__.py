@@ -11,9 +11,11 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 import langview
 from benchmarks.label_quality import footage
-from benchmarks.label_quality.runs import RUNS, make_runs
+from benchmarks.label_quality.runs import CASCADES, RUNS, make_runs
 from langview.errors import LangViewError
 from langview.metrics.ranking import Accuracy
 from langview.runtime.progress import log
@@ -47,6 +49,19 @@ def main() -> None:
         make_runs(work, runs)
         found = langview.compare(work, judgements)
         print(table(part, found.methods, found.by_source), end="\n\n", flush=True)
+        if part == "judged" and set(CASCADES) <= set(found.methods):
+            accuracy, chosen = leave_one_source_out(found.by_source, CASCADES)
+            print(f"With each source's margin chosen on the others: {accuracy:.3f}, by {', '.join(chosen)}", end="\n\n")
+
+
+def leave_one_source_out(
+    by_source: Mapping[str, Mapping[str, Accuracy]], names: Sequence[str]
+) -> tuple[float, list[str]]:
+    """Score each source by the method that is best on the others. Give the pair accuracy, and those methods."""
+    clips = np.array([own[names[0]].clips for own in by_source.values()])
+    right = np.array([[own[name].pair_accuracy for name in names] for own in by_source.values()]) * clips[:, None]
+    chosen = (right.sum(axis=0) - right).argmax(axis=1)
+    return right[np.arange(len(chosen)), chosen].sum() / clips.sum(), [names[at] for at in chosen]
 
 
 def table(part: str, methods: Mapping[str, Accuracy], by_source: Mapping[str, Mapping[str, Accuracy]]) -> str:

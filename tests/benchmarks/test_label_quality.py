@@ -1,12 +1,13 @@
 """The benchmark's footage and truth. No model is loaded."""
 
 import csv
+from types import SimpleNamespace
 
 import pytest
 
 import langview
 from benchmarks.label_quality import footage
-from benchmarks.label_quality.__main__ import table
+from benchmarks.label_quality.__main__ import leave_one_source_out, table
 from benchmarks.label_quality.spoiling import SPOILERS
 from langview.errors import InputError
 from langview.workspace import Workspace
@@ -43,6 +44,14 @@ def test_the_table_has_a_fixed_cameras_pair_accuracy_by_source(tmp_path):
     assert heads == "| Judged | Clips | Pair accuracy | Robots | Poor first |"
     (row,) = (row for row in rows if "view:a" in row)
     assert row.startswith("| `view:a` | 3 | 0.667 (") and row.endswith("| 0.67 | 0.33 |")
+
+
+def test_no_source_chooses_the_method_that_scores_it():
+    def source(clips, **accuracies):
+        return {name: SimpleNamespace(clips=clips, pair_accuracy=value) for name, value in accuracies.items()}
+
+    by_source = {"cooks": source(30, a=1.0, b=0.5), "robots": source(10, a=0.6, b=0.7)}
+    assert leave_one_source_out(by_source, ["a", "b"]) == (pytest.approx((15 + 6) / 40), ["b", "a"])
 
 
 def test_takes_that_nobody_judged_are_refused(tmp_path):
