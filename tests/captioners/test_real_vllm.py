@@ -320,6 +320,22 @@ class TestOneEngineWithAnAdapter:
 
         np.testing.assert_allclose(scores(got), scores(running[0].answer(asked) * 8), atol=TOLERANCE)
 
+    def test_pixels_go_to_the_engine_once_and_again_only_if_it_has_lost_them(self, running, monkeypatch):
+        model, asked, sent, loses = running[0], requests(4, 96, 64)[:1], [], []
+        generate = model._model._engine.generate
+
+        def watched(prompt, *arguments, **options):
+            sent.append(prompt["mm_kwargs"]["video"][0] is not None)
+            unknown = {"mm_hashes": {"video": ["lost"]}} if loses and not sent[-1] else {}
+            return generate(prompt | unknown, *arguments, **options)
+
+        monkeypatch.setattr(model._model._engine, "generate", watched)
+        kept = model.answer(asked)
+        assert sent == [True, False, False]
+        loses.append(True)
+        np.testing.assert_allclose(scores(model.answer(asked)), scores(kept), atol=TOLERANCE)
+        assert sorted(sent[3:]) == [False, False, True, True, True]
+
     def test_an_overlong_narration_fails_alone(self, running):
         asked = requests(4, 96, 64)[0]
         too_long, fine = running[0].answer([Request(asked.frames, 1.0, ("word " * 400,)), asked])

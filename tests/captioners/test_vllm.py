@@ -14,8 +14,8 @@ from langview.errors import InputError
 from langview.inference.placement import schedule_passes
 from langview.inference.stage import Stage
 from langview.models.captioners.vllm import VllmEngine
-from langview.models.captioners.vllm_arguments import engine_arguments, read_adapter
-from langview.runtime.hardware import Hardware, Node
+from langview.models.captioners.vllm_arguments import engine_arguments, read_adapter, takes_large_steps
+from langview.runtime.hardware import Gpu, Hardware, Node
 from langview.video.sampling import FrameSpec
 
 GPU_NODE = Node(8, 1, 48 << 30)
@@ -35,6 +35,11 @@ def test_a_fraction_of_a_gpu_takes_that_fraction_of_its_memory():
     whole, half = arguments(prepared()), arguments(prepared(gpus=0.5))
 
     assert half["gpu_memory_utilization"] == whole["gpu_memory_utilization"] / 2 < 0.5
+
+
+@pytest.mark.parametrize(("gib", "gpus", "large"), [(80, 1, True), (45, 1, True), (45, 0.5, False), (22, 1, False)])
+def test_a_replica_with_little_memory_keeps_vllms_small_steps(gib, gpus, large):
+    assert takes_large_steps(prepared(gpus=gpus), Gpu("card", gib << 30, (9, 0))) == large
 
 
 def test_several_gpus_mean_tensor_parallelism_inside_one_actor():

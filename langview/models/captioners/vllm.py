@@ -13,8 +13,8 @@ from langview.models.captioners.engines import Engine
 from langview.models.captioners.loading import (
     misfit,
 )
-from langview.models.captioners.vllm_arguments import GPU_MEMORY_SHARE, gpus_of
-from langview.runtime.hardware import Hardware
+from langview.models.captioners.vllm_arguments import GPU_MEMORY_SHARE, PIXEL_CACHE_GIB, gpus_of
+from langview.runtime.hardware import GIB, Hardware
 
 _UNITS_AT_ONCE = 8
 _HOST_BYTES_PER_PROCESS = 4 << 30
@@ -60,7 +60,7 @@ class VllmEngine(Engine):
             gpus=gpus,
             # One thread prepares pictures, and each GPU has a process that drives it.
             cpus=captioner.cpus or (1 + processes if gpus else None),
-            memory_bytes=_HOST_BYTES_PER_PROCESS * processes,
+            memory_bytes=_HOST_BYTES_PER_PROCESS * processes + 2 * PIXEL_CACHE_GIB * GIB,
             replicas=captioner.replicas,
             concurrency=_UNITS_AT_ONCE,
             isolated=True,  # also on a CPU it spawns processes, which would run a user's script again

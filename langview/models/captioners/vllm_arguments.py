@@ -21,9 +21,13 @@ from langview.models.captioners.loading import (
     one_at_a_time,
     trusts_code,
 )
+from langview.runtime.hardware import GIB, Gpu
 
 # Below vLLM's own share, because its profile leaves out the logits of a whole prompt, which likelihoods need.
 GPU_MEMORY_SHARE = 0.85
+# For the pixels of the clip-views under way. vLLM keeps such a cache in our process, and one in its engine's.
+PIXEL_CACHE_GIB = 1
+_LEAST_BYTES_FOR_LARGE_STEPS = 38 * GIB
 _FIT_THE_MEMORY = -1
 _ENVIRONMENT = {
     # A fork of a process with threads can deadlock.
@@ -41,6 +45,15 @@ _NOT_A_LANGUAGE_LAYER = re.compile("lm_head|embed_tokens|vision|visual|connector
 def gpus_of(captioner: CaptionerSettings) -> float:
     """Only a build of vLLM for CPUs runs without a GPU, so that must be asked for."""
     return 1 if captioner.gpus is None else captioner.gpus
+
+
+def takes_large_steps(captioner: CaptionerSettings, gpu: Gpu | None) -> bool:
+    """Say whether to take the batch limits of vLLM's offline class, which are 4 to 8 times its fallback's.
+
+    Their activations come out of the room for keys and values, of which an 8B model on 24 GB has hardly any.
+    """
+    gpus = gpus_of(captioner)
+    return not gpus or (gpu is not None and gpus * gpu.memory_bytes >= _LEAST_BYTES_FOR_LARGE_STEPS)
 
 
 def set_environment() -> None:
@@ -62,8 +75,7 @@ def engine_arguments(captioner: CaptionerSettings, model: Path, video: bool, pro
         "load_format": "safetensors",
         "max_model_len": _FIT_THE_MEMORY,
         "limit_mm_per_prompt": {"image": 0 if video else images, "video": videos if video else 0, "audio": 0},
-        # No frames come twice, and a refused prompt can put the two halves of this cache out of step.
-        "mm_processor_cache_gb": 0,
+        "mm_processor_cache_gb": PIXEL_CACHE_GIB,
         "disable_log_stats": True,
     }
     if gpus:

@@ -20,6 +20,7 @@ from vllm.model_executor.models.interfaces import supports_lora
 from vllm.multimodal import MULTIMODAL_REGISTRY
 from vllm.renderers import renderer_from_config
 from vllm.sampling_params import RequestOutputKind
+from vllm.usage.usage_lib import UsageContext
 from vllm.v1.engine.async_llm import AsyncLLM
 
 from langview.config.captioners import CaptionerSettings
@@ -33,7 +34,9 @@ from langview.models.captioners.vllm_arguments import (
     merged_model,
     read_adapter,
     set_environment,
+    takes_large_steps,
 )
+from langview.runtime.hardware import least_gpu
 from langview.workspace import Value
 
 T = TypeVar("T")
@@ -43,6 +46,10 @@ _CLIPS_AT_ONCE = 64
 _BEYOND_A_SQUARE = 1.25
 # From this release on, vLLM can score only the narration, and so take the frames from its prefix cache.
 _SKIPS_PREFIX = __version_tuple__[:2] >= (0, 34)
+
+
+class _EndedEarly(RunError):
+    """vLLM gave a request up, and goes on."""
 
 
 class VllmCaptioner:
@@ -58,6 +65,8 @@ class VllmCaptioner:
             config = self._configure()
             self._make_room_for_a_clip(config)
 
+        pictures = config.model_config.multimodal_config
+        self._keeps_pixels = pictures.mm_processor_cache_gb > 0 and pictures.mm_processor_cache_type == "lru"
         self._numbers = itertools.count()
         self._slots = asyncio.Semaphore(captioner.concurrency or _CLIPS_AT_ONCE)
         self._loop = asyncio.new_event_loop()
@@ -112,7 +121,8 @@ class VllmCaptioner:
             else:
                 folder = merged_model(captioner, folder, adapter)
         arguments = for_lora | engine_arguments(captioner, folder, self._video, processor)
-        return AsyncEngineArgs(**arguments).create_engine_config()
+        usage = UsageContext.LLM_CLASS if takes_large_steps(captioner, least_gpu()) else None
+        return AsyncEngineArgs(**arguments).create_engine_config(usage)
 
     def _make_room_for_a_clip(self, config: Any) -> None:
         """Size the vision encoder's budget by our own clips. vLLM guesses: 16 frames, for LLaVA-OneVision."""
@@ -152,17 +162,30 @@ class VllmCaptioner:
                 prompt = await self._render(request)
             except Exception as error:
                 return error
-            asked = (
-                self._caption(prompt) if query == CAPTION else self._likelihood(prompt, query)
-                for query in request.queries
+            # The first query brings the pixels and leaves the prompt in the prefix cache. The others only name them.
+            first = 1 if self._keeps_pixels else len(request.queries)
+            values = await asyncio.gather(
+                *(self._ask(prompt, query) for query in request.queries[:first]), return_exceptions=True
             )
-            values = await asyncio.gather(*asked, return_exceptions=True)
+            values += await asyncio.gather(
+                *(self._ask_again(prompt, query) for query in request.queries[first:]), return_exceptions=True
+            )
         answer: dict[str, Value] = {}
         for query, value in zip(request.queries, values, strict=True):
             if isinstance(value, BaseException):
                 return RunError(describe(value.__cause__ or value))  # vLLM wraps some errors in a blank one
             answer[query] = value
         return answer
+
+    async def _ask(self, prompt: dict[str, Any], query: str) -> Value:
+        return await (self._caption(prompt) if query == CAPTION else self._likelihood(prompt, query))
+
+    async def _ask_again(self, prompt: dict[str, Any], query: str) -> Value:
+        named = {kind: [None] * len(items) for kind, items in prompt["mm_kwargs"].items()}
+        try:
+            return await self._ask(prompt | {"mm_kwargs": named}, query)
+        except _EndedEarly:  # the engine's cache has let them go
+            return await self._ask(prompt, query)
 
     async def _render(self, request: Request) -> dict[str, Any]:
         """Prepare the frames once for all of a clip's queries."""
@@ -195,7 +218,7 @@ class VllmCaptioner:
         outputs = self._engine.generate(whole, sampling, str(next(self._numbers)), lora_request=self._lora)
         last = [output async for output in outputs][-1]
         if last.outputs[0].finish_reason not in ("stop", "length"):
-            raise RunError(f"vLLM ended the request early ({last.outputs[0].finish_reason})")
+            raise _EndedEarly(f"vLLM ended the request early ({last.outputs[0].finish_reason})")
         return last
 
 
