@@ -14,6 +14,7 @@ from langview.records import Problem, Span, Take, View
 from langview.video.sampling import FrameSpec
 from langview.workspace import Picked
 from langview.workspace.outputs import Outputs
+from langview.workspace.packs import place_of
 
 WINDOW_SECONDS = 30.0
 MAX_UNIT_BYTES = 128 << 20
@@ -117,10 +118,9 @@ class PendingQueries:
 
 
 class ViewLeft(NamedTuple):
-    """Where a view with work left begins, and how many of its clips that is."""
+    """A view with work left: its place among the files, and how many of its clips that is."""
 
-    file: str
-    start: float
+    place: str
     clips: int
 
 
@@ -191,7 +191,7 @@ def _backlog_of_take(cache: Location, stages: Sequence[Stage], clips: Clips, nam
         for position, per_stage in enumerate(plan.missing(view, plan.units)):
             if any(per_stage):
                 left += len(set[Span]().union(*per_stage))
-                found.views[name, view.name] = ViewLeft(view.uri, view.files[0].file_start, left)
+                found.views[name, view.name] = ViewLeft(place_of(view), left)
                 found.units.setdefault((name, view.name), []).append(position)
                 found.left.update({stage.name: len(asked) for stage, asked in zip(stages, per_stage, strict=True)})
     found.done -= found.left

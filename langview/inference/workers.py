@@ -25,20 +25,19 @@ from langview.inference.stage import Answer, Model, ModelLost, Request, Stage, i
 from langview.inference.units import Asked, Backlog, PendingQueries, problems_by_reason
 from langview.io import Location
 from langview.keys import digest
-from langview.parallel import thread_map
 from langview.records import Problem, Span, Take, View
 from langview.runtime.progress import log
 from langview.video.decoder import Decoder, MissingFrame
 from langview.video.frames import continuing
 from langview.video.sampling import clip_frames
 from langview.workspace import Picked, Value
-from langview.workspace.outputs import Outputs
+from langview.workspace.outputs import Outputs, Part
+from langview.workspace.packs import may_be_packed, place_of
 
 _MAX_UNITS_PER_PIECE = 16
 _BLOCKS_PER_DECODER = 64
 _BLOCKS_OF_PACKS_PER_DECODER = 16
 _LONGEST_PAUSE_SECONDS = 30
-_WRITES_AT_ONCE = 16
 _PIECES = pa.schema(
     {"take": pa.string(), "view": pa.string(), "limit": pa.int64(), "units": pa.list_(pa.int64()), "pack": pa.int64()}
 )
@@ -70,6 +69,8 @@ class UnitReport(BaseModel):
     position: int = 0
     """The unit's place among those of its view."""
     view_key: str = ""
+    place: str = ""
+    """Of a view whose outputs may be packed."""
     window: int = 0
     items: dict[str, list[Item]] = {}
     """By stage, what is still to be asked. Each stage takes its own out."""
@@ -189,6 +190,7 @@ def _decode_piece(
                 report = UnitReport(
                     take=take.name, view=view.name, position=left[0], view_key=view.key, window=unit.window
                 )
+                report.place = place_of(view) if may_be_packed(view) else ""
                 with report.timing("decode"), report.timing("decode cpu", time.process_time):
                     arrays = _decode(report, view, stages, asked, decoder)
                 yield report, arrays
@@ -274,10 +276,9 @@ class StageWorker:
 
     def _work(self, units: list[tuple[UnitReport, list[Item]]], pixels: NDArray[np.uint8]) -> None:
         name, by_shape = self._stage.name, defaultdict[object, list[tuple[UnitReport, list[Item]]]](list)
-        parts = [self._outputs.part(report.view_key, report.window, _part_name(items)) for report, items in units]
-        written = thread_map(Location.exists, parts, min(len(parts), self._outputs.folder.threads))
-        for (report, items), is_written in zip(units, written, strict=True):
-            if is_written:  # after a crash, Ray may send a unit again
+        for report, items in units:
+            # After a crash, Ray may send a unit whose part was already written. A pack is just done again.
+            if len(units) == 1 and self._file_of(report, items).exists():
                 report.answered[name] = len(items)
             else:
                 by_shape[items[0].shape].append((report, items))
@@ -287,11 +288,15 @@ class StageWorker:
                 model = self._loaded()
             with first.timing(f"{name}/model"):
                 replies = _ask(model, [[item.request(pixels) for item in items] for _, items in alike])
+            parts = [self._part(*unit, own) for unit, own in zip(alike, replies, strict=True)]
             with first.timing(f"{name}/write"):
-                each = zip(alike, replies, strict=True)
-                list(thread_map(lambda unit: self._store(*unit[0], unit[1]), each, min(len(alike), _WRITES_AT_ONCE)))
+                self._outputs.write_together([part for part in parts if part.answers])
 
-    def _store(self, report: UnitReport, items: list[Item], replies: Sequence[Answer]) -> None:
+    def _file_of(self, report: UnitReport, items: list[Item]) -> Location:
+        return self._outputs.part(report.view_key, report.window, digest([(item.span, item.queries) for item in items]))
+
+    def _part(self, report: UnitReport, items: list[Item], replies: Sequence[Answer]) -> Part:
+        """Give what is to be stored of a unit, and note the rest in its report."""
         name = self._stage.name
         answers: dict[tuple[float, float, str], Value] = {}
         answered: list[Item] = []
@@ -303,12 +308,10 @@ class StageWorker:
             else:
                 answered.append(item)
                 answers.update({(*item.span, query): answer[query] for query in item.queries})
-        if answered:
-            part = self._outputs.part(report.view_key, report.window, _part_name(answered))
-            self._outputs.write(part, answers)
         report.answered[name] = len(answered)
         report.failures[name] = list(failed.values())
         report.problems += problems_by_reason(report.take, report.view, "model", failed)
+        return Part(self._file_of(report, answered), answers, report.place)
 
     def _loaded(self) -> Model:
         """Load on first need, so that retrying an unreadable video costs no model.
@@ -347,10 +350,6 @@ def _ask(model: Model, units: list[list[Request]]) -> list[Sequence[Answer]]:
         raise InputError(f"`answer` must return a list with one answer for each request, not {reprlib.repr(replies)}.")
     each = iter(replies)
     return [list(itertools.islice(each, len(unit))) for unit in units]
-
-
-def _part_name(items: list[Item]) -> str:
-    return digest([(item.span, item.queries) for item in items])
 
 
 def _checked(answer: Answer, queries: tuple[str, ...]) -> Answer:

@@ -73,6 +73,7 @@ def check_format(location: Location, values: Any, version: int, what: str) -> No
 
 
 def damaged(location: Location) -> InputError:
+    location = location.archive or location
     by_import = location.parent.name in ("takes", "imports", "learnt", "packed", "import", "footage")
     again = "`langview import`" if by_import else "the command that wrote it"
     if location.name == "import.json":

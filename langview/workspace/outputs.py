@@ -4,23 +4,36 @@ The path holds the model's key and the view's key; a row holds the span and the 
 immutable and appear whole, so any number of jobs may write at once and any of them may die.
 """
 
+import itertools
 import uuid
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from langview.io import Location
+from langview.parallel import thread_map
 from langview.records import View
 from langview.workspace.files import parquet_bytes, read_parquet
+from langview.workspace.packs import Packs, shard_of
 
 Value: TypeAlias = float | str | bytes
 Question: TypeAlias = tuple[float, float, str]
 """A clip's start and end, and what was asked about it."""
 
 _MERGED = "all"
+_WRITES_AT_ONCE = 16
 _QUESTION_COLUMNS = ["start", "end", "query"]
 _VALUE_COLUMNS = {"number": (float, pa.float64()), "text": (str, pa.string()), "blob": (bytes, pa.large_binary())}
+
+
+class Part(NamedTuple):
+    """The answers of one unit of work."""
+
+    file: Location
+    answers: Mapping[Question, Value]
+    place: str = ""
+    """That of a view which may be packed."""
 
 
 class Outputs:
@@ -28,6 +41,7 @@ class Outputs:
 
     def __init__(self, folder: Location) -> None:
         self.folder = folder
+        self._packs = Packs(folder / "packs")
 
     def read(
         self, view: View, windows: Collection[int] | None = None, *, with_bytes: bool = True
@@ -51,18 +65,34 @@ class Outputs:
     def write(self, part: Location, answers: Mapping[Question, Value]) -> None:
         part.write_bytes(parquet_bytes(_table(answers)))
 
+    def write_together(self, parts: Sequence[Part]) -> None:
+        """Write those of short views in one pack for each shard, and any other as a file of its own."""
+
+        def write(group: list[Part]) -> None:
+            if len(group) == 1:
+                return self.write(group[0].file, group[0].answers)
+            files = {f"{file.parent.name}/{file.name}": parquet_bytes(_table(answers)) for file, answers, _ in group}
+            return self._packs.write(group[0].place, group[-1].place, files)
+
+        short = sorted((part for part in parts if part.place), key=lambda part: part.place)
+        groups = [list(group) for _, group in itertools.groupby(short, lambda part: shard_of(part.place))]
+        groups += [[part] for part in parts if not part.place]
+        list(thread_map(write, groups, min(len(groups), _WRITES_AT_ONCE)))
+
     def compact(self, view: View) -> None:
-        """Merge a view's parts into one. Only what the merged file holds is deleted, and only afterwards."""
-        if len(self._list_parts(view, None)) < 2:
+        """Merge a view's own files into one. Only what the merged file holds is deleted, and only afterwards."""
+        if len((self.folder / view.key).entries()) < 2:
             return
-        parts = self._read_parts(view, None)
+        parts = {part: table for part, table in self._read_parts(view, None).items() if not part.archive}
+        if len(parts) < 2:
+            return
         answers = {question: value for table in parts.values() for question, value in _answers(table).items()}
         self.write(self.folder / view.key / f"{_MERGED}-{uuid.uuid4().hex}.parquet", answers)
         for part in parts:
             part.delete()
 
     def _list_parts(self, view: View, windows: Collection[int] | None) -> list[Location]:
-        parts = [entry.location for entry in (self.folder / view.key).entries()]
+        parts = [*self._packs.parts(view), *(entry.location for entry in (self.folder / view.key).entries())]
         wanted = None if windows is None else {_MERGED, *(f"{window:06d}" for window in windows)}
         return [
             part

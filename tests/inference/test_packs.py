@@ -7,14 +7,16 @@ import av
 import pytest
 
 import langview
+from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
 from langview.inference.stage import ModelLost, Stage
 from langview.inference.units import Backlog, ViewLeft
 from langview.io import Location
 from langview.video.sampling import FrameSpec
 from langview.workspace import Workspace
-from langview.workspace.outputs import Outputs
-from tests.support.videos import frame_number, write_video
+from langview.workspace.outputs import Outputs, Part
+from langview.workspace.packs import place_of
+from tests.support.videos import frame_number, view_of, write_video
 
 EPISODES, POISONED = 80, 7
 CALLS = []
@@ -79,6 +81,42 @@ def test_a_model_gets_many_episodes_of_one_shape_at_once_and_a_video_is_not_open
     assert (result.computed, result.problems, wrong) == ({"numbers": 2 * EPISODES}, {}, [])
     assert [(len(shapes), len(set(shapes))) for shapes in CALLS] == [(10, 1)] * 16
     assert len(opened) <= 16
+    assert [file.suffix for file in tmp_path.rglob("*") if file.is_file()] == [".zip"] * 16
+    assert run(workspace, tmp_path, Numbers)[0].computed == {"numbers": 0}
+
+
+def test_later_answers_join_the_packed_ones_and_merging_keeps_both(workspace, tmp_path):
+    run(workspace, tmp_path, Numbers)
+    outputs, (view, _) = Outputs(Location.of(tmp_path / "key")), workspace.take("e3").views
+    for query in "ab":
+        outputs.write(outputs.part(view.key, 0, query), {(0, 1, query): query})
+    outputs.compact(view)
+    assert outputs.read(view) == {(0, 1, ""): 35, (0, 1, "a"): "a", (0, 1, "b"): "b"}
+    assert (len(list(tmp_path.rglob("*.parquet"))), len(list(tmp_path.rglob("*.zip")))) == (1, 16)
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+def test_a_damaged_pack_is_named_and_only_its_episodes_are_done_again(workspace, tmp_path, was_read):
+    run(workspace, tmp_path, Numbers)
+    pack = min(tmp_path.rglob("*.zip"))
+    pack = pack if was_read else pack.rename(pack.with_stem(pack.stem + "0"))
+    pack.write_bytes(b"cut short")
+    with pytest.raises(InputError, match=f"{pack}: this file of the workspace is damaged"):
+        run(workspace, tmp_path, Numbers)
+    pack.unlink()
+    result, wrong = run(workspace, tmp_path, Numbers)
+    assert (result.computed, wrong) == ({"numbers": 10}, [])
+
+
+def test_episodes_in_files_of_their_own_share_packs_too(tmp_path):
+    outputs, view = Outputs(Location.of(tmp_path / "key")), view_of(write_video(tmp_path / "a.mp4"))
+    files = (view.files[0].model_copy(update={"fingerprint": str(at)}) for at in range(640))
+    views = sorted((view.model_copy(update={"files": (file,)}) for file in files), key=place_of)
+    parts = [Part(outputs.part(each.key, 0, "a"), {(0, 1, ""): each.key}, place_of(each)) for each in views]
+    for first in range(0, len(parts), 64):
+        outputs.write_together(parts[first : first + 64])
+    assert [outputs.read(each) for each in views] == [part.answers for part in parts]
+    assert len(list(outputs.folder.walk())) <= 64 + 10
 
 
 def test_a_call_that_raises_costs_no_other_episode_of_the_pack(workspace, tmp_path):
@@ -97,7 +135,7 @@ def test_an_episode_that_ends_its_worker_costs_no_other_of_the_pack(workspace, t
     ("views", "clips", "sizes"), [(6400, 1, {64: 100}), (640, 2, {20: 32}), (40, 1, {}), (6400, 33, {})]
 )
 def test_packs_are_no_larger_than_a_unit_and_leave_work_for_every_worker(views, clips, sizes):
-    backlog = Backlog(views={(f"e{at}", "left"): ViewLeft("left.mp4", at, clips) for at in range(views)})
+    backlog = Backlog(views={(f"e{at}", "left"): ViewLeft(f"{at:05}", clips) for at in range(views)})
     packs = backlog.packed([STAGE], decoders=2).packs
     assert Counter(map(len, packs)) == sizes
     assert [take for pack in packs for take, _ in pack] == [f"e{at}" for at in range(views if sizes else 0)]
