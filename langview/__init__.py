@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from langview.errors import InputError, LangViewError, RunError
 
 if TYPE_CHECKING:
-    from langview.api.cut import cut
-    from langview.api.cut_all import cut_all
+    from langview.api.cut import cut, cut_all
     from langview.api.demo import demo
     from langview.api.download import download
     from langview.api.evaluate import evaluate
@@ -68,6 +67,7 @@ __all__ = [
 _MODULES = {
     "compare": "judgements",
     "correct": "judgements",
+    "cut_all": "cut",
     "import_": "importing",
     "load_selector": "select",
     "steps_baseline": "steps",

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 from langview import runtime
 from langview.errors import RunError, describe
+from langview.inference.blocks import from_block
+from langview.inference.decoding import decode_units, input_blocks
 from langview.inference.monitor import ExecutionResult, PassMonitor, PassTimer
 from langview.inference.placement import Pass, Pool, in_turns, plan_pass, schedule_passes
 from langview.inference.ray_data import run_on_ray
 from langview.inference.stage import ModelLost, Stage
 from langview.inference.tasks import run_tasks
 from langview.inference.units import Backlog, Clips, find_backlog
-from langview.inference.workers import StageWorker, decode_units, from_block, input_blocks
+from langview.inference.workers import StageWorker
 from langview.io import Location
 from langview.parallel import thread_map
 from langview.records import Clip, Problem, Span, Take, View

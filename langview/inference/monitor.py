@@ -8,9 +8,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from langview.errors import InputError, RunError
+from langview.inference.blocks import Replica, UnitReport
 from langview.inference.placement import Pass
 from langview.inference.units import Backlog
-from langview.inference.workers import Replica, UnitReport
 from langview.records import Problem
 from langview.runtime.progress import log, progress
 from langview.workspace import Run

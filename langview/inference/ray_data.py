@@ -13,11 +13,13 @@ import pyarrow as pa
 
 from langview import runtime
 from langview.errors import RunError, describe
+from langview.inference.blocks import REPORTS, UnitReport
+from langview.inference.decoding import decode_units, input_blocks
 from langview.inference.monitor import ExecutionResult, PassMonitor, PassTimer
 from langview.inference.placement import Pass, fit_together, plan_pass, schedule_passes
 from langview.inference.stage import ModelLost, Stage
 from langview.inference.units import Backlog, Clips, find_backlog
-from langview.inference.workers import REPORTS, StageWorker, UnitReport, decode_units, input_blocks
+from langview.inference.workers import StageWorker
 from langview.io import Location
 from langview.runtime import capacity
 from langview.runtime.environment import send_no_reports, use_threads

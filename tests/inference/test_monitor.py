@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 
 from langview.errors import RunError
+from langview.inference.blocks import Replica, UnitReport
 from langview.inference.monitor import ExecutionResult, PassMonitor
 from langview.inference.units import Backlog
-from langview.inference.workers import Replica, UnitReport
 
 GOOD, BAD = Replica("good", 1), Replica("bad", 2)
 

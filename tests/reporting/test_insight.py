@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from langview.models.selector.card import Architecture
 from langview.models.selector.explaining import attention_maps
 from langview.models.selector.inference import select_takes
-from langview.models.selector.network import Network
+from langview.models.selector.layers.network import Network
 from langview.models.selector.sources import selector_in_use
 from langview.reporting import attention
 from langview.training.trainer import publish

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from langview.models.selector import losses
+from langview.models.selector.layers import losses
 from langview.models.selector.pose import UNKNOWN
 from langview.models.selector.task import soft_targets
 from langview.scores import standardised_means

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from langview.models.selector.card import Architecture
-from langview.models.selector.network import Network
+from langview.models.selector.layers.network import Network
 
 
 def network_of(head, tokens, views=None):

@@ -11,7 +11,7 @@ from torch import Tensor
 from langview.io import Location
 from langview.models.selector.card import Card
 from langview.models.selector.inference import selection_stages
-from langview.models.selector.network import Network
+from langview.models.selector.layers.network import Network
 from langview.models.selector.trained import TrainedNetwork
 from langview.records import Span, View
 from langview.video.sampling import clip_frames

@@ -13,12 +13,13 @@ from torch import Tensor
 from langview.config.train import TrainSettings
 from langview.errors import InputError
 from langview.models.encoders.encoder import load_encoder, token_shape
-from langview.models.selector import heads, losses, pose
+from langview.models.selector import pose
 from langview.models.selector.card import Architecture
 from langview.models.selector.examples import Examples, TakeExamples, count_clips
-from langview.models.selector.familiarity import known_views
 from langview.models.selector.feeds import ClipAt, FrameFeed, Inputs, TokenFeed
-from langview.models.selector.network import Network
+from langview.models.selector.layers import heads, losses
+from langview.models.selector.layers.familiarity import known_views
+from langview.models.selector.layers.network import Network
 from langview.models.selector.pose import pose_targets
 from langview.models.selector.start import Start
 from langview.models.selector.trained import TrainedNetwork

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from langview.models.encoders.encoder import Encoder
-    from langview.models.selector.network import Network
+    from langview.models.selector.layers.network import Network
 
 __all__ = ["FeatureExtractor", "Tokens", "encoder_stage", "read_tokens", "token_stage", "unpack"]
 

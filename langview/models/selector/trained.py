@@ -12,7 +12,7 @@ from langview.io import Location
 from langview.models.encoders.encoder import Encoder, build_encoder, load_encoder
 from langview.models.selector.card import Card
 from langview.models.selector.features import Features
-from langview.models.selector.network import Network
+from langview.models.selector.layers.network import Network
 from langview.models.selector.tokens import FeatureExtractor
 
 _CLIPS_AT_ONCE = 64

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from langview.models.encoders.encoder import Encoder, pool
-from langview.models.selector import heads, paper_heads
 from langview.models.selector.card import Architecture
-from langview.models.selector.familiarity import Familiarity
+from langview.models.selector.layers import heads, paper_heads
+from langview.models.selector.layers.familiarity import Familiarity
 
 
 class Network(nn.Module):

@@ -1,0 +1,1 @@
+"""The selector as torch modules, with their losses."""
