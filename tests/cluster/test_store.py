@@ -10,6 +10,8 @@ import pytest
 from langview.errors import InputError, StorageError
 from langview.io import Location
 from langview.video.frames import read_frames
+from langview.workspace.outputs import Outputs, Part
+from langview.workspace.packs import place_of
 from tests.support.gateway import FAULTS
 from tests.support.program import langview
 from tests.support.videos import frame_number, view_of, write_take, write_video
@@ -158,3 +160,12 @@ def test_a_video_in_the_bucket_gives_its_frames_and_is_read_only_where_they_are(
         assert numbers(window, window + 30) == list(range(10 * window, 10 * window + 300, 10))
     print(f"\nfour units fetch {gateway.bytes_read.total() / size:.2f} times the file's {size >> 20} MiB")
     assert gateway.bytes_read.total() < 1.5 * size
+
+
+def test_the_outputs_of_short_episodes_share_an_object(prefix, tmp_path):
+    outputs, view = Outputs(prefix / "key"), view_of(write_video(tmp_path / "a.mp4"))
+    views = [view.model_copy(update={"offset": tenths / 10}) for tenths in range(5)]
+    parts = [Part(outputs.part(each.key, 0, "a"), {(0, 1, ""): each.key.encode()}, place_of(each)) for each in views]
+    outputs.write_together(parts)
+    assert [outputs.read(each) for each in views] == [part.answers for part in parts]
+    assert len(list(prefix.walk())) == 1
