@@ -10,7 +10,7 @@ RUNS: dict[str, dict[str, Any]] = {
     "fast": {"preset": "fast"},
     "default": {"preset": "cpu"},
     "no-cascade": {"preset": "cpu", "label": {"cascade": False}},
-    **{f"margin-{margin}": {"preset": "cpu", "label": {"cascade_margin": margin}} for margin in (0.2, 0.8, 1.5)},
+    **{f"margin-{margin}": {"preset": "cpu", "label": {"cascade_margin": margin}} for margin in (0.4, 0.8, 1.5)},
     **{name: {"preset": "cpu", "label": {"scorer": name}} for name in ("match", "close_up", "likelihood", "contrast")},
 }
 CASCADES = [f"labels:{name}" for name in RUNS if name.startswith(("default", "no-cascade", "margin"))]

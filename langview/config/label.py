@@ -27,7 +27,7 @@ class LabelSettings(Section):
     """The image-text or video-text model of `match` and `close_up`, on the Hub or in a folder. With none, SigLIP 2."""
     cascade: Annotated[bool, Shapes("combination")] = True
     """Show the captioners only the views that can still win, by the scorers that have a model of their own."""
-    cascade_margin: Annotated[float, Shapes("combination")] = Field(default=0.4, ge=0)
+    cascade_margin: Annotated[float, Shapes("combination")] = Field(default=0.25, ge=0)
     """How far behind the leader a view can still win, in deviations of a score from its clip's mean."""
 
     prompt: Annotated[str, Shapes("answers")] = "Describe the image in one sentence."

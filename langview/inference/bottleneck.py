@@ -13,7 +13,7 @@ _ADVICE = {
     "reading footage": "The decoders mostly waited. Bring the footage nearer to the workers, or add nodes.",
     "writing outputs": "Put the workspace on a faster store, or nearer to the workers.",
     "scheduling": "No pool was kept busy: there were too few units of work, or the cluster was shared.",
-    "planning and scoring": "This runs in the driver. Share the takes among several jobs with `--takes`.",
+    "planning and scoring": "Planning runs in the driver. Share the takes among several jobs with `--takes`.",
     "fitting": "Raise `train.workers`, add a GPU, or lower `train.epochs`.",
     "tuning": "Raise `finetune.workers`, add a GPU, or lower `finetune.epochs`.",
     "selecting": "This runs in the driver. Share the takes among several jobs with `--takes`.",

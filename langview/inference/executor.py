@@ -14,7 +14,7 @@ from langview.inference.monitor import ExecutionResult, PassMonitor, PassTimer
 from langview.inference.placement import Pass, Pool, in_turns, plan_pass, schedule_passes
 from langview.inference.ray_data import run_on_ray
 from langview.inference.stage import ModelLost, Stage
-from langview.inference.tasks import run_tasks
+from langview.inference.tasks import in_batches
 from langview.inference.units import Backlog, Clips, find_backlog
 from langview.inference.workers import StageWorker
 from langview.io import Location
@@ -33,7 +33,6 @@ __all__ = ["Clips", "Executor", "ViewSpans"]
 _SMALL_JOB_PIXELS = 64 * 512 * 512
 _SMALL_JOB_UNITS = 32
 _UNITS_TO_COMPACT_HERE = 1000
-_TAKES_A_TASK = 16
 _UNFINISHED = "unfinished-in-process"
 
 
@@ -170,25 +169,17 @@ class Executor:
 
     def _compact(self, stages: Sequence[Stage], clips: Clips, backlog: Backlog) -> None:
         """Merge each view's parts. That reads and writes all outputs, so a large job leaves it to its workers."""
-        compact = functools.partial(_compact_takes, self.cache, [stage.key for stage in stages], clips.read_take)
+        compact = functools.partial(_compact_take, self.cache, [stage.key for stage in stages], clips.read_take)
         names = [name for name in clips.picked if name not in backlog.fresh]
-        if self.in_process or backlog.unit_count <= _UNITS_TO_COMPACT_HERE or not names:
-            return compact(names)
-        batches = [names[first : first + _TAKES_A_TASK] for first in range(0, len(names), _TAKES_A_TASK)]
-        with contextlib.closing(run_tasks(compact, batches)) as outcomes:
-            for _, error in outcomes:
-                if error is not None:
-                    raise error
+        on_ray = not self.in_process and backlog.unit_count > _UNITS_TO_COMPACT_HERE
+        for _ in in_batches(compact, names, self.cache.threads, on_ray):
+            pass
 
 
-def _compact_takes(cache: Location, keys: list[str], read_take: Callable[[str], Take], names: list[str]) -> None:
-    def compact(name: str) -> None:
-        for view in read_take(name).views:
-            for key in keys:
-                Outputs(cache / key).compact(view)
-
-    for _ in thread_map(compact, names, cache.threads):
-        pass
+def _compact_take(cache: Location, keys: list[str], read_take: Callable[[str], Take], name: str) -> None:
+    for view in read_take(name).views:
+        for key in keys:
+            Outputs(cache / key).compact(view)
 
 
 def _is_small(stages: Sequence[Stage], backlog: Backlog) -> bool:

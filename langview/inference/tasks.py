@@ -1,12 +1,14 @@
 """Independent pieces of work as plain Ray tasks. One that fails, or kills its worker, costs only itself."""
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, TypeVar
 
 from langview import runtime
 from langview.errors import LangViewError, RunError, describe
+from langview.parallel import thread_map
 from langview.runtime import capacity
 from langview.runtime.hardware import Hardware
 
@@ -16,6 +18,7 @@ R = TypeVar("R")
 _MOST_CPUS_A_TASK = 8
 _RETRIES_AFTER_A_DEATH = 2
 _SECONDS_TO_TIDY_UP = 5
+_BATCHES, _LEAST_BATCH, _LARGEST_BATCH = 64, 16, 256
 
 
 def cpus_per_task(hardware: Hardware, tasks: int) -> int:
@@ -35,6 +38,24 @@ def call_catching(function: Callable[[T], R], item: T) -> R | LangViewError:
         return failure
     except Exception as error:
         return RunError(describe(error))
+
+
+def in_batches(function: Callable[[T], None], items: Sequence[T], threads: int, on_ray: bool) -> Iterator[int]:
+    """Call a function on each of many small items, and yield the size of each step. The first error ends it."""
+    if not on_ray or not items:
+        yield from (1 for _ in thread_map(function, items, threads))
+        return
+    size = max(_LEAST_BATCH, min(_LARGEST_BATCH, len(items) // _BATCHES))
+    batches = [items[first : first + size] for first in range(0, len(items), size)]
+    with contextlib.closing(run_tasks(functools.partial(_call_on_each, function, threads), batches)) as outcomes:
+        for batch, error in outcomes:
+            if error is not None:
+                raise error
+            yield len(batch)
+
+
+def _call_on_each(function: Callable[[T], None], threads: int, items: Sequence[T]) -> None:
+    list(thread_map(function, items, threads))
 
 
 def run_tasks(

@@ -1,5 +1,6 @@
 """Bringing a run's labels up to date, take by take, from its scorers' models."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from langview.config.label import LabelSettings
 from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
 from langview.inference.monitor import record_timing
+from langview.inference.tasks import in_batches
 from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labeler import Labeler
 from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics
@@ -29,6 +31,7 @@ from langview.workspace import Picked, Run, TakeLabels, Workspace
 from langview.workspace.artifacts import RunRequest, command
 from langview.workspace.settings import RunSettings
 
+_TAKES_TO_SCORE_HERE = 1000
 _WAITING_FOR_THE_DISK = 3
 """Takes that are scored at once. A short one's time is mostly the flushing of its file."""
 
@@ -136,26 +139,37 @@ def from_captioners(
     resolved = settings.model_copy(update={"captioners": labeler.models}).dump("captioners", "label", "media")
     run.save_settings("label", resolved | {"recipe": labeler.recipe})
 
-    def finish(name: str) -> None:
-        take = workspace.take(name)
-        scored, unfinished = labeler.scored(take)
-        problems = with_absences(take, streamed.problems.get(name, []))
-        if (limit := due[name]) is not None:
-            # Past the limit, a clip would be labelled by whichever of its views happen to have outputs.
-            untried = unfinished & (np.arange(len(take.clips)) >= limit)
-            had = _scores_had(take, run.labels(name))
-            stays = (had > 0) & (np.isfinite(scored[0]).sum(axis=(1, 2)) >= had)
-            scored[0][untried & ~stays] = np.nan
-            if (untried & stays).any():
-                problems = list(dict.fromkeys([*run.problems.read("label", name), *problems]))
-        labels = labeler.labels(take, scored)
-        run.problems.replace("label", name, problems)
-        LabelsArtifact(run, take, wanted).save(labels, whole=not unfinished.any())
-
-    with progress("scoring", len(due), "takes") as advance:
-        for _ in thread_map(finish, due, max(workspace.threads, _WAITING_FOR_THE_DISK)):
-            advance(1)
+    finish = functools.partial(_finish, workspace, run, labeler, wanted)
+    takes = [(name, limit, streamed.problems.get(name, [])) for name, limit in due.items()]
+    on_ray = len(takes) > _TAKES_TO_SCORE_HERE and any(streamed.computed.values()) and runtime.is_connected()
+    threads = max(workspace.threads, _WAITING_FOR_THE_DISK)
+    with progress("scoring", len(takes), "takes") as advance:
+        # The first take freezes a scorer's statistics, which each worker would otherwise count by itself.
+        for some, elsewhere in (takes[:1], False), (takes[1:], on_ray):
+            for count in in_batches(finish, some, threads, elsewhere):
+                advance(count)
     return Work(len(due), computed=streamed.computed)
+
+
+def _finish(
+    workspace: Workspace, run: Run, labeler: Labeler, wanted: LabelRecipe, due: tuple[str, int | None, list[Problem]]
+) -> None:
+    """Score a take by the stored outputs, and store its labels. `due` has its name, its limit and its problems."""
+    name, limit, skipped = due
+    take = workspace.take(name)
+    scored, unfinished = labeler.scored(take)
+    problems = with_absences(take, skipped)
+    if limit is not None:
+        # Past the limit, a clip would be labelled by whichever of its views happen to have outputs.
+        untried = unfinished & (np.arange(len(take.clips)) >= limit)
+        had = _scores_had(take, run.labels(name))
+        stays = (had > 0) & (np.isfinite(scored[0]).sum(axis=(1, 2)) >= had)
+        scored[0][untried & ~stays] = np.nan
+        if (untried & stays).any():
+            problems = list(dict.fromkeys([*run.problems.read("label", name), *problems]))
+    labels = labeler.labels(take, scored)
+    run.problems.replace("label", name, problems)
+    LabelsArtifact(run, take, wanted).save(labels, whole=not unfinished.any())
 
 
 def _forecast(workspace: Workspace, captioning: Captioning, executor: Executor, clips: Clips) -> Work:

@@ -12,6 +12,7 @@ import pytest
 import langview
 from langview.config import load_settings
 from langview.errors import InputError
+from langview.inference import tasks
 from langview.labeling.scorers import label_models
 from langview.workspace import Workspace
 from tests.support import standin
@@ -95,6 +96,19 @@ def test_workers_on_ray_ask_about_just_the_views_that_count(work, tmp_path):
     asked = len(standin.lines(tmp_path / "control", "answers"))
     assert 0 < asked == np.isfinite(stored(work).scores[:, 0]).sum() < CLIPS * VIEWS == result.computed["motion"]
     assert stored(work).stamp
+
+
+@pytest.mark.usefixtures("private_ray")
+def test_workers_score_a_large_job_as_the_driver_does(work, tmp_path, monkeypatch):
+    langview.import_(write_take(tmp_path / "more/tea", views="abc", clips=CLIPS, first=500).parent, work)
+    sent, run_tasks = [], tasks.run_tasks
+    monkeypatch.setattr(tasks, "run_tasks", lambda call, batches: sent.extend(batches) or run_tasks(call, batches))
+    monkeypatch.setattr("langview.labeling.relabel._TAKES_TO_SCORE_HERE", 1)
+
+    assert label(work).labelled == label(work, name="here").labelled == 2 * CLIPS
+
+    assert sent == [[("tea", None, [])]]
+    assert_same(stored(work, take="tea"), stored(work, "here", "tea"))
 
 
 def test_a_contender_that_the_captioner_failed_on_is_tried_again(work, here, tmp_path):
