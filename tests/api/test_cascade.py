@@ -21,6 +21,7 @@ from tests.support.videos import write_take
 
 CLIPS, VIEWS = 6, 3
 ALL = "likelihood+match+close_up+motion"
+CHOSEN = {"label.scorer": ALL}
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +29,22 @@ def source(tmp_path_factory):
     return write_take(tmp_path_factory.mktemp("source") / "soup", views="abc", clips=CLIPS).parent
 
 
+@pytest.fixture(scope="module")
+def margin(source, tmp_path_factory):
+    """One that leaves half of the clips in doubt, whatever the stand-ins make of this machine's pixels."""
+    with pytest.MonkeyPatch.context() as patch:
+        standin.for_the_cues(patch)
+        without_ray(patch)
+        langview.import_(source, work := tmp_path_factory.mktemp("margin"))
+        label(work, {"scorer": "match+close_up+motion"})
+    ranked = np.sort(stored(work).combined)
+    return float(np.median(ranked[:, -1] - ranked[:, -2]))
+
+
 @pytest.fixture
-def work(source, tmp_path, monkeypatch):
+def work(source, margin, tmp_path, monkeypatch):
     standin.for_the_cues(monkeypatch)
+    monkeypatch.setitem(CHOSEN, "label.cascade_margin", margin)
     langview.import_(source, tmp_path / "work")
     return tmp_path / "work"
 
@@ -41,7 +55,7 @@ def here(monkeypatch):
 
 
 def label(work, settings=(), *, control=None, **options):
-    overrides = {"label.scorer": ALL} | {f"label.{key}": value for key, value in dict(settings).items()}
+    overrides = CHOSEN | {f"label.{key}": value for key, value in dict(settings).items()}
     return langview.label(work, config=standin.config(control=control), overrides=overrides, **options)
 
 
@@ -63,7 +77,7 @@ def test_the_cheap_scorers_see_every_view_in_one_pass_and_the_captioner_only_som
     seen = np.isfinite(labels.scores).sum(axis=2)
     assert labels.captioners == ["standin", "match", "close_up", "motion"]
     assert result.computed == {"encoder": CLIPS * VIEWS, "motion": CLIPS * VIEWS, "standin": seen[:, 0].sum()}
-    assert (seen[:, 1:] == VIEWS).all() and {0, 2} <= set(seen[:, 0]) <= {0, 2, 3}
+    assert (seen[:, 1:] == VIEWS).all() and 1 not in seen[:, 0] and np.count_nonzero(seen[:, 0]) == CLIPS // 2
     assert labels.best.tolist() == (labels.combined == labels.combined.max(axis=1, keepdims=True)).tolist()
     passes = Workspace.open(work).run("main").timings()["label"].passes
     assert [[pool.name for pool in each.pools] for each in passes] == [["motion", "encoder"], ["standin"]]
