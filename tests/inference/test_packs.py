@@ -125,7 +125,7 @@ def test_a_call_that_raises_costs_no_other_episode_of_the_pack(workspace, tmp_pa
 
 
 def test_an_episode_that_ends_its_worker_costs_no_other_of_the_pack(workspace, tmp_path, private_ray, monkeypatch):
-    monkeypatch.setattr("langview.inference.ray_data._RETRIES", 0)
+    monkeypatch.setattr("langview.inference.ray_data._RETRIES", 1)
     result, wrong = run(workspace, tmp_path, Dying, in_process=False)
     assert (list(result.problems), wrong) == ([f"e{POISONED}"], [(f"e{POISONED}", "left")])
     assert "a worker died" in result.problems[f"e{POISONED}"][0].reason
