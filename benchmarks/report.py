@@ -16,7 +16,6 @@ import langview
 from benchmarks.large_dataset import CAPTIONERS, CLIPS_PER_TAKE, VIEWS, write_workspace
 from langview.labeling.labels import take_labels
 from langview.workspace import TakeSelections, Workspace
-from langview.workspace.files import TakeFiles, parquet_bytes
 from tests.support.browser import chromium, tab
 
 PIXELS = 256
@@ -25,14 +24,14 @@ PIXELS = 256
 def write_results(folder: Path, takes: int, pixels: int = PIXELS) -> Workspace:
     """Store one take, with random labels and selections, under many names."""
     workspace, random = write_workspace(folder, 1, pixels), np.random.default_rng(0)
-    (take,), run, files = workspace.takes(), workspace.run("main"), TakeFiles(workspace.root / "takes")
+    (take,), run = workspace.takes(), workspace.run("main")
     scores = random.poisson(2, (CLIPS_PER_TAKE, len(CAPTIONERS), VIEWS)).astype(float)
     labels = take_labels(take, list(CAPTIONERS), (scores, None), "vote")
-    shares, table = random.dirichlet(np.ones(VIEWS), CLIPS_PER_TAKE), files.read(take.name)
+    shares = random.dirichlet(np.ones(VIEWS), CLIPS_PER_TAKE)
     run.save_labels(labels)
     run.save_selections(TakeSelections(take.name, labels.spans, labels.views, shares, "x"))
     for name in (f"take{index:05d}" for index in range(1, takes)):
-        Path(files.location(name).uri).write_bytes(parquet_bytes(table.set_column(0, "name", [[name]])))
+        workspace.save_take(take.model_copy(update={"name": name}))
         for results in (run.label_files, run.selection_files):
             shutil.copyfile(results.location(take.name).uri, results.location(name).uri)
     return workspace
