@@ -37,7 +37,7 @@ test-quick: setup
 test-cluster: setup
 	-$(MAKE) metrics
 	cluster/install_seaweedfs.sh
-	$(BIN)/python -m pytest -m cluster
+	$(BIN)/python -m pytest -m cluster $(IN_PARALLEL)
 
 test-gpu: setup
 	LANGVIEW_TEST_GPU=1 $(BIN)/python -m pytest -m 'not ddp' $(addprefix tests/captioners/test_,real_vllm.py transformers.py finetuning.py)

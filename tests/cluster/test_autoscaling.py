@@ -39,7 +39,7 @@ def no_gpu_is_up(cluster):
 
 def scale_to_zero(cluster, then_offer=0):
     cluster.offer_gpus(0)
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 180
     while cluster.gpu_nodes():
         assert time.monotonic() < deadline, "the autoscaler keeps its nodes"
         time.sleep(0.2)
@@ -130,7 +130,7 @@ def test_a_job_whose_last_gpu_leaves_for_good_ends_with_the_cause_and_its_work_k
     job = on_gpus(cluster, tmp_path, 8 * UNIT)
     job.slow_down()
 
-    with job.running(status=1, LANGVIEW_CLUSTER_PATIENCE_SECONDS="20"):
+    with job.running(status=1, LANGVIEW_CLUSTER_PATIENCE_SECONDS="45"):
         job.wait_until(lambda: job.answers() > 2 * UNIT)
         cluster.offer_gpus(0)
 
