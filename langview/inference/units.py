@@ -191,9 +191,10 @@ def _backlog_of_take(cache: Location, stages: Sequence[Stage], clips: Clips, nam
         for position, per_stage in enumerate(plan.missing(view, plan.units)):
             if any(per_stage):
                 left += len(set[Span]().union(*per_stage))
-                found.views[name, view.name] = ViewLeft(place_of(view), left)
                 found.units.setdefault((name, view.name), []).append(position)
                 found.left.update({stage.name: len(asked) for stage, asked in zip(stages, per_stage, strict=True)})
+        if left:
+            found.views[name, view.name] = ViewLeft(place_of(view), left)
     found.done -= found.left
     if len(plan.units) == 1 and not found.done:
         found.fresh.add(name)

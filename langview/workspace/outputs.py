@@ -6,7 +6,7 @@ immutable and appear whole, so any number of jobs may write at once and any of t
 
 import itertools
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -49,13 +49,13 @@ class Outputs:
         """Give the answers about a view. `windows` saves reading the parts of other windows."""
         answers: dict[Question, Value] = {}
         columns = None if with_bytes else [*_QUESTION_COLUMNS, "number", "text"]
-        for table in self._read_parts(view, windows, columns).values():
+        for table in _read_parts(lambda: self._list_parts(view, windows), columns).values():
             answers.update(_answers(table))
         return answers
 
     def answered(self, view: View, windows: Collection[int] | None = None) -> set[Question]:
         """Say which questions have an answer, without reading the answers."""
-        tables = self._read_parts(view, windows, _QUESTION_COLUMNS).values()
+        tables = _read_parts(lambda: self._list_parts(view, windows), _QUESTION_COLUMNS).values()
         return {question for table in tables for question in _questions(table)}
 
     def part(self, view_key: str, window: int, name: str) -> Location:
@@ -81,35 +81,31 @@ class Outputs:
 
     def compact(self, view: View) -> None:
         """Merge a view's own files into one. Only what the merged file holds is deleted, and only afterwards."""
-        if len((self.folder / view.key).entries()) < 2:
+        if len(self._own_parts(view)) < 2:
             return
-        parts = {part: table for part, table in self._read_parts(view, None).items() if not part.archive}
-        if len(parts) < 2:
-            return
+        parts = _read_parts(lambda: self._own_parts(view))
         answers = {question: value for table in parts.values() for question, value in _answers(table).items()}
         self.write(self.folder / view.key / f"{_MERGED}-{uuid.uuid4().hex}.parquet", answers)
         for part in parts:
             part.delete()
 
-    def _list_parts(self, view: View, windows: Collection[int] | None) -> list[Location]:
-        parts = [*self._packs.parts(view), *(entry.location for entry in (self.folder / view.key).entries())]
-        wanted = None if windows is None else {_MERGED, *(f"{window:06d}" for window in windows)}
-        return [
-            part
-            for part in parts
-            if part.suffix == ".parquet" and (wanted is None or part.name.partition("-")[0] in wanted)
-        ]
+    def _own_parts(self, view: View) -> list[Location]:
+        return [entry.location for entry in (self.folder / view.key).entries() if entry.location.suffix == ".parquet"]
 
-    def _read_parts(
-        self, view: View, windows: Collection[int] | None, columns: list[str] | None = None
-    ) -> dict[Location, pa.Table]:
-        while True:
-            parts = self._list_parts(view, windows)
-            try:
-                return {part: read_parquet(part, columns=columns) for part in parts}
-            except FileNotFoundError:
-                if self._list_parts(view, windows) == parts:  # otherwise another job compacted them meanwhile
-                    raise
+    def _list_parts(self, view: View, windows: Collection[int] | None) -> list[Location]:
+        parts = [*self._packs.parts(view), *self._own_parts(view)]
+        wanted = None if windows is None else {_MERGED, *(f"{window:06d}" for window in windows)}
+        return [part for part in parts if wanted is None or part.name.partition("-")[0] in wanted]
+
+
+def _read_parts(listed: Callable[[], list[Location]], columns: list[str] | None = None) -> dict[Location, pa.Table]:
+    while True:
+        parts = listed()
+        try:
+            return {part: read_parquet(part, columns=columns) for part in parts}
+        except FileNotFoundError:
+            if listed() == parts:  # otherwise another job compacted them meanwhile
+                raise
 
 
 def _table(answers: Mapping[Question, Value]) -> pa.Table:
