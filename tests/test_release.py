@@ -5,13 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import save_file
 
 import langview
+from benchmarks.peers.race import Unavailable
+from benchmarks.peers.release import unpack_release
 from langview.models.encoders.egovlp import SpaceTimeTransformer
 from tests.support import standin, steps
 from tests.support.here import train_here
@@ -19,7 +20,6 @@ from tests.support.videos import write_take
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "4faec85"
 TABLES = ["views", "clips", "steps", "scores", "labels", "selections", "trials", "answers"]
 AS_RELEASED = f"""
 import json, langview
@@ -47,11 +47,11 @@ json.dump(found, open("../found.json", "w"))
 def made(tmp_path_factory):
     """A folder with `footage`, `config.yaml`, the release's `work`, and what the release `found` in it."""
     folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=Path(__file__).parents[1], capture_output=True)
-    if archive.returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this checkout lacks the commit {RELEASE}")
     (folder / "code").mkdir()
-    subprocess.run(["tar", "-x", "-C", folder / "code"], input=archive.stdout, check=True)
+    try:
+        unpack_release(folder / "code")
+    except Unavailable as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
     for number, name in enumerate(["bread", "soup", "tea"]):
         take = write_take(folder / "footage" / name, clips=6, first=2000 * number, fps=2)

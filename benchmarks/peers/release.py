@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def unpack_release(folder: Path) -> Path:
-    archive = subprocess.run(["git", "archive", RELEASE, "langview"], cwd=ROOT, capture_output=True, check=False)
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False)
     if archive.returncode:
         raise Unavailable(f"this is no git checkout with the commit {RELEASE}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
