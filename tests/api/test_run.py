@@ -17,7 +17,7 @@ def test_the_real_models_label_learn_and_cut_and_a_second_run_does_nothing(sampl
     (take / "narrations.csv").write_text(
         "start,end,text\n3,4,The man holds up a checkered board.\n4.5,5.5,A hand touches the computer mouse.\n"
     )
-    brief = {"train.epochs": 2, "train.min_epoch_steps": 4}
+    brief = {"train.epochs": 2, "train.min_epoch_steps": 4, "label.cascade_margin": 100}
     first = langview.run(take, work, overrides=brief)
     assert (first.label.labelled, first.select.selected, first.report.shown, first.problems) == (2, 2, 2, 0)
     assert langview.export(work, "labels")["best"].to_pylist() == [["board"], ["desk"]]
@@ -26,7 +26,7 @@ def test_the_real_models_label_learn_and_cut_and_a_second_run_does_nothing(sampl
     assert (sum(second.label.computed.values()), second.train.trained, second.select.encoded) == (0, False, 0)
     state = langview.status(work).runs["main"]
     assert (state.label["done"], state.train, state.select["done"]) == (1, "done", 1)
-    assert state.time["label"].busy["encoder"] > 0 and "fitting" in state.time["train"].parts
+    assert state.time["label"].busy["smolvlm2"] > 0 and "fitting" in state.time["train"].parts
 
     langview.cut(take, tmp_path / "out.mp4", model=work, overrides={"cut.width": 64, "cut.window_seconds": 8})
     with av.open(tmp_path / "out.mp4") as video:

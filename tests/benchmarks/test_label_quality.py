@@ -17,7 +17,7 @@ from tests.support.videos import write_video
 def take_with(folder, narrations):
     (folder / "droid_t").mkdir(parents=True)
     for view in "ab":
-        write_video(folder / "droid_t" / f"{view}.mp4", seconds=2, fps=2, first=0 if view == "a" else 100)
+        write_video(folder / "droid_t" / f"{view}.mp4", seconds=2, fps=3, first=0 if view == "a" else 100)
     (folder / "droid_t" / "narrations.csv").write_text(narrations)
     return folder
 
@@ -28,8 +28,8 @@ def test_each_camera_is_judged_better_than_each_spoiled_copy_and_is_asked_about_
     langview.import_(tmp_path / "takes", tmp_path / "work")
 
     rows = list(csv.DictReader((tmp_path / "judgements.csv").read_text().splitlines()))
-    cameras = [take.views[0].key for take in Workspace.open(tmp_path / "work").takes()]
-    assert (len(cameras), len(set(cameras))) == (2 * len(SPOILERS), 2)
+    keys = {view.key for take in Workspace.open(tmp_path / "work").takes() for view in take.views}
+    assert len(keys) == 2 * (1 + len(SPOILERS))
     assert [(row["good"], row["poor"]) for row in rows] == [("camera", "copy")] * 2 * 2 * len(SPOILERS)
 
 

@@ -63,7 +63,10 @@ def test_a_wrong_name_says_what_is_wrong(name, message):
 def test_an_unknown_engine_or_layout_lists_the_choices(work, tmp_path):
     with pytest.raises(InputError, match=r"smolvlm2: there is no engine 'vlm'. Choose from transformers, vllm, se"):
         langview.label(work, config="cpu", overrides={"captioners.0.engine": "vlm"})
-    with pytest.raises(InputError, match=r"no layout 'flat'. Choose from tables, LeRobot, .*, folder"):
+    with pytest.raises(
+        InputError,
+        match=r"no layout 'flat'. Choose from tables, LeRobot, Ego-Exo4D, LEMMA, Assembly101, WebDataset, folder",
+    ):
         langview.import_(tmp_path / "footage", work, overrides={"import.layout": "flat"})
 
 
