@@ -1,5 +1,6 @@
 """Overlap the waits of many small reads without holding many results."""
 
+import contextvars
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +11,7 @@ R = TypeVar("R")
 
 
 def thread_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Like `map`, in order, with at most twice `threads` items under way."""
+    """Like `map`, in order, with at most twice `threads` items under way. Each sees the caller's context."""
     if threads <= 1:
         yield from map(function, items)
         return
@@ -18,7 +19,7 @@ def thread_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> 
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(contextvars.copy_context().run, function, item))
             if len(pending) >= 2 * threads:
                 yield pending.popleft().result()
         while pending:

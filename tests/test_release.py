@@ -114,6 +114,35 @@ def test_nothing_is_stale_and_no_model_runs_again(made, work, found, names_the_s
     assert [each.answers for each in langview.study(work, summary=True).comparisons] == [1]
 
 
+def as_released(made, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(made / "code"), "LANGVIEW_CACHE": str(made / "cache")}
+    command = [sys.executable, "-m", "langview", *map(str, arguments)]
+    return subprocess.run(command, cwd=made / "code", env=environment, capture_output=True, text=True, check=False)
+
+
+def test_the_release_reads_its_workspace_until_it_is_written_to_and_then_refuses_it(made, work, found):
+    langview.status(work)
+    langview.export(work, "labels")
+    langview.label(work, dry_run=True)
+    langview.import_(made / "footage", work, dry_run=True)
+    assert as_released(made, "export", work, "labels").returncode == 0
+
+    langview.import_(made / "footage", work)
+
+    refused = as_released(made, "export", work, "labels")
+    assert refused.returncode == 2 and "has format 2" in refused.stderr and "Upgrade" in refused.stderr
+    assert all(table(work, name) == found[name] for name in TABLES)
+
+
+def test_the_release_refuses_a_selector_of_today(made, work, tmp_path, monkeypatch):
+    train_here(monkeypatch)
+    selector = langview.train(work, overrides={"train.epochs": 1}, overwrite=True).path
+
+    refused = as_released(made, "cut", made / "footage/tea", tmp_path / "cut.otio", "--model", selector)
+
+    assert refused.returncode == 2 and "the selector has format 2" in refused.stderr
+
+
 def test_the_selector_and_the_step_model_answer_as_they_did(made, work, found):
     shutil.rmtree(work / "runs/main/selections")
 

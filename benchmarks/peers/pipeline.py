@@ -20,6 +20,7 @@ from langview.records import Excerpt, View
 from langview.runtime.environment import use_threads
 from langview.video.sampling import clip_frames
 from langview.workspace import Workspace
+from langview.workspace.take_files import packing
 from tests.support import standin
 
 # Starting a worker costs some seconds, in one call and not in the next. A short job would measure mostly that.
@@ -69,11 +70,11 @@ def episodes(inputs: Inputs) -> Race:
 
     def label(takes, clips):
         workspace, seconds = Workspace.create(inputs.folder()), clips / 2
-        for number in range(takes):
-            spans = [_span_of(view, number * seconds, seconds) for view in views]
-            workspace.save_take(
-                inputs.narrated(spans, dense_spans(seconds)).model_copy(update={"name": f"{number:05}"})
-            )
+        with packing(takes):  # as an import does
+            for number in range(takes):
+                spans = [_span_of(view, number * seconds, seconds) for view in views]
+                take = inputs.narrated(spans, dense_spans(seconds))
+                workspace.save_take(take.model_copy(update={"name": f"{number:05}"}))
         return timed(lambda: sum(langview.label(workspace.root, config=config).computed.values()))()
 
     def in_takes(takes):

@@ -164,7 +164,7 @@ def cut_all(
     """
     if model is not None and scores is not None:
         raise InputError("give either --model or --scores, not both.")
-    workspace = Workspace.open(work)
+    workspace = Workspace.open(work, to_write=True)
     run, names = workspace.run(name), list(workspace.pick(takes, limit))
     pattern = output_pattern(Location.of(out), len(names))
     settings = load_settings(config, overrides)

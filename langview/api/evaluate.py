@@ -76,7 +76,7 @@ def _of_workspace(
     from langview.workspace import Workspace
     from langview.workspace.settings import settings_for_run
 
-    workspace = Workspace.open(work)
+    workspace = Workspace.open(work, to_write=True)
     run = workspace.existing_run(name)
     settings = settings_for_run(run, config, overrides)
     return evaluate_workspace(workspace, run, takes, limit, settings, functools.partial(make_method_current, workspace))

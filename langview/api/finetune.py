@@ -80,7 +80,7 @@ def finetune(
         InputError: No captioner can be tuned, no training clip is narrated, or `overwrite` is needed.
         RunError: The training failed, or no clip could be read.
     """
-    workspace = Workspace.open(work)
+    workspace = Workspace.open(work, to_write=True)
     request = RunRequest.of(workspace, name, takes, limit, overwrite)
     chosen = resolve(request.run, "label", config, overrides)
     settings, trackers = chosen.settings, Trackers(chosen.settings.track, name)

@@ -1,5 +1,6 @@
 """`import`: from footage to a workspace's takes."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -146,25 +147,26 @@ def import_(
     problems: list[Problem] = []
     missing: list[str] = []
     preview: list[TakePreview] = []
-    for outcome in importer.run(chosen, limit, whole, refresh):
-        counts[outcome.change] += 1
-        problems += outcome.problems
-        missing += [outcome.name] * (outcome.change == "missing")
-        if take := outcome.take:
-            counts.update(
-                takes=1,
-                views=len(take.views),
-                posed=any(view.poses for view in take.views),
-                silent=not any(clip.narrations for clip in take.clips),
-                within=outcome.split == "within",
-                held_out=outcome.held_out,
-            )
-            for clip in take.clips:
-                splits[clip.split] += 1
-            seconds += take.duration
-            offsets += _found_offsets(take)
-            if dry_run:
-                preview.append(_preview(take))
+    with contextlib.closing(importer.run(chosen, limit, whole, refresh)) as outcomes:
+        for outcome in outcomes:
+            counts[outcome.change] += 1
+            problems += outcome.problems
+            missing += [outcome.name] * (outcome.change == "missing")
+            if take := outcome.take:
+                counts.update(
+                    takes=1,
+                    views=len(take.views),
+                    posed=any(view.poses for view in take.views),
+                    silent=not any(clip.narrations for clip in take.clips),
+                    within=outcome.split == "within",
+                    held_out=outcome.held_out,
+                )
+                for clip in take.clips:
+                    splits[clip.split] += 1
+                seconds += take.duration
+                offsets += _found_offsets(take)
+                if dry_run:
+                    preview.append(_preview(take))
     if not dry_run:
         importer.workspace.save_import_settings(settings.dump("import"))
         remember_layout(importer.workspace, origin, reading)

@@ -72,7 +72,7 @@ def correct(
     Raises:
         InputError: The file cannot be read, or a row names an unknown clip or view. Nothing has changed then.
     """
-    workspace = Workspace.open(work)
+    workspace = Workspace.open(work, to_write=True)
     run, location, encoding = workspace.existing_run(name), Location.of(file), _encoding(config, overrides)
     if withdraw:
         changes = Changes.withdrawing(workspace, location, encoding)

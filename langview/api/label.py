@@ -84,7 +84,7 @@ def label(
         raise InputError("give --captions or --scores, not both.")
     if dry_run and refresh:
         raise InputError("--refresh changes the workspace, so it cannot be part of a dry run.")
-    workspace = Workspace.open(work)
+    workspace = Workspace.open(work, to_write=not dry_run)
     request, source = RunRequest.of(workspace, name, takes, limit, overwrite), captions if scores is None else scores
     chosen = resolve(request.run, "label", config, overrides, ask_hardware=source is None)
     file, encoding = None, chosen.settings.import_.encoding

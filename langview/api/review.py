@@ -51,7 +51,7 @@ def review(
         InputError: The run lacks what the order needs, its results are stale, or the port is taken.
     """
     settings = load_settings(config, overrides)
-    workspace = Workspace.open(work)
+    workspace = Workspace.open(work, to_write=True)
     run, names = workspace.existing_run(name), list(workspace.pick(takes))
     with Server(port) as server:
         session = Session(workspace, run, names, settings, order, against)

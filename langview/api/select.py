@@ -82,7 +82,7 @@ def select(
         InputError: `model` is no selector, or no take matches.
         RunError: The encoder loads nowhere, or fails on clip after clip.
     """
-    workspace = Workspace.open(work)
+    workspace = Workspace.open(work, to_write=True)
     request = RunRequest.of(workspace, name, takes, limit, overwrite)
     run, picked = request.run, request.picked
     settings = settings_for_run(run, config, overrides, stage="train", ask_hardware=False)

@@ -47,7 +47,7 @@ def study(
         InputError: There are no pairs to compare, or the port is taken.
     """
     settings = load_settings(config, overrides)
-    workspace = Workspace.open(work)
+    workspace = Workspace.open(work, to_write=not summary)
     run = workspace.existing_run(name)
     store = Store(run)
     if not summary:

@@ -106,7 +106,7 @@ def train(
         InputError: There is nothing to learn from, or the call would replace a selector without `overwrite`.
         RunError: The training failed.
     """
-    workspace = Workspace.open(work)
+    workspace = Workspace.open(work, to_write=True)
     request = RunRequest.of(workspace, name, takes, limit, overwrite)
     if model is not None:
         overrides = {**(overrides or {}), "train.start": lasting_name(model)}
@@ -199,7 +199,7 @@ def sweep(
         InputError: There is nothing to rank by, the space is faulty, or `overwrite` is needed.
         RunError: Every trial failed.
     """
-    workspace, kind = Workspace.open(work), SelectorArtifact.SWEEP
+    workspace, kind = Workspace.open(work, to_write=not dry_run), SelectorArtifact.SWEEP
     request = dataclasses.replace(RunRequest.of(workspace, name, takes, limit, overwrite), dry_run=dry_run)
     run, chosen = request.run, resolve(request.run, "train", config, overrides)
     if labeling_space(chosen.settings) or judgements is not None or against is not None:

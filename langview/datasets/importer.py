@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from langview.config.footage import ImportSettings
@@ -20,6 +20,7 @@ from langview.parallel import thread_map
 from langview.records import Problem, Take, View
 from langview.runtime.progress import progress
 from langview.workspace import Workspace
+from langview.workspace.take_files import packing
 from langview.workspace.workspace import matching
 
 
@@ -61,7 +62,7 @@ class Importer:
         self._threads = max(self.workspace.threads, min(2 * (os.cpu_count() or 1), 32) if source.is_local else 32)
         if all(view.spans for plan in plans for view in plan.views):  # few files to probe, so threads only contend
             self._threads = self.workspace.threads
-        takes = thread_map(self._old, self._existing, self.workspace.threads)
+        takes = thread_map(self._old, sorted(self._existing), self.workspace.threads)
         self._stored = {take.name: StoredTake.of(take) for take in takes if take}
         self._matcher = TakeMatcher(self._stored, self._threads)
         self._replaced: set[str] = set()
@@ -93,8 +94,13 @@ class Importer:
         self._refuse_a_source_without_footage(chosen)
         return chosen
 
-    def run(self, chosen: list[TakePlan], limit: int | None, whole: bool, refresh: bool) -> Iterator[Outcome]:
-        """`whole` says that the import is of all the source, so that a take that it lacks is missing."""
+    def run(
+        self, chosen: list[TakePlan], limit: int | None, whole: bool, refresh: bool
+    ) -> Generator[Outcome, None, None]:
+        """`whole` says that the import is of all the source, so that a take that it lacks is missing.
+
+        The last takes are stored when the generator ends or is closed.
+        """
         frozen = None if refresh else self.workspace.frozen.peek(FROZEN_ALPHA)
         alpha = frozen or mean_of_gaps(plan.narrations for plan in self._plans)
         if not self._dry_run:
@@ -103,26 +109,29 @@ class Importer:
                 self.workspace.frozen.thaw(FROZEN_ALPHA)
         if alpha and not self._dry_run:
             alpha = self.workspace.frozen.value(FROZEN_ALPHA, lambda: alpha)
-        clips = 0
         try:
             self._rename()
-            if whole:
-                yield from self._deal_with_what_left()
-            splits = self._settle_splits()
-            with_problems = set(self.workspace.problems.takes(STAGE))
-            with progress("Importing", len(chosen), "takes") as advance:
-                for plan, cache, views, old in thread_map(self._probe, chosen, self._threads):
-                    outcome = self._import(plan, cache, views, old, alpha, splits.get(plan.name, "train"))
-                    known = self.workspace.problems.read(STAGE, plan.name) if plan.name in with_problems else []
-                    if known != plan.problems or plan.name in self._replaced or outcome.change == "removed":
-                        self.workspace.problems.replace(STAGE, plan.name, plan.problems)
-                    advance(1)
-                    yield outcome
-                    clips += len(outcome.take.clips) if outcome.take else 0
-                    if limit is not None and clips >= limit:
-                        break
+            with packing(len(chosen) + whole * len(self._gone())):
+                if whole:
+                    yield from self._deal_with_what_left()
+                yield from self._import_each(chosen, limit, alpha)
         finally:
             self._manifest.save()
+
+    def _import_each(self, chosen: list[TakePlan], limit: int | None, alpha: float | None) -> Iterator[Outcome]:
+        splits, clips = self._settle_splits(), 0
+        with_problems = set(self.workspace.problems.takes(STAGE))
+        with progress("Importing", len(chosen), "takes") as advance:
+            for plan, cache, views, old in thread_map(self._probe, chosen, self._threads):
+                outcome = self._import(plan, cache, views, old, alpha, splits.get(plan.name, "train"))
+                known = self.workspace.problems.read(STAGE, plan.name) if plan.name in with_problems else []
+                if known != plan.problems or plan.name in self._replaced or outcome.change == "removed":
+                    self.workspace.problems.replace(STAGE, plan.name, plan.problems)
+                advance(1)
+                yield outcome
+                clips += len(outcome.take.clips) if outcome.take else 0
+                if limit is not None and clips >= limit:
+                    break
 
     def _old(self, name: str) -> Take | None:
         with contextlib.suppress(InputError):  # a damaged take is written anew

@@ -12,8 +12,9 @@ from langview.datasets.plan import TakeSplit
 from langview.io import Location
 from langview.keys import digest
 from langview.records import Record, Split, Take, Track
-from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
+from langview.workspace.files import damaged, json_bytes, read_json
 from langview.workspace.frozen import Frozen
+from langview.workspace.take_files import TakeFiles
 
 T = TypeVar("T")
 
@@ -157,7 +158,7 @@ class ImportManifest:
 
     def has_cache(self, take: str) -> bool:
         """Say whether a take of this name was ever imported."""
-        return self._caches.location(take).exists()
+        return self._caches.has(take)
 
     def save_cache(self, take: str, cache: AnalysisCache, listening: dict[str, Any] | None = None) -> None:
         known = cache.known | ({_LISTENING: json.dumps(listening)} if listening else {})

@@ -23,7 +23,7 @@ from langview.runtime.progress import each_message_once, log, progress, quietly
 from langview.training.resources import device_for
 from langview.workspace import Run, Workspace
 from langview.workspace.corrections import corrections
-from langview.workspace.files import TakeFiles
+from langview.workspace.take_files import file_stem
 
 _TAKE = "{take}"
 
@@ -87,8 +87,7 @@ def cut_takes(
     errors = {take: error for take, error in outcomes.items() if isinstance(error, LangViewError)}
     failed = [Problem(take=take, stage=STAGE, reason=str(error)) for take, error in errors.items()]
     problems = {cut.take: cut.problems for cut in cuts} | {problem.take: (problem,) for problem in failed}
-    for take in {take for take, found in problems.items() if found} | set(run.problems.takes(STAGE)) & set(problems):
-        run.problems.replace(STAGE, take, problems[take])
+    run.problems.replace_many(STAGE, problems)
     if not cuts:
         raise type(errors[names[0]])(f"no take could be cut. {names[0]}: {errors[names[0]]}")
     written = sum(job.take not in errors for job in jobs)
@@ -107,7 +106,7 @@ def output_pattern(out: Location, takes: int) -> Location:
 
 def _target(pattern: Location, take: str) -> Location:
     """A take's name is made safe for a file as in the workspace, so that it cannot lead to another folder."""
-    return Location(pattern.uri.replace(_TAKE, TakeFiles(pattern).location(take).stem))
+    return Location(pattern.uri.replace(_TAKE, file_stem(take)))
 
 
 def _encode(workspace: Workspace, jobs: Sequence[Job], settings: Settings) -> None:

@@ -72,8 +72,7 @@ def run_models(
     for stage in stages:
         for problems in executor.run([stage], clips).problems.values():
             streamed.add_problems(problems)
-    for take in scope.picked:
-        run.problems.replace("evaluate", take, streamed.problems.get(take, []))
+    run.problems.replace_many("evaluate", {take: streamed.problems.get(take, []) for take in scope.picked})
     terms = {name: plan.terms(name) for name in plan.baselines}
     sources = BaselineSources(baselines=terms | {"longest_caption": [Term(key=stages[0].key, query=CAPTION)]})
     save_sources(workspace, sources)

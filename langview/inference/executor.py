@@ -14,7 +14,7 @@ from langview.inference.monitor import ExecutionResult, PassMonitor, PassTimer
 from langview.inference.placement import Pass, Pool, in_turns, plan_pass, schedule_passes
 from langview.inference.ray_data import run_on_ray
 from langview.inference.stage import ModelLost, Stage
-from langview.inference.tasks import in_batches
+from langview.inference.tasks import for_each_take
 from langview.inference.units import Backlog, Clips, find_backlog
 from langview.inference.workers import StageWorker
 from langview.io import Location
@@ -172,8 +172,7 @@ class Executor:
         compact = functools.partial(_compact_take, self.cache, [stage.key for stage in stages], clips.read_take)
         names = [name for name in clips.picked if name not in backlog.fresh]
         on_ray = not self.in_process and backlog.unit_count > _UNITS_TO_COMPACT_HERE
-        for _ in in_batches(compact, names, self.cache.threads, on_ray):
-            pass
+        for_each_take(compact, names, self.cache.threads, on_ray=on_ray)
 
 
 def _compact_take(cache: Location, keys: list[str], read_take: Callable[[str], Take], name: str) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
 
 from langview import runtime
@@ -11,6 +11,7 @@ from langview.errors import LangViewError, RunError, describe
 from langview.parallel import thread_map
 from langview.runtime import capacity
 from langview.runtime.hardware import Hardware
+from langview.workspace.take_files import packing
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,22 +41,33 @@ def call_catching(function: Callable[[T], R], item: T) -> R | LangViewError:
         return RunError(describe(error))
 
 
-def in_batches(function: Callable[[T], None], items: Sequence[T], threads: int, on_ray: bool) -> Iterator[int]:
-    """Call a function on each of many small items, and yield the size of each step. The first error ends it."""
+def for_each_take(
+    function: Callable[[T], None],
+    items: Sequence[T],
+    threads: int,
+    *,
+    on_ray: bool = False,
+    advance: Callable[[int], None] = lambda count: None,
+) -> None:
+    """Call a function on an item for each take, and pack what it writes about them. The first error ends it."""
     if not on_ray or not items:
-        yield from (1 for _ in thread_map(function, items, threads))
+        with packing(len(items)):
+            for _ in thread_map(function, items, threads):
+                advance(1)
         return
     size = max(_LEAST_BATCH, min(_LARGEST_BATCH, len(items) // _BATCHES))
     batches = [items[first : first + size] for first in range(0, len(items), size)]
-    with contextlib.closing(run_tasks(functools.partial(_call_on_each, function, threads), batches)) as outcomes:
+    call = functools.partial(_call_on_each, function, threads, len(items))
+    with contextlib.closing(run_tasks(call, batches)) as outcomes:
         for batch, error in outcomes:
             if error is not None:
                 raise error
-            yield len(batch)
+            advance(len(batch))
 
 
-def _call_on_each(function: Callable[[T], None], threads: int, items: Sequence[T]) -> None:
-    list(thread_map(function, items, threads))
+def _call_on_each(function: Callable[[T], None], threads: int, takes: int, batch: Sequence[T]) -> None:
+    with packing(takes):
+        list(thread_map(function, batch, threads))
 
 
 def run_tasks(

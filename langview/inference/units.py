@@ -1,5 +1,6 @@
 """Cutting a take into units of work, and finding those that are still to do."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from langview.video.sampling import FrameSpec
 from langview.workspace import Picked
 from langview.workspace.outputs import Outputs
 from langview.workspace.packs import place_of
+from langview.workspace.take_files import packing
 
 WINDOW_SECONDS = 30.0
 MAX_UNIT_BYTES = 128 << 20
@@ -166,13 +168,15 @@ class Backlog:
 def find_backlog(cache: Location, stages: Sequence[Stage], clips: Clips) -> Backlog:
     """Find what is left to do, take by take."""
     whole = Backlog(left=Counter({stage.name: 0 for stage in stages}))
-    for part in thread_map(lambda name: _backlog_of_take(cache, stages, clips, name), clips.picked, cache.threads):
-        whole.units.update(part.units)
-        whole.views.update(part.views)
-        whole.fresh.update(part.fresh)
-        whole.left.update(part.left)
-        whole.done.update(part.done)
-        whole.problems.update(part.problems)
+    of_take = functools.partial(_backlog_of_take, cache, stages, clips)
+    with packing(len(clips.picked)):  # a scorer may freeze a take's queries
+        for part in thread_map(of_take, clips.picked, cache.threads):
+            whole.units.update(part.units)
+            whole.views.update(part.views)
+            whole.fresh.update(part.fresh)
+            whole.left.update(part.left)
+            whole.done.update(part.done)
+            whole.problems.update(part.problems)
     return whole
 
 

@@ -75,6 +75,7 @@ def _labels(workspace: Workspace, run: Run, names: list[str]) -> frozenset[str]:
     if stale := [name for name in names if states[name] == "stale"]:
         from langview.labeling.relabel import from_outputs
 
+        Workspace.open(workspace.root, to_write=True)
         if lacking := from_outputs(workspace, run, stale):
             first = run.labels(lacking[0])
             options = (first.given if first else "").split("\n")
@@ -117,7 +118,7 @@ def _select_again(workspace: Workspace, run: Run, source: SelectorSource, stale:
     stages = selection_stages(source.folder, source.card).all
     if lacking := Executor(workspace.output_cache).backlog(stages, Clips(workspace.take, stale)).units:
         raise _refusal(run, "selections", sorted({take for take, _ in lacking}), command("select", workspace, run))
-    select_takes(workspace, run, source, stale)
+    select_takes(Workspace.open(workspace.root, to_write=True), run, source, stale)
     log.info("Brought the selections of %d take(s) up to date, from stored model outputs.", len(stale))
 
 

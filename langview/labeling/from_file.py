@@ -23,6 +23,7 @@ from langview.workspace import Picked, Run, TakeLabels, Workspace
 from langview.workspace.artifacts import RunRequest
 from langview.workspace.clip_ids import SpanIndex
 from langview.workspace.settings import RunSettings
+from langview.workspace.take_files import packing
 
 
 class GivenFile:
@@ -106,7 +107,7 @@ class FileLabels:
         if refresh:
             refresh_statistics(self._workspace)
         run = labels_destination(request, lambda: self._would_lose_labels(request.run, request.is_trial))
-        with chosen.remembered_by(run):
+        with chosen.remembered_by(run), packing(len(self.takes)):
             self._save(run, request.overwrite)
         return run
 

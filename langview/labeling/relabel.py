@@ -14,7 +14,7 @@ from langview.config.label import LabelSettings
 from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
 from langview.inference.monitor import record_timing
-from langview.inference.tasks import in_batches
+from langview.inference.tasks import for_each_take
 from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labeler import Labeler
 from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics
@@ -30,10 +30,9 @@ from langview.video.footage import has_returned, with_absences
 from langview.workspace import Picked, Run, TakeLabels, Workspace
 from langview.workspace.artifacts import RunRequest, command
 from langview.workspace.settings import RunSettings
+from langview.workspace.take_files import packing
 
 _TAKES_TO_SCORE_HERE = 1000
-_WAITING_FOR_THE_DISK = 3
-"""Takes that are scored at once. A short one's time is mostly the flushing of its file."""
 
 
 @dataclass
@@ -142,12 +141,10 @@ def from_captioners(
     finish = functools.partial(_finish, workspace, run, labeler, wanted)
     takes = [(name, limit, streamed.problems.get(name, [])) for name, limit in due.items()]
     on_ray = len(takes) > _TAKES_TO_SCORE_HERE and any(streamed.computed.values()) and runtime.is_connected()
-    threads = max(workspace.threads, _WAITING_FOR_THE_DISK)
     with progress("scoring", len(takes), "takes") as advance:
-        # The first take freezes a scorer's statistics, which each worker would otherwise count by itself.
-        for some, elsewhere in (takes[:1], False), (takes[1:], on_ray):
-            for count in in_batches(finish, some, threads, elsewhere):
-                advance(count)
+        if takes:  # this freezes a scorer's statistics, which each worker would otherwise count by itself
+            labeler.scored(workspace.take(takes[0][0]))
+        for_each_take(finish, takes, workspace.threads, on_ray=on_ray, advance=advance)
     return Work(len(due), computed=streamed.computed)
 
 
@@ -226,7 +223,9 @@ def from_outputs(workspace: Workspace, run: Run, takes: Sequence[str]) -> list[s
         LabelsArtifact(run, take, wanted).save(labels, whole=not unfinished.any())
         return True
 
-    return [name for name, done in zip(takes, thread_map(rebuild, takes, workspace.threads), strict=True) if not done]
+    with packing(len(takes)):
+        rebuilt = list(thread_map(rebuild, takes, workspace.threads))
+    return [name for name, done in zip(takes, rebuilt, strict=True) if not done]
 
 
 def _scores_had(take: Take, labels: TakeLabels | None) -> NDArray[np.int_]:

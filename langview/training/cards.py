@@ -13,7 +13,8 @@ from langview.records import Record
 from langview.training.checkpoints import TrainState
 from langview.workspace.files import json_bytes, read_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 only adds fields to format 1, each with a default that keeps an older model as it was."""
 WEIGHTS = "weights.safetensors"
 HISTORY = "history.json"
 

@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from langview.io import Location
-from langview.workspace.files import TakeFiles, damaged, json_bytes, parquet_bytes, read_json, read_parquet
+from langview.workspace.files import damaged, json_bytes, parquet_bytes, read_json, read_parquet
+from langview.workspace.take_files import TakeFiles
 
 
 class Frozen:

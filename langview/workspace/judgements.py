@@ -16,7 +16,8 @@ from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Record, Span, Take
 from langview.workspace.clip_ids import clip_id, span_name
-from langview.workspace.files import TakeFiles, check_format, json_bytes, read_json
+from langview.workspace.files import check_format, json_bytes, read_json
+from langview.workspace.take_files import file_stem
 
 FORMAT_VERSION = 1
 
@@ -122,7 +123,7 @@ class Judgements:
             self.withdraw(take, judgement.span, blind=judgement.is_blind)
 
     def _folder(self, take: str) -> Location:
-        return self.folder / TakeFiles(self.folder).location(take).stem
+        return self.folder / file_stem(take)
 
     def _file(self, take: str, span: Span, blind: bool) -> Location:
         return self._folder(take) / f"{span_name(span)}{'.blind' * blind}.json"

@@ -1,7 +1,7 @@
 """A named experiment: its settings, labels, selector and selections, with its problems and timings."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from langview.errors import InputError
 from langview.io import Location
 from langview.records import Problem, Record
-from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
+from langview.workspace.files import damaged, json_bytes, read_json
 from langview.workspace.results import TakeLabels, TakeSelections
+from langview.workspace.take_files import TakeFiles, packing
 
 _TRIAL = "+trial"
 _NAME = re.compile(r"\w[\w.+=-]{0,99}(\+trial)?")
@@ -36,8 +37,12 @@ class ProblemLog:
         by_take: dict[str, list[Problem]] = {take: [] for take in self.takes(stage)}
         for problem in problems:
             by_take.setdefault(problem.take, []).append(problem)
-        for take, found in by_take.items():
-            self.replace(stage, take, found)
+        self.replace_many(stage, by_take)
+
+    def replace_many(self, stage: str, by_take: Mapping[str, Sequence[Problem]]) -> None:
+        with packing(len(by_take)):
+            for take, found in by_take.items():
+                self.replace(stage, take, found)
 
     def takes(self, stage: str) -> list[str]:
         """Name the takes that have problems at a stage."""

@@ -14,16 +14,18 @@ from langview.io.provenance import check_persistent
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Take
-from langview.workspace.files import TakeFiles, damaged, json_bytes, read_json
+from langview.workspace.files import check_format, damaged, json_bytes, read_json
 from langview.workspace.frozen import Frozen
 from langview.workspace.judgements import Judgements
 from langview.workspace.outputs import Outputs
 from langview.workspace.runs import ProblemLog, Run
+from langview.workspace.take_files import TakeFiles
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 only adds to format 1, so an older workspace is read as it is, and writing to it changes its marker."""
 _MARKER = "workspace.json"
 _WHOLE = "json"
-"""The one column of a take's file. Release 4faec85 wrote one for each field, which is several times slower to read."""
+"""The one column of a take's file. Format 1 has one for each field, which is several times slower to read."""
 
 Picked: TypeAlias = dict[str, int | None]
 """The takes to work on, each with how many of its first clips, or None for all."""
@@ -81,7 +83,7 @@ class Workspace:
         return (root / _MARKER).exists() or _has_lost_its_marker(root)
 
     @classmethod
-    def open(cls, path: PathLike) -> "Workspace":
+    def open(cls, path: PathLike, *, to_write: bool = False) -> "Workspace":
         check_persistent(path)
         root = Location.of(path)
         marker = read_json(root / _MARKER)
@@ -93,11 +95,9 @@ class Workspace:
         version = marker.get("format") if isinstance(marker, dict) else None
         if not isinstance(version, int):
             raise damaged(root / _MARKER)
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{root / _MARKER}: the workspace has format {version}, and this LangView reads "
-                f"format {FORMAT_VERSION}. Upgrade LangView."
-            )
+        check_format(root / _MARKER, marker, FORMAT_VERSION, "the workspace")
+        if to_write and version < FORMAT_VERSION:  # an older release must refuse it from now, not misread it
+            (root / _MARKER).write_bytes(json_bytes(marker | {"format": FORMAT_VERSION}))
         return cls(root)
 
     @classmethod
@@ -124,7 +124,7 @@ class Workspace:
                 (root / _MARKER).create(json_bytes({"format": FORMAT_VERSION, "weights": "sha256"}))
             except FileNotFoundError as error:
                 raise InputError(f"{root}: there is no such bucket or folder to write to.") from error
-        return cls.open(root)
+        return cls.open(root, to_write=True)
 
     @classmethod
     def of(cls, run: Run) -> "Workspace":
@@ -174,8 +174,8 @@ class Workspace:
 
     def has_results(self, name: str) -> bool:
         runs = map(self.run, self.run_names())
-        stored = (files.location(name) for run in runs for files in (run.label_files, run.selection_files))
-        return any(file.exists() for file in stored) or bool(self.judgements.read(name))
+        stored = (files.has(name) for run in runs for files in (run.label_files, run.selection_files))
+        return any(stored) or bool(self.judgements.read(name))
 
     def _take_folders(self) -> list[TakeFiles]:
         """Give the folders, beside `takes`, whose files are named after takes."""
@@ -264,7 +264,7 @@ class Workspace:
 
 
 def _has_lost_its_marker(root: Location) -> bool:
-    """Know a workspace by what its imports wrote. There has been only one format, so the marker can be made again."""
+    """Know a workspace by what its imports wrote. Each format includes the last, so the marker can be made again."""
     return (root / "imports/takes.json").exists() or (root / "imports/learnt").is_dir()
 
 

@@ -121,7 +121,7 @@ def test_workers_score_a_large_job_as_the_driver_does(work, tmp_path, monkeypatc
 
     assert label(work).labelled == label(work, name="here").labelled == 2 * CLIPS
 
-    assert sent == [[("tea", None, [])]]
+    assert sent == [[(take, None, []) for take in Workspace.open(work).take_names()]]
     assert_same(stored(work, take="tea"), stored(work, "here", "tea"))
 
 

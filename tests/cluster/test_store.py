@@ -15,6 +15,7 @@ from langview.workspace.packs import place_of
 from tests.support.gateway import FAULTS
 from tests.support.program import langview
 from tests.support.videos import frame_number, view_of, write_take, write_video
+from tests.workspace.test_take_files import written_at_once
 
 pytestmark = pytest.mark.cluster
 
@@ -26,6 +27,11 @@ def folder(request, tmp_path):
 
 def names(folder):
     return [(entry.location.name, entry.is_dir) for entry in folder.entries()]
+
+
+def test_jobs_that_pack_takes_in_a_bucket_at_once_lose_nothing(prefix):
+    found, expected = written_at_once(prefix / "labels")
+    assert found == expected
 
 
 def test_a_folder_lists_what_was_written_under_any_name(folder):

@@ -16,7 +16,7 @@ from langview.video.audio import read_sound
 from langview.video.decoder import MissingFrame
 from langview.video.frames import read_frames
 from langview.workspace import Workspace
-from langview.workspace.files import TakeFiles
+from langview.workspace.take_files import TakeFiles
 from tests.support.videos import frame_number, write_take, write_video
 
 

@@ -28,8 +28,8 @@ def test_keys_keep_their_recipe():
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "workspace.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match=r"has format 2.*Upgrade"):
+    (tmp_path / "workspace.json").write_text('{"format": 3}')
+    with pytest.raises(InputError, match=r"has format 3.*Upgrade"):
         Workspace.open(tmp_path)
 
 

@@ -17,6 +17,7 @@ from langview.datasets.building import read_one_take
 from langview.errors import InputError, RunError
 from langview.inference.executor import Clips, Executor
 from langview.inference.stage import Model, Stage
+from langview.inference.tasks import for_each_take
 from langview.io import Location, PathLike
 from langview.keys import digest
 from langview.models.selector.artifacts import selection_stamp
@@ -25,7 +26,6 @@ from langview.models.selector.features import Features, FeatureStages
 from langview.models.selector.ready import ReadyCard
 from langview.models.selector.sources import SelectorSource
 from langview.models.selector.tokens import encoder_stage
-from langview.parallel import thread_map
 from langview.records import Problem, Span, Take
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log, progress
@@ -182,8 +182,7 @@ def select_takes(
         run.save_selections(TakeSelections(name, spans, [view.name for view in take.views], shares, stamp, inputs))
 
     with progress("Selecting", len(picked), "takes") as advance:
-        for _ in thread_map(select, picked, min(workspace.threads, 4)):
-            advance(1)
+        for_each_take(select, list(picked), min(workspace.threads, 4), advance=advance)
     return max(streamed.computed.values())
 
 

@@ -91,7 +91,7 @@ class Source:
                     f"{Location.of(self.work)}: no workspace is here. Import takes into it, "
                     "or learn from files with `WORK --features FOLDER --annotations FILE`."
                 )
-            workspace = Workspace.open(self.work)
+            workspace = Workspace.open(self.work, to_write=True)
             return workspace.run(name), self._of_workspace(workspace, workspace.run(name), settings)
         if self.features is None or self.annotations is None:
             raise InputError("to learn from files, give both --features and --annotations.")
