@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from langview import runtime
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.inference.monitor import record_timing
-from langview.io import Location, PathLike, pretrained
+from langview.io import PathLike
 from langview.models.encoders.pinned import named_plugin
 from langview.models.selector.artifacts import SelectionsArtifact
 from langview.models.selector.sources import (
@@ -21,7 +21,7 @@ from langview.models.selector.sources import (
 from langview.parallel import thread_map
 from langview.runtime.progress import log
 from langview.training.resources import device_for
-from langview.workspace import Picked, Run, Workspace
+from langview.workspace import OutputCache, Picked, Run, Workspace
 from langview.workspace.artifacts import RunRequest
 from langview.workspace.settings import settings_for_run
 
@@ -137,8 +137,7 @@ def load_selector(path: PathLike, name: str = "main") -> "Selector":
         InputError: No selector is there, or its files are damaged.
     """
     if names_the_ready_one(path):
-        pins = Workspace.create(Location.of(pretrained.cache_folder()) / "selectors")
-        source = SelectorSource.ready(pins, load_settings().label.encoder)
+        source = SelectorSource.ready(OutputCache.on_this_machine("selectors"), load_settings().label.encoder)
     else:
         source = find_selector(path, name)
     from langview.models.selector.inference import Selector

@@ -9,7 +9,7 @@ from langview.io import Location, pretrained
 from langview.keys import digest
 from langview.models.selector.sources import SelectorSource
 from langview.records import Clip, Problem, Take
-from langview.workspace import Workspace
+from langview.workspace import OutputCache
 from langview.workspace.files import json_bytes, read_json
 
 _SYNC = "sync.json"
@@ -21,13 +21,13 @@ class TakeCache:
     def __init__(self, source: Location) -> None:
         self._source = source
         cuts = Location.of(pretrained.cache_folder()) / "cuts"
-        self._workspace = Workspace.create(cuts / digest(source.uri))
+        self._folder = cuts / digest(source.uri)
         self.outputs = cuts / "outputs"
         """For a selector's models. All takes share it, so a take that has moved is not encoded again."""
 
     def with_remembered_sync(self, settings: Settings) -> Settings:
         """Keep to the last `import.sync` that was named, so that a forgotten flag puts no camera out of step."""
-        file = self._workspace.root / _SYNC
+        file = self._folder / _SYNC
         if settings.import_.sync is not None:
             file.write_bytes(json_bytes(settings.import_.sync))
             return settings
@@ -35,7 +35,7 @@ class TakeCache:
 
     def read(self, settings: Settings, narrations: bool = True) -> tuple[Take, list[Problem]]:
         """Read the take as `import` would. Its offsets and its speech are worked out only once."""
-        manifest = ImportManifest(self._workspace.root)
+        manifest = ImportManifest(self._folder)
         analysis = manifest.cache(self._source.name)
         found = read_one_take(self._source, settings, analysis, narrations=narrations)
         manifest.save_cache(self._source.name, analysis)
@@ -46,16 +46,14 @@ class TakeCache:
         return [clip for clip in self.read(settings, narrations=False)[0].clips if clip.narrations]
 
     def ready(self, settings: Settings) -> SelectorSource:
-        return SelectorSource.ready(self._workspace, settings.label.encoder)
+        return SelectorSource.ready(OutputCache(self._folder), settings.label.encoder)
 
     def scored(self, take: Take, settings: Settings) -> tuple[Scores, list[Problem]]:
         """Score the views by the take's narrations. One take has nothing to fine-tune on."""
         # The scorers need SciPy, which is slow to load.
         from langview.labeling.relabel import label_one_take
 
-        # A scorer draws on a dataset and freezes what it drew, so that a new narration changes no other's queries.
-        self._workspace.save_take(take)
-        labels, unscored = label_one_take(self._workspace, take, settings)
+        labels, unscored = label_one_take(self._folder, take, settings)
         if not labels.best.any():
             cause = unscored[0].reason if unscored else ""
             raise InputError(f"{self._source}: no clip could be scored. {cause}".strip())

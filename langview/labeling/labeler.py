@@ -17,14 +17,14 @@ from langview.inference.stage import Stage
 from langview.keys import digest
 from langview.labeling.combination import Combination, Source, contenders
 from langview.labeling.consensus import Marks
-from langview.labeling.forecast import measured_rates, with_costs
+from langview.labeling.forecast import Rates, with_costs
 from langview.labeling.labels import take_labels
 from langview.labeling.scorers import Answers, Queries, Scored, chosen_scorers, own_models, scorer_recipe
 from langview.models.captioners.engines import captioner_stage, output_key
 from langview.records import Take
 from langview.runtime.hardware import Hardware
 from langview.scores import Scores
-from langview.workspace import TakeLabels, Workspace
+from langview.workspace import OutputCache, TakeLabels
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Reader:
     keys: tuple[str, ...]
 
 
-def _read_scores(workspace: Workspace, take: Take, readers: Sequence[_Reader]) -> list[Scored]:
+def _read_scores(workspace: OutputCache, take: Take, readers: Sequence[_Reader]) -> list[Scored]:
     """Give each scorer's clips x models x views. The encoder's tokens stay on disk, and its numbers are read once."""
 
     @functools.cache
@@ -74,7 +74,7 @@ class _AllQueries:
 class _Contenders:
     """Marks the views that the captioners are to see. Each worker reads the cheap scores itself."""
 
-    workspace: Workspace
+    workspace: OutputCache
     readers: Sequence[_Reader]
     cheap: Combination
     margin: float
@@ -88,7 +88,7 @@ class Labeler:
     """Labels takes by the scorers of the `label` section.
 
     Args:
-        workspace: Holds the takes and the models' outputs.
+        workspace: Holds the models' outputs.
         settings: The `label` section.
         models: Those of `label_models`, resolved.
 
@@ -97,8 +97,8 @@ class Labeler:
         has_cascade: Whether the scorers' own models decide which views the captioners see.
     """
 
-    def __init__(self, workspace: Workspace, settings: LabelSettings, models: Sequence[CaptionerSettings]) -> None:
-        self._workspace, self._scorer, self.models = workspace, settings.scorer, tuple(models)
+    def __init__(self, workspace: OutputCache, settings: LabelSettings, models: Sequence[CaptionerSettings]) -> None:
+        self._workspace, self.models = workspace, tuple(models)
         own = {model.name for model in own_models(settings)}
         self._captioners = [model.name for model in models if model.name not in own]
         if lacking := own - {model.name for model in models}:  # a plug-in has changed since these were stored
@@ -138,9 +138,8 @@ class Labeler:
                 own.append(stage)
         return [stages for stages in (own, captioners) if stages]
 
-    def run(self, executor: Executor, clips: Clips, hardware: Hardware) -> ExecutionResult:
-        """Ask each model what it has not answered yet."""
-        rates = measured_rates([self._workspace], self._scorer) if clips.picked else {}
+    def run(self, executor: Executor, clips: Clips, hardware: Hardware, rates: Rates) -> ExecutionResult:
+        """Ask each model what it has not answered yet. Measured `rates` share the GPUs out better."""
         first, *later = (with_costs(stages, rates) for stages in self.passes(hardware if clips.picked else None))
         try:
             for stages in later if not hardware.can_grow else ():

@@ -11,7 +11,7 @@ import pyarrow as pa
 from langview.keys import digest
 from langview.metrics.words import words
 from langview.records import Clip, Take
-from langview.workspace import Workspace
+from langview.workspace import OutputCache
 
 NEAR_COPY = 0.8
 """Two narrations that share this much of their words say the same thing."""
@@ -45,7 +45,7 @@ _SCHEMA = pa.schema(
 
 
 class OtherNarrations:
-    def __init__(self, workspace: Workspace, count: int, source: str) -> None:
+    def __init__(self, workspace: OutputCache, count: int, source: str) -> None:
         self._workspace = workspace
         self._count = count
         self._source = source

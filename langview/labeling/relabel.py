@@ -15,6 +15,7 @@ from langview.errors import InputError
 from langview.inference.executor import Clips, Executor
 from langview.inference.monitor import record_timing
 from langview.inference.tasks import for_each_take
+from langview.io import Location
 from langview.labeling.forecast import captioning_seconds, measured_rates
 from langview.labeling.labeler import Labeler
 from langview.labeling.labels import LabelRecipe, LabelsArtifact, labels_destination, refresh_statistics
@@ -27,7 +28,7 @@ from langview.records import Problem, Take
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log, progress
 from langview.video.footage import has_returned, with_absences
-from langview.workspace import Picked, Run, TakeLabels, Workspace
+from langview.workspace import OutputCache, Picked, Run, TakeLabels, Workspace
 from langview.workspace.artifacts import RunRequest, command
 from langview.workspace.settings import RunSettings
 from langview.workspace.take_files import packing
@@ -65,13 +66,12 @@ class Captioning:
         return bool(recipe != (run.settings("label") or {}).get("recipe", recipe))
 
 
-def label_one_take(workspace: Workspace, take: Take, settings: Settings) -> tuple[TakeLabels, list[Problem]]:
-    """Label a take that the workspace holds, for no run and with no tuning. Only the models' outputs are stored."""
-    hardware = runtime.current_hardware(settings.wants_gpus)
-    models = [resolve(model, settings.label, workspace, hardware) for model in label_models(settings)]
-    labeler = Labeler(workspace, settings.label, models)
-    executor = Executor(workspace.output_cache, settings.media.decoder)
-    result = labeler.run(executor, Clips(workspace.take, {take.name: None}), hardware)
+def label_one_take(folder: Location, take: Take, settings: Settings) -> tuple[TakeLabels, list[Problem]]:
+    """Label a take by itself, with no tuning. `folder` keeps the models' outputs, and what the scorers freeze."""
+    cache, hardware = OutputCache(folder, [take]), runtime.current_hardware(settings.wants_gpus)
+    models = [resolve(model, settings.label, cache, hardware) for model in label_models(settings)]
+    labeler, clips = Labeler(cache, settings.label, models), Clips({take.name: take}.__getitem__, {take.name: None})
+    result = labeler.run(Executor(cache.output_cache, settings.media.decoder), clips, hardware, {})
     return labeler.labels(take, labeler.scored(take)[0]), with_absences(take, result.problems.get(take.name, []))
 
 
@@ -134,7 +134,7 @@ def from_captioners(
     executor, clips = Executor(workspace.output_cache, settings.media.decoder), Clips(workspace.take, due)
     if dry_run:
         return _forecast(workspace, captioning, executor, clips)
-    streamed = labeler.run(executor, clips, hardware)
+    streamed = labeler.run(executor, clips, hardware, measured_rates([workspace], settings.label.scorer))
     resolved = settings.model_copy(update={"captioners": labeler.models}).dump("captioners", "label", "media")
     run.save_settings("label", resolved | {"recipe": labeler.recipe})
 

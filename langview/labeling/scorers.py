@@ -25,7 +25,7 @@ from langview.metrics.words import words
 from langview.models.captioners.chat import CAPTION
 from langview.records import Clip, Take
 from langview.registry import Plugin, Registry
-from langview.workspace import Value, Workspace
+from langview.workspace import OutputCache, Value
 from langview.workspace.outputs import Question
 
 Answers = Mapping[Question, Value]
@@ -56,7 +56,7 @@ class Scorer(Plugin):
     unit: ClassVar[float | None] = None
     _reads_bytes: ClassVar[bool] = True
 
-    def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+    def __init__(self, workspace: OutputCache, settings: LabelSettings) -> None:
         self.options = self.read_options(settings.options, _OPTIONS)
 
     @classmethod
@@ -151,7 +151,7 @@ SCORERS: Registry[Scorer] = Registry(
 )
 
 
-def make_scorer(workspace: Workspace, settings: LabelSettings) -> Scorer:
+def make_scorer(workspace: OutputCache, settings: LabelSettings) -> Scorer:
     """Make the scorer of settings that name only one."""
     return SCORERS.get(settings.scorer)(workspace, settings)
 
@@ -159,7 +159,7 @@ def make_scorer(workspace: Workspace, settings: LabelSettings) -> Scorer:
 class Queries:
     """A scorer's `queries`, for a stage. A worker makes its own scorer when it needs one, and says so if it cannot."""
 
-    def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+    def __init__(self, workspace: OutputCache, settings: LabelSettings) -> None:
         self._arguments = workspace, settings.model_copy(update={"scorer": SCORERS.path(settings.scorer)})
 
     @functools.cached_property
@@ -290,7 +290,7 @@ class Contrast(Likelihood):
     The take's own narrations also cancel the evidence that its subject is in sight at all. Stock ones keep it.
     """
 
-    def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+    def __init__(self, workspace: OutputCache, settings: LabelSettings) -> None:
         super().__init__(workspace, settings)
         self._others = OtherNarrations(workspace, settings.others, settings.others_from)
         self._stock = settings.stock_others
@@ -307,7 +307,7 @@ class Contrast(Likelihood):
 class Cider(Scorer):
     """CIDEr-D of the view's caption against the clip's narrations."""
 
-    def __init__(self, workspace: Workspace, settings: LabelSettings) -> None:
+    def __init__(self, workspace: OutputCache, settings: LabelSettings) -> None:
         super().__init__(workspace, settings)
         self._workspace = workspace
         self._as_the_paper = settings.cider == "paper"

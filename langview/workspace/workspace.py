@@ -1,23 +1,20 @@
 """Opening a workspace, and its takes: their names, and which of them `--takes` and `--limit` pick."""
 
-import contextlib
 import fnmatch
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import pyarrow as pa
 
-from langview.errors import InputError, StorageError
-from langview.io import Location, PathLike, pretrained
+from langview.errors import InputError
+from langview.io import Location, PathLike
 from langview.io.pretrained import stored
 from langview.io.provenance import check_persistent
-from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Take
+from langview.workspace.cache import OutputCache
 from langview.workspace.files import check_format, damaged, json_bytes, read_json
-from langview.workspace.frozen import Frozen
 from langview.workspace.judgements import Judgements
-from langview.workspace.outputs import Outputs
 from langview.workspace.runs import ProblemLog, Run
 from langview.workspace.take_files import TakeFiles
 
@@ -63,13 +60,11 @@ class FirstNames:
         self._renamed, self._taken = renamed, set(renamed.values())
 
 
-class Workspace:
+class Workspace(OutputCache):
     """Holds nothing but its address, so it can be sent to any worker."""
 
     def __init__(self, root: Location) -> None:
-        self.root = root
-        self.output_cache = root / "outputs"
-        self.frozen = Frozen(root / "frozen")
+        super().__init__(root)
         self.problems = ProblemLog(root / "problems")
         """Problems of import. Each run has its own for the later stages."""
         self.judgements = Judgements(root / "judgements")
@@ -205,22 +200,8 @@ class Workspace:
             limit -= clips
         return picked
 
-    def revision_of(self, model: str, revision: str | None = None) -> str:
-        """Give the commit of a model on the Hub. The workspace keeps to the one that it first used."""
-        return str(self.frozen.value(f"models/{digest(model, revision)}", lambda: pretrained.identify(model, revision)))
-
-    def precision_of(self, model: str, here: str) -> str:
-        """Settle `precision: auto`, which on this hardware is `here`. The workspace keeps to what it first used."""
-        return self._kept(f"precision/{digest(model)}", lambda: here)
-
-    def identity_of(self, model: str) -> str:
-        """Name the weights in a folder or a bucket, for this workspace's keys. Other bytes get another name."""
-        root = Location.of(model)
-        version = stored.version(root)  # spares the next machine from reading a bucket's weights
-        return self._kept(f"weights/{version}", lambda: self._identify(root)) if version else self._identify(root)
-
     def _identify(self, weights: Location) -> str:
-        whole = stored.content_hash(weights)
+        whole = super()._identify(weights)
         # Frozen, since a marker that is lost and made again does not say.
         if (
             self._kept("weights/known-by", lambda: (read_json(self.root / _MARKER) or {}).get("weights", "ends"))
@@ -230,15 +211,6 @@ class Workspace:
         # An older workspace has keys made of fingerprints. Each stays with the first weights that show it.
         fingerprint = stored.fingerprint(weights)
         return fingerprint if self._kept(f"weights/{fingerprint}", lambda: whole) == whole else whole
-
-    def _kept(self, name: str, compute: Callable[[], str]) -> str:
-        value = str(self.frozen.trial().value(name, compute))
-        with contextlib.suppress(StorageError):  # a workspace that cannot be written can still be read
-            return str(self.frozen.value(name, lambda: value))
-        return value
-
-    def outputs(self, key: str) -> Outputs:
-        return Outputs(self.output_cache / key)
 
     def run(self, name: str) -> Run:
         return Run(self.root / "runs", name)

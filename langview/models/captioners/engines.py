@@ -15,7 +15,7 @@ from langview.records import Take
 from langview.registry import Plugin, Registry
 from langview.runtime.hardware import Hardware
 from langview.video.sampling import FrameSpec
-from langview.workspace import Workspace
+from langview.workspace import OutputCache
 
 
 class Engine(Plugin, abc.ABC):
@@ -83,7 +83,7 @@ ENGINES: Registry[Engine] = Registry(
 
 
 def resolve(
-    captioner: CaptionerSettings, label: LabelSettings, workspace: Workspace, hardware: Hardware
+    captioner: CaptionerSettings, label: LabelSettings, workspace: OutputCache, hardware: Hardware
 ) -> CaptionerSettings:
     """Fill in all that a captioner leaves open: the frames, the prompt, the precision and the revision."""
     inherited = {key: getattr(label, key) for key in label.marked("answers") if getattr(captioner, key) is None}
@@ -100,7 +100,7 @@ def resolve(
     return captioner.model_copy(update={"revision": workspace.revision_of(captioner.model, captioner.revision)})
 
 
-def output_key(captioner: CaptionerSettings, workspace: Workspace | None = None) -> str:
+def output_key(captioner: CaptionerSettings, workspace: OutputCache | None = None) -> str:
     """Name a resolved captioner's outputs. Its name, its address and its share of the cluster do not count.
 
     An older workspace has its own names for stored weights. With none given, the key is that of a new one.
@@ -131,7 +131,7 @@ def captioner_stage(
     captioner: CaptionerSettings,
     hardware: Hardware | None,
     queries: Callable[[Take], Sequence[Sequence[str]]],
-    workspace: Workspace | None,
+    workspace: OutputCache | None,
 ) -> Stage:
     """Make the stage that puts `queries` to a resolved captioner. With no hardware, it serves only for planning."""
     engine = _engine(captioner)

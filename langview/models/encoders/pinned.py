@@ -13,7 +13,7 @@ from langview.io import Location, pretrained
 from langview.keys import digest
 from langview.registry import TRUSTED_MODULES, Plugin, Registry
 from langview.video.sampling import FrameSpec
-from langview.workspace import Workspace
+from langview.workspace import OutputCache
 
 if TYPE_CHECKING:
     from torch import nn
@@ -104,7 +104,7 @@ def named_plugin(settings: EncoderSettings) -> type[Backbone] | None:
     return ENCODERS.get(model) if model and (is_import_path(model) or ENCODERS.spelling(model)) else None
 
 
-def pin_encoder(workspace: Workspace, settings: EncoderSettings) -> PinnedEncoder:
+def pin_encoder(workspace: OutputCache, settings: EncoderSettings) -> PinnedEncoder:
     """Settle which weights the settings mean, in terms that hold in any worker."""
     model, revision, checkpoint = settings.model or DINOV2, settings.revision, settings.checkpoint
 

@@ -16,7 +16,7 @@ from langview.models.captioners.engines import ENGINES, captioner_stage
 from langview.records import Record, Span, Take
 from langview.runtime.hardware import Hardware
 from langview.scores import centred
-from langview.workspace import Value, Workspace
+from langview.workspace import OutputCache, Value
 from langview.workspace.outputs import Question
 
 READY = "ready"
@@ -36,7 +36,7 @@ class ReadyCard(Record):
     close_up_unit: float
 
     @classmethod
-    def pin(cls, workspace: Workspace, encoder: str | None) -> Self:
+    def pin(cls, workspace: OutputCache, encoder: str | None) -> Self:
         """Settle it for an image-text model, at the revision that the workspace's labeling uses too."""
         encoder = encoder or cues.DEFAULT_ENCODER
         is_stored = pretrained.is_stored(encoder)

@@ -13,7 +13,7 @@ from langview.models.selector.card import CARD, Card, card_of, read_card
 from langview.models.selector.ready import READY, ReadyCard
 from langview.records import Record
 from langview.training.cards import WEIGHTS
-from langview.workspace import Run, Workspace
+from langview.workspace import OutputCache, Run, Workspace
 from langview.workspace.files import damaged
 
 OWN = "own"
@@ -32,7 +32,7 @@ class SelectorSource:
     """None for the ready one."""
 
     @classmethod
-    def ready(cls, workspace: Workspace, encoder: str | None) -> "SelectorSource":
+    def ready(cls, workspace: OutputCache, encoder: str | None) -> "SelectorSource":
         return cls(READY, ReadyCard.pin(workspace, encoder))
 
     @property

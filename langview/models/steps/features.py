@@ -29,7 +29,7 @@ from langview.models.steps import pooling
 from langview.models.steps.formats import spelt_as_in
 from langview.models.steps.pooling import Features
 from langview.records import Problem, Record, Span, Take
-from langview.workspace import Run, Workspace
+from langview.workspace import OutputCache, Run, Workspace
 
 if TYPE_CHECKING:
     from langview.models.selector.inference import Selector
@@ -54,7 +54,7 @@ class FeatureSpec(Record):
     max_windows: int
 
     @classmethod
-    def of(cls, selector: Card | None, workspace: Workspace, settings: Settings) -> Self:
+    def of(cls, selector: Card | None, workspace: OutputCache, settings: Settings) -> Self:
         return cls(
             encoder=selector.encoder if selector else pin_encoder(workspace, settings.train.encoder),
             selector=selector.key if selector else None,

@@ -43,7 +43,7 @@ from langview.models.steps.untrained import untrained_spans
 from langview.records import Problem, Step, Take
 from langview.runtime.progress import log, progress
 from langview.training.resources import device_for
-from langview.workspace import Run, Workspace
+from langview.workspace import OutputCache, Run, Workspace
 
 if TYPE_CHECKING:
     from langview.models.steps.network import StepModel
@@ -117,11 +117,11 @@ class Predictor:
         return Segments.of(untrained_spans(features, duration, self._settings.steps), duration=duration)
 
     def of_takes(
-        self, takes: Sequence[Take], workspace: Workspace | None = None, scores: ViewScores | None = None
+        self, takes: Sequence[Take], workspace: OutputCache | None = None, scores: ViewScores | None = None
     ) -> tuple[Videos, list[Problem]]:
         """With no workspace, the outputs go to this machine's cache, and so the models run in this process."""
         in_process = workspace is None
-        workspace = workspace or Workspace.create(Location.of(pretrained.cache_folder()) / "steps")
+        workspace = workspace or OutputCache.on_this_machine("steps")
         executor = Executor(workspace.output_cache, self._settings.media.decoder, in_process)
         encoder = self._encoder(workspace, executor)
         problems, found, unsummarised = encoder.encode(takes), {}, []
@@ -185,7 +185,7 @@ class Predictor:
         videos, more = self.of_takes([take])
         return videos, problems + more
 
-    def _encoder(self, workspace: Workspace, executor: Executor) -> TakeEncoder:
+    def _encoder(self, workspace: OutputCache, executor: Executor) -> TakeEncoder:
         train = self._settings.train
         # The cluster may have GPUs where this process has none.
         device = train.device if executor.in_process else device_for(train, runtime.current_hardware())
@@ -230,7 +230,7 @@ def first_sentence(caption: str) -> str:
     return re.split(r"(?<=[a-z]{2}[.!?]) (?=[A-Z])", tidy(caption), maxsplit=1)[0]
 
 
-def summary_stage(settings: Settings, workspace: Workspace, tuned_in: tuple[Workspace, Run] | None) -> Stage:
+def summary_stage(settings: Settings, workspace: OutputCache, tuned_in: tuple[Workspace, Run] | None) -> Stage:
     hardware = runtime.current_hardware(settings.wants_gpus)
     captioner = resolve(settings.captioners[0], settings.label, workspace, hardware)
     if tuned_in is not None:
