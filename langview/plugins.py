@@ -12,7 +12,7 @@ from langview.io.pretrained import fetch
 from langview.labeling.scorers import SCORERS, Scorer
 from langview.models.captioners.chat import CAPTION
 from langview.models.captioners.engines import ENGINES, Engine
-from langview.models.encoders.pinned import ENCODERS, Backbone
+from langview.models.encoders.backbones import ENCODERS, Backbone
 from langview.records import Clip, Take
 
 __all__ = [

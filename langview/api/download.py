@@ -9,7 +9,6 @@ import huggingface_hub
 from langview.config import ConfigLike, Overrides, Settings
 from langview.config.captioners import CaptionerSettings
 from langview.config.evaluate import MEDIAPIPE
-from langview.config.train import DINOV2, EGOVLP, RANDOM_WEIGHTS
 from langview.errors import InputError, RunError
 from langview.evaluation.detectors.plan import roles
 from langview.evaluation.scope import choose_judge
@@ -18,7 +17,7 @@ from langview.labeling.scorers import label_models
 from langview.metrics import resources
 from langview.models import cues
 from langview.models.captioners.engines import has_weights
-from langview.models.encoders.pinned import named_plugin
+from langview.models.encoders.backbones import named_backbone
 from langview.models.selector.ready import READY
 from langview.models.selector.start import start_name
 from langview.runtime.progress import log
@@ -117,12 +116,9 @@ def _weights(captioners: Iterable[CaptionerSettings]) -> Iterator[tuple[str, str
 
 def _needed(settings: Settings) -> Iterator[tuple[str, str | None]]:
     yield from _weights(label_models(settings))
-    encoder = settings.train.encoder
     if start_name(settings.train) == READY:
         yield settings.label.encoder or cues.DEFAULT_ENCODER, None
-    if encoder.model != EGOVLP and not named_plugin(encoder):
-        yield encoder.model or DINOV2, encoder.revision
-    elif encoder.checkpoint and encoder.checkpoint != RANDOM_WEIGHTS:
-        yield encoder.checkpoint, None
+    if weights := named_backbone(settings.train.encoder)._weights():
+        yield weights
     if settings.import_.transcribe:
         yield settings.import_.speech_model, None

@@ -7,7 +7,7 @@ from langview import runtime
 from langview.config import ConfigLike, Overrides, load_settings
 from langview.inference.monitor import record_timing
 from langview.io import PathLike
-from langview.models.encoders.pinned import named_plugin
+from langview.models.encoders.backbones import named_backbone
 from langview.models.selector.artifacts import SelectionsArtifact
 from langview.models.selector.sources import (
     SelectorSource,
@@ -113,7 +113,7 @@ def select(
     if stale:
         from langview.models.selector.inference import select_takes
 
-        named_plugin(settings.train.encoder)
+        named_backbone(settings.train.encoder)
         log.info("Selecting with %s.", source.title)
         hardware = runtime.current_hardware(settings.wants_gpus)
         device = device_for(settings.train, hardware)

@@ -7,7 +7,8 @@ from langview.config import Settings, load_settings
 from langview.config.train import Device, EncoderSettings, TrainSettings
 from langview.errors import InputError
 from langview.io import Location
-from langview.models.encoders.pinned import PinnedEncoder, named_plugin, pin_encoder
+from langview.models.encoders.backbones import named_backbone
+from langview.models.encoders.pinned import PinnedEncoder, pin_encoder
 from langview.models.selector.card import Card, shares_pass
 from langview.models.selector.features import FeatureStages
 from langview.models.selector.inference import load_extractor
@@ -82,7 +83,7 @@ def _from_trained(workspace: Workspace, run: Run, name: str, settings: TrainSett
         raise InputError(f"{run.selector}: a selector cannot start from itself. Give the new one another --name.")
     kept = found.kept_in(workspace)
     assert kept.folder is not None and isinstance(kept.card, Card)
-    named_plugin(settings.encoder)
+    named_backbone(settings.encoder)
     named = settings.encoder.model_dump(exclude_defaults=True)
     if unused := [key for key in named if named[key] != getattr(kept.card.encoder, key)]:
         log.warning("`train.encoder.%s` is not used: %s brings its own encoder.", unused[0], found.title)

@@ -157,7 +157,7 @@ class SelectorTask:
             self._feed = FrameFeed(pinned.frame_spec, decoder, worker.stream)
             tokens = token_shape(encoder, pinned, pooled=settings.head != "paper")
             self._blank = np.zeros((pinned.frames, pinned.size, pinned.size, 3), np.uint8)
-            encoder.save_memory()
+            pinned.backbone().save_memory(encoder.backbone)  # a batch of many views would not fit otherwise
 
         self._is_exact = settings.pose_displacement == "exact"
         self._pose_counts = pose.bin_counts(settings.pose_bin_degrees)[
