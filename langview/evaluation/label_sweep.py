@@ -20,6 +20,7 @@ from langview.inference.executor import Clips, Executor
 from langview.io import Location, PathLike
 from langview.keys import digest
 from langview.labeling.current import make_current
+from langview.labeling.forecast import measured_rates
 from langview.labeling.labeler import Labeler
 from langview.labeling.relabel import Captioning
 from langview.metrics.ranking import pair_accuracy
@@ -164,7 +165,8 @@ class _Scoring:
         if labeler.recipe == self._recipe_of_the_reference:
             raise _OwnLabels
         picked = {each.take.name: self._request.picked[each.take.name] for each in judged}
-        result = labeler.run(self._executor, Clips(self._workspace.take, picked), hardware)
+        rates = measured_rates([self._workspace], settings.label.scorer)
+        result = labeler.run(self._executor, Clips(self._workspace.take, picked), hardware, rates)
         self._reasons.update(problem.reason for found in result.problems.values() for problem in found)
         return labeler
 

@@ -194,7 +194,7 @@ def test_many_episodes_make_few_files_and_can_be_labelled_again_renamed_and_prun
 
     import_({at: f"e{at}" for at in range(150)})
     assert langview.label(work, config=config).labelled == 150
-    assert langview.label(work, overrides={"label.contrast_weight": 0.5}).stale_takes == 150
+    assert langview.label(work, overrides={"label.contrast_weight": 0.25}).stale_takes == 150
     before = labels()
     assert count(work) - count(work / "outputs") < 30
 
