@@ -37,9 +37,12 @@ class DocumentFrequencies:
         ngrams, counts, total = np.empty(0, np.uint64), np.empty(0, np.int64), 0
         stream = iter(documents)
         while batch := list(itertools.islice(stream, _DOCUMENTS_AT_ONCE)):
-            found = _Ngrams([split(text) for document in batch for text in document])
+            rows: dict[str, int] = {}
+            texts = [rows.setdefault(text, len(rows)) for document in batch for text in document]
+            found = _Ngrams([split(text) for text in rows])
             owner = np.repeat(np.arange(len(batch)), [len(document) for document in batch])
-            in_batch = np.bincount(found.matrix(owner, len(batch)).indices, minlength=len(found.hashes))
+            has_text = sparse.csr_array((np.ones(len(texts)), (owner, texts)), shape=(len(batch), len(rows)))
+            in_batch = np.bincount((has_text @ found.matrix()).indices, minlength=len(found.hashes))
             ngrams, merged = np.unique(np.concatenate([ngrams, found.hashes]), return_inverse=True)
             counts = np.bincount(merged, np.concatenate([counts, in_batch]), len(ngrams)).astype(np.int64)
             total += len(batch)
@@ -69,7 +72,7 @@ def cider(
     if not len(found.hashes) or not len(theirs):
         return np.zeros(len(captions))
 
-    vectors = found.matrix(np.arange(len(rows)), len(rows))
+    vectors = found.matrix()
     vectors.data *= frequencies.weights(found.hashes)[vectors.indices]
     by_order = np.eye(_LONGEST)[found.orders]
     norms = np.sqrt(vectors.power(2) @ by_order)
@@ -103,10 +106,10 @@ class _Ngrams:
         self.orders[self._columns] = np.repeat(np.arange(_LONGEST), [len(part) for part in hashes])
         self._texts = np.concatenate(owners)
 
-    def matrix(self, row_of_text: NDArray[np.int64], rows: int) -> sparse.csr_array:
-        """Count the n-grams of each row."""
-        entries = np.ones(len(self._texts)), (row_of_text[self._texts], self._columns)
-        return sparse.csr_array(entries, shape=(rows, len(self.hashes)))
+    def matrix(self) -> sparse.csr_array:
+        """Count the n-grams of each text."""
+        entries = np.ones(len(self._texts)), (self._texts, self._columns)
+        return sparse.csr_array(entries, shape=(len(self.lengths), len(self.hashes)))
 
 
 # Workspaces store these hashes, so the next two functions are part of the format.
