@@ -85,6 +85,15 @@ def test_exported_views_describe_the_same_spans(packed, tmp_path):
     assert langview.export(tmp_path / "other", "views") == langview.export(packed.work, "views")
 
 
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
+def test_an_exported_view_of_several_files_is_not_cut_short_to_the_first(packed, tmp_path, format):
+    describe(packed.source, "a,one,left.mp4,3,5", "a,one,right.mp4,1,2")
+    packed.import_(sync="none")
+    langview.export(packed.work, "views", tmp_path / f"again/views.{format}")
+    with pytest.raises(InputError, match=r"the view 'one' has 2 files in `uris`.* Give each file a row"):
+        langview.import_(tmp_path / "again", tmp_path / "other")
+
+
 def test_a_span_past_the_files_end_is_named(packed):
     describe(packed.source, "a,left,left.mp4,6,9", "b,left,left.mp4,9,11", "c,left,left.mp4,6,8.1")
     packed.import_()

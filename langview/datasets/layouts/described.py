@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from urllib.parse import unquote
 
@@ -17,6 +17,7 @@ from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.probing import longest_view
 from langview.datasets.readers.calibration import Matrix, as_pose, parse_matrix
 from langview.datasets.readers.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_of_a_table, steps_in
+from langview.datasets.readers.scores import parse_texts
 from langview.datasets.readers.tables import no_rows, read_rows
 from langview.datasets.readers.values import (
     Columns,
@@ -35,7 +36,7 @@ from langview.records import Span
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
 _VIEW_COLUMNS = Columns(
-    (("take", "view", "uri"),), optional=("ego", "offset", "start", "end", "fps", "split", "world_to_camera")
+    (("take", "view", "uri"),), optional=("ego", "offset", "start", "end", "fps", "split", "world_to_camera", "uris")
 )
 
 
@@ -98,9 +99,14 @@ def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location, fps: float
     """Rows that name the same view are its files in a row. The first gives its other columns, but for `end`."""
     _refuse_two_spellings(rows, "view")
     views: dict[str, ViewPlan] = {}
-    poses = {}
+    poses, rows_of = {}, Counter(row.need("view", parse_name) for row in rows)
     for row in rows:
         name, files = row.need("view", parse_name), _files(row, folder)
+        if len(listed := row.get("uris", parse_texts) or ()) > rows_of[name]:  # as `export` writes a view of several
+            raise row.error(
+                f"the view {name!r} has {len(listed)} files in `uris`, and one row cannot say what is used of each. "
+                "Give each file a row with its `uri`."
+            )
         offset, span = _offset(row), _span(row, files)
         if name not in views:
             offset = min(offset, 0.0) if span and offset else offset

@@ -175,7 +175,7 @@ def read_caption_file(file: Location, encoding: str | None = "utf-8") -> list[Ca
 
 def _caption_row(row: Row) -> CaptionRow:
     column = "references" if "references" in row.cells else "reference"
-    return CaptionRow(row.get("caption", _text) or "", row.need(column, _texts), row.get("take", str) or "")
+    return CaptionRow(row.get("caption", _text) or "", row.need(column, parse_texts), row.get("take", str) or "")
 
 
 def _text(value: object) -> str:
@@ -184,7 +184,7 @@ def _text(value: object) -> str:
     return value
 
 
-def _texts(value: object) -> tuple[str, ...]:
+def parse_texts(value: object) -> tuple[str, ...]:
     """Read one text or a list of them. In a CSV cell the list is written as JSON, or as pandas writes it."""
     if isinstance(value, str) and re.match(r"""\s*\[\s*["'\]]""", value):
         value = _list_in(value.strip())
