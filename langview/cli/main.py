@@ -6,9 +6,10 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 from typer.core import TyperCommand
@@ -64,6 +65,23 @@ class _Command(TyperCommand):
         return []
 
 
+class _ForResults:
+    """Standard output for the command's own thread. Ray's threads print their notices there, which go to the log."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream, self._owner = stream, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        if threading.get_ident() == self._owner:
+            return self.stream.write(text)
+        if text.strip():
+            log.debug("%s", text.rstrip())
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -108,6 +126,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
 def _speak_to_the_terminal() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.stdout = _ForResults(sys.stdout.stream if isinstance(sys.stdout, _ForResults) else sys.stdout)
+    os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # Ray would print what it held back as the program ends
     handler = _ToStandardError()
     handler.setFormatter(_Formatter())
     log.handlers = [handler]

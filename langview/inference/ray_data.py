@@ -25,9 +25,9 @@ from langview.runtime import capacity
 from langview.runtime.environment import send_no_reports, use_threads
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
-from langview.runtime.ray_internals import stop_pipeline
 
 _DECODERS_TO_COME = 64
+_SECONDS_TO_END = 3
 _RETRIES = 4
 """How often Ray sends a unit again after its worker died."""
 
@@ -115,6 +115,8 @@ def _build_dataset(
     context, retries = dataset.context, 1 if todo.one_by_one else _RETRIES
     context.target_max_block_size = 1  # every unit is a block of its own, to be scheduled and retried by itself
     context.max_errored_blocks = max(4, todo.unit_count // 1000)
+    if context.execution_no_progress_timeout_s > 0:  # its clock runs on while we wait for nodes
+        context.execution_no_progress_timeout_s += capacity.patience_seconds()
     context.enable_progress_bars = context.print_on_execution_start = runtime.is_verbose()
     # A pool grows once its replicas are all busy: by default it waits for a longer queue than we let them have.
     # It keeps an idle replica, since loading a model again takes minutes.
@@ -161,15 +163,23 @@ def _build_dataset(
 
 
 def _reports_of(dataset: Any, title: str, while_silent: Callable[[], None]) -> Generator[UnitReport, None, None]:
-    """Run the dataset, and yield what its units report. `while_silent` is called each second in which none does."""
-    import ray
+    """Run the dataset, and yield what its units report. `while_silent` is called each second in which none does.
 
-    arrivals = queue.SimpleQueue[list[bytes] | BaseException | None]()
+    Ray ends a dataset when its iterator is closed, which cannot be while that waits. So it is asked for a block only
+    once the last is dealt with, and where the caller leaves during a wait, the dataset ends with its next block.
+    """
+    import ray.data.exceptions
+
+    arrivals, wanted = queue.SimpleQueue[list[bytes] | BaseException | None](), queue.SimpleQueue[bool]()
 
     def read() -> None:
         try:
-            for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                arrivals.put(block["reports"].to_pylist())
+            blocks = iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
+            with contextlib.closing(blocks):
+                for block in blocks:
+                    arrivals.put(block["reports"].to_pylist())
+                    if not wanted.get():
+                        break
             arrivals.put(None)
         except BaseException as error:
             arrivals.put(error)
@@ -189,9 +199,12 @@ def _reports_of(dataset: Any, title: str, while_silent: Callable[[], None]) -> G
                 raise arrival
             for reports in arrival:
                 yield from REPORTS.validate_json(reports)
+            wanted.put(True)
+    except ray.data.exceptions.ExecutionTimeoutError as error:
+        raise RunError(f"the workers of {title} hang, and no unit of work ends. Finished work is kept.") from error
     except ray.exceptions.RayError as error:
         cause = describe(getattr(error, "cause", error))
         raise RunError(f"the workers of {title} kept dying, perhaps for want of memory: {cause[:600]}") from error
     finally:
-        stop_pipeline(dataset)  # left alone, an abandoned one goes on working until it is garbage collected
-        reader.join(capacity.POLL_SECONDS)
+        wanted.put(False)
+        reader.join(_SECONDS_TO_END)

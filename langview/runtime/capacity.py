@@ -78,7 +78,7 @@ class CapacityWait:
     def __init__(self, purpose: str, bundle: Bundle, count: int = 1) -> None:
         self._wanted = f"{f'{count} workers of ' if count > 1 else ''}{bundle} {purpose}"
         self._bundle, self._count = bundle, count
-        self._seconds = _patience_seconds()
+        self._seconds = patience_seconds()
         self._since: float | None = None
         self._next_notice = self._next_look = 0.0
 
@@ -134,7 +134,7 @@ def wait_for(purpose: str, bundle: Bundle, count: int = 1) -> Hardware:
     return runtime.current_hardware()
 
 
-def _patience_seconds() -> float:
+def patience_seconds() -> float:
     text = os.environ.get(_PATIENCE) or str(_PATIENCE_SECONDS)
     if not text.strip().isdecimal():
         raise InputError(f"{_PATIENCE} is {text!r}, but it must be a whole number of seconds.")

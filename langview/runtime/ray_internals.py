@@ -71,12 +71,9 @@ def start_private_ray() -> None:
 
 
 def init_ray(**options: object) -> None:
-    """Call `ray.init`, and keep Ray from standard output, from SIGTERM and from starting again by itself."""
+    """Call `ray.init`, and keep Ray from SIGTERM and from starting again by itself."""
     import ray._private.auto_init_hook
-    import ray._private.worker
 
-    # Ray prints its workers' output and its own notices to standard output, which is for results.
-    ray._private.worker.print_to_stdstream = _log_from_ray
     on_terminate = signal.getsignal(signal.SIGTERM)
     level = logging.INFO if is_verbose() else logging.CRITICAL
     with warnings.catch_warnings():
@@ -92,17 +89,6 @@ def disconnect() -> None:
     """Leave the cluster. A private Ray ends, with all its processes."""
     if "ray" in sys.modules and hasattr(sys.modules["ray"], "shutdown"):
         sys.modules["ray"].shutdown()
-
-
-def stop_pipeline(dataset: Any) -> None:
-    """End a dataset's execution now. Ray's own way is to close its iterator, which is impossible while that waits."""
-    if executor := dataset._current_executor:
-        executor.shutdown(force=True)
-
-
-def _log_from_ray(data: dict[str, Any], ignore_prefix: bool) -> None:
-    for line in "\n".join(data["lines"]).splitlines():
-        log.debug("(%s) %s", data.get("pid"), line)
 
 
 def _end_private(reaper: Reaper, owner: int) -> None:

@@ -1,6 +1,7 @@
 """Labeling, with a stand-in captioner that records what it is asked."""
 
 import shutil
+import time
 
 import pytest
 
@@ -126,6 +127,12 @@ def test_a_failure_costs_only_its_clips_and_is_tried_again(work, control, tmp_pa
     assert (result.labelled, result.computed, result.problems) == (8, {"standin": 6}, 0)
 
 
+def _ray_is_idle():
+    import ray
+
+    return ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"]
+
+
 @on_ray
 @pytest.mark.parametrize(("order", "cause"), [("refuse", "the weights are unreadable"), ("fail", "prompt is too long")])
 def test_a_captioner_that_fails_on_everything_stops_the_job_with_the_cause(tmp_path, control, order, cause):
@@ -135,6 +142,7 @@ def test_a_captioner_that_fails_on_everything_stops_the_job_with_the_cause(tmp_p
     with pytest.raises(langview.RunError, match=cause) as raised:
         langview.label(tmp_path / "work", config=standin.config(control=control))
     assert "600" not in str(raised.value)
+    assert any(time.sleep(0.2) or _ray_is_idle() for _ in range(300))  # though `raised` still holds the dataset
     assert rows(tmp_path / "work", "labels") == []
 
 

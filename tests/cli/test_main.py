@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -11,6 +12,29 @@ from tests.support.workspaces import paper_take, workspace_of
 def work(tmp_path):
     workspace_of(tmp_path / "work", paper_take("t", ["he cuts", "she stirs"]))
     return tmp_path / "work"
+
+
+NOISY = """
+import threading, langview
+from langview.cli.main import main
+status = langview.status
+
+def with_a_notice(*given, **named):
+    (thread := threading.Thread(target=print, args=["(raylet) A worker died"])).start()
+    thread.join()
+    return status(*given, **named)
+
+langview.status = with_a_notice
+main()
+"""
+
+
+@pytest.mark.parametrize("verbose", [[], ["--verbose"]])
+def test_what_another_thread_prints_goes_to_the_log_and_not_among_the_results(work, verbose):
+    command = [sys.executable, "-c", NOISY, "status", work, "--json", *verbose]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["takes"] == 1
+    assert ("A worker died" in done.stderr) == bool(verbose)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["export", "WORK", "clips"], ["status", "WORK"]])
