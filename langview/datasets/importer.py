@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 from langview.config.footage import ImportSettings
 from langview.datasets.building import FROZEN_ALPHA, build_take, check_limits, probe_take
 from langview.datasets.clips import is_whole, mean_of_gaps
-from langview.datasets.dry_run import UnwrittenWorkspace
 from langview.datasets.manifest import AnalysisCache, ImportManifest
 from langview.datasets.matching import StoredTake, TakeMatcher, relocated, what_is_lost
 from langview.datasets.plan import STAGE, TakePlan, TakeSplit
@@ -20,6 +19,7 @@ from langview.parallel import thread_map
 from langview.records import Problem, Take, View
 from langview.runtime.progress import progress
 from langview.workspace import Workspace
+from langview.workspace.runs import ProblemLog
 from langview.workspace.take_files import packing
 from langview.workspace.workspace import matching
 
@@ -55,7 +55,7 @@ class Importer:
         self.workspace = Workspace.open(work) if Workspace.is_at(work) else Workspace(work)
         self._dry_run = dry_run
         if dry_run:
-            self.workspace = UnwrittenWorkspace(work)
+            self.workspace = _UnwrittenWorkspace(work)
         self._existing = set(self.workspace.take_names())
         self._manifest = ImportManifest(work, dry_run)
         # Probing is part waiting and part decoding, and PyAV lets other threads run during both.
@@ -313,3 +313,35 @@ def _kept(lost: list[str]) -> str:
         f"{' and '.join(lost)} {'is' if len(lost) == 1 else 'are'} missing or unreadable, so the take stays as it was. "
         "`langview import --prune` removes what is missing."
     )
+
+
+class _UnwrittenProblems(ProblemLog):
+    def replace(self, stage: str, take: str, problems: Sequence[Problem]) -> None:
+        pass
+
+    def forget(self, take: str) -> None:
+        pass
+
+
+class _UnwrittenWorkspace(Workspace):
+    """For `--dry-run`. It follows which takes there would be, so that the import counts as a real one does."""
+
+    def __init__(self, root: Location) -> None:
+        super().__init__(root)
+        self.frozen, self.problems = self.frozen.trial(), _UnwrittenProblems(root / "problems")
+        self._stored_as = {name: name for name in super().take_names()}
+
+    def take_names(self) -> list[str]:
+        return sorted(self._stored_as)
+
+    def take(self, name: str) -> Take:
+        return super().take(self._stored_as[name]).model_copy(update={"name": name})
+
+    def save_take(self, take: Take) -> None:
+        self._stored_as.setdefault(take.name, take.name)
+
+    def delete_take(self, name: str) -> None:
+        del self._stored_as[name]
+
+    def rename_take(self, old: str, new: str) -> None:
+        self._stored_as[new] = self._stored_as.pop(old)
