@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, field_serializer, field_validator, model_validator
 
-from langview.config.secrets import holds_secret, shown_key
-from langview.config.section import UNKEYED, PluginName, Presets, Section
+from langview.config.section import UNKEYED, PluginName, Presets, Section, holds_secret, shown_key
 from langview.records import Fit
 
 _OPENAI_KEY = "OPENAI_API_KEY"

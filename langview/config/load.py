@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from langview.config.secrets import shown_key
+from langview.config.section import shown_key
 from langview.config.settings import PRESET_NAMES, Settings, preset_values
 from langview.errors import InputError
 from langview.io import Location
@@ -87,14 +87,10 @@ def given_values(config: ConfigLike) -> tuple[str, dict[str, Any]]:
     return str(file), _read_yaml(file)
 
 
-def _text(file: Location) -> str:
-    return decode_text(file, file.read_bytes())
-
-
 def _read_yaml(file: Location) -> dict[str, Any]:
     if file.size() > MOST_BYTES:
         raise InputError(f"{file}: a file of settings may have {MOST_BYTES >> 20} MiB at most.")
-    text = _text(file)
+    text = decode_text(file, file.read_bytes())
     # Editors indent with tabs, and pages copied from a browser with no-break spaces; YAML takes neither.
     lines = [line.replace("\xa0", " ").expandtabs(2) for line in text.splitlines()]
     try:
