@@ -8,8 +8,18 @@ from typing import Any
 
 from langview.config.section import Section
 from langview.datasets import limits
-from langview.datasets.layouts.lerobot.info import INFO, Camera, Info, whole_number
-from langview.datasets.layouts.lerobot.tables import LANGUAGE, Damage, Frames, read_episodes, read_frames, read_texts
+from langview.datasets.layouts.lerobot.files import (
+    INFO,
+    LANGUAGE,
+    Camera,
+    Damage,
+    Frames,
+    Info,
+    read_episodes,
+    read_frames,
+    read_texts,
+    whole_number,
+)
 from langview.datasets.layouts.listing import Layout, Listing
 from langview.datasets.plan import Narration, TakePlan, ViewPlan
 from langview.datasets.readers.values import tidy
