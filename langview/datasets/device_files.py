@@ -19,7 +19,7 @@ _SOUND = """.3ga .aac .ac3 .aif .aifc .aiff .amr .au .awb .bwf .caf .eac3 .flac 
 VIDEO_SUFFIXES, SOUND_SUFFIXES = frozenset(_VIDEO.split()), frozenset(_SOUND.split())
 
 # HERO6 and later: GH01xxxx, GH02xxxx and so on. Before it: GOPRxxxx, then GP01xxxx.
-_GOPRO = re.compile(r"G(OPR|[HXP]\d\d)(\d{4})", re.IGNORECASE)
+GOPRO_NAME = re.compile(r"G(OPR|[HXP]\d\d)(\d{4})", re.IGNORECASE)
 
 # As in ZOOM0001_Tr3, ZOOM0001_LR, TASCAM_0001S12 and mic2; or, after a number, 4CH000I, 4CH000M and SR001XY.
 _INPUT = re.compile(
@@ -32,7 +32,7 @@ _SAME_LENGTH_SECONDS = 0.001
 
 def _chapter(file: Location) -> tuple[str, int] | None:
     """Give a GoPro file's recording, and its place in it from 0."""
-    match = _GOPRO.fullmatch(file.stem.upper())
+    match = GOPRO_NAME.fullmatch(file.stem.upper())
     if not match:
         return None
     kind, recording = match.groups()

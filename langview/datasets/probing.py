@@ -12,13 +12,7 @@ from langview.keys import digest
 from langview.records import Excerpt, Footage, Numbering, Span, Track, View
 from langview.runtime.progress import log
 from langview.video.decoder import read_picture
-from langview.video.footage import (
-    Unreadable,
-    as_unreadable,
-    fingerprint_at,
-    has_unread_middle,
-    numbered_frames,
-)
+from langview.video.footage import Unreadable, as_unreadable, fingerprint_at, has_unread_middle, numbered_frames
 from langview.video.frame_folder import by_index, folder_fingerprint, name_pattern, sample_frames
 from langview.video.picture_column import probe_column
 from langview.video.probe import INFO_FORMAT, MediaInfo, probe_sound, probe_video
@@ -180,10 +174,8 @@ def _probe_frames(plan: TakePlan, view: ViewPlan) -> tuple[Footage, MediaInfo]:
 
 def _picture_size(samples: list[Location]) -> tuple[int, int]:
     for sample in samples:
-        try:
+        with contextlib.suppress(Unreadable):
             return read_picture(sample).size
-        except Unreadable:
-            continue
     raise Unreadable("the frames are damaged")
 
 

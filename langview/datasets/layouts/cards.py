@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from langview.datasets.device_files import VIDEO_SUFFIXES, recordings
+from langview.datasets.device_files import GOPRO_NAME, VIDEO_SUFFIXES, recordings
 from langview.datasets.layouts.listing import Listing
 from langview.datasets.readers.values import natural_order
 from langview.io import Location
@@ -18,7 +18,6 @@ _PROXIES = re.compile(r"proxy|proxies", re.IGNORECASE)
 # A P2 card keeps each microphone in an MXF file of its own, under AUDIO.
 _NO_FOOTAGE = re.compile(rf"{_PROXIES.pattern}|SUB|THMBNL|THM|MISC|GENERAL|AUDIO|VOICE", re.IGNORECASE)
 _PROXY_NAME = re.compile(r"(.+?)(?:[_ .-]proxy|_P|S03)", re.IGNORECASE)
-_GOPRO = re.compile(r"G(?:OPR|[HXP]\d\d)(\d{4})", re.IGNORECASE)
 
 
 def is_card(listing: Listing) -> bool:
@@ -121,7 +120,7 @@ def _below(listing: Listing) -> list[Location]:
 def _in_order(files: Sequence[Location]) -> list[Location]:
     def place(group: list[Location]) -> tuple[object, ...]:
         # A GoPro's letters tell the codec, and only its last four digits count recordings.
-        gopro = _GOPRO.fullmatch(group[0].stem)
-        return natural_order(group[0].parent.uri), natural_order(f"G{gopro[1]}" if gopro else group[0].name)
+        gopro = GOPRO_NAME.fullmatch(group[0].stem)
+        return natural_order(group[0].parent.uri), natural_order(f"G{gopro[2]}" if gopro else group[0].name)
 
     return [file for group in sorted(recordings(without_proxies(files)), key=place) for file in group]

@@ -113,9 +113,10 @@ def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location, fps: float
             views[name] = ViewPlan(name, (), row.get("ego", parse_flag) or False, offset)
             if (matrix := row.get("world_to_camera", _parse_matrix)) is not None:
                 poses[name] = (as_pose(matrix),)
-        if views[name].frame_rate or (views[name].files and _is_frames(files[0])):
+        is_frames = _is_folder(files[0])  # `_files` gives a folder only where it holds frames
+        if views[name].frame_rate or (views[name].files and is_frames):
             raise row.error(f"a folder of frames is a whole view, and the view {name!r} has a row already.")
-        if _is_frames(files[0]):
+        if is_frames:
             if not (rate := row.get("fps", parse_rate) or fps):
                 raise NoRate.of(files[0], "give the views table a column `fps`")
             views[name] = dataclasses.replace(views[name], frame_rate=rate)
@@ -132,8 +133,7 @@ def _add_views(plan: TakePlan, rows: Sequence[Row], folder: Location, fps: float
     number_frames(plan)
 
 
-def _is_frames(location: Location) -> bool:
-    """`_files` gives a folder only where it holds frames."""
+def _is_folder(location: Location) -> bool:
     return location.suffix not in VIDEO_SUFFIXES and location.is_dir()
 
 
@@ -178,12 +178,14 @@ def _files(row: Row, folder: Location) -> tuple[Location, ...]:
     if not uri.isascii():  # a Mac splits accents off, in the table or in the file's name
         forms = (Location(unicodedata.normalize(form, location.uri)) for form in ("NFC", "NFD"))
         location = next((file for file in (location, *forms) if file.exists()), location)
-    is_folder = location.suffix not in VIDEO_SUFFIXES and location.is_dir()
-    if is_folder and not (files := camera_files(Listing(location))):
-        if frames := frames_of(Listing(location)):
-            return (frames.folder,)
-        raise row.error(f"the folder {location} holds no video.")
-    return tuple(files) if is_folder else (location,)
+    if not _is_folder(location):
+        return (location,)
+    listing = Listing(location)
+    if files := camera_files(listing):
+        return tuple(files)
+    if frames := frames_of(listing):
+        return (frames.folder,)
+    raise row.error(f"the folder {location} holds no video.")
 
 
 def _parse_matrix(value: object) -> Matrix:

@@ -215,7 +215,7 @@ def read_poses(plan: TakePlan, folder: Location, camera_pose: Location | None) -
         plan.note(str(error))
     try:
         if camera_pose:
-            with expecting(camera_pose, "Ego-Exo4D"):
+            with expecting(camera_pose, _NAME):
                 poses |= _annotated_poses(read_json(camera_pose), worn)
     except InputError as error:
         plan.note(str(error))

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from langview.datasets import limits
 from langview.datasets.readers.narrations import span_in
-from langview.datasets.readers.tables import no_rows, read_parquet_columns, read_rows
+from langview.datasets.readers.tables import JSON_SUFFIXES, no_rows, read_parquet_columns, read_rows
 from langview.datasets.readers.values import Columns, Row, normalise_name, parse_name, parse_number, resolve_names
 from langview.errors import InputError
 from langview.io import Location
@@ -36,7 +36,6 @@ SCHEMA = pa.schema(
 )
 
 _NAMES = ("take", "view", "captioner")
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 
 _CAPTION_COLUMNS = Columns((("caption", "references"), ("caption", "reference")), optional=("take",))
@@ -93,7 +92,7 @@ def _read_columns(file: Location, columns: Columns, defaults: dict[str, str | No
         given = read_parquet_columns(file, columns, limits.DATASET_FILE_BYTES)
     else:
         data = limits.read_within(file, limits.DATASET_FILE_BYTES)
-        if file.suffix in _JSON_SUFFIXES:
+        if file.suffix in JSON_SUFFIXES:
             options = pyarrow.json.ParseOptions(SCHEMA, unexpected_field_behavior="ignore")
             given = pyarrow.json.read_json(pa.BufferReader(data), parse_options=options)
             if not columns.are_in({name: name for name in SCHEMA.names if given[name].null_count < len(given)}):

@@ -164,11 +164,8 @@ def _rolls(cues: Sequence[Cue]) -> bool:
 
 def _overlap(before: Cue, cue: Cue) -> tuple[int, str]:
     """Give how many of a cue's first lines were the last of the cue before, and what the last of them has grown by."""
-    if (cue.narration.start, cue.narration.end) == (
-        before.narration.start,
-        before.narration.end,
-    ):  # two references of one clip
-        return 0, ""
+    if (cue.narration.start, cue.narration.end) == (before.narration.start, before.narration.end):
+        return 0, ""  # two references of one clip
     touch = _touch(before, cue)
     # After a pause, a cue must bring something new. No screen rolls more than four lines.
     for count in range(min(len(before.lines), len(cue.lines) - (not touch), 4), 0, -1):

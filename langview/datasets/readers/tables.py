@@ -25,6 +25,7 @@ from langview.io.text import decode_text, line_error
 from langview.workspace.tables import without_guards
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".json", ".txt")
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 _STRING = r'("(?:[^"\\]|\\.)*+")'
 _COMMENT = re.compile(_STRING + r"|(?://|#).*|/\*[^*]*+\*/")
@@ -47,7 +48,7 @@ def read_rows(
         records = (record for batch in batches for record in batch.to_pylist())
         return (Row(file, f"row {number}", record) for number, record in enumerate(records, 1))
     text = read_text(file, limit, encoding)
-    if file.suffix in (".json", ".jsonl", ".ndjson"):
+    if file.suffix in JSON_SUFFIXES:
         return rows_of_records(file, _json_records(file, text), columns)
     return read_delimited(file, text, columns)
 
@@ -120,8 +121,8 @@ def parse_json(file: Location, text: str, first_line: int = 1, *, refuses_repeat
         raise line_error(file, first_line, "the JSON is nested too deeply, or holds an endless number.") from None
 
 
-def read_json(file: Location, limit: int = limits.DATASET_FILE_BYTES) -> Any:
-    return parse_json(file, read_text(file, limit))
+def read_json(file: Location) -> Any:
+    return parse_json(file, read_text(file, limits.DATASET_FILE_BYTES))
 
 
 def _without_repeats(file: Location, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -22,19 +22,14 @@ def sync_take(
             if series[0].offset is not None:
                 given.add(recording.uri)
     tracks = list(devices.values())
-    if needs_placing(plan, settings):
+    has_parts = any(len(view.files) > 1 or is_on_a_card(view.files[0]) for view in plan.views)
+    if settings.sync == "audio" or plan.sounds or has_parts:  # otherwise sound can move nothing
         from langview.datasets.sync.placing import place  # it needs SciPy, which is slow to load
 
         tracks = place(plan, devices, given, cache, _sync(plan, views, settings), wants_speech)
     views = [track for track in tracks if isinstance(track, View)]
     recordings = sorted((one for one in tracks if not isinstance(one, View)), key=lambda one: (-one.duration, one.uri))
     return views, recordings
-
-
-def needs_placing(plan: TakePlan, settings: ImportSettings) -> bool:
-    """Say whether sound may move anything in a take."""
-    has_parts = any(len(view.files) > 1 or is_on_a_card(view.files[0]) for view in plan.views)
-    return settings.sync == "audio" or bool(plan.sounds) or has_parts
 
 
 def _sync(plan: TakePlan, views: list[View], settings: ImportSettings) -> str:
