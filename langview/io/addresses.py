@@ -14,6 +14,7 @@ _ROOT = re.compile(rf"{_HUB_REPOSITORY}|[^:]+:///?[^/]*")
 _HUB_PAGE = re.compile(r"https://(?:huggingface|hf)\.co/(datasets/[^/]+/[^/]+)(?:/(?:tree|blob|resolve)/([^/]+))?(.*)")
 # A name alone before the `@` is a login or an Azure container, except on the web, where it is a token.
 _CREDENTIAL = re.compile(r"https?://[^/]*@|(?!github:|hf:)[^:]+://[^/:]*:(?!\d+/).*@|.*\?.*=")
+_S3_KEYS = re.compile(r"(?!arn:)[^/]*:.*@")  # KEY:SECRET@BUCKET, as Hadoop takes them
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]+")
 
 
@@ -42,15 +43,14 @@ def normalised(text: str) -> str:
     if scheme in (S3, "s3a"):
         if not rest.strip("/"):
             raise InputError(f"{text}: the bucket's name is missing. Write s3://BUCKET/PREFIX.")
+        if _S3_KEYS.match(rest):
+            raise _credential_error(scheme)
         return f"{S3}://{rest.strip('/')}"
     uri = f"{scheme}://{rest.rstrip('/')}"
     if not _SCHEME.fullmatch(f"{scheme}://") or re.search(r"::(?:\w+://|[/~.])", rest):
         raise InputError(f"{scheme}://…: name one store, as in hf://datasets/OWNER/NAME. A chain is not read.")
     if _CREDENTIAL.match(uri):
-        raise InputError(
-            f"{scheme}://…: an address is stored in the workspace, so it may hold no password, token or query. "
-            "Give those in the store's own variables, or in fsspec's configuration."
-        )
+        raise _credential_error(scheme)
     if page := _HUB_PAGE.fullmatch(uri):
         return f"{HUB}://{page[1]}{'' if page[2] in (None, 'main') else f'@{page[2]}'}{unquote(page[3])}"
     if scheme == HUB and not re.match(_HUB_REPOSITORY, re.sub(r"^hf://datasets/[^/]*$", "", uri)):
@@ -58,3 +58,10 @@ def normalised(text: str) -> str:
     if not rest.strip("/"):
         raise InputError(f"{text}: the address names no folder.")
     return unquote(uri) if scheme in WEB else uri
+
+
+def _credential_error(scheme: str) -> InputError:
+    return InputError(
+        f"{scheme}://…: an address is stored in the workspace, so it may hold no password, token or query. "
+        "Give those in the store's own variables, or in fsspec's configuration."
+    )

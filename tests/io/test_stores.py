@@ -187,3 +187,11 @@ def test_a_lerobot_dataset_on_the_hub_gives_the_frames_that_it_gives_on_a_disk(d
         views = [view for take in Workspace.open(tmp_path / work).takes() for view in take.views]
         seen.append([frame_number(next(read_frames(view, [0.1], (64, 48)))) for view in views])
     assert seen[0] == seen[1] and len(set(seen[0])) == len(seen[0]) > 2
+
+
+@pytest.mark.parametrize("scheme", ["s3", "s3a"])
+def test_keys_before_a_bucket_are_refused_unquoted_and_an_object_may_have_their_signs(scheme):
+    with pytest.raises(InputError, match="may hold no password") as refusal:
+        Location.of(f"{scheme}://KEY:open/sesame@bucket/footage")
+    assert "sesame" not in str(refusal.value)
+    assert Location.of(f"{scheme}://bucket/12:30@home?a=b").uri == "s3://bucket/12:30@home?a=b"
