@@ -37,6 +37,12 @@ def test_clean_files_are_read_by_columns(tmp_path, monkeypatch):
     assert read(tmp_path / "a.jsonl", "".join(json.dumps(row | {"more": [1]}) + "\n" for row in ROWS)) == ROWS
 
 
+def test_another_name_for_an_optional_key_does_not_give_its_rows_the_default(tmp_path):
+    record = {"take_name": "tea", "start": 0, "end": 1, "view": "left", "score": 1, "Captioner": "m"}
+    (row,) = read(tmp_path / "a.jsonl", json.dumps(record), default_take="soup")
+    assert (row["take"], row["captioner"]) == ("tea", "m")
+
+
 def test_names_are_spelt_as_import_spells_them(tmp_path):
     (row,) = read(tmp_path / "a.csv", "take,start,end,view,score\ncre\u0300me,0,1, left  eye ,1\n")
     assert (row["take"], row["view"]) == ("cr\xe8me", "left  eye")

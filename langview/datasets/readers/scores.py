@@ -93,20 +93,18 @@ def _read_columns(file: Location, columns: Columns, defaults: dict[str, str | No
     else:
         data = limits.read_within(file, limits.DATASET_FILE_BYTES)
         if file.suffix in JSON_SUFFIXES:
-            options = pyarrow.json.ParseOptions(SCHEMA, unexpected_field_behavior="ignore")
-            given = pyarrow.json.read_json(pa.BufferReader(data), parse_options=options)
-            if not columns.are_in({name: name for name in SCHEMA.names if given[name].null_count < len(given)}):
+            given = pyarrow.json.read_json(pa.BufferReader(data), parse_options=pyarrow.json.ParseOptions(SCHEMA))
+            if not _plainly_named(columns, [key for key in given.column_names if given[key].null_count < len(given)]):
                 return None
         else:
             header = re.split(r"[\r\n]", data[:10_000].decode("utf-8-sig", "replace"))[0].replace('"', "").split(",")
-            found = columns.find(header)
-            if not columns.are_in(found) or any([header[i] for i in found[name]] != [name] for name in found):
+            if not (found := _plainly_named(columns, header)):
                 return None
             given = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
                 convert_options=pyarrow.csv.ConvertOptions(
-                    column_types=SCHEMA, include_columns=list(found), null_values=[""], strings_can_be_null=True
+                    column_types=SCHEMA, include_columns=found, null_values=[""], strings_can_be_null=True
                 ),
             )
             # An unclosed quotation mark swallows the rest of the file without complaint.
@@ -124,6 +122,13 @@ def _read_columns(file: Location, columns: Columns, defaults: dict[str, str | No
         filled[field.name] = column.fill_null(defaults[field.name]) if defaults.get(field.name) else column
     table = pa.table(filled, SCHEMA)
     return table if _is_sound(table) else None
+
+
+def _plainly_named(columns: Columns, header: list[str]) -> list[str]:
+    """Give the known columns, or none unless the needed ones are there and each has its own name, once."""
+    found = columns.find(header)
+    is_plain = all([header[index] for index in positions] == [name] for name, positions in found.items())
+    return list(found) if is_plain and columns.are_in(found) else []
 
 
 def _without_guards(column: pa.ChunkedArray) -> pa.ChunkedArray:
