@@ -44,6 +44,13 @@ def test_encodings_and_line_ends_give_the_same_clips(clips, encoding, line_end):
         assert clips(text.replace("\n", line_end).encode(encoding), ending) == CLIPS
 
 
+def test_a_repeated_header_with_spaces_is_passed_over(clips):
+    assert clips("start, end, text\n0, 1, cuts\nstart, end, text\n1, 2, stirs\n") == [
+        (0, 1, ("cuts",)),
+        (1, 2, ("stirs",)),
+    ]
+
+
 TABLES = {
     "semicolons and decimal commas": f'start;end;text\n1,5;4;{A}\n3;62,5;"{B}"\n',
     "tabs": f"start\tend\ttext\n1.5\t4\t{A}\n3\t62.5\t{B}",

@@ -143,10 +143,10 @@ def read_delimited(file: Location, text: str, columns: Columns) -> Iterator[Row]
     """Yield the rows below the header, wherever that is and whatever separates the cells."""
     lines = list(map(_with_doubled_quotes, text.split("\n")))
     header = _find_header(file, lines, columns)
-    marks = _DecimalMarks(header.delimiter)
+    marks, names = _DecimalMarks(header.delimiter), list(map(str.strip, header.cells))
     for line, cells in _records(file, lines, header):
         is_comment = cells[0].lstrip().startswith("#") and not any(map(str.strip, cells[1:]))
-        if is_comment or cells == header.cells:
+        if is_comment or list(map(str.strip, cells)) == names:
             continue
         cells = _fitted(file, line, cells, header)
         own = {column: without_guards(cells[index]) for column, index in header.positions.items()}
