@@ -36,6 +36,7 @@ SCHEMA = pa.schema(
 )
 
 _NAMES = ("take", "view", "captioner")
+_HEAD_BYTES = 1 << 20
 _NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 
 _CAPTION_COLUMNS = Columns((("caption", "references"), ("caption", "reference")), optional=("take",))
@@ -59,7 +60,7 @@ def read_score_file(
     defaults = {"take": default_take, "captioner": "file"}
     table = None
     # Whatever the fast path cannot take is read by rows, which also finds the line at fault.
-    with contextlib.suppress(pa.ArrowException, UnicodeDecodeError):
+    with contextlib.suppress(pa.ArrowException, ValueError, RecursionError):
         table = _read_columns(location, columns, defaults)
     if table is None:
         rows = read_rows(location, columns, limits.DATASET_FILE_BYTES, encoding)
@@ -93,8 +94,13 @@ def _read_columns(file: Location, columns: Columns, defaults: dict[str, str | No
     else:
         data = limits.read_within(file, limits.DATASET_FILE_BYTES)
         if file.suffix in JSON_SUFFIXES:
-            given = pyarrow.json.read_json(pa.BufferReader(data), parse_options=pyarrow.json.ParseOptions(SCHEMA))
-            if not _plainly_named(columns, [key for key in given.column_names if given[key].null_count < len(given)]):
+            options = pyarrow.json.ParseOptions(SCHEMA, unexpected_field_behavior="ignore")
+            given = pyarrow.json.read_json(pa.BufferReader(data), parse_options=options)
+            # The first record shows a column under another name, which Arrow has ignored.
+            first, _ = json.JSONDecoder().raw_decode(data[:_HEAD_BYTES].decode("utf-8-sig", "replace").lstrip())
+            present = [name for name in SCHEMA.names if given[name].null_count < len(given)]
+            keys = [*present, *(key for key in first or () if key not in present)]
+            if not (_plainly_named(columns, present) and _plainly_named(columns, keys)):
                 return None
         else:
             header = re.split(r"[\r\n]", data[:10_000].decode("utf-8-sig", "replace"))[0].replace('"', "").split(",")
