@@ -40,7 +40,10 @@ def decode_with_decord(request: Request) -> Iterator[Picture]:
         raise InputError("`media.decoder` is decord, which is not installed. It exists only for Linux on x86-64.")
     done, location, times, shape = 0, request.location, request.times, request.shape
     # At widths such as 24, 48 and 72, decord takes the padding after each row for pixels.
-    edges = None if shape[0] < 96 and shape[0] % 32 else _frame_edges(location, request.view)
+    is_padded = shape[0] < 96 and shape[0] % 32
+    # Of recordings that were joined byte by byte, it sees only the first.
+    is_later_part = request.part and request.part.start
+    edges = None if is_padded or is_later_part else _frame_edges(location, request.view)
     if edges is not None:
         numbers = np.searchsorted(edges, np.add(times, SLACK_SECONDS), side="right") - 1
         with contextlib.closing(_run_decord(location, numbers[numbers < len(edges) - 1].tolist(), shape)) as pictures:

@@ -66,8 +66,9 @@ def test_joined_recordings_play_whole_with_their_sound(tmp_path, ending, encodin
     assert starts == pytest.approx([0.5] * (count + 1), abs=0.015)
 
 
-def test_each_decoder_and_the_cut_cross_a_join(tmp_path, shown):
-    view = view_of(joined(tmp_path, "ts", H264, H264))
+@pytest.mark.parametrize(("ending", "encoding"), [("ts", H264), ("mp4", "-c:v libx264 -bf 0 -an")], ids=["ts", "mp4"])
+def test_each_decoder_and_the_cut_cross_a_join(tmp_path, shown, ending, encoding):
+    view = view_of(joined(tmp_path, ending, encoding, encoding))
     assert [frame_number(picture) for picture in shown(view, [0, 1.96, 2, 3.96])] == [0, 49, 100, 149]
 
 
