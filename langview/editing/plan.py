@@ -17,8 +17,8 @@ from langview.editing.sidecars import chapters_of
 from langview.errors import InputError
 from langview.records import Span, Take, Track, View
 from langview.video.audio import is_silent
+from langview.video.headers import has_timecode
 from langview.video.render.edit import Canvas, Edit, Shot, Sound, grid_for
-from langview.video.timecode import has_timecode
 
 _USUAL_RATES = [
     *(Fraction(rate) for rate in (24, 25, 30, 48, 50, 60, 100, 120, 240)),

@@ -18,9 +18,8 @@ from langview.editing.write import WRITERS, write_cut
 from langview.io import Location
 from langview.records import Footage, Take, Track
 from langview.video.container import open_media
-from langview.video.headers import read_header
+from langview.video.headers import read_header, read_timecode_track
 from langview.video.render.edit import Canvas, Edit, Shot, Sound
-from langview.video.timecode import read_timecode_track
 from tests.support.cuts import EVERY_CLIP, beeps, numbers, score_file
 from tests.support.timelines import assert_valid_fcpxml, read_timeline, with_timecode
 from tests.support.videos import add_clap, ffmpeg, view_of, write_video

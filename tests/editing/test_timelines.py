@@ -17,9 +17,8 @@ from langview.editing.plan import editors_rate
 from langview.editing.timelines.layout import lay_out
 from langview.io import Location
 from langview.records import Footage, Take, Track
-from langview.video.headers import read_header
+from langview.video.headers import format_timecode, parse_timecode, read_header
 from langview.video.render.edit import Canvas, Edit, Sound
-from langview.video.timecode import format_timecode, parse_timecode
 from tests.support.cuts import EVERY_CLIP, beeps, numbers, score_file, set_offsets, shots
 from tests.support.timelines import assert_valid_fcpxml, read_timeline, with_timecode
 from tests.support.tools import need

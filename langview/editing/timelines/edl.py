@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from langview.editing.timelines.layout import Layout, Piece, filled, one_line
 from langview.runtime.progress import log
-from langview.video.timecode import format_timecode
+from langview.video.headers import format_timecode
 
 _LONGEST_TITLE = 70
 _CHANNELS = (1, 2, 3, 4)

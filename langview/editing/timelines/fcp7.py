@@ -10,9 +10,8 @@ from xml.etree.ElementTree import Element
 
 from langview.editing.timelines.layout import AudioTrack, Layout, Piece, Source, audio_tracks
 from langview.editing.timelines.markup import add, add_texts, document
-from langview.video.headers import PictureFormat
+from langview.video.headers import PictureFormat, format_timecode, has_timecode, is_ntsc
 from langview.video.render.edit import Canvas
-from langview.video.timecode import format_timecode, has_timecode, is_ntsc
 
 _SAMPLE_RATE = 48_000
 # The format knows a pixel's shape only by a name, and by whether it is anamorphic.

@@ -16,11 +16,10 @@ from langview.errors import InputError
 from langview.io import Location
 from langview.records import Footage, Track, View
 from langview.video.footage import Unreadable
-from langview.video.headers import Header, read_header
+from langview.video.headers import Header, is_ntsc, read_header
 from langview.video.probe import probe_video
 from langview.video.reader import SLACK_SECONDS
 from langview.video.render.edit import Canvas, Edit, in_files
-from langview.video.timecode import is_ntsc
 
 T = TypeVar("T")
 
