@@ -1,12 +1,21 @@
-"""Charts of training and of sweeps. Places are in percent of the plot, so a chart fits any width."""
+"""The report's figures: charts of training and of sweeps, and each take's labels and selections along its time.
 
+A chart's places are in percent of the plot, so that it fits any width.
+"""
+
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from langview.io import Location
 from langview.models.selector.card import Card
+from langview.records import Clip
+from langview.reporting.summary import TakeResults
 from langview.training.cards import HISTORY
 from langview.training.ranking import Ranking, named, rankings, with_spread
 from langview.training.search import SEED, read_trials, shown
@@ -26,6 +35,13 @@ _PLAIN_METRICS = ("score", "soda_d")
 _MOST_SETTINGS = 20
 _STYLES = {"stopped early": "faint", "finished": "selector", "best": "winner"}
 _MOST_CATEGORIES = 8
+
+COLOURS = 10
+"""The style sheet has the classes c0 to c9."""
+COLUMNS = 1000
+LANE_HEIGHT = 12
+_MOST_TICKS = 7
+_TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
 
 
 @dataclass(frozen=True)
@@ -196,3 +212,69 @@ def _describe(row: Row, keys: Sequence[str]) -> str:
 
 def _known(value: float | None) -> bool:
     return value is not None and math.isfinite(value)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    take: str
+    seconds: float
+    splits: list[str]
+    colours: dict[str, int]
+    lanes: dict[str, dict[str, str]]
+    """For the labels, the corrections among them and the selector, an SVG path by view."""
+    shown: Sequence[Clip]
+    """The clips that the page has, to link to."""
+
+    @property
+    def ticks(self) -> range:
+        """Give round seconds for the time axis."""
+        least = self.seconds / _MOST_TICKS
+        step = next((step for step in _TICK_SECONDS if step >= least), 3600 * math.ceil(least / 3600))
+        return range(0, int(self.seconds) + 1, step)
+
+
+def take_colours(views: Sequence[str], common: Mapping[str, int]) -> dict[str, int]:
+    """Give a common view the colour that it has everywhere, and any other one that is free in this take."""
+    taken = {common[view] for view in views if view in common}
+    free = itertools.cycle([colour for colour in range(COLOURS) if colour not in taken] or range(COLOURS))
+    return {view: common[view] if view in common else next(free) for view in views}
+
+
+def timeline(results: TakeResults, common: Mapping[str, int], shown: Sequence[Clip]) -> Timeline:
+    take, names = results.take, [view.name for view in results.take.views]
+    spans = np.array([clip.span for clip in take.clips]).reshape(-1, 2)
+    seconds = max(take.duration, spans.max(initial=0), 1e-3)
+    lanes = {
+        lane: {names[view]: path for view, path in lane_paths(spans / seconds, marks).items()}
+        for lane, marks in (
+            ("labels", results.best),
+            ("corrected", results.best & results.corrected[:, None]),
+            ("selector", results.chosen),
+        )
+        if marks.any()
+    }
+    splits = list(dict.fromkeys(clip.split for clip in take.clips))
+    return Timeline(take.name, seconds, splits, take_colours(names, common), lanes, shown)
+
+
+def lane_paths(spans: NDArray[np.float64], marks: NDArray[np.bool_]) -> dict[int, str]:
+    """Draw clips x views over spans from 0 to 1. Tied views share the height.
+
+    Each column shows one clip, so a path's length is bounded however many clips there are.
+    """
+    columns: list[tuple[int, ...]] = [()] * COLUMNS
+    edges = (spans * COLUMNS).round().astype(int).clip(0, COLUMNS)
+    for (first, stop), row in zip(edges.tolist(), marks.tolist(), strict=True):
+        if views := tuple(view for view, is_marked in enumerate(row) if is_marked):
+            first = min(first, COLUMNS - 1)
+            stop = max(stop, first + 1)
+            columns[first:stop] = [views] * (stop - first)
+    paths: dict[int, str] = {}
+    left = 0
+    for views, stretch in itertools.groupby(columns):
+        width = len(list(stretch))
+        for place, view in enumerate(views):
+            height = LANE_HEIGHT / len(views)
+            paths[view] = paths.get(view, "") + f"M{left} {place * height:.3g}h{width}v{height:.3g}H{left}z"
+        left += width
+    return paths

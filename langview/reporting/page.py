@@ -24,11 +24,10 @@ from langview.models.selector.examples import labels_run
 from langview.models.selector.sources import OWN, selector_in_use, title_of
 from langview.parallel import thread_map
 from langview.records import Clip
-from langview.reporting import charts, timelines
+from langview.reporting import charts
 from langview.reporting.attention import ENCODER_RUNS, Insight, look_inside
 from langview.reporting.gallery import ClipCard, by_confidence, clip_cards, sample
 from langview.reporting.summary import Summary, TakeResults
-from langview.reporting.timelines import COLOURS, timeline
 from langview.runtime.progress import log, progress
 from langview.workspace import Run, Workspace
 from langview.workspace.corrections import corrections
@@ -91,7 +90,7 @@ def write_report(
     takes_shown: dict[str, list[Clip]] = {}
     for results in shown:
         takes_shown.setdefault(results.take.name, []).extend(results.take.clips)
-    colours = {view: colour for colour, view in enumerate(sorted(summary.views_by_use()[:COLOURS]))}
+    colours = {view: colour for colour, view in enumerate(sorted(summary.views_by_use()[: charts.COLOURS]))}
     insight = look_inside(workspace, run, card, shown, settings) if card and wanted.attention else Insight()
     problems = itertools.chain(workspace.problems, run.problems)
     listed = list(itertools.islice(problems, _MOST_PROBLEMS))
@@ -128,7 +127,7 @@ def write_report(
         encoder_runs=ENCODER_RUNS,
         dots=_dots(shown, insight),
         timelines=[
-            timeline(results, colours, takes_shown.get(results.take.name, ()))
+            charts.timeline(results, colours, takes_shown.get(results.take.name, ()))
             for results in read(_draw_takes(summary, takes_shown, wanted))
         ],
         takes_shown=takes_shown,
@@ -197,7 +196,7 @@ def render(**values: object) -> Iterator[str]:
         .generate(
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            lane_box=f"0 0 {timelines.COLUMNS} {timelines.LANE_HEIGHT}",
+            lane_box=f"0 0 {charts.COLUMNS} {charts.LANE_HEIGHT}",
             **values,
         )
     )

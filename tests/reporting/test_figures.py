@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from langview.evaluation.record import Difference, Evaluation, FrequencyBin, FrequencyGain, save_evaluation
-from langview.reporting import charts, timelines
+from langview.reporting import charts
 from langview.reporting.summary import chance_to_meet
 from langview.training.ranking import Notes, Ranking
 from langview.training.search import Trial, write_trials
@@ -86,21 +86,21 @@ def test_a_timeline_has_a_time_axis_and_a_link_to_each_clip_on_the_page(tmp_path
     ("seconds", "ticks"), [(0.4, [0]), (95, [0, 15, 30, 45, 60, 75, 90]), (3e4, range(0, 30000, 7200))]
 )
 def test_a_time_axis_has_a_few_round_ticks(seconds, ticks):
-    assert list(timelines.Timeline("soup", seconds, [], {}, {}, ()).ticks) == list(ticks)
+    assert list(charts.Timeline("soup", seconds, [], {}, {}, ()).ticks) == list(ticks)
 
 
 def test_a_timeline_shows_clips_of_no_length_and_stays_small_with_any_number():
-    assert timelines.lane_paths(np.array([[0.5, 0.5], [1, 1]]), np.eye(2, dtype=bool)) == {
+    assert charts.lane_paths(np.array([[0.5, 0.5], [1, 1]]), np.eye(2, dtype=bool)) == {
         0: "M500 0h1v12H500z",
         1: "M999 0h1v12H999z",
     }
     edges, marks = np.linspace(0, 1, 20_001), np.eye(3, dtype=bool)[np.arange(20_000) % 3]
-    paths = timelines.lane_paths(np.column_stack([edges[:-1], edges[1:]]), marks)
-    assert sum(path.count("M") for path in paths.values()) <= timelines.COLUMNS
+    paths = charts.lane_paths(np.column_stack([edges[:-1], edges[1:]]), marks)
+    assert sum(path.count("M") for path in paths.values()) <= charts.COLUMNS
 
 
 def test_rare_views_get_colours_that_their_take_does_not_use():
-    assert timelines.take_colours(["rare", "cam", "odd"], {"other": 1, "cam": 0}) == {"rare": 1, "cam": 0, "odd": 2}
+    assert charts.take_colours(["rare", "cam", "odd"], {"other": 1, "cam": 0}) == {"rare": 1, "cam": 0, "odd": 2}
 
 
 def test_many_takes_give_timelines_of_a_stated_sample_with_those_of_the_shown_clips(tmp_path):
