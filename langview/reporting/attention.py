@@ -55,10 +55,7 @@ def look_inside(
     shown = [results for results in shown if results.selected.any()]
     if not shown:
         return Insight(lack="None of the clips below has a selection.")
-    parts = [
-        (each.take.name, [(view.name, view.key) for view in each.take.views], [clip.span for clip in each.take.clips])
-        for each in shown
-    ]
+    parts = [(each.take.name, each.take.view_keys, [clip.span for clip in each.take.clips]) for each in shown]
     key = digest(
         _FORMAT_VERSION, card.key, settings.report.seed, parts, [each.probabilities.tolist() for each in shown]
     )

@@ -58,17 +58,6 @@ def decode_with_pyav(request: Request) -> Iterator[Picture]:
         yield from decoder(request)
 
 
-def decode_file(
-    location: Location,
-    part: range | None,
-    times: Sequence[float],
-    converter_for: Callable[[Geometry], Callable[[av.VideoFrame], T]],
-) -> Iterator[T | MissingFrame]:
-    """Yield the frame at each ascending time, converted once however many times fall on it."""
-    with contextlib.closing(ContinuingDecoder()) as decoder:
-        yield from decoder.frames(location, part, times, converter_for)
-
-
 class ContinuingDecoder:
     """PyAV with the last file kept open, so that a request for later times of that file goes on from there."""
 
@@ -90,6 +79,7 @@ class ContinuingDecoder:
         times: Sequence[float],
         converter_for: Callable[[Geometry], Callable[[av.VideoFrame], T]],
     ) -> Iterator[T | MissingFrame]:
+        """Yield the frame at each ascending time, converted once however many times fall on it."""
         done = 0
         try:
             reader = self._reader(location, part, times[0] if times else 0.0)

@@ -60,7 +60,7 @@ def is_cut_short(media: Media, stream: av.VideoStream, end: float) -> bool:
     if len(index) and (last := index[len(index) - 1]).pos + last.size > size:
         return True
     if kind == "mpegts":  # it has no header, but comes in packets of one size
-        return all(size % packet for packet in (188, 192, 204))
+        return all(size % packet for packet, _ in _TRANSPORT_PACKETS)
     if kind == "avi" and size < int.from_bytes(media.location.read_range(4, 8), "little") < 0xFFFFFFFF:
         return True
     return end < (promised_end(media, stream) or end) - _HEADERS_MAY_EXAGGERATE_SECONDS

@@ -4,6 +4,7 @@ A cut's frames stay in YUV, which loses least and costs least.
 """
 
 import contextlib
+import functools
 import itertools
 import unicodedata
 from collections import Counter
@@ -19,7 +20,7 @@ from langview.io import Location
 from langview.records import Footage, View
 from langview.video.colours import BT601, BT709, is_hdr, is_high_definition, matrix_of
 from langview.video.container import open_media
-from langview.video.decoder import MissingFrame, Picture, decode_file
+from langview.video.decoder import ContinuingDecoder, MissingFrame, Picture
 from langview.video.filters import Filter, FilterGraph, RgbConverter
 from langview.video.footage import Unreadable
 from langview.video.frames import decode_stills, in_stretches, read_frames
@@ -67,28 +68,28 @@ def _view_frames(edit: Edit, view: View) -> Iterator[av.VideoFrame]:
     for index, file in enumerate(view.files):
         if not (inside := files == index).any():
             continue
-        frames = itertools.chain.from_iterable(
-            _still_frames(view, file, within, canvas)
-            if file.is_stills
-            else decode_file(Location.of(file.uri), part, within, lambda geometry: _fitting(geometry, canvas))
-            for part, within in in_stretches(file, seconds[inside])
-        )
+        frames = _file_frames(view, file, seconds[inside], canvas)
         for time, frame in zip(times[inside], frames, strict=False):
             if isinstance(frame, MissingFrame):
                 raise NoPicture(view, time, frame.reason)
             yield frame
 
 
-def _still_frames(
-    view: View, file: Footage, seconds: list[float], canvas: Canvas
+def _file_frames(
+    view: View, file: Footage, seconds: NDArray[np.float64], canvas: Canvas
 ) -> Iterator[av.VideoFrame | MissingFrame]:
-    box = fitted((view.width, view.height), canvas.width, canvas.height)
-    scaler = Scaler(canvas, box)
-    for picture in decode_stills(file, view.fps, seconds, box[2:]):
-        yield picture if isinstance(picture, MissingFrame) else scaler.fit_rgb(picture)
+    for part, within in in_stretches(file, seconds):
+        if file.is_stills:
+            box = fitted((view.width, view.height), canvas.width, canvas.height)
+            scaler = Scaler(canvas, box)
+            for picture in decode_stills(file, view.fps, within, box[2:]):
+                yield picture if isinstance(picture, MissingFrame) else scaler.fit_rgb(picture)
+        else:
+            with contextlib.closing(ContinuingDecoder()) as decoder:
+                yield from decoder.frames(Location.of(file.uri), part, within, functools.partial(_fitting, canvas))
 
 
-def _fitting(geometry: Geometry, canvas: Canvas) -> Callable[[av.VideoFrame], av.VideoFrame]:
+def _fitting(canvas: Canvas, geometry: Geometry) -> Callable[[av.VideoFrame], av.VideoFrame]:
     box = fitted(geometry.shown, canvas.width, canvas.height)
     stored, converter, from_rgb = (
         Scaler(canvas, box, geometry.turns),
