@@ -218,7 +218,7 @@ def _known(value: float | None) -> bool:
 class Timeline:
     take: str
     seconds: float
-    splits: list[str]
+    splits: Sequence[str]
     colours: dict[str, int]
     lanes: dict[str, dict[str, str]]
     """For the labels, the corrections among them and the selector, an SVG path by view."""
