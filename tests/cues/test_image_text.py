@@ -1,5 +1,7 @@
 """The encoder's cosines are those of transformers' own forward pass. The models are tiny, with random weights."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -7,11 +9,13 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from langview.errors import InputError
-from langview.inference.stage import Request
+from langview.inference.placement import schedule_passes
+from langview.inference.stage import Request, one_query_per_clip
 from langview.models import cues
+from langview.models.captioners.engines import captioner_stage
 from langview.models.cues.image_text import ImageTextEngine
 from langview.models.encoders.tokens import unpack
-from langview.runtime.hardware import Hardware
+from langview.runtime.hardware import GIB, Gpu, Hardware, Node
 
 TEXTS = "cuts an onion", "stirs a pot"
 WORDS = ["<pad>", "<unk>", *" ".join(TEXTS).split(), "<end>"]
@@ -73,3 +77,32 @@ def test_a_model_with_no_text_tower_is_refused(tmp_path):
     transformers.ViTConfig().save_pretrained(tmp_path)
     with pytest.raises(InputError, match="no encoder of both pictures and text"):
         ImageTextEngine.prepare(cues.encoder_model(str(tmp_path)), Hardware(()))
+
+
+def test_the_encoder_is_placed_on_a_known_gpu_though_its_precision_is_open(tmp_path):
+    write_encoder("siglip", tmp_path)
+
+    def passes(gib):
+        hardware = Hardware((Node(16, 1, 64 * GIB, Gpu("card", int(gib * GIB), (9, 0))),))
+        settings = ImageTextEngine.prepare(cues.encoder_model(str(tmp_path)), hardware)
+        return schedule_passes([captioner_stage(settings, hardware, one_query_per_clip, None)], hardware)
+
+    assert len(passes(80)) == 1
+    with pytest.raises(InputError, match=r"needs at least 1\.0 GiB"):
+        passes(0.5)
+
+
+def test_a_thread_keeps_its_texts_while_another_makes_room_for_new_ones(tmp_path, monkeypatch):
+    write_encoder("siglip", tmp_path)
+    engine = ImageTextEngine(ImageTextEngine.prepare(cues.encoder_model(str(tmp_path)), Hardware(())))
+    frames = np.zeros((1, 32, 32, 3), np.uint8)
+    expected = engine.answer([Request(frames, 1.0, TEXTS[:1])])
+    monkeypatch.setattr("langview.models.cues.image_text_model._TEXTS_KEPT", 0)
+
+    def interrupt(*_):
+        hook.remove()
+        with ThreadPoolExecutor() as other:
+            other.submit(engine.answer, [Request(frames, 1.0, TEXTS[1:])]).result()
+
+    hook = engine._model._model.vision_model.register_forward_pre_hook(interrupt)
+    assert engine.answer([Request(frames, 1.0, TEXTS[:1])]) == expected

@@ -101,7 +101,8 @@ def _is_final(error: Exception) -> bool:
     return any(kind.__name__ in _REFUSALS for kind in type(error).__mro__)
 
 
-_BYTES_PER_WEIGHT = {"float32": 4.0, "bfloat16": 2.0, "float16": 2.0}
+_BYTES_PER_WEIGHT = {"float32": 4.0, "bfloat16": 2.0, "float16": 2.0, "auto": 2.0}
+"""An engine that leaves `auto` to its workers takes at least 16 bits."""
 _LEAST_BYTES_PER_QUANTIZED_WEIGHT = 0.5
 _LEAST_WORKING_BYTES = GIB  # activations, and the keys and values of one prompt
 

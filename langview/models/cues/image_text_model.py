@@ -1,7 +1,8 @@
 """The model of the `image_text` engine, apart from it so that the driver need not import torch."""
 
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from langview.workspace import Value
 
 _NEAR = "a close-up of hands doing something with an object."
 _FAR = "an empty room seen from far away."
+_NOT_TEXTS = CLOSE_UP, EMBEDDING, TOKENS
 _TEXTS_KEPT = 8192
 _CPU_BATCH, _GPU_BATCH = 8, 64
 
@@ -45,32 +47,24 @@ class ImageTextModel:
             for values in (images.image_mean, images.image_std)
         )
         self._texts: dict[str, torch.Tensor] = {}
+        self._reading = threading.Lock()  # on a GPU, two threads call `answer`
 
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> Sequence[Answer]:
-        self._learn([_NEAR, _FAR, *(query for request in requests for query in request.queries)])
+        queries = (query for request in requests for query in request.queries)
+        with self._reading:
+            texts = self._encode_texts([_NEAR, _FAR, *(query for query in queries if query not in _NOT_TEXTS)])
         return [
-            {query: self._reply(view, patches, query) for query in request.queries}
+            {query: _reply(view, patches, texts, query) for query in request.queries}
             for batch in _batches(requests, self._batch)
             for request, view, patches in zip(batch, *self._encode_views(batch), strict=True)
         ]
 
-    def _reply(self, view: torch.Tensor, patches: torch.Tensor, query: str) -> Value:
-        if query == TOKENS:
-            return pack(pool(patches[None])[0].cpu().numpy())
-        if query == EMBEDDING:
-            return view.numpy().astype("<f2").tobytes()
-        return float(view @ (self._texts[_NEAR] - self._texts[_FAR] if query == CLOSE_UP else self._texts[query]))
-
-    def _learn(self, queries: list[str]) -> None:
-        """Encode the texts that are new. Every view of a take asks about the same ones."""
+    def _encode_texts(self, wanted: list[str]) -> dict[str, torch.Tensor]:
+        """Give each text's vector. They are kept, since every view of a take asks about the same ones."""
         if len(self._texts) > _TEXTS_KEPT:
             self._texts.clear()
-        new = [
-            text
-            for text in dict.fromkeys(queries)
-            if text not in self._texts and text not in (CLOSE_UP, EMBEDDING, TOKENS)
-        ]
+        new = [text for text in dict.fromkeys(wanted) if text not in self._texts]
         for texts in _batches(new, self._batch):
             # SigLIP was trained on lower case, padded in full and not masked. CLIP's tokenizer lowers it anyway.
             tokens = self._tokenizer(
@@ -82,6 +76,7 @@ class ImageTextModel:
             )
             vectors = self._model.get_text_features(input_ids=tokens["input_ids"].to(self._device))
             self._texts.update(zip(texts, _of_length_one(vectors), strict=True))
+        return {text: self._texts[text] for text in wanted}
 
     def _encode_views(self, requests: Sequence[Request]) -> tuple[torch.Tensor, torch.Tensor]:
         """Give each view's vector, and its patches: frames x rows x columns x channels."""
@@ -95,6 +90,14 @@ class ImageTextModel:
         side = math.isqrt(output.last_hidden_state.shape[1])  # a class token comes first
         patches = output.last_hidden_state[:, -side * side :]
         return _of_length_one(vectors), patches.reshape(*pixels.shape[:2], side, side, -1)
+
+
+def _reply(view: torch.Tensor, patches: torch.Tensor, texts: Mapping[str, torch.Tensor], query: str) -> Value:
+    if query == TOKENS:
+        return pack(pool(patches[None])[0].cpu().numpy())
+    if query == EMBEDDING:
+        return view.numpy().astype("<f2").tobytes()
+    return float(view @ (texts[_NEAR] - texts[_FAR] if query == CLOSE_UP else texts[query]))
 
 
 def _of_length_one(output: Any) -> torch.Tensor:
