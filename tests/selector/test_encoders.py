@@ -10,6 +10,7 @@ import torch
 from langview.config.train import EncoderSettings
 from langview.errors import InputError
 from langview.models.encoders import egovlp
+from langview.models.encoders.backbones import Backbone
 from langview.models.encoders.encoder import build_encoder, load_encoder, pool
 from langview.models.encoders.pinned import pin_encoder
 from langview.models.encoders.tokens import pack, unpack
@@ -138,6 +139,20 @@ def test_a_transformers_model_gives_each_token_in_its_own_place(tmp_path, kind, 
     rebuilt = build_encoder(pinned, encoder.layout)
     rebuilt.load_state_dict(encoder.state_dict())
     torch.testing.assert_close(rebuilt(frames), tokens)
+
+
+class RandomProjection(Backbone):
+    def build(self, checkpoint):
+        layers, projection = torch.nn.Module(), torch.randn(3, 8)  # no weight, so no selector's folder holds it
+        layers.forward = lambda pixels: pixels.movedim(2, -1) @ projection
+        return layers
+
+
+def test_what_a_plug_in_draws_at_random_is_the_same_when_it_is_rebuilt(tmp_path):
+    pinned = pin_encoder(Workspace.create(tmp_path), EncoderSettings(model=f"{__name__}:RandomProjection", size=16))
+    encoder, frames = load_encoder(pinned), torch.zeros(1, 1, 16, 16, 3, dtype=torch.uint8)
+    torch.manual_seed(1)
+    torch.testing.assert_close(build_encoder(pinned, encoder.layout)(frames), encoder(frames))
 
 
 @pytest.mark.parametrize(("side", "channels", "grid"), [(16, 384, 4), (14, 768, 3), (16, 1024, 2), (2, 64, 2)])

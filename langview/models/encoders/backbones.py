@@ -107,7 +107,8 @@ class EgoVLP(Backbone):
     def build(self, checkpoint: Path | None) -> "nn.Module":
         from langview.models.encoders import egovlp
 
-        return egovlp.load(checkpoint, self.settings.frames, self.settings.size)
+        shape = self.settings.frames, self.settings.size
+        return egovlp.load(checkpoint, *shape) if checkpoint else egovlp.SpaceTimeTransformer(*shape)
 
     def describe(self, layers: Any) -> dict[str, Any]:
         return super().describe(layers) | {EGOVLP: layers.sizes}

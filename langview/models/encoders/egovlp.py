@@ -93,12 +93,8 @@ class SpaceTimeTransformer(nn.Module):
         return grid
 
 
-def load(file: Path | None, frames: int, size: int) -> SpaceTimeTransformer:
-    """Build the encoder from a checkpoint, or with None from random weights that are always the same."""
-    if file is None:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            return SpaceTimeTransformer(frames, size)
+def load(file: Path, frames: int, size: int) -> SpaceTimeTransformer:
+    """Build the encoder from a checkpoint."""
     weights = _read(file)
     try:
         width, _, patch, _ = weights["patch_embed.proj.weight"].shape

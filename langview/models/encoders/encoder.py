@@ -1,7 +1,8 @@
 """Encoders turn a view's frames into a grid of tokens."""
 
+import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -40,8 +41,7 @@ def load_encoder(pinned: PinnedEncoder) -> Encoder:
     backbone = pinned.backbone()
     weights, commit = backbone._weights(), pinned.identity if pinned.is_on_the_hub else None
     checkpoint = pretrained.fetch(weights[0], commit) if weights else None
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+    with _seeded():
         layers = backbone.build(checkpoint)
     encoder = Encoder(layers, backbone.describe(layers)).eval()
     if pinned.plugin and len(shape := token_shape(encoder, pinned)) != 4:
@@ -51,7 +51,16 @@ def load_encoder(pinned: PinnedEncoder) -> Encoder:
 
 def build_encoder(pinned: PinnedEncoder, layout: Mapping[str, Any]) -> Encoder:
     """Make an encoder's layers, for weights that are loaded next."""
-    return Encoder(pinned.backbone().rebuild(layout), layout).eval()
+    with _seeded():
+        return Encoder(pinned.backbone().rebuild(layout), layout).eval()
+
+
+@contextlib.contextmanager
+def _seeded() -> Iterator[None]:
+    """What a plug-in draws at random need not be among its weights, so it must be drawn alike every time."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield
 
 
 def token_shape(encoder: Encoder, pinned: PinnedEncoder, *, pooled: bool = False) -> tuple[int, ...]:
