@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from langview.training.sampler import PADDING, epoch_plan, share, steps_per_epoch
+from langview.training.batches import PADDING, epoch_plan, share, steps_per_epoch
 
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=8), st.integers(1, 12), st.integers(1, 5), st.integers(1, 9))

@@ -1,6 +1,5 @@
 """The two sources of a batch's input: tokens from the cache, and frames decoded for an encoder that learns."""
 
-import functools
 import itertools
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -13,8 +12,10 @@ from numpy.typing import NDArray
 from langview.errors import RunError
 from langview.models.selector.examples import TakeExamples
 from langview.models.selector.tokens import Tokens, tokens_in
-from langview.records import Span, View
-from langview.training.worker import Columns, Stream
+from langview.records import View
+from langview.training.batches import step_frames
+from langview.training.worker import Stream
+from langview.video.decoder import MissingFrame
 from langview.video.sampling import FrameSpec
 from langview.workspace import Outputs
 
@@ -25,8 +26,6 @@ Inputs: TypeAlias = Sequence[Sequence[NDArray[Any] | None]]
 _TakeTokens: TypeAlias = list[list[Tokens | None]]
 
 _TAKES_AHEAD = 8
-# Each of Ray Data's tasks gets the whole list of its stream's clips, so a long epoch is several streams.
-_STEPS_PER_STREAM = 256
 
 
 class TokenFeed:
@@ -83,7 +82,7 @@ class TokenFeed:
 
 
 class FrameFeed:
-    """Decodes each step's clips in the worker's stream, which under Ray is a pool of Ray Data tasks."""
+    """Decodes each step's clips, in the views that were recording."""
 
     def __init__(self, spec: FrameSpec, decoder: str, stream: Stream) -> None:
         self._spec, self._decoder, self._stream = spec, decoder, stream
@@ -91,36 +90,24 @@ class FrameFeed:
         """For a take and a view, why a clip of it could not be read."""
 
     def inputs(self, steps: Sequence[Sequence[ClipAt]]) -> Iterator[Inputs]:
-        for first in range(0, len(steps), _STEPS_PER_STREAM):
-            yield from self._streamed(steps[first : first + _STEPS_PER_STREAM])
+        clip_views = (
+            [(view, take.spans[clip]) for take, clip in clips for view in take.views if self._sees(take, clip, view)]
+            for clips in steps
+        )
+        decoded = step_frames(clip_views, self._spec, self._decoder, self._stream)
+        for clips, found in zip(steps, map(iter, decoded), strict=True):
+            yield [
+                [self._frames(take, view, next(found)) if self._sees(take, clip, view) else None for view in take.views]
+                for take, clip in clips
+            ]
 
-    def _streamed(self, steps: Sequence[Sequence[ClipAt]]) -> Iterator[Inputs]:
-        work = [[(take.views, take.spans[clip]) for take, clip in clips] for clips in steps if clips]
-        pieces = self._stream(functools.partial(_decode, work, self._spec, self._decoder), len(work))
-        rows = (row for piece in pieces for row in zip(piece["frames"], piece["seen"], piece["reason"], strict=True))
-        for clips in steps:
-            yield [[self._frames(take, view, *next(rows)) for view in take.views] for take, _ in clips]
-        next(rows, None)  # lets the stream end by itself
+    def _sees(self, take: TakeExamples, clip: int, view: View) -> bool:
+        return self._spec.sees(view, take.spans[clip])
 
     def _frames(
-        self, take: TakeExamples, view: View, frames: NDArray[np.uint8], seen: bool, reason: str
+        self, take: TakeExamples, view: View, frames: NDArray[np.uint8] | MissingFrame
     ) -> NDArray[np.uint8] | None:
-        if reason:
-            self.unreadable[take.take, view.name] = str(reason)
-        return frames if seen else None
-
-
-def _decode(work: Sequence[Sequence[tuple[Sequence[View], Span]]], spec: FrameSpec, decoder: str, step: int) -> Columns:
-    from langview.video.sampling import clip_frames
-
-    clip_views = [(view, span) for views, span in work[step] for view in views]
-    frames = np.zeros((len(clip_views), spec.count, spec.size, spec.size, 3), np.uint8)
-    seen, reasons = np.zeros(len(clip_views), bool), np.full(len(clip_views), "", object)
-    for row, (view, span) in enumerate(clip_views):
-        if spec.sees(view, span):
-            [[clip]] = clip_frames(view, [span], [spec], decoder)
-            if isinstance(clip, np.ndarray):
-                frames[row], seen[row] = clip, True
-            else:
-                reasons[row] = clip.reason
-    return {"frames": frames, "seen": seen, "reason": reasons}
+        if isinstance(frames, MissingFrame):
+            self.unreadable[take.take, view.name] = frames.reason
+            return None
+        return frames

@@ -24,11 +24,11 @@ from langview.models.selector.start import SCRATCH, Start, start_name
 from langview.records import Problem
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
+from langview.training.batches import steps_per_epoch
 from langview.training.cards import write_weights
 from langview.training.checkpoints import TrainState, tensor_bytes
 from langview.training.config import Cosine, TrainerConfig
 from langview.training.resources import Resources, device_for, plan_resources
-from langview.training.sampler import steps_per_epoch
 from langview.training.search import Interval, Point, Searched, Space
 from langview.training.spec import PortableSpec
 from langview.training.worker import Worker

@@ -24,9 +24,9 @@ from langview.models.selector.pose import pose_targets
 from langview.models.selector.start import Start
 from langview.models.selector.trained import TrainedNetwork
 from langview.parallel import thread_map
+from langview.training.batches import epoch_plan, local_batches
 from langview.training.checkpoints import unreadable_note
 from langview.training.loop import Sums
-from langview.training.sampler import epoch_plan, local_batches
 from langview.training.worker import Worker
 from langview.workspace import Workspace
 

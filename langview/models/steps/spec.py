@@ -16,11 +16,11 @@ from langview.models.steps.card import SELECTOR, StepCard, weights_key
 from langview.models.steps.examples import FEWEST_TO_CHOOSE_BY, Examples
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
+from langview.training.batches import steps_per_epoch
 from langview.training.cards import write_weights
 from langview.training.checkpoints import TrainState, tensor_bytes
 from langview.training.config import Cosine, TrainerConfig
 from langview.training.resources import Resources, device_for, plan_resources
-from langview.training.sampler import steps_per_epoch
 from langview.training.search import Point, Searched, Space
 from langview.training.spec import PortableSpec
 from langview.training.worker import Worker

@@ -18,8 +18,8 @@ from langview.models.steps.examples import FEWEST_TO_CHOOSE_BY, Example, Example
 from langview.models.steps.features import read_features
 from langview.models.steps.losses import Truth
 from langview.models.steps.network import NO_WORD, Proposals, StepNetwork, chosen_queries, subjects
+from langview.training.batches import epoch_plan, local_batches
 from langview.training.loop import Sums
-from langview.training.sampler import epoch_plan, local_batches
 from langview.training.worker import Worker
 
 _WEIGHT_DECAY = 1e-4

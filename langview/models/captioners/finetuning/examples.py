@@ -1,22 +1,14 @@
-"""What a captioner learns from: each narration of a clip, with each view that was recording, and its frames."""
+"""What a captioner learns from: each narration of a clip, with each view that was recording."""
 
 import bisect
-import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
 
 from langview.errors import InputError
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Span, Split, Take, View
 from langview.runtime.progress import log
-from langview.training.sampler import PADDING
-from langview.training.worker import Columns, Stream
-from langview.video.decoder import MissingFrame
-from langview.video.sampling import FrameSpec, clip_frames
 from langview.workspace import Workspace
 
 
@@ -97,41 +89,3 @@ def split_examples(takes: Iterable[tuple[Take, int | None]]) -> tuple[Examples, 
         train.add(take, "train", limit)
         validation.add(take, "val", limit)
     return train, validation
-
-
-Seen = list[tuple[Example, NDArray[np.uint8] | MissingFrame]]
-
-
-def step_frames(
-    examples: Examples, lanes: NDArray[np.int64], spec: FrameSpec, decoder: str, stream: Stream
-) -> Iterator[Seen]:
-    """Give each row of `lanes` as its examples with their frames. A row of padding gives none."""
-    busy = lanes[(lanes != PADDING).any(axis=1)]
-    pieces = stream(functools.partial(_decode, examples, busy, spec, decoder), len(busy))
-    rows = (row for piece in pieces for row in zip(piece["frames"], piece["shape"], piece["reason"], strict=True))
-    for numbers in lanes:
-        seen: Seen = []
-        for example in _named(examples, numbers):
-            square, (height, width), reason = next(rows)
-            seen.append((example, MissingFrame(str(reason)) if reason else square[:, :height, :width]))
-        yield seen
-    next(rows, None)  # lets the stream end by itself
-
-
-def _decode(examples: Examples, lanes: NDArray[np.int64], spec: FrameSpec, decoder: str, step: int) -> Columns:
-    """Views may differ in shape and a column may not, so each lies in the corner of a square."""
-    batch = _named(examples, lanes[step])
-    squares = np.zeros((len(batch), spec.count, spec.size + 1, spec.size + 1, 3), np.uint8)  # sides round up to even
-    shapes, reasons = np.zeros((len(batch), 2), np.int64), np.full(len(batch), "", object)
-    for row, example in enumerate(batch):
-        [[frames]] = clip_frames(example.view, [example.span], [spec], decoder)
-        if isinstance(frames, MissingFrame):
-            reasons[row] = frames.reason
-        else:
-            shapes[row] = height, width = frames.shape[1:3]
-            squares[row, :, :height, :width] = frames
-    return {"frames": squares, "shape": shapes, "reason": reasons}
-
-
-def _named(examples: Examples, numbers: NDArray[np.int64]) -> list[Example]:
-    return [examples[number] for number in numbers.tolist() if number != PADDING]

@@ -26,10 +26,10 @@ from langview.models.captioners.loading import misfit, model_folder, trusts_code
 from langview.records import Problem
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
+from langview.training.batches import steps_per_epoch
 from langview.training.checkpoints import TrainState, tensor_bytes
 from langview.training.config import TrainerConfig, WarmUpThenCosine
 from langview.training.resources import Resources, plan_resources
-from langview.training.sampler import steps_per_epoch
 from langview.training.spec import TrainSpec
 from langview.training.tracking import Trackers
 from langview.training.trainer import fit, publish

@@ -15,11 +15,11 @@ from langview.config.finetune import FinetuneSettings
 from langview.errors import InputError
 from langview.inference.stage import Request
 from langview.models.captioners.engines import frame_spec
-from langview.models.captioners.finetuning.examples import Examples, step_frames
+from langview.models.captioners.finetuning.examples import Examples
 from langview.models.captioners.transformers_model import continued, load_model, padded
+from langview.training.batches import epoch_plan, local_batches, step_frames
 from langview.training.checkpoints import unreadable_note
 from langview.training.loop import Sums
-from langview.training.sampler import epoch_plan, share
 from langview.training.worker import Worker
 from langview.video.decoder import MissingFrame
 
@@ -149,11 +149,12 @@ class CaptionerTask:
 
     def _follow(self, examples: Examples, plan: NDArray[np.int64]) -> Iterator[Batch]:
         spec = self._frames
-        lanes = share(plan, self._worker.rank, self._worker.count)
+        steps = local_batches(plan, self._worker.rank, self._worker.count)
+        clip_views = ([(examples[at].view, examples[at].span) for at in step] for step in steps)
         blank = Request(np.zeros((spec.count, spec.size, spec.size, 3), np.uint8), 0.0, ("nothing",))
-        for seen in step_frames(examples, lanes, spec, self._decoder, self._worker.stream):
+        for step, seen in zip(steps, step_frames(clip_views, spec, self._decoder, self._worker.stream), strict=True):
             requests = []
-            for example, frames in seen:
+            for example, frames in zip((examples[at] for at in step), seen, strict=True):
                 if isinstance(frames, MissingFrame):
                     self.notes |= unreadable_note("finetune", example.take, example.view.name, frames.reason)
                 else:
