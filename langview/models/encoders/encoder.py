@@ -2,19 +2,25 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from langview.config.train import Device, Precision
 from langview.errors import InputError
+from langview.inference.stage import Answer, Request
 from langview.io import pretrained
 from langview.models.encoders.pinned import PinnedEncoder
+from langview.models.encoders.tokens import pack
+from langview.training.devices import choose_device, choose_dtype, mixed_precision
 
 MAX_TOKEN_BYTES = 16_000
 _MAX_GRID = 7
+_FRAMES_AT_ONCE = {"cpu": 8, "mps": 32, "cuda": 128}
 
 
 class Encoder(nn.Module):
@@ -79,3 +85,30 @@ def pool(tokens: Tensor) -> Tensor:
     # As a product, because Apple's GPU pools only where the grid divides the rows.
     cells = functional.adaptive_avg_pool1d(torch.eye(rows)[None], grid)[0].to(tokens.device)
     return torch.einsum("vrcd,ri,cj->vijd", tokens.float().mean(1), cells, cells)[:, None].float()
+
+
+class FeatureExtractor:
+    """The part of a selector that sees one view at a time, as the model of a stage."""
+
+    def __init__(
+        self, module: nn.Module, forward: Callable[[Tensor], Tensor], precision: Precision, device: Device
+    ) -> None:
+        self._device = choose_device(device)
+        self._dtype = choose_dtype(precision, self._device)
+        self._forward = forward
+        module.to(self._device).eval()
+
+    @classmethod
+    def pooling(cls, encoder: Encoder, precision: Precision, device: Device) -> Self:
+        """Give a frozen encoder's pooled tokens, which serve every selector built on it."""
+        return cls(encoder, lambda frames: pool(encoder(frames)), precision, device)
+
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        clips = [request.frames for request in requests]
+        at_once = max(1, _FRAMES_AT_ONCE[self._device.type] // len(clips[0])) if clips else 1
+        blobs: list[bytes] = []
+        for first in range(0, len(clips), at_once):
+            frames = torch.from_numpy(np.stack(clips[first : first + at_once])).to(self._device)
+            with torch.inference_mode(), mixed_precision(self._device, self._dtype):
+                blobs += map(pack, self._forward(frames).float().cpu().numpy())
+        return [{"": blob} for blob in blobs]

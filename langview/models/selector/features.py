@@ -1,7 +1,8 @@
-"""What a selector reads of the footage: the stages that it needs, and their outputs. Nothing here imports torch."""
+"""What a selector reads of the footage: the stages that it needs, and their outputs. Only running them imports torch."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,16 +11,19 @@ from numpy.typing import NDArray
 
 from langview.config.train import Device
 from langview.inference.executor import Clips, Executor
-from langview.inference.stage import Stage
+from langview.inference.stage import Model, ReplicaResources, Stage
 from langview.io import Location
 from langview.keys import digest
 from langview.models import cues
+from langview.models.encoders.pinned import PinnedEncoder
+from langview.models.encoders.tokens import Tokens, unpack
 from langview.models.selector.ready import ReadyCard
-from langview.models.selector.tokens import Tokens, tokens_in
 from langview.records import Clip, Problem, Span, Take, View
 from langview.runtime.hardware import Hardware
 from langview.workspace import Outputs, Value
 from langview.workspace.outputs import Question
+
+_REPLICA_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,30 @@ class FeatureStages:
     @staticmethod
     def _answers(cache: Location, stages: Sequence[Stage], views: Sequence[View]) -> list[list[dict[Question, Value]]]:
         return [[Outputs(cache / stage.key).read(view) for view in views] for stage in stages]
+
+
+def encoder_stage(key: str, encoder: PinnedEncoder, load: Callable[[Device], Model], device: Device) -> Stage:
+    resources = ReplicaResources(gpus=float(device == "cuda"), memory_bytes=_REPLICA_BYTES)
+    return Stage("encoder", key, encoder.frame_spec, functools.partial(load, device), resources)
+
+
+def token_stage(encoder: PinnedEncoder, device: Device) -> Stage:
+    """Give the stage that fills the cache from a frozen pretrained encoder."""
+    return encoder_stage(encoder.token_key, encoder, functools.partial(_load, encoder), device)
+
+
+def tokens_in(
+    answers: Sequence[Mapping[Question, Value]], spans: Sequence[Span], query: str
+) -> list[list[Tokens | None]]:
+    """Give spans x views from each view's answers, with None where a view has no picture."""
+    blobs = ([found.get((start, end, query)) for found in answers] for start, end in spans)
+    return [[unpack(blob) if isinstance(blob, bytes) else None for blob in clip] for clip in blobs]
+
+
+def _load(encoder: PinnedEncoder, device: Device) -> Model:
+    from langview.models.encoders.encoder import FeatureExtractor, load_encoder
+
+    return FeatureExtractor.pooling(load_encoder(encoder), encoder.precision, device)
 
 
 def _with_clips(take: Take, spans: Sequence[Span]) -> Take:

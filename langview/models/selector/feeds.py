@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.errors import RunError
+from langview.models.encoders.tokens import Tokens
 from langview.models.selector.examples import TakeExamples
-from langview.models.selector.tokens import Tokens, tokens_in
+from langview.models.selector.features import tokens_in
 from langview.records import View
 from langview.training.batches import step_frames
 from langview.training.worker import Stream

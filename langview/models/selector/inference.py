@@ -22,10 +22,9 @@ from langview.io import Location, PathLike
 from langview.keys import digest
 from langview.models.selector.artifacts import selection_stamp
 from langview.models.selector.card import Card, shares_pass
-from langview.models.selector.features import Features, FeatureStages
+from langview.models.selector.features import Features, FeatureStages, encoder_stage
 from langview.models.selector.ready import ReadyCard
 from langview.models.selector.sources import SelectorSource
-from langview.models.selector.tokens import encoder_stage
 from langview.records import Problem, Span, Take
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log, progress

@@ -10,11 +10,10 @@ from langview.io import Location
 from langview.models.encoders.backbones import named_backbone
 from langview.models.encoders.pinned import PinnedEncoder, pin_encoder
 from langview.models.selector.card import Card, shares_pass
-from langview.models.selector.features import FeatureStages
+from langview.models.selector.features import FeatureStages, encoder_stage, token_stage
 from langview.models.selector.inference import load_extractor
 from langview.models.selector.ready import READY, ReadyCard
 from langview.models.selector.sources import find_selector_for, names_the_ready_one
-from langview.models.selector.tokens import encoder_stage, token_stage
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
 from langview.workspace import Run, Workspace

@@ -9,11 +9,10 @@ from safetensors.torch import load
 
 from langview.config.train import Device
 from langview.io import Location
-from langview.models.encoders.encoder import Encoder, build_encoder, load_encoder
+from langview.models.encoders.encoder import Encoder, FeatureExtractor, build_encoder, load_encoder
 from langview.models.selector.card import Card
 from langview.models.selector.features import Features
 from langview.models.selector.layers.network import Network
-from langview.models.selector.tokens import FeatureExtractor
 
 _CLIPS_AT_ONCE = 64
 
@@ -48,9 +47,12 @@ class TrainedNetwork:
         return self.whole.encoder
 
     def extractor(self, device: Device) -> FeatureExtractor:
-        if self._card.encoder.learn:
-            return FeatureExtractor.embedding(self.whole, self._card.encoder.precision, device)
-        return FeatureExtractor.pooling(self.encoder(), self._card.encoder.precision, device)
+        """Where the encoder learnt, give a view's vector as a grid of one cell: the paper's head needs every token."""
+        precision = self._card.encoder.precision
+        if not self._card.encoder.learn:
+            return FeatureExtractor.pooling(self.encoder(), precision, device)
+        network = self.whole
+        return FeatureExtractor(network, lambda frames: network.embed(frames)[:, None, None, None], precision, device)
 
     @functools.cached_property
     def whole(self) -> Network:

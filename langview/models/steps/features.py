@@ -23,8 +23,7 @@ from langview.io import Location
 from langview.metrics.segments import Floats
 from langview.models.encoders.pinned import PinnedEncoder, pin_encoder
 from langview.models.selector.card import CARD, Card, read_card
-from langview.models.selector.features import FeatureStages
-from langview.models.selector.tokens import token_stage
+from langview.models.selector.features import FeatureStages, token_stage
 from langview.models.steps import pooling
 from langview.models.steps.formats import spelt_as_in
 from langview.models.steps.pooling import Features
