@@ -12,7 +12,7 @@ from langview.io import Location, PathLike
 from langview.keys import digest
 from langview.models.steps.artifacts import StepModelArtifact
 from langview.models.steps.card import StepCard, folder_in
-from langview.models.steps.examples import Examples, Source
+from langview.models.steps.examples import Examples, Source, inputs_key
 from langview.models.steps.formats import VideoFilter
 from langview.models.steps.spec import SEARCHED, StepSpec, resources_for, search_space
 from langview.records import Problem
@@ -86,19 +86,20 @@ def steps_train(
     resources = resources_for(settings, runtime.current_hardware(settings.wants_gpus))
     trackers = Trackers(settings.track, name)
     run, examples = source.prepare(name, settings)
-    request = _request(run, source, examples, overwrite)
-    artifact, spec = _with_spec(run, settings, examples)
-    spec.check()
-    if (card := artifact.whole_card()) and card.inputs != spec.inputs:
-        run = artifact.destination(request, _changes_to(card, settings.steps, examples))
-        artifact, spec = _with_spec(run, settings, examples)
-        card = artifact.whole_card()
-    trained = card is None or card.inputs != spec.inputs
+    examples.check_queries(settings.steps)
+    request, inputs = _request(run, source, examples, overwrite), inputs_key(settings.steps, examples)
+    old = StepModelArtifact(run)
+    if (card := old.whole_card()) and card.inputs != inputs:
+        run = old.destination(request, _changes_to(card, settings.steps, examples))
+        card = StepModelArtifact(run).whole_card()
+    trained = card is None or card.inputs != inputs
     with chosen.remembered_by(run):
         run.save_settings("steps", settings.dump("steps"))
         if card is None or trained:
+            folder, logs = run.folder / "step-checkpoints", run.folder / "logs" / "steps"
+            spec = StepSpec(settings.steps, settings.train, examples, folder=folder, logs=logs)
             track = functools.partial(trackers.start, f"{run.name}/steps", settings.dump("steps"))
-            card = artifact.train(request, spec, resources, track=track)
+            card = StepModelArtifact(run).train(request, spec, resources, track=track)
     return StepsTrainResult(
         trained=trained,
         train_videos=len(examples.train),
@@ -173,7 +174,7 @@ def steps_sweep(
 
     spec = StepSpec(base.steps, base.train, examples, **artifact.sweep_folders())
     if base.steps.space.get("queries") is None:
-        spec.check()
+        examples.check_queries(base.steps)
 
     def key_of(about: Settings) -> str:
         return digest(spec.inputs, (about.sweep.recipe(), about.dump("steps")["steps"]["space"]))
@@ -188,11 +189,6 @@ def steps_sweep(
     test = source.held_out(name, outcome.settings, examples)
     held_out = HeldOut(len(test), {"examples": dataclasses.replace(examples, validation=test)})
     return artifact.conclude(sweep, outcome, held_out, resources, len(examples.problems))
-
-
-def _with_spec(run: Run, settings: Settings, examples: Examples) -> tuple[StepModelArtifact, StepSpec]:
-    folder, logs = run.folder / "step-checkpoints", run.folder / "logs" / "steps"
-    return StepModelArtifact(run), StepSpec(settings.steps, settings.train, examples, folder=folder, logs=logs)
 
 
 def _request(run: Run, source: Source, examples: Examples, overwrite: bool) -> RunRequest:

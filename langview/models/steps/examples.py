@@ -9,6 +9,7 @@ import numpy as np
 
 from langview import runtime
 from langview.config import Settings
+from langview.config.steps import StepsSettings
 from langview.errors import InputError
 from langview.inference.executor import Executor
 from langview.io import Location, PathLike
@@ -72,6 +73,18 @@ class Examples:
         words = common_words(text for example in self.train for text in example.steps.sentences)
         spans = np.concatenate([example.steps.spans for example in self.train])
         return Shape(features=self.width, words=words, mean_length=float(lengths(spans).mean()))
+
+    def check_queries(self, settings: StepsSettings) -> None:
+        fullest = max(self.train + self.validation, key=lambda example: len(example.steps))
+        if len(fullest.steps) > settings.queries:
+            raise InputError(
+                f"{fullest.name} has {len(fullest.steps):,} steps, and each needs a query of its own. "
+                f"Raise `steps.queries` from {settings.queries} to well above that."
+            )
+
+
+def inputs_key(settings: StepsSettings, examples: Examples) -> str:
+    return digest(settings.recipe(), examples.key)
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Self
 from langview.config import Settings
 from langview.config.steps import SOFT_WEIGHT, StepsSettings
 from langview.config.train import TrainSettings
-from langview.errors import InputError
 from langview.io import Location
 from langview.keys import digest
 from langview.models.steps.card import SELECTOR, StepCard, weights_key
-from langview.models.steps.examples import FEWEST_TO_CHOOSE_BY, Examples
+from langview.models.steps.examples import FEWEST_TO_CHOOSE_BY, Examples, inputs_key
 from langview.runtime.hardware import Hardware
 from langview.runtime.progress import log
 from langview.training.batches import steps_per_epoch
@@ -46,7 +45,7 @@ class StepSpec(PortableSpec[StepCard]):
 
     @property
     def inputs(self) -> str:
-        return digest(self.settings.recipe(), self.examples.key)
+        return inputs_key(self.settings, self.examples)
 
     @property
     def checkpoint(self) -> Location:
@@ -71,14 +70,6 @@ class StepSpec(PortableSpec[StepCard]):
     def with_settings(self, settings: Settings) -> Self:
         return dataclasses.replace(self, settings=settings.steps)
 
-    def check(self) -> None:
-        fullest = max(self.examples.train + self.examples.validation, key=lambda example: len(example.steps))
-        if len(fullest.steps) > self.settings.queries:
-            raise InputError(
-                f"{fullest.name} has {len(fullest.steps):,} steps, and each needs a query of its own. "
-                f"Raise `steps.queries` from {self.settings.queries} to well above that."
-            )
-
     def announce(self) -> None:
         train, validation = len(self.examples.train), len(self.examples.validation)
         log.info("Training on %s videos, and validating on %s.", f"{train:,}", f"{validation:,}")
@@ -88,7 +79,7 @@ class StepSpec(PortableSpec[StepCard]):
     def task(self, worker: Worker, device: "torch.device") -> "StepTask":
         from langview.models.steps.task import StepTask
 
-        self.check()
+        self.examples.check_queries(self.settings)
         return StepTask(self.settings, self.examples, self.placement.memory_gib, worker, device)
 
     def export(self, state: TrainState, weights: dict[str, "torch.Tensor"], folder: Location) -> StepCard:
