@@ -1,8 +1,9 @@
 """A checkpoint is one safetensors file, whole or absent, with the state of the run as JSON in its header."""
 
+import io
 import json
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Mapping
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import BaseModel
 
@@ -61,7 +62,7 @@ def read_state(file: Location) -> TrainState | None:
     """Read a checkpoint's header, without torch. None where there is no checkpoint."""
     try:
         with file.open() as source:
-            return _parse_header(file, source.read(8), source.read)
+            return _read_header(file, source)
     except FileNotFoundError:
         return None
 
@@ -81,7 +82,7 @@ def read_checkpoint(file: Location) -> tuple[TrainState, dict[str, dict[str, "Te
     for key, tensor in tensors.items():
         part, _, name = key.partition("/")
         parts.setdefault(part, {})[name] = tensor
-    return _parse_header(file, data[:8], lambda length: data[8 : 8 + length]), parts
+    return _read_header(file, io.BytesIO(data)), parts
 
 
 def read_result(file: Location) -> tuple[TrainState, dict[str, "Tensor"]]:
@@ -103,9 +104,9 @@ def snapshot(tensors: Mapping[str, "Tensor"]) -> dict[str, "Tensor"]:
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
 
 
-def _parse_header(file: Location, prefix: bytes, read: Callable[[int], bytes]) -> TrainState:
-    length = min(int.from_bytes(prefix, "little"), _MAX_HEADER_BYTES)
+def _read_header(file: Location, source: IO[bytes]) -> TrainState:
+    length = min(int.from_bytes(source.read(8), "little"), _MAX_HEADER_BYTES)
     try:
-        return TrainState.model_validate(json.loads(json.loads(read(length))["__metadata__"][_STATE_KEY]))
+        return TrainState.model_validate(json.loads(json.loads(source.read(length))["__metadata__"][_STATE_KEY]))
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(file) from error

@@ -10,9 +10,7 @@ from langview.config.section import Section
 from langview.errors import InputError
 from langview.inference.stage import Answer, ReplicaResources, Request
 from langview.models.captioners.engines import Engine
-from langview.models.captioners.loading import (
-    misfit,
-)
+from langview.models.captioners.loading import misfit
 from langview.models.captioners.vllm_arguments import GPU_MEMORY_SHARE, PIXEL_CACHE_GIB, gpus_of
 from langview.runtime.hardware import GIB, Hardware
 

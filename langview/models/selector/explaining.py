@@ -19,7 +19,7 @@ from langview.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class FeatureSpec:
+class Explanation:
     """One clip. Each mapping goes by a view's place in its take, and lacks the views that have no picture."""
 
     probabilities: dict[int, float]
@@ -64,18 +64,18 @@ class Explainer:
         self._cache = workspace.output_cache
         self._encoder, self._decoder, self._runs_left = card.encoder, decoder, encoder_runs
 
-    def look(self, views: Sequence[View], spans: Sequence[Span]) -> list[FeatureSpec]:
-        features, sights = self._stages.read(self._cache, views, spans), []
+    def look(self, views: Sequence[View], spans: Sequence[Span]) -> list[Explanation]:
+        features, explanations = self._stages.read(self._cache, views, spans), []
         for span, clip, logits in zip(spans, features.tokens, self._network.logits(features), strict=True):
             cached = {
                 at: torch.from_numpy(tokens.astype(np.float32)) for at, tokens in enumerate(clip) if tokens is not None
             }
-            sights.append(self._sight(views, span, cached, logits) if cached else FeatureSpec({}, {}, {}))
-        return sights
+            explanations.append(self._explain(views, span, cached, logits) if cached else Explanation({}, {}, {}))
+        return explanations
 
-    def _sight(
+    def _explain(
         self, views: Sequence[View], span: Span, cached: dict[int, Tensor], logits: NDArray[np.float64]
-    ) -> FeatureSpec:
+    ) -> Explanation:
         head, places, inputs = self._network.heads, list(cached), torch.stack(list(cached.values()))
         # The paper's head knows a view by its place, so the gaps must stay.
         present = torch.tensor([[at in cached for at in range(len(views))]])
@@ -85,7 +85,7 @@ class Explainer:
         chosen = places[int(shares.argmax())]
         tokens = self._encode(views[chosen], span, chosen) if self._encoder.learn else cached
         maps = attention_maps(head, vectors, present, tokens)
-        return FeatureSpec(
+        return Explanation(
             dict(zip(places, shares.tolist(), strict=True)),
             dict(zip(places, vectors.numpy(), strict=True)),
             {at: found.numpy() for at, found in maps.items()},

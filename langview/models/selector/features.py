@@ -1,4 +1,4 @@
-"""What a selector reads of the footage: the stages that it needs, and their outputs. Only running them imports torch."""
+"""What a selector reads of the footage: the stages that it needs, and their outputs. Only a model imports torch."""
 
 import dataclasses
 import functools

@@ -14,11 +14,7 @@ from langview.inference.executor import Clips, Executor
 from langview.io import Location
 from langview.keys import digest
 from langview.models.selector.card import Card, Lessons, readme, shares_pass, weights_key
-from langview.models.selector.examples import (
-    Examples,
-    count_clips,
-    inputs_key,
-)
+from langview.models.selector.examples import Examples, count_clips, inputs_key
 from langview.models.selector.ready import READY
 from langview.models.selector.start import SCRATCH, Start, start_name
 from langview.records import Problem
