@@ -20,13 +20,14 @@ from langview.io import Location
 from langview.models.encoders.encoder import load_encoder
 from langview.models.encoders.pinned import pin_encoder
 from langview.models.selector.examples import collect_examples
-from langview.models.selector.feeds import TokenFeed
+from langview.models.selector.feeds import FrameFeed, TokenFeed
 from langview.models.selector.spec import SelectorSpec
 from langview.models.selector.start import Start
 from langview.models.selector.task import SelectorTask, collate
 from langview.training.checkpoints import read_state
 from langview.training.trainer import publish
 from langview.training.worker import Worker
+from langview.video.sampling import FrameSpec, clip_frames
 from tests.support.here import without_models
 from tests.support.selectors import TAKES, job_of, kept, lamp_workspace, lit_view
 
@@ -179,6 +180,19 @@ def test_tokens_beyond_the_memory_allowed_are_dropped_and_read_again(lamps, tmp_
     for [(take, _)], lean, full in zip(steps, small.inputs(steps), large.inputs(steps), strict=True):
         np.testing.assert_array_equal(lean, full)
         assert small.held_bytes == take.best.size * 2 * 2 * 64 * 2
+
+
+def test_frames_keep_their_places_across_streams_idle_steps_and_a_view_that_was_off(lamps, tmp_path, monkeypatch):
+    monkeypatch.setattr("langview.training.batches._STEPS_PER_STREAM", 2)
+    take, spec = job_of(*lamps, tmp_path).examples.train[0], FrameSpec(1, 17)
+    first, second = take.views[:2]
+    take = dataclasses.replace(take, views=(first.model_copy(update={"offset": -1000.0}), second))
+    feed = FrameFeed(spec, "auto", Worker().stream)
+    steps = list(feed.inputs([[(take, 0)], [], [], [], [(take, 2), (take, 1)]]))
+    assert list(map(len, steps)) == [1, 0, 0, 0, 2] and not feed.unreadable
+    for (off, frames), clip in zip(steps[0] + steps[-1], (0, 2, 1), strict=True):
+        assert off is None
+        np.testing.assert_array_equal(frames, clip_frames(second, [take.spans[clip]], [spec])[0][0])
 
 
 def test_an_encoder_learns_at_its_own_rate_and_goes_on_without_an_unreadable_view(tmp_path):
