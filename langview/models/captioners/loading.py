@@ -6,11 +6,12 @@ import json
 import socket
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from safetensors import SafetensorError, safe_open
 
 from langview.config.captioners import CaptionerSettings
+from langview.config.section import UNKEYED, Section
 from langview.errors import InputError, LangViewError, RunError, describe
 from langview.io import pretrained
 from langview.keys import digest
@@ -18,6 +19,15 @@ from langview.runtime.hardware import GIB, Gpu
 
 # By name, since they come from libraries that only some engines import: vLLM, and the Hub's checks of a config.json.
 _REFUSALS = {"TypeError", "ValueError", "VLLMValidationError", "StrictDataclassError"}
+
+
+class TransformersOptions(Section, extra="allow"):
+    """Any other is an argument for `from_pretrained`."""
+
+    packed: Annotated[bool, UNKEYED] = True
+    """Score all narrations of a clip-view in one row, where the model's family allows it."""
+    compile: Annotated[bool, UNKEYED] = False
+    """Run the model's layers through `torch.compile`."""
 
 
 def trusts_code(captioner: CaptionerSettings) -> bool:

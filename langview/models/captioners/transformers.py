@@ -2,29 +2,20 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Annotated
 
 from langview.config.captioners import CaptionerSettings
-from langview.config.section import UNKEYED, Section
 from langview.errors import InputError
 from langview.inference.stage import Answer, ReplicaResources, Request
 from langview.io import pretrained
 from langview.models.captioners.engines import Engine
-from langview.models.captioners.loading import misfit
+from langview.models.captioners.loading import TransformersOptions, misfit
 from langview.runtime.hardware import Hardware, cpu_has_bfloat16
 
 _WORKING_BYTES = 3 << 29
 
 
 class TransformersEngine(Engine):
-    class Options(Section, extra="allow"):
-        """Any other is an argument for `from_pretrained`."""
-
-        packed: Annotated[bool, UNKEYED] = True
-        """Score all narrations of a clip-view in one row, where the model's family allows it."""
-        compile: Annotated[bool, UNKEYED] = False
-        """Run the model's layers through `torch.compile`."""
-
+    Options = TransformersOptions  # type: ignore[assignment]
     has_weights = True
 
     @classmethod

@@ -22,8 +22,14 @@ from langview.inference.stage import Answer, ModelLost, Request
 from langview.io import Location
 from langview.io.pretrained import cache_folder, import_transformers
 from langview.models.captioners.chat import CAPTION, answer_ids, processor_kwargs, render_prompt, video_metadata
-from langview.models.captioners.loading import load_errors, load_processor, load_weights, merge_adapter, model_folder
-from langview.models.captioners.transformers import TransformersEngine
+from langview.models.captioners.loading import (
+    TransformersOptions,
+    load_errors,
+    load_processor,
+    load_weights,
+    merge_adapter,
+    model_folder,
+)
 from langview.models.captioners.transformers_packing import PackedRows, can_pack
 from langview.runtime.hardware import cpu_flags
 from langview.workspace import Value
@@ -51,8 +57,8 @@ def load_model(captioner: CaptionerSettings, device: torch.device, cache_bytes: 
         return model.to(device).eval(), prompter
 
 
-def _options(captioner: CaptionerSettings) -> TransformersEngine.Options:
-    return TransformersEngine.Options.model_validate(captioner.engine_args)
+def _options(captioner: CaptionerSettings) -> TransformersOptions:
+    return TransformersOptions.model_validate(captioner.engine_args)
 
 
 class TransformersCaptioner:
