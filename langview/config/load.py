@@ -68,7 +68,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         as_typed = (
             value is not None and str(value).lower() != text.lower() and not text.startswith(("[", "{", '"', "'"))
         )
-        overrides[key] = text if as_typed else value
+        is_for_a_library = isinstance(value, float) and ".engine_args." in key  # no schema makes a number of it later
+        overrides[key] = text if as_typed and not is_for_a_library else value
     return overrides
 
 

@@ -166,3 +166,9 @@ def test_a_setting_shapes_its_sections_result_unless_it_is_marked():
     assert Scorer().recipe() == Scorer(batch=1, frames=9).recipe() == {"weight": 0.5}
     assert Scorer().recipe("features") == {"weight": 0.5, "frames": 2}
     assert Scorer(frames=3).recipe("features", exclude_defaults=True) == {"frames": 3}
+
+
+@pytest.mark.parametrize("typed", ["0.9", "0.90", ".9"])
+def test_a_decimal_for_an_engine_is_a_number_however_it_is_typed(typed):
+    settings = load_settings("gpu", parse_assignments([f"captioners.0.engine_args.gpu_memory_utilization={typed}"]))
+    assert settings.captioners[0].engine_args["gpu_memory_utilization"] == 0.9
