@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import re
 import threading
 import time
@@ -37,7 +38,7 @@ class TakeFiles:
 
     def names(self) -> list[str]:
         waiting = dict(self._waiting())
-        stored = self._with_a_file().union(packs_in(self.folder / "packs").names(), waiting)
+        stored = self.with_a_file().union(packs_in(self.folder / "packs").names(), waiting)
         return sorted(take for take in stored if waiting.get(take) != _DELETED)
 
     def read(self, take: str) -> pa.Table | None:
@@ -51,7 +52,7 @@ class TakeFiles:
     def has(self, take: str) -> bool:
         if (data := self._waiting().get(take)) is not None:
             return data != _DELETED
-        return bool(packs_in(self.folder / "packs").among([take])) or self._file(take).exists()
+        return packs_in(self.folder / "packs").has(take) or self._file(take).exists()
 
     def location(self, take: str) -> Location:
         """Give the file that holds a take's table, perhaps among others."""
@@ -76,10 +77,17 @@ class TakeFiles:
     def tables(self) -> Iterator[pa.Table]:
         return (table for table in map(self.read, self.names()) if table is not None)
 
-    def store(self, changes: Mapping[str, bytes], *, pack: bool) -> None:
-        """Write or delete tables now. A small one stays where it was, and `pack` is for those that are new."""
+    def with_a_file(self) -> set[str]:
+        files = (entry.location for entry in self.folder.entries())
+        return {unquote(file.stem) for file in files if file.suffix == ".parquet"}
+
+    def store(self, changes: Mapping[str, bytes], with_a_file: set[str]) -> None:
+        """Write or delete tables now. A small one stays in its pack, or goes into one unless it is to have a file.
+
+        `with_a_file` names the takes that may have a file or are to have one, and gains those that get one.
+        """
         packs = packs_in(self.folder / "packs")
-        packed, with_a_file = packs.among(changes), self._with_a_file() if pack else changes.keys()
+        packed = packs.among(changes)
         to_pack = {
             take: data
             for take, data in changes.items()
@@ -88,6 +96,7 @@ class TakeFiles:
 
         def in_a_file(take: str) -> None:
             if changes[take]:
+                with_a_file.add(take)
                 self._file(take).write_bytes(changes[take])
             elif take in with_a_file:
                 self._file(take).delete()
@@ -100,7 +109,7 @@ class TakeFiles:
     def _change(self, take: str, data: bytes) -> None:
         if buffer := _buffer.get():
             return buffer.add(self.folder, take, data)
-        return self.store({take: data}, pack=False)
+        return self.store({take: data}, with_a_file={take})
 
     def _waiting(self) -> Mapping[str, bytes]:
         return buffer.changes.get(self.folder, {}) if (buffer := _buffer.get()) else {}
@@ -108,14 +117,12 @@ class TakeFiles:
     def _file(self, take: str) -> Location:
         return self.folder / f"{file_stem(take)}.parquet"
 
-    def _with_a_file(self) -> set[str]:
-        files = (entry.location for entry in self.folder.entries())
-        return {unquote(file.stem) for file in files if file.suffix == ".parquet"}
-
 
 class _WriteBuffer:
     def __init__(self) -> None:
         self.changes: dict[Location, dict[str, bytes]] = {}
+        self._with_a_file = functools.cache(lambda folder: TakeFiles(folder).with_a_file())
+        """A listing for each flush would cost the square of the takes."""
         self._lock = threading.RLock()
         self._flushed = time.monotonic()
 
@@ -129,7 +136,7 @@ class _WriteBuffer:
     def flush(self) -> None:
         with self._lock:
             for folder in sorted(self.changes, key=lambda folder: _WRITTEN_LAST.get(folder.name, 0)):
-                TakeFiles(folder).store(self.changes[folder], pack=True)
+                TakeFiles(folder).store(self.changes[folder], self._with_a_file(folder))
                 del self.changes[folder]
             self._flushed = time.monotonic()
 

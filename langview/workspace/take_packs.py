@@ -50,13 +50,23 @@ class TakePacks:
             self._index()
             return [take for take, row in self._rows.items() if row.size]
 
+    def has(self, take: str) -> bool:
+        return self._find(take) is not None
+
     def among(self, takes: Iterable[str]) -> set[str]:
-        """Give those of the takes whose table is in a pack."""
-        return set(self._find(takes))
+        """Give a writer those of the takes whose table is in a pack.
+
+        It goes by the listing: a job may have died before it replaced `changed`, and its pack would hide a new file.
+        """
+        listed = self._listed()
+        with self._lock:
+            if listed != self._counting.keys():
+                self._index()
+            return {take for take in takes if (row := self._rows.get(take)) and row.size}
 
     def read(self, take: str) -> tuple[Location, bytes] | None:
         """Give the pack that has a take's table, and the table's bytes."""
-        while row := self._find([take]).get(take):
+        while row := self._find(take):
             try:
                 return self._file(row.pack), _content(self._file(row.pack))["data"][row.position].as_py()
             except FileNotFoundError:  # another job has moved its rows
@@ -87,7 +97,7 @@ class TakePacks:
         for pack in emptied:
             self._file(pack).delete()
 
-    def _find(self, takes: Iterable[str]) -> dict[str, _Row]:
+    def _find(self, take: str) -> _Row | None:
         try:
             changed = (self._folder / "changed").read_bytes()
         except FileNotFoundError:
@@ -96,12 +106,13 @@ class TakePacks:
             if changed != self._indexed_at:
                 self._index()
                 self._indexed_at = changed
-            return {take: row for take in takes if (row := self._rows.get(take)) and row.size}
+            return row if (row := self._rows.get(take)) and row.size else None
 
     def _index(self) -> None:
         """Take in the packs that are new, and drop those that are gone."""
         listed = self._listed()
-        new = sorted(listed - self._counting.keys())
+        if new := sorted(listed - self._counting.keys()):
+            self._indexed_at = None  # `changed` may come to be missing again, with the whole folder
         for pack, rows in zip(new, thread_map(self._rows_of, new, self._folder.threads), strict=True):
             if rows is None:
                 if pack in self._listed():

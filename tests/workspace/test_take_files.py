@@ -121,6 +121,39 @@ def test_a_job_that_dies_at_any_step_leaves_each_take_old_or_new(tmp_path, monke
     assert steps == 3
 
 
+def test_the_pack_of_a_job_that_died_does_not_hide_a_later_write(files, monkeypatch):
+    running = TakePacks(files.folder / "packs")
+    process(monkeypatch, running)
+    assert not files.has("a")
+    process(monkeypatch, TakePacks(files.folder / "packs"))
+    write(files, {"a": 1})
+    (files.folder / "packs/changed").delete()  # it died before it wrote this
+
+    process(monkeypatch, running)
+    files.write("a", pa.table({"value": [2]}))
+
+    assert read(files) == {"a": 2}
+
+
+def test_the_takes_of_a_deleted_folder_are_gone(files):
+    write(files, {"a": 1})
+    assert files.names() == ["a"]
+    files.folder.delete_tree()
+    assert not files.has("a")
+
+
+def test_a_job_lists_a_folder_of_files_once_however_many_takes_it_writes(files, monkeypatch):
+    monkeypatch.setattr(take_files, "MOST_TAKES", 2)
+    entries, listed = Location.entries, []
+    monkeypatch.setattr(Location, "entries", lambda folder: listed.append(folder) or entries(folder))
+    with packing(MANY):
+        for take in "abcdef":
+            files.write(take, pa.table({"value": [random.Random(0).randbytes(20_000)]}))
+        files.delete("a")
+    assert listed.count(files.folder) == 1
+    assert files.names() == list("bcdef")
+
+
 def test_what_was_written_before_an_error_is_kept(files):
     with pytest.raises(KeyboardInterrupt), packing(MANY):
         files.write("a", pa.table({"value": [1]}))
