@@ -14,8 +14,8 @@ from langview.io import Location, PathLike
 from langview.labeling.labels import forget_trial_statistics, note_trial_import
 from langview.records import Clip, Problem, Take, View
 from langview.workspace import Workspace
-from langview.workspace.lerobot_labels import check_outside_lerobot
 from langview.workspace.settings import settings_for_import
+from langview.workspace.tables import check_outside_lerobot
 from langview.workspace.workspace import check_limit
 
 

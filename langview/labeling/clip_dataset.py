@@ -17,7 +17,7 @@ from langview.video.sampling import FrameSpec, clip_frames
 from langview.workspace import Workspace
 from langview.workspace.artifacts import command
 from langview.workspace.clip_ids import clip_id
-from langview.workspace.outcomes import TakeOutcome, outcomes
+from langview.workspace.corrections import TakeOutcome, outcomes
 
 
 class ClipDataset(Dataset[dict[str, Any]]):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langview.keys import digest
-from langview.records import Span, Take
+from langview.parallel import thread_map
+from langview.records import Clip, Span, Take
 from langview.scores import standardised_means
 from langview.workspace.judgements import Judgement, newest, sort_out
 from langview.workspace.results import TakeLabels, aligned
@@ -36,6 +38,21 @@ class CorrectionStatus:
     in_use: int
     unused: dict[str, str]
     """By `clip_id`, why a correction is not in use. It is kept, and comes into use again if its clip comes back."""
+
+
+@dataclass(frozen=True)
+class TakeOutcome:
+    """A run's last word on each clip: its correction, or else its label, or else its selector's choice."""
+
+    take: Take
+    clips: list[Clip]
+    """Those that have a best view."""
+    best: NDArray[np.bool_]
+    scores: NDArray[np.float64]
+    """These two are clips x the take's views. A score is NaN where there is none."""
+    confidence: NDArray[np.float64]
+    sources: list[str]
+    """For each clip: `correction`, `model` or `selector`."""
 
 
 def corrected_labels(workspace: Workspace, run: Run, take: Take) -> CorrectedLabels | None:
@@ -93,6 +110,34 @@ def deciding_scores(labels: TakeLabels) -> NDArray[np.float64]:
     worst_in = np.fmin.reduce(np.where(labels.best, combined, np.nan), axis=1, keepdims=True)
     best_out = np.fmax.reduce(np.where(labels.best, np.nan, combined), axis=1, keepdims=True)
     return np.where(labels.best & (worst_in <= best_out), combined + best_out - worst_in + _JUST_ABOVE, combined)
+
+
+def outcomes(workspace: Workspace, run: Run) -> Iterator[TakeOutcome]:
+    """Yield the takes that have any outcome, by name."""
+    names = sorted({*labelled_takes(workspace, run), *run.selection_files.names()})
+    found = thread_map(lambda name: take_outcome(workspace, run, workspace.take(name)), names, workspace.threads)
+    return (outcome for outcome in found if outcome.clips)
+
+
+def take_outcome(workspace: Workspace, run: Run, take: Take) -> TakeOutcome:
+    scores = np.full((len(take.clips), len(take.views)), np.nan)
+    if selections := run.selections(take.name):
+        scores = aligned(take, selections, selections.probabilities)
+    confidence = np.fmax.reduce(scores, axis=1)
+    best = (np.arange(len(take.views)) == np.nan_to_num(scores, nan=-1).argmax(axis=1)[:, None]) & ~np.isnan(scores)
+    sources = np.full(len(take.clips), "selector", object)
+    if found := corrected_labels(workspace, run, take):
+        labels = found.labels
+        marks = aligned(take, labels, labels.best, False)
+        has_label = np.asarray(marks.any(axis=1))
+        row_of = {span: row for row, span in enumerate(labels.spans)}
+        rows = [row_of[clip.span] for clip, has in zip(take.clips, has_label, strict=True) if has]
+        best[has_label], confidence[has_label] = marks[has_label], labels.confidence[rows]
+        scores[has_label] = aligned(take, labels, deciding_scores(labels))[has_label]
+        sources[has_label] = np.where(found.is_corrected[rows], "correction", "model")
+    kept = best.any(axis=1)
+    clips = [clip for clip, keep in zip(take.clips, kept, strict=True) if keep]
+    return TakeOutcome(take, clips, best[kept], scores[kept], confidence[kept], sources[kept].tolist())
 
 
 def _no_labels(take: Take) -> TakeLabels:

@@ -3,24 +3,26 @@
 A new column goes last, where it moves no other.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from langview.errors import InputError
 from langview.parallel import thread_map
-from langview.records import Footage, Span
+from langview.records import Episode, Footage, Span
 from langview.workspace.clip_ids import clip_id
 from langview.workspace.corrections import (
     CorrectedLabels,
+    TakeOutcome,
     all_corrections,
     best_views,
     corrected_labels,
     labelled_takes,
+    outcomes,
 )
-from langview.workspace.lerobot_labels import FRAME_COLUMNS, frame_labels
-from langview.workspace.outcomes import TakeOutcome, outcomes
 from langview.workspace.runs import PROBLEM_SCHEMA, Run
 from langview.workspace.workspace import Workspace
 
@@ -28,6 +30,7 @@ _TEXT, _NUMBER, _COUNT, _FLAG = pa.string(), pa.float64(), pa.int64(), pa.bool_(
 _TEXTS = pa.list_(_TEXT)
 _CLIP, _ID = {"take": _TEXT, "start": _NUMBER, "end": _NUMBER}, {"clip_id": _TEXT}
 _IN_FILE = {"uri": _TEXT, "file_start": _NUMBER, "file_end": _NUMBER}
+_OF_A_FRAMES_CLIP = _ID | {"best": _TEXTS, "best_keys": _TEXTS, "confidence": _NUMBER, "source": _TEXT}
 _COLUMNS = {
     "views": {"take": _TEXT, "view": _TEXT, "uri": _TEXT, "ego": _FLAG, "offset": _NUMBER, "duration": _NUMBER}
     | {"width": _COUNT, "height": _COUNT, "has_pose": _FLAG, "fps": _NUMBER, "drift": _NUMBER}
@@ -44,10 +47,12 @@ _COLUMNS = {
     "dataset": (_ID | {"take": _TEXT, "split": _TEXT, "start": _NUMBER, "end": _NUMBER, "narrations": _TEXTS})
     | {"view": _TEXT, "is_best": _FLAG, "score": _NUMBER, "confidence": _NUMBER, "source": _TEXT}
     | (_IN_FILE | {"files": pa.list_(pa.struct(_IN_FILE))}),
-    "lerobot": FRAME_COLUMNS,
+    "lerobot": {"episode_index": _COUNT, "frame_index": _COUNT, "timestamp": pa.float32(), "take": _TEXT}
+    | _OF_A_FRAMES_CLIP,
     "corrections": _ID | _CLIP | {"best": _TEXTS, "poor": _TEXTS, "origin": _TEXT, "made": _TEXT, "problem": _TEXT},
 }
 SCHEMAS = {name: pa.schema(columns.items()) for name, columns in _COLUMNS.items()} | {"problems": PROBLEM_SCHEMA}
+_ROUNDING_FRAMES = 0.01
 
 Rows = list[dict[str, Any]]
 
@@ -158,6 +163,43 @@ def _dataset_rows(outcome: TakeOutcome) -> Iterator[dict[str, Any]]:
             )
 
 
+def _lerobot(workspace: Workspace, run: Run) -> Iterator[pa.Table]:
+    """Yield a row for every frame of each episode that has any label. A frame in no labelled clip has nulls."""
+    others = episodes = 0
+    for outcome in outcomes(workspace, run):
+        if outcome.take.episode:
+            episodes += 1
+            yield _frames(outcome, outcome.take.episode)
+        else:
+            others += 1
+    if others and not episodes:
+        raise InputError(f"{workspace.root}: no labelled take came from a LeRobot dataset. Export `dataset` instead.")
+
+
+def _frames(outcome: TakeOutcome, episode: Episode) -> pa.Table:
+    take, keys = outcome.take, dict(episode.cameras)
+    # A video may be a frame short of its episode. No row is made for frames that lie further past it.
+    frames = np.arange(min(episode.frames, math.ceil(take.duration * episode.fps) + 1))
+    clip_of = np.full(len(frames), -1)
+    for index, clip in sorted(enumerate(outcome.clips), key=lambda item: item[1].start - item[1].end):  # shortest wins
+        first, stop = (math.ceil(time * episode.fps - _ROUNDING_FRAMES) for time in clip.span)
+        clip_of[first : None if clip.end >= round(take.duration, 6) else stop] = index
+    best = [[view.name for view, is_best in zip(take.views, row, strict=True) if is_best] for row in outcome.best]
+    clips = pa.table(
+        {
+            "clip_id": [clip_id(take.name, clip.span) for clip in outcome.clips],
+            "best": best,
+            "best_keys": [[keys[name] for name in names] for names in best],
+            "confidence": outcome.confidence,
+            "source": outcome.sources,
+        },
+        pa.schema(_OF_A_FRAMES_CLIP.items()),
+    ).take(pa.array(clip_of, mask=clip_of < 0))
+    times = (frames / episode.fps).astype(np.float32)
+    own = [np.full(len(frames), episode.number), frames, times, pa.repeat(take.name, len(frames))]
+    return pa.table([*own, *clips.columns], schema=SCHEMAS["lerobot"])
+
+
 def _corrections(workspace: Workspace, run: Run) -> Iterator[Rows]:
     yield [
         _clip(each.take, each.span)
@@ -179,7 +221,7 @@ _READERS: dict[str, Callable[[Workspace, Run], Iterator[pa.Table | Rows]]] = {
     "labels": _labels,
     "selections": _selections,
     "dataset": _dataset,
-    "lerobot": frame_labels,
+    "lerobot": _lerobot,
     "corrections": _corrections,
     "problems": _problems,
 }

@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,13 +17,13 @@ import pyarrow.parquet as pq
 
 from langview.errors import InputError
 from langview.io import Location, PathLike, provenance
-from langview.workspace.lerobot_labels import check_outside_lerobot
 
 # A spreadsheet that parts cells at `;` or tabs does not heed our quotation marks, so for it a cell also begins after
 # either of those, or after a line's end. It may trim blanks, and in East Asian locales it takes the full-width signs.
 _CELL_START = r"(?<![^;\t\r\n])"
 _FORMULA = r"""(?=['"\s]*+[=+\-@\uff1d\uff0b\uff0d\uff20])"""
 _UNGUARDED, _GUARD = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_START}'{_FORMULA}")
+_LEROBOTS_FOLDERS = ("meta", "data", "videos", "images")
 
 
 def without_guards(cell: str) -> str:
@@ -95,6 +96,18 @@ def write_table(file: Location, pieces: Iterator[pa.Table], format: str) -> None
 def check_format(format: str | None) -> None:
     if format is not None and format not in WRITERS:
         raise InputError(f"there is no format {format!r}. Choose from {', '.join(WRITERS)}.")
+
+
+def check_outside_lerobot(target: Location) -> None:
+    """Refuse a place in a LeRobot dataset's own folders, where its loader takes any table for a part of it."""
+    for place in {target, Location(os.path.realpath(target.uri)) if target.is_local else target}:
+        while place.parent != place:
+            if place.name in _LEROBOTS_FOLDERS and (place.parent / "meta/info.json").is_file():
+                raise InputError(
+                    f"{target}: this is among the own files of the LeRobot dataset {place.parent}, which are never "
+                    f"written to. Name a place beside it, such as {place.parent}-{target.name}."
+                )
+            place = place.parent
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from langview.workspace.take_files import TakeFiles
 FORMAT_VERSION = 2
 """Format 2 only adds to format 1, so an older workspace is read as it is, and writing to it changes its marker."""
 _MARKER = "workspace.json"
+_OWN_FOLDERS = {"takes", "runs", "outputs", "frozen", "problems", "imports", "captioners"}
 _WHOLE = "json"
 """The one column of a take's file. Format 1 has one for each field, which is several times slower to read."""
 
@@ -102,15 +103,7 @@ class Workspace(OutputCache):
         root = Location.of(path)
         if not cls.is_at(root):
             # A folder of footage often has `takes` too, and a workspace deletes files of its own folders.
-            taken = {entry.location.name for entry in root.entries()} & {
-                "takes",
-                "runs",
-                "outputs",
-                "frozen",
-                "problems",
-                "imports",
-                "captioners",
-            }
+            taken = {entry.location.name for entry in root.entries()} & _OWN_FOLDERS
             if taken and not cls.is_at(root):
                 raise InputError(
                     f"{root}: this is no workspace, and it already holds `{min(taken)}`. Name a new folder."
