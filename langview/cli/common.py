@@ -6,8 +6,9 @@ import json
 import logging
 import math
 import os
+import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -119,8 +120,11 @@ def counted(count: int, noun: str) -> str:
 
 def skipped(count: int, work: str) -> list[str]:
     """Give the summary's line on problems, if there were any."""
-    import shlex
+    line = f"Set aside: {counted(count, 'problem')}. See `langview export {shlex.quote(work)} problems`."
+    return [line] if count else []
 
-    return [f"Set aside: {counted(count, 'problem')}. See `langview export {shlex.quote(work)} problems`."] * bool(
-        count
-    )
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Align the first column to the left, and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]

@@ -1,7 +1,6 @@
 """The commands that take people's word on the labels: `correct` and `compare`."""
 
 import shlex
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -110,7 +109,7 @@ def _accuracy(result: "CompareResult") -> list[str]:
     ]
     lines = [
         f"Against {counted(sum(result.judgements.values()), 'judgement')} ({sources}), with 95% intervals over takes:",
-        *_table([["", "pair accuracy", "poor first", "clips", "takes"], *rows]),
+        *common.table([["", "pair accuracy", "poor first", "clips", "takes"], *rows]),
     ]
     lines += [f"{DATASET_BEST}: {DATASET_BEST_NOTE}."] * (DATASET_BEST in result.methods)
     if len({each.clips for name, each in result.methods.items() if not name.startswith("view:")}) > 1:
@@ -129,7 +128,7 @@ def _by_source(result: "CompareResult") -> list[str]:
         for name in dict.fromkeys([*result.methods, *(name for of in sources for name in of)])
         if not name.startswith("view:")  # most cameras are in one source only
     ]
-    return ["Pair accuracy and clips, by source:", *_table([["", *result.by_source], *rows])]
+    return ["Pair accuracy and clips, by source:", *common.table([["", *result.by_source], *rows])]
 
 
 def _agreement(result: "CompareResult") -> list[str]:
@@ -137,13 +136,8 @@ def _agreement(result: "CompareResult") -> list[str]:
         [f"{each.one} and {each.other}", _share(each.share, each.interval), f"{each.clips:,}", f"{each.differ:,}"]
         for each in result.agreement
     ]
-    return _table([["", "agree", "clips", "differ"], *rows]) if rows else []
+    return common.table([["", "agree", "clips", "differ"], *rows]) if rows else []
 
 
 def _share(share: float, interval: tuple[float, float]) -> str:
     return f"{share:.1%} " + f"({100 * interval[0]:.0f}-{100 * interval[1]:.0f})".ljust(8)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]

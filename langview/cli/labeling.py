@@ -10,7 +10,6 @@ from langview.cli.common import counted
 from langview.runtime.progress import duration
 
 if TYPE_CHECKING:
-    from langview.api.download import DownloadResult
     from langview.api.finetune import FinetuneResult
     from langview.api.label import LabelResult
 
@@ -125,11 +124,5 @@ def download(
 ) -> None:
     """Get every model that the settings need, and WordNet, for nodes with no network."""
     result = langview.download(**common.settings_of(config, assignments))
-    common.finish(result, download_summary(result), as_json=as_json)
-
-
-def download_summary(result: "DownloadResult") -> list[str]:
-    return [
-        f"{common.counted(len(result.models), 'model')} ready.",
-        *(f"  {model.model}: {model.path}" for model in result.models),
-    ]
+    lines = [f"  {model.model}: {model.path}" for model in result.models]
+    common.finish(result, [f"{counted(len(result.models), 'model')} ready.", *lines], as_json=as_json)

@@ -106,6 +106,5 @@ def study_summary(result: "StudyResult") -> list[str]:
         ]
         for each in result.comparisons
     ]
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in table]
+    lines = common.table(table)
     return [*lines, "p is a sign test over pairs. Clips in which both methods choose the same view are never shown."]

@@ -10,7 +10,7 @@ from langview.datasets.readers.scores import read_score_file, rows_by_take
 from langview.errors import InputError
 from langview.evaluation.methods import Array, ego_views, uniform_over
 from langview.evaluation.record import IN_HINDSIGHT, Evaluation
-from langview.evaluation.tabulating import JudgedTake, outcomes_of, tabulate
+from langview.evaluation.tabulating import ScoredTake, outcomes_of, tabulate
 from langview.io import Location
 from langview.metrics.words import words
 from langview.runtime.progress import log
@@ -36,7 +36,7 @@ def evaluate_file(
         patterns = [settings.ego] if settings.ego else _USUAL_EGO_NAMES
         ego = np.any([ego_views(names, pattern) for pattern in patterns], axis=0)
         fixed = {f"view:{view}": uniform_over(np.array(names) == view, len(values)) for view in names}
-        outcomes.append(outcomes_of(JudgedTake(name, ego, values[None], fixed), settings.protocol))
+        outcomes.append(outcomes_of(ScoredTake(name, ego, values[None], fixed), settings.protocol))
         views.update(fixed)
         egos.update(np.array(names)[ego].tolist())
     if not outcomes:

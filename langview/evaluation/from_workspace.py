@@ -19,7 +19,7 @@ from langview.evaluation.methods import (
 )
 from langview.evaluation.record import IN_HINDSIGHT, Evaluation, FrequencyGain, save_evaluation
 from langview.evaluation.scope import Scope, choose_judge, eligible_rows, judge_made_labels, labelled_by, scope_of
-from langview.evaluation.tabulating import AGREEMENT_COLUMNS, JudgedTake, TakeOutcomes, agreement, outcomes_of, tabulate
+from langview.evaluation.tabulating import AGREEMENT_COLUMNS, ScoredTake, TakeOutcomes, agreement, outcomes_of, tabulate
 from langview.evaluation.training_text import (
     KINDS,
     MOST_NARRATIONS,
@@ -66,7 +66,7 @@ def evaluate_workspace(
             rankings |= {row: found[row] for row in found if ":".join(row.split(":")[:2]) in eligible.rows}
         ego, among = np.array([view.ego for view in take.views]), functools.partial(fewer, take) if fewer else None
         return outcomes_of(
-            JudgedTake(take.name, ego, values[index], rankings, agreement(take), among), settings.protocol
+            ScoredTake(take.name, ego, values[index], rankings, agreement(take), among), settings.protocol
         )
 
     outcomes = list(thread_map(judge, range(len(scope.takes)), workspace.threads))

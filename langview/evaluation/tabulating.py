@@ -35,7 +35,7 @@ def agreement(take: Take) -> dict[str, Array]:
 
 
 @dataclass(frozen=True)
-class JudgedTake:
+class ScoredTake:
     name: str
     ego: Mask
     """By view."""
@@ -58,7 +58,7 @@ class TakeOutcomes:
     """Columns x clips. NaN where the method has no choice."""
 
 
-def outcomes_of(take: JudgedTake, protocol: str) -> TakeOutcomes:
+def outcomes_of(take: ScoredTake, protocol: str) -> TakeOutcomes:
     """The columns are the metrics, and then the kinds of agreement with people."""
     clips, views = take.values.shape[1:]
     judged = ~np.isnan(take.values[0])
