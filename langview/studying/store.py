@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from langview.errors import InputError
 from langview.io import Location
@@ -11,7 +11,7 @@ from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Record, Take
 from langview.workspace import Run
-from langview.workspace.files import check_format, json_bytes, read_json
+from langview.workspace.files import json_bytes, read_irreplaceable
 
 FORMAT_VERSION = 1
 
@@ -133,14 +133,5 @@ class Store:
 
 
 def _read(file: Location, kind: type[Stored]) -> Stored | None:
-    # The workspace's usual advice would be wrong here: what people answered cannot be made again.
-    damaged = InputError(f"{file}: this file of the study is damaged. Restore it, or delete it and lose what it held.")
-    try:
-        values = read_json(file)
-    except InputError as error:
-        raise damaged from error
-    check_format(file, values, FORMAT_VERSION, "the study")
-    try:
-        return None if values is None else kind.model_validate(values)
-    except ValidationError as error:
-        raise damaged from error
+    advice = "this file of the study is damaged. Restore it, or delete it and lose what it held."
+    return read_irreplaceable(file, kind, FORMAT_VERSION, "the study", advice)

@@ -1,13 +1,16 @@
 """How tables and documents become files."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel, ValidationError
 
 from langview.errors import InputError
 from langview.io import Location
+
+R = TypeVar("R", bound=BaseModel)
 
 _NOTES = b"langview"
 
@@ -58,6 +61,19 @@ def read_versioned(location: Location, version: int, what: str) -> Any:
     values = read_json(location)
     check_format(location, values, version, what)
     return values
+
+
+def read_irreplaceable(location: Location, kind: type[R], version: int, what: str, advice: str) -> R | None:
+    """Read what a person said. No command makes that again, so damage needs its own `advice`."""
+    try:
+        values = read_json(location)
+    except InputError as error:
+        raise InputError(f"{location}: {advice}") from error
+    check_format(location, values, version, what)
+    try:
+        return None if values is None else kind.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"{location}: {advice}") from error
 
 
 def check_format(location: Location, values: Any, version: int, what: str) -> None:

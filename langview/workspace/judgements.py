@@ -8,15 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, Self, TypeAlias
 from urllib.parse import unquote
 
-from pydantic import ValidationError
-
 from langview.errors import InputError
 from langview.io import Location
 from langview.keys import digest
 from langview.parallel import thread_map
 from langview.records import Record, Span, Take
 from langview.workspace.clip_ids import clip_id, span_name
-from langview.workspace.files import check_format, json_bytes, read_json
+from langview.workspace.files import json_bytes, read_irreplaceable
 from langview.workspace.take_files import file_stem
 
 FORMAT_VERSION = 1
@@ -159,14 +157,5 @@ def _footage(take: Take) -> tuple[str, ...]:
 
 
 def _read(file: Location) -> Judgement | None:
-    # The workspace's usual advice would be wrong here: what a person said cannot be made again.
-    damaged = InputError(f"{file}: this judgement is damaged. Restore it, or delete it and judge the clip again.")
-    try:
-        values = read_json(file)
-    except InputError as error:
-        raise damaged from error
-    check_format(file, values, FORMAT_VERSION, "the judgement")
-    try:
-        return None if values is None else Judgement.model_validate(values)
-    except ValidationError as error:
-        raise damaged from error
+    advice = "this judgement is damaged. Restore it, or delete it and judge the clip again."
+    return read_irreplaceable(file, Judgement, FORMAT_VERSION, "the judgement", advice)
