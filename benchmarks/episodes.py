@@ -1,7 +1,7 @@
 """Time and memory to import many short LeRobot episodes, and how often each packed video is opened.
 
 The dataset is synthetic: episodes of 1 s from two cameras, 1,000 to a file. Each size runs in a process of its own.
-The peer writes as many small files as durably as a workspace does, which is the least that an import must do.
+The peer writes a small file for each episode, as durably as a workspace writes its own.
 """
 
 import collections
