@@ -1,12 +1,13 @@
 """Opening a workspace, and its takes: their names, and which of them `--takes` and `--limit` pick."""
 
+import contextlib
 import fnmatch
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import pyarrow as pa
 
-from langview.errors import InputError
+from langview.errors import InputError, StorageError
 from langview.io import Location, PathLike
 from langview.io.pretrained import stored
 from langview.io.provenance import check_persistent
@@ -93,7 +94,8 @@ class Workspace(OutputCache):
             raise damaged(root / _MARKER)
         check_format(root / _MARKER, marker, FORMAT_VERSION, "the workspace")
         if to_write and version < FORMAT_VERSION:  # an older release must refuse it from now, not misread it
-            (root / _MARKER).write_bytes(json_bytes(marker | {"format": FORMAT_VERSION}))
+            with contextlib.suppress(StorageError):  # a call with nothing to do works where nothing can be written
+                (root / _MARKER).write_bytes(json_bytes(marker | {"format": FORMAT_VERSION}))
         return cls(root)
 
     @classmethod

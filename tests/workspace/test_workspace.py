@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import langview
-from langview.errors import InputError
+from langview.errors import InputError, StorageError
 from langview.keys import digest
 from langview.workspace import TakeSelections, Workspace
 from tests.support.workspaces import paper_take, workspace_of
@@ -31,6 +31,18 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "workspace.json").write_text('{"format": 3}')
     with pytest.raises(InputError, match=r"has format 3.*Upgrade"):
         Workspace.open(tmp_path)
+
+
+def test_an_older_workspace_opens_where_nothing_can_be_written_and_keeps_its_notes_where_it_can(tmp_path, monkeypatch):
+    def refuse(file, data):
+        raise StorageError(f"{file}: Read-only file system.")
+
+    (marker := tmp_path / "workspace.json").write_text('{"format": 1, "weights": "sha256"}')
+    with monkeypatch.context() as read_only:
+        read_only.setattr("langview.io.Location.write_bytes", refuse)
+        assert Workspace.open(tmp_path, to_write=True).take_names() == []
+    Workspace.open(tmp_path, to_write=True)
+    assert json.loads(marker.read_text()) == {"format": 2, "weights": "sha256"}
 
 
 def test_a_folder_of_footage_is_not_taken_over(tmp_path):
