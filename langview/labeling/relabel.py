@@ -134,7 +134,8 @@ def from_captioners(
     executor, clips = Executor(workspace.output_cache, settings.media.decoder), Clips(workspace.take, due)
     if dry_run:
         return _forecast(workspace, captioning, executor, clips)
-    streamed = labeler.run(executor, clips, hardware, measured_rates([workspace], settings.label.scorer))
+    rates = measured_rates([workspace], settings.label.scorer) if due else {}
+    streamed = labeler.run(executor, clips, hardware, rates)
     resolved = settings.model_copy(update={"captioners": labeler.models}).dump("captioners", "label", "media")
     run.save_settings("label", resolved | {"recipe": labeler.recipe})
 
@@ -142,7 +143,8 @@ def from_captioners(
     takes = [(name, limit, streamed.problems.get(name, [])) for name, limit in due.items()]
     on_ray = len(takes) > _TAKES_TO_SCORE_HERE and any(streamed.computed.values()) and runtime.is_connected()
     with progress("scoring", len(takes), "takes") as advance:
-        if takes:  # this freezes a scorer's statistics, which each worker would otherwise count by itself
+        if len(takes) > 1 and (on_ray or workspace.threads > 1):
+            # This freezes a scorer's statistics, which each worker or thread would otherwise count by itself.
             labeler.scored(workspace.take(takes[0][0]))
         for_each_take(finish, takes, workspace.threads, on_ray=on_ray, advance=advance)
     return Work(len(due), computed=streamed.computed)
