@@ -40,9 +40,11 @@ class ProblemLog:
         self.replace_many(stage, by_take)
 
     def replace_many(self, stage: str, by_take: Mapping[str, Sequence[Problem]]) -> None:
+        known = set(self.takes(stage))
         with packing(len(by_take)):
             for take, found in by_take.items():
-                self.replace(stage, take, found)
+                if found or take in known:
+                    self.replace(stage, take, found)
 
     def takes(self, stage: str) -> list[str]:
         """Name the takes that have problems at a stage."""
