@@ -39,7 +39,7 @@ def read_parquet(location: Location, data: bytes | None = None, columns: list[st
 
 
 def notes_of(table: pa.Table) -> dict[str, Any]:
-    return dict(json.loads((table.schema.metadata or {}).get(_NOTES, "{}")))
+    return dict(json.loads(table.schema.metadata[_NOTES]))
 
 
 def json_bytes(value: object) -> bytes:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from langview.io import Location
 from langview.parallel import thread_map
 from langview.workspace.files import notes_of, parquet_bytes, read_parquet
-from langview.workspace.take_packs import MOST_TAKES, packs_in
+from langview.workspace.take_packs import MOST_TAKES, TakePacks, packs_in
 
 _UNSAFE_IN_A_FILE_NAME = re.compile(r'^\.|[\x00-\x1f/\\:*?"<>|%]')
 _FEW_TAKES = 64
@@ -38,25 +38,25 @@ class TakeFiles:
 
     def names(self) -> list[str]:
         waiting = dict(self._waiting())
-        stored = self.with_a_file().union(packs_in(self.folder / "packs").names(), waiting)
+        stored = self.with_a_file().union(self._packs.names(), waiting)
         return sorted(take for take in stored if waiting.get(take) != _DELETED)
 
     def read(self, take: str) -> pa.Table | None:
         if (data := self._waiting().get(take)) is not None:
             return read_parquet(self._file(take), data) if data else None
         try:
-            return read_parquet(*packs_in(self.folder / "packs").read(take) or [self._file(take)])
+            return read_parquet(*self._packs.read(take) or [self._file(take)])
         except FileNotFoundError:
             return None
 
     def has(self, take: str) -> bool:
         if (data := self._waiting().get(take)) is not None:
             return data != _DELETED
-        return packs_in(self.folder / "packs").has(take) or self._file(take).exists()
+        return self._packs.has(take) or self._file(take).exists()
 
     def location(self, take: str) -> Location:
         """Give the file that holds a take's table, perhaps among others."""
-        packed = packs_in(self.folder / "packs").read(take)
+        packed = self._packs.read(take)
         return packed[0] if packed else self._file(take)
 
     def write(self, take: str, table: pa.Table, notes: dict[str, Any] | None = None) -> None:
@@ -66,10 +66,10 @@ class TakeFiles:
         """Give another name this take's table, or none, renaming the take in its column and its notes."""
         if (table := self.read(take)) is None:
             return self.delete(to)
-        notes = notes_of(table)
+        notes = notes_of(table) if table.schema.metadata else None
         if "take" in table.column_names:
             table = table.set_column(table.column_names.index("take"), "take", pa.array([to] * len(table), pa.string()))
-        return self.write(to, table, notes | {"take": to} if "take" in notes else None)
+        return self.write(to, table, notes and notes | ({"take": to} if "take" in notes else {}))
 
     def delete(self, take: str) -> None:
         self._change(take, _DELETED)
@@ -86,8 +86,7 @@ class TakeFiles:
 
         `with_a_file` names the takes that may have a file or are to have one, and gains those that get one.
         """
-        packs = packs_in(self.folder / "packs")
-        packed = packs.among(changes)
+        packed = self._packs.among(changes)
         to_pack = {
             take: data
             for take, data in changes.items()
@@ -104,7 +103,11 @@ class TakeFiles:
         others = [take for take in changes if take not in to_pack]
         list(thread_map(in_a_file, others, min(len(others), self.folder.threads)))
         if packed or to_pack:
-            packs.write(dict.fromkeys(packed, _DELETED) | to_pack)
+            self._packs.write(dict.fromkeys(packed, _DELETED) | to_pack)
+
+    @property
+    def _packs(self) -> TakePacks:
+        return packs_in(self.folder / "packs")
 
     def _change(self, take: str, data: bytes) -> None:
         if buffer := _buffer.get():
