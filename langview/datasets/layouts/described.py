@@ -17,7 +17,6 @@ from langview.datasets.plan import TakePlan, ViewPlan
 from langview.datasets.probing import longest_view
 from langview.datasets.readers.calibration import Matrix, as_pose, parse_matrix
 from langview.datasets.readers.narrations import NARRATION_COLUMNS, STEP_COLUMNS, narrations_of_a_table, steps_in
-from langview.datasets.readers.scores import parse_texts
 from langview.datasets.readers.tables import no_rows, read_rows
 from langview.datasets.readers.values import (
     Columns,
@@ -27,6 +26,7 @@ from langview.datasets.readers.values import (
     parse_name,
     parse_rate,
     parse_seconds,
+    parse_texts,
     resolve_name,
 )
 from langview.datasets.splits import parse_split

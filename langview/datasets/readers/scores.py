@@ -1,6 +1,5 @@
 """Files of scores and captions that were made elsewhere."""
 
-import ast
 import contextlib
 import json
 import re
@@ -18,7 +17,15 @@ from numpy.typing import NDArray
 from langview.datasets import limits
 from langview.datasets.readers.narrations import span_in
 from langview.datasets.readers.tables import JSON_SUFFIXES, no_rows, read_parquet_columns, read_rows
-from langview.datasets.readers.values import Columns, Row, normalise_name, parse_name, parse_number, resolve_names
+from langview.datasets.readers.values import (
+    Columns,
+    Row,
+    normalise_name,
+    parse_name,
+    parse_number,
+    parse_texts,
+    resolve_names,
+)
 from langview.errors import InputError
 from langview.io import Location
 from langview.workspace.tables import without_guards
@@ -40,7 +47,6 @@ _HEAD_BYTES = 1 << 20
 _NO_SCORE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 
 _CAPTION_COLUMNS = Columns((("caption", "references"), ("caption", "reference")), optional=("take",))
-_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 
 
 def read_score_file(
@@ -192,23 +198,3 @@ def _text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError("is not a text")
     return value
-
-
-def parse_texts(value: object) -> tuple[str, ...]:
-    """Read one text or a list of them. In a CSV cell the list is written as JSON, or as pandas writes it."""
-    if isinstance(value, str) and re.match(r"""\s*\[\s*["'\]]""", value):
-        value = _list_in(value.strip())
-    texts = [value] if isinstance(value, str) else value
-    if not isinstance(texts, list) or not texts or not all(isinstance(text, str) for text in texts):
-        raise ValueError("is neither a text nor a list of one or more")
-    return tuple(texts)
-
-
-def _list_in(cell: str) -> object:
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(cell)
-    # NumPy prints a list without commas, and Python would read its texts as one.
-    if re.fullmatch(rf"\[\s*(?:{_QUOTED}\s*(?:,\s*|(?=\])))*\]", cell):
-        with contextlib.suppress(ValueError, SyntaxError):
-            return ast.literal_eval(cell)
-    raise ValueError('is not a list such as ["one", "two"]')

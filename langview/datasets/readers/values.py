@@ -4,8 +4,11 @@ Each parser raises ValueError with the cause, to which `Row` adds the file and t
 `pandas.to_timedelta` refuses `1:02.5`, and reads SubRip's `00:01:02,500` as 2,560 s.
 """
 
+import ast
+import contextlib
 import datetime
 import functools
+import json
 import math
 import re
 import unicodedata
@@ -26,6 +29,7 @@ _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d?(?:[.,]\d*)?)(?: ?(am))?")
 _TIMECODE = re.compile(r"\d+:\d+:\d+[:;]\d+")
 _UNITS = re.compile(r"(?:(\d+) ?h ?)?(?:(\d+) ?m(?:in)? ?)?(?:([\d.,]+) ?s(?:ecs?|econds?)?)?")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\u202a-\u202e\u2060\ud800-\udfff]")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"], False
 )
@@ -103,6 +107,26 @@ def parse_flag(value: object) -> bool:
         return _FLAGS[_typed(value)]
     except KeyError:
         raise ValueError("is neither true nor false") from None
+
+
+def parse_texts(value: object) -> tuple[str, ...]:
+    """Read one text or a list of them. In a CSV cell the list is written as JSON, or as pandas writes it."""
+    if isinstance(value, str) and re.match(r"""\s*\[\s*["'\]]""", value):
+        value = _list_in(value.strip())
+    texts = [value] if isinstance(value, str) else value
+    if not isinstance(texts, list) or not texts or not all(isinstance(text, str) for text in texts):
+        raise ValueError("is neither a text nor a list of one or more")
+    return tuple(texts)
+
+
+def _list_in(cell: str) -> object:
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    # NumPy prints a list without commas, and Python would read its texts as one.
+    if re.fullmatch(rf"\[\s*(?:{_QUOTED}\s*(?:,\s*|(?=\])))*\]", cell):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return ast.literal_eval(cell)
+    raise ValueError('is not a list such as ["one", "two"]')
 
 
 def tidy(text: str) -> str:
